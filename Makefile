@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench clean
+
+demo: .venv/installed
+	$(BIN)/loan-analytics demo --out demo-out
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# FILE is a full-size CSV and LARGER one of ten times that; TABLES are for quality, as FILE=LABEL.
+# Each defaults to generated loans.
+bench: .venv/installed-bench
+	$(BIN)/python benchmarks/knn.py $(FILE)
+	$(BIN)/python benchmarks/reading.py $(LARGER)
+	$(BIN)/python benchmarks/bayes.py
+	$(BIN)/python benchmarks/scorecard.py $(FILE)
+	$(BIN)/python benchmarks/quality.py $(TABLES)
+	$(BIN)/python benchmarks/command.py $(FILE)
+	$(BIN)/python benchmarks/scale.py $(FILE) $(LARGER)
+
+clean:
+	rm -rf .venv demo-out build dist *.egg-info
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@

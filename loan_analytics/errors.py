@@ -1,0 +1,67 @@
+"""What the package raises, and the checks on options that raise it."""
+
+import difflib
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any
+
+
+class InputError(ValueError):
+    """A fault in the user's data or options. The message gives the cause and the remedy."""
+
+
+class ClusterError(RuntimeError):
+    """The cluster could not finish the work."""
+
+
+class InputWarning(UserWarning):
+    """Part of the input was skipped, or needs a second look."""
+
+
+@contextmanager
+def noting(notes: list[str]) -> Iterator[None]:
+    """Add the block's input warnings to `notes`, in place of showing them."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", InputWarning)
+        yield
+    notes += [str(each.message) for each in caught if each.category is InputWarning]
+
+
+def listing(values: Iterable[Any], limit: int = 8) -> str:
+    """Quote a few of the values for a message."""
+    texts = [repr(str(value)[:80]) for value in values]
+    more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + more
+
+
+def nearest(name: Any, candidates: Iterable[Any]) -> str:
+    """' Did you mean …?' if a candidate is close to `name`, else nothing."""
+    folded = {str(candidate).casefold(): str(candidate) for candidate in candidates}
+    close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    return f" Did you mean {folded[close[0]]!r}?" if close else ""
+
+
+def check_choice(option: str, value: Any, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{option} must be one of {listing(choices)}, not {value!r}.")
+
+
+def check_whole(option: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{option} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_between(option: str, value: Any, low: float, high: float = math.inf) -> None:
+    """Require low < value < high."""
+    if not isinstance(value, Real) or not low < float(value) < high:
+        span = f"above {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+        wanted = "a finite number" if low == -math.inf else f"a number {span}"
+        raise InputError(f"{option} must be {wanted}, not {value!r}.")
+
+
+def check_share(option: str, value: Any) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"{option} must be a risk from 0 to 1, not {value!r}.")

@@ -1,0 +1,144 @@
+"""Write results whole or not at all, with users' text kept as text."""
+
+import os
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from loan_analytics.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+_FORMULA = r"(?s)\s*[=+\-@].*|[\t\r].*"
+_NUMBER = r"[+-]?\d+\.?\d*([eE][+-]?\d+)?"
+
+
+def check_writable(folder: PathLike) -> None:
+    """Refuse a place that cannot take results, before any work is spent on them."""
+    existing = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
+    if not existing.is_dir():
+        raise InputError(f"Cannot write into {folder}: {existing} is a file. Choose a folder.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write into {folder}: permission denied. Choose another place.")
+
+
+@contextmanager
+def whole_file(path: PathLike) -> Iterator[Path]:
+    """Give a draft path, whose file replaces `path` only if the block succeeds."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    with _draft_in(path.parent) as draft:
+        yield draft / path.name
+        _flush(draft / path.name)
+        (draft / path.name).replace(path)
+
+
+@contextmanager
+def whole_folder(folder: PathLike, owned: Iterable[str]) -> Iterator[Path]:
+    """Give a draft folder, whose files move into `folder` only if the block succeeds.
+
+    `owned` lists every file that such a result can have: those of an earlier result go, so that
+    two results never mix. Any other file in the folder stays.
+    """
+    folder = Path(folder)
+    with _draft_in(folder) as draft:
+        new, old = draft / "new", draft / "old"
+        new.mkdir()
+        yield new
+        written = [path.relative_to(new) for path in new.rglob("*") if path.is_file()]
+        for name in written:
+            _flush(new / name)
+        stale = {name for name in (*map(Path, owned), *written) if (folder / name).is_file()}
+        moves = [(folder / name, old / name) for name in stale]
+        moves += [(new / name, folder / name) for name in written]
+        with _uninterrupted(), ExitStack() as undo:
+            for source, target in moves:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.replace(target)
+                undo.callback(target.replace, source)
+            undo.pop_all()
+        for name in stale:
+            with suppress(OSError):
+                (folder / name).parent.rmdir()
+
+
+def write_rows(table: pd.DataFrame, file: IO[str] | Path, sep: str, header: bool = True) -> None:
+    """Write delimited text in which no cell can run as a spreadsheet formula."""
+    safe = table.copy(deep=False)
+    for position, dtype in enumerate(table.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            safe.isetitem(position, _defused(table.iloc[:, position]))
+    safe.columns = _defused(pd.Series(table.columns)).tolist()
+    safe.to_csv(file, sep=sep, header=header, index=False, lineterminator="\n")
+
+
+def write_blocks(blocks: Iterable[pd.DataFrame], path: Path) -> None:
+    """Write one table, a block at a time, as Parquet, TSV or CSV by the path's ending."""
+    with ExitStack() as files:
+        writer: Any = None
+        for block in blocks:
+            first = writer is None
+            if path.suffix.lower() == ".parquet":
+                table = pa.Table.from_pandas(block, preserve_index=False)
+                if first:
+                    writer = files.enter_context(pq.ParquetWriter(path, table.schema))
+                writer.write_table(table.cast(writer.schema))
+            else:
+                if first:
+                    writer = files.enter_context(path.open("w", encoding="utf-8", newline=""))
+                write_rows(block, writer, "\t" if path.suffix.lower() == ".tsv" else ",", first)
+
+
+def _defused(column: pd.Series) -> pd.Series:
+    text = column.astype("string[pyarrow]")
+    risky = (text.str.fullmatch(_FORMULA) & ~text.str.fullmatch(_NUMBER)).fillna(False)
+    # A bare carriage return is not quoted, and would start a new row in a spreadsheet.
+    return text.mask(risky, "'" + text).str.replace(r"\r\n?", "\n", regex=True)
+
+
+@contextmanager
+def _draft_in(folder: Path) -> Iterator[Path]:
+    check_writable(folder)
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=folder))
+    try:
+        yield draft
+    finally:
+        with _uninterrupted():
+            shutil.rmtree(draft, ignore_errors=True)
+            for path in created:
+                with suppress(OSError):
+                    path.rmdir()
+
+
+def _flush(path: Path) -> None:
+    # Some file systems report a full disk only here.
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = []
+    previous = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if pressed:
+        signal.raise_signal(signal.SIGINT)
