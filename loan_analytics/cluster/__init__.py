@@ -1,0 +1,1 @@
+"""Start or join a cluster, share objects with its workers, and count over partitions."""

@@ -1,0 +1,104 @@
+"""Start a local cluster, or join a running one."""
+
+import logging
+import multiprocessing
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, Nanny
+
+from loan_analytics.cluster.head_start import ALLOCATOR, restore_environment
+from loan_analytics.cluster.versions import check_versions
+from loan_analytics.errors import InputError, check_whole, listing
+
+_CONNECT_SECONDS = 5
+# Each process costs about 300 MB of imports, and the kernels release the GIL.
+_MOST_PROCESSES = 8
+_LOCAL_SETTINGS = {
+    # Sampling profilers take the GIL from short tasks, and only the dashboard reads them.
+    "distributed.worker.profile.enabled": False,
+} | {f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in ALLOCATOR.items()}
+
+
+def connect(address: str | None = None, **cluster_options: Any) -> Client:
+    """Return a `distributed.Client` for the scheduler at `address`.
+
+    Without an address, start a local cluster that listens on loopback only and closes with the
+    client. `cluster_options` go to `distributed.LocalCluster`.
+    """
+    if address is None:
+        return _start(cluster_options)
+    if cluster_options:
+        raise InputError(
+            f"{listing(cluster_options)} can only shape a local cluster. Give an address or these "
+            "options, not both."
+        )
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No scheduler answers at {address}. Check the address, such as tcp://host:8786, and "
+            "that `dask scheduler` runs there."
+        ) from error
+    try:
+        check_versions(client)
+    except BaseException:
+        client.close()
+        raise
+    return client
+
+
+def _start(options: dict[str, Any]) -> Client:
+    if getattr(multiprocessing.current_process(), "_inheriting", False):
+        raise RuntimeError('Put the code that calls connect() under `if __name__ == "__main__":`.')
+    defaults: dict[str, Any] = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": logging.CRITICAL,
+    }
+    if options.get("n_workers") is not None:
+        check_whole("n_workers (--workers)", options["n_workers"], 0)
+    if options.get("processes", True):
+        defaults["worker_class"] = _ScriptFreeNanny
+        if "threads_per_worker" not in options:
+            defaults["n_workers"] = min(CPU_COUNT, _MOST_PROCESSES)
+    with dask.config.set(_LOCAL_SETTINGS):
+        return Client(direct_to_workers=True, **(defaults | options))
+
+
+class _ScriptFreeNanny(Nanny):
+    """Starts workers that do not run the user's script again, so it needs no `__main__` guard."""
+
+    async def instantiate(self) -> Any:
+        with _spawning(self.pre_spawn_env):
+            return await super().instantiate()
+
+
+_spawns = 0
+_before_spawning: dict[str, Any] = {}
+
+
+@contextmanager
+def _spawning(limits: Iterable[str]) -> Iterator[None]:
+    """Hide the main script from new processes, and undo the thread limits set for them."""
+    global _spawns
+    main = sys.modules["__main__"]
+    if _spawns == 0:
+        _before_spawning["environ"] = {name: os.environ.get(name) for name in limits}
+        _before_spawning["spec"] = getattr(main, "__spec__", None)
+        # multiprocessing never re-imports a main module that goes by this name.
+        main.__spec__ = ModuleSpec("__main__", None)
+    _spawns += 1
+    try:
+        yield
+    finally:
+        _spawns -= 1
+        if _spawns == 0:
+            main.__spec__ = _before_spawning["spec"]
+            restore_environment(_before_spawning["environ"])

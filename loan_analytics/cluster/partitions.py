@@ -1,0 +1,222 @@
+"""The shapes that all work over partitions takes. Each accepts a pandas object as one partition."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial, singledispatch
+from typing import Any, TypeVar
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from loan_analytics.cluster.computing import compute
+from loan_analytics.errors import InputError
+
+T = TypeVar("T")
+# A dask or pandas DataFrame or Series.
+Rows = Any
+
+_FAN_IN = 8
+_BOX = pd.Series([], dtype=object)
+_APART = (
+    "The rows and their labels do not line up. Take both from one frame, as in "
+    "frame[columns] and frame['TARGET']."
+)
+
+
+def is_lazy(data: Any) -> bool:
+    return isinstance(data, dd.DataFrame | dd.Series)
+
+
+def as_lazy(data: Rows) -> Rows:
+    if isinstance(data, pd.DataFrame | pd.Series):
+        with _strings_as_they_are():
+            return dd.from_pandas(data, npartitions=1, sort=False)
+    if not is_lazy(data):
+        raise InputError(
+            f"Expected a dask or pandas DataFrame, not {type(data).__name__}. "
+            "read_loans(path) gives one."
+        )
+    return data
+
+
+def meta_of(data: Rows) -> Any:
+    """An empty pandas object with the same columns and types."""
+    return data._meta if is_lazy(data) else data.iloc[:0]
+
+
+def from_blocks(
+    blocks: Sequence[Callable[[list[Any]], pd.DataFrame]],
+    meta: pd.DataFrame,
+    starts: Sequence[int],
+) -> Rows:
+    """A lazy frame whose partitions are `block(columns)`, given only the columns in use.
+
+    `starts` holds the first index label of each block, and then one past the last label of all.
+    """
+    with _strings_as_they_are():
+        return dd.from_map(
+            _read,
+            [_Step(block) for block in blocks],
+            starts[:-1],
+            meta=meta,
+            divisions=tuple(starts),
+            enforce_metadata=False,
+        )
+
+
+def map_blocks(function: Callable[..., Any], data: Rows, *others: Any, meta: Any = _BOX) -> Any:
+    """Apply `function(block, *others)` to each partition.
+
+    `others` are frames partitioned like `data`, or results of `share`. Bind any other argument
+    with `functools.partial`. Without `meta`, blocks may turn into any object, for `stream`.
+    """
+    if not is_lazy(data):
+        return function(data, *others)
+    return dd.map_partitions(_Step(function), data, *others, meta=meta, enforce_metadata=False)
+
+
+def tally(count: Callable[..., T], data: Rows, merge: Callable[[list[T]], T] | None = None) -> T:
+    """Count in each partition, and add the counts up in a tree, in partition order.
+
+    Pass a lazy prediction as a function that makes it, so that it can be made anew after a loss.
+    """
+    if not is_lazy(data) and not callable(data):
+        return count(data)
+    build = data if callable(data) else lambda: data
+    return compute(lambda: _tree(count, build(), merge or add_up)).iloc[0]
+
+
+def lazy_tally(count: Callable[..., T], data: Rows, finish: Callable[[T], Any], meta: Any) -> Rows:
+    """As `tally`, but stay lazy, and end in the pandas object that `finish` makes."""
+    return map_blocks(partial(_unboxed, finish), _tree(count, as_lazy(data), add_up), meta=meta)
+
+
+def add_up(parts: list[Any]) -> Any:
+    """Add numbers, arrays, keyed pandas counts, objects with `merged`, and containers of those."""
+    return _add(parts[0], parts)
+
+
+@singledispatch
+def _add(first: Any, parts: list[Any]) -> Any:
+    return type(first).merged(parts) if hasattr(first, "merged") else sum(parts[1:], first)
+
+
+@_add.register(pd.Series)
+@_add.register(pd.DataFrame)
+def _add_keyed(first: Any, parts: list[Any]) -> Any:
+    stacked = pd.concat([part for part in parts if len(part)] or [first])
+    return stacked.groupby(level=list(range(stacked.index.nlevels)), dropna=False).sum()
+
+
+@_add.register(tuple)
+@_add.register(list)
+def _add_each(first: Any, parts: list[Any]) -> Any:
+    return type(first)(add_up(list(column)) for column in zip(*parts, strict=True))
+
+
+@_add.register(dict)
+def _add_by_key(first: Any, parts: list[Any]) -> Any:
+    return {key: add_up([part[key] for part in parts]) for key in first}
+
+
+def with_positions(function: Callable[..., Any], data: Rows, meta: Any) -> Any:
+    """Apply `function(block, positions)`, where positions number the rows of the whole table."""
+    if not is_lazy(data):
+        return function(data, np.arange(len(data)))
+    # Both steps take whole blocks, so the optimiser cannot partition them differently.
+    ends = map_blocks(_length, data, meta=pd.Series([], dtype="int64")).cumsum()
+    return map_blocks(partial(_positioned, function), data, ends, meta=meta)
+
+
+def with_column(frame: Rows, name: str, values: Any) -> Rows:
+    """`frame` plus a column that holds `values` row for row, however each is partitioned."""
+    if is_lazy(values) and not is_lazy(frame):
+        values = compute(lambda: values)
+    if not is_lazy(values):
+        values = values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
+        rows = tally(len, frame)
+        if rows != len(values):
+            raise InputError(f"There are {rows:,} rows but {len(values):,} values to go with them.")
+    meta = meta_of(frame).assign(**{name: meta_of(values).array})
+    if not is_lazy(values):
+        return with_positions(partial(_take_by_position, name, values), frame, meta)
+    if values.divisions != frame.divisions:
+        if frame.known_divisions and values.known_divisions:
+            values = values.repartition(divisions=frame.divisions, force=True)
+        elif values.npartitions != frame.npartitions:
+            raise InputError(_APART)
+    return map_blocks(partial(_take_in_order, name), frame, values, meta=meta)
+
+
+def _take_by_position(
+    name: str, values: pd.Series, block: pd.DataFrame, positions: np.ndarray
+) -> pd.DataFrame:
+    return block.assign(**{name: values.array.take(positions)})
+
+
+def _take_in_order(name: str, block: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
+    if len(block) != len(values) or (len(block) and not block.index.equals(values.index)):
+        raise InputError(_APART)
+    return block.assign(**{name: values.array})
+
+
+def _length(block: Any) -> pd.Series:
+    return pd.Series([len(block)])
+
+
+def _positioned(function: Callable[..., Any], block: Any, end: pd.Series) -> Any:
+    return function(block, np.arange(len(block)) + (int(end.iloc[0]) - len(block)))
+
+
+def _tree(count: Callable[..., Any], data: Rows, merge: Any) -> Rows:
+    boxes = map_blocks(partial(_boxed, count), data)
+    merging = _Step(partial(_merged, merge))
+    return boxes.reduction(merging, merging, merging, meta=_BOX, split_every=_FAN_IN)
+
+
+def _boxed(count: Callable[..., Any], *blocks: Any) -> pd.Series:
+    """Wrap any result in a one-row Series, which dask knows how to pass up a tree."""
+    box = np.empty(1, dtype=object)
+    box[0] = count(*blocks)
+    return pd.Series(box, dtype=object)
+
+
+def _merged(merge: Callable[[list[Any]], Any], boxes: Any) -> pd.Series:
+    parts = list(boxes.to_numpy().ravel())
+    # dask also calls this with no rows, to learn its type.
+    return (
+        _boxed(merge, parts)
+        if len(parts) > 1
+        else pd.Series(boxes.to_numpy().ravel(), dtype=object)
+    )
+
+
+def _unboxed(finish: Callable[[Any], Any], box: pd.Series) -> Any:
+    return finish(box.iloc[0])
+
+
+def _read(block: "_Step", start: int, columns: list[Any]) -> pd.DataFrame:
+    frame = block(list(columns))
+    frame.index = pd.RangeIndex(start, start + len(frame))
+    return frame
+
+
+def _strings_as_they_are() -> Any:
+    return dask.config.set({"dataframe.convert-string": False})
+
+
+class _Step:
+    """Keeps dask from searching and hashing all that a function has bound."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._token = uuid.uuid4().hex
+        self.__name__ = getattr(function, "func", function).__name__.strip("_")
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+    def __call__(self, *blocks: Any) -> Any:
+        return self._function(*blocks)
