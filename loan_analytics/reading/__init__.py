@@ -1,0 +1,1 @@
+"""Tables, documents and synthetic data, as lazy frames."""

@@ -1,0 +1,77 @@
+"""`read_documents`: lines of `label:word,word,…` as a lazy frame."""
+
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loan_analytics.cluster.partitions import from_blocks
+from loan_analytics.columns import TEXT
+from loan_analytics.errors import InputError
+from loan_analytics.reading.records import Records, split_rows
+from loan_analytics.reading.sources import block_bytes, find_sources
+from loan_analytics.reading.text import open_text
+from loan_analytics.reading.values import to_pandas
+
+
+def read_documents(
+    paths: Any,
+    *,
+    labelled: bool = True,
+    blocksize: int | str | None = "32MB",
+    encoding: str = "utf-8",
+    storage_options: dict[str, Any] | None = None,
+) -> dd.DataFrame:
+    """Read one document a line into the text columns `label` and `text`.
+
+    The label ends at the first colon. With `labelled=False` the whole line is the text, and the
+    label is blank. Empty lines are skipped. The other options are those of `read_loans`.
+    """
+    blocks, sizes = [], []
+    for source in find_sources(paths, storage_options, []):
+        text = open_text(source, encoding)
+        lines = Records(text, None, text.first_byte(), text.size)
+        for start, end in text.ranges(lines.start, lines.end, block_bytes(blocksize)):
+            blocks.append(partial(_read_lines, lines, start, end, labelled))
+            sizes.append(end - start)
+    if not any(sizes):
+        raise InputError(f"{source.name} is empty.")
+    meta = pd.DataFrame({"label": [], "text": []}, dtype=TEXT)
+    return from_blocks(blocks, meta, list(accumulate((max(1, n) for n in sizes), initial=0)))
+
+
+def _read_lines(
+    records: Records, start: int, end: int, labelled: bool, columns: list[str]
+) -> pd.DataFrame:
+    offset, data = records.block(start, end)
+    records.text.decode(data, offset)
+    bounds = split_rows(data, None)
+    lines = pa.LargeStringArray.from_buffers(
+        len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(data)
+    )
+    lines = pc.utf8_trim_whitespace(lines)
+    filled = pc.binary_length(lines).to_numpy() > 0
+    lines, starts = lines.filter(filled), bounds[:-1][filled]
+    found = {"label": pa.nulls(len(lines), lines.type), "text": lines}
+    if labelled:
+        if "：".encode() in data:
+            lines = pc.replace_substring_regex(lines, "^([^:：]*)：", r"\1:")
+        parts = pc.split_pattern(lines, ":", max_splits=1)
+        found["label"] = pc.utf8_trim_whitespace(pc.list_element(parts, 0))
+        faulty = pc.list_value_length(parts).to_numpy() < 2
+        faulty |= pc.binary_length(found["label"]).to_numpy() == 0
+        if faulty.any():
+            line = int(np.argmax(faulty))
+            raise records.text.fault(
+                offset + int(starts[line]),
+                f"{lines[line].as_py()[:60]!r} has no label. Write label:word,word,… or, for a "
+                "table, name its text and label columns (--text and --target).",
+            )
+        found["text"] = pc.utf8_trim_whitespace(pc.list_element(parts, 1))
+    frame = {name: to_pandas(found[name], TEXT) for name in columns}
+    return pd.DataFrame(frame, index=pd.RangeIndex(len(lines)))
