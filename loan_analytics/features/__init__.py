@@ -1,0 +1,1 @@
+"""Labels, counts, the split, scaling and binning."""

@@ -1,0 +1,148 @@
+"""What all estimators share: take dask, pandas or NumPy input, and match columns by name."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import dask.array
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+
+from loan_analytics.cluster.partitions import Rows, is_lazy, map_blocks, meta_of, with_column
+from loan_analytics.columns import LABEL, READING, blank_out, find_columns
+from loan_analytics.errors import InputError
+
+
+class TableEstimator(BaseEstimator):
+    _takes_text = False
+
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+    # How the training rows were read, for reading new ones alike: special codes, the id column.
+    _reading: dict[str, Any]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = self._takes_text
+        return tags
+
+    @property
+    def _columns(self) -> list[str]:
+        if hasattr(self, "feature_names_in_"):
+            return list(self.feature_names_in_)
+        return [f"x{position}" for position in range(self.n_features_in_)]
+
+    def _learn_columns(self, X: Any) -> Rows:
+        """Record the training columns, and return them as a frame."""
+        frame = self._as_frame(X)
+        if not len(frame.columns):
+            raise InputError("There are no columns to learn from.")
+        if frame.columns.has_duplicates:
+            raise InputError("Some columns have the same name. Give each only once.")
+        self.n_features_in_ = len(frame.columns)
+        self.__dict__.pop("feature_names_in_", None)
+        if _is_named(frame):
+            self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
+        codes = meta_of(frame).attrs.get(READING, {}).get("special_codes", {})
+        self._reading = {"special_codes": {c: codes[c] for c in self._columns if c in codes}}
+        return self._in_order(frame)
+
+    def _match_columns(self, X: Any) -> Rows:
+        """The training columns of `X`, in the training order."""
+        check_is_fitted(self)
+        return self._in_order(self._as_frame(X))
+
+    def _in_order(self, frame: Rows) -> Rows:
+        if hasattr(self, "feature_names_in_") and _is_named(frame):
+            frame = frame[find_columns(frame.columns, self._columns)]
+        elif len(frame.columns) != self.n_features_in_:
+            raise InputError(
+                f"X has {len(frame.columns)} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        if list(frame.columns) != self._columns:
+            frame = frame.rename(columns=dict(zip(frame.columns, self._columns, strict=True)))
+        if codes := self._reading["special_codes"]:
+            blank = partial(blank_out, codes=codes)
+            frame = map_blocks(blank, frame, meta=blank(meta_of(frame)))
+        return frame
+
+    def _as_frame(self, X: Any) -> Rows:
+        if isinstance(X, dask.array.Array):
+            X = dd.from_dask_array(X)
+        if isinstance(X, dd.DataFrame):
+            return X
+        if isinstance(X, dd.Series):
+            raise InputError("X must be a table. For one column, write frame[['NAME']].")
+        if not isinstance(X, pd.DataFrame):
+            with as_input_errors():
+                dtype = None if self._takes_text else "numeric"
+                X = pd.DataFrame(check_array(X, dtype=dtype, ensure_all_finite=False), copy=False)
+        return X.infer_objects()
+
+    def _state(self) -> dict[str, Any]:
+        """What `save_model` stores: plain values and arrays. Subclasses add what they learnt."""
+        names = self._columns if hasattr(self, "feature_names_in_") else None
+        return {"columns": names, "width": self.n_features_in_, "reading": self._reading}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.n_features_in_, self._reading = int(state["width"]), state["reading"]
+        if state["columns"] is not None:
+            self.feature_names_in_ = np.asarray(state["columns"], dtype=object)
+
+
+class _ArrayOutput(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
+    """scikit-learn wraps these two methods for `set_output`, which would collect dask input."""
+
+    def _kernel(self) -> Callable[[pd.DataFrame], pd.DataFrame]:
+        raise NotImplementedError
+
+    def transform(self, X: Any) -> Any:
+        frame = self._match_columns(X)
+        return self._kernel()(frame).to_numpy(copy=True)
+
+
+class _LazyOutput:
+    def transform(self: Any, X: Any) -> Any:
+        """A lazy frame with the same index for dask input, and an array for any other."""
+        if not dask.is_dask_collection(X):
+            return super().transform(X)  # type: ignore[misc]
+        frame, kernel = self._match_columns(X), self._kernel()
+        return map_blocks(kernel, frame, meta=kernel(meta_of(frame)))
+
+    def fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        return self.fit(X, y, **fit_params).transform(X)
+
+
+class TableTransformer(_LazyOutput, _ArrayOutput):
+    """Turns each column into one of floats, by the block function that `_kernel` returns."""
+
+
+def with_labels(frame: Rows, y: Any, name: str = LABEL) -> Rows:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    if isinstance(y, dask.array.Array):
+        y = dd.from_dask_array(y)
+    if isinstance(y, dd.DataFrame):
+        raise InputError("y must be one column, such as frame['TARGET'].")
+    if not is_lazy(y) and not isinstance(y, pd.Series):
+        with as_input_errors():
+            y = column_or_1d(y, warn=True)
+    return with_column(frame, name, y)
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _is_named(frame: Rows) -> bool:
+    return all(isinstance(name, str) for name in frame.columns)

@@ -1,0 +1,98 @@
+"""Turn an outcome column into 1 for a default and 0 for a repaid loan."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, map_blocks, meta_of
+from loan_analytics.columns import as_list, find_column, spell, to_categories
+from loan_analytics.errors import InputError, listing, nearest
+
+NAME_TARGET = "Name the label's column with target= (--target)."
+_YES = frozenset({"1", "true", "yes", "t", "y"})
+_NO = frozenset({"0", "false", "no", "f", "n"})
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Which values of a label mean what. With none named, they must spell 0 and 1."""
+
+    bad: tuple[str, ...] = ()
+    good: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, bad: Any, good: Any) -> "Outcomes":
+        outcomes = cls(*(tuple(map(spell, as_list(values))) for values in (bad, good)))
+        if both := _keys(outcomes.bad) & _keys(outcomes.good):
+            raise InputError(f"{listing(both)} cannot be both bad and good.")
+        return outcomes
+
+    def read(self, spellings: list[str], column: Hashable) -> np.ndarray:
+        """1, 0 or NaN (neither) for each distinct value."""
+        keys = [_key(spelling) for spelling in spellings]
+        bad, good = _keys(self.bad), _keys(self.good)
+        if not bad and not good:
+            bad, good = _YES, _NO
+            if others := [
+                s for s, key in zip(spellings, keys, strict=True) if key not in bad | good
+            ]:
+                raise InputError(
+                    f"The label {column!r} has {listing(others)}, but must be 0 (repaid) or 1 "
+                    "(default). Say what its values mean with --bad and --good, or label_defaults."
+                )
+        rest = np.nan if bad and good else float(not bad)
+        return np.array([1 if key in bad else 0 if key in good else rest for key in keys], float)
+
+    def of_rows(self, column: pd.Series) -> np.ndarray:
+        codes, spellings = to_categories(column)
+        return np.append(self.read(spellings, column.name), np.nan)[codes]
+
+    def check_found(self, spellings: list[str], column: Hashable) -> None:
+        """A named value that no row has is most likely mistyped."""
+        for values in (self.bad, self.good):
+            absent = [value for value in values if _key(value) not in _keys(spellings)]
+            others = [s for s in spellings if _key(s) not in _keys((*self.bad, *self.good))]
+            for value in absent:
+                if len(absent) == len(values) or nearest(value, others):
+                    raise InputError(
+                        f"No row has {value!r} in {column!r}.{nearest(value, others)} "
+                        f"Its values are {listing(spellings)}."
+                    )
+
+
+def spells_binary(value: Any) -> bool:
+    return _key(spell(value)) in _YES | _NO
+
+
+def label_defaults(loans: Rows, *, target: str, bad: Any, good: Any = None) -> Rows:
+    """The loans that have an outcome, with `target` as 1 for the `bad` values and 0 otherwise.
+
+    With `good` too, rows that are neither are left out. So are blank labels. Values match in any
+    letter case.
+    """
+    frame = as_lazy(loans)
+    target = find_column(frame.columns, target)
+    read = partial(_as_numbers, Outcomes.of(bad, good))
+    labels = map_blocks(read, frame[target], meta=read(meta_of(frame)[target]))
+    labelled = frame.assign(**{target: labels}).dropna(subset=[target]).astype({target: "int64"})
+    return labelled if is_lazy(loans) else labelled.compute()
+
+
+def _as_numbers(outcomes: Outcomes, column: pd.Series) -> pd.Series:
+    return pd.Series(outcomes.of_rows(column), index=column.index, name=column.name)
+
+
+def _key(spelling: str) -> str:
+    text = spelling.strip().casefold()
+    try:
+        return spell(float(text.replace(",", ".")))
+    except ValueError:
+        return text
+
+
+def _keys(spellings: Iterable[str]) -> frozenset[str]:
+    return frozenset(map(_key, spellings))
