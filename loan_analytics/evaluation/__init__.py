@@ -1,0 +1,1 @@
+"""Metrics, cut-offs and stability."""

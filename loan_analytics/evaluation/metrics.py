@@ -1,0 +1,146 @@
+"""`evaluate`: how well risks rank and fit the outcomes."""
+
+from dataclasses import InitVar, asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.cluster.partitions import is_lazy, tally, with_column
+from loan_analytics.columns import LABEL, to_floats
+from loan_analytics.errors import InputError, check_between, check_share
+from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.features.labels import Outcomes
+from loan_analytics.features.rates import Z95
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Metrics of one model on one set of rows. A default is predicted when risk > `threshold`."""
+
+    auc: float
+    auc_low: float
+    auc_high: float
+    gini: float
+    ks: float
+    brier: float
+    threshold: float
+    accuracy: float
+    baseline_accuracy: float  # of approving everyone
+    precision: float
+    recall: float
+    f1: float
+    true_positives: int
+    false_positives: int
+    true_negatives: int
+    false_negatives: int
+    _counts: InitVar[RiskCounts]
+
+    def __post_init__(self, _counts: RiskCounts) -> None:
+        object.__setattr__(self, "_risks", _counts)
+
+    def gains(self) -> pd.DataFrame:
+        """Tenths of the rows, riskiest first, with the share of all defaults caught so far."""
+        bands = counts_of(self).bands()[::-1].reset_index(drop=True)
+        rows = bands["count"].cumsum() / bands["count"].sum()
+        caught = bands["defaults"].cumsum() / bands["defaults"].sum()
+        return bands[["risk_from", "risk_to", "count", "defaults", "rate"]].assign(
+            share_of_rows=rows, share_of_defaults=caught, lift=caught / rows
+        )
+
+    def calibration(self) -> pd.DataFrame:
+        """Tenths of the rows, safest first: `mean_risk` beside the observed `rate`."""
+        return counts_of(self).bands()
+
+    def cutoffs(self, *, gain: float | None = None, loss: float | None = None) -> pd.DataFrame:
+        """What approving every risk up to `cutoff` would do, in steps of 1% of the rows.
+
+        With the `gain` on a good loan and the `loss` on a bad one, it adds `profit` and the row
+        where that peaks.
+        """
+        check_amounts(gain, loss)
+        counts = counts_of(self)
+        table, shown = counts.decisions(gain, loss), counts.band_ends(100)
+        if "profit" in table:
+            shown = np.union1d(shown, [table["profit"].argmax()])
+        return table.iloc[shown].reset_index(drop=True)
+
+    def _repr_html_(self) -> str:
+        fields = pd.Series(asdict(self), dtype=object, name="value").to_frame()
+        return fields.to_html(float_format="{:.4f}".format)
+
+
+def evaluate(y_true: Any, risk: Any, *, threshold: float = 0.5) -> Evaluation:
+    """Compare each row's predicted probability of default with its outcome, 0 or 1."""
+    check_share("threshold", threshold)
+    if getattr(risk, "ndim", 1) != 1 or getattr(y_true, "ndim", 1) != 1:
+        raise InputError("y_true and risk must be one column each, such as predict_proba(X)['1'].")
+    if not is_lazy(risk):
+        risk = pd.Series(risk)
+    rows = with_column(risk.to_frame("risk"), LABEL, y_true)
+    return summarise(tally(_count_block, rows), threshold)
+
+
+def summarise(counts: RiskCounts, threshold: float) -> Evaluation:
+    goods, bads = int(counts.goods.sum()), int(counts.bads.sum())
+    if not goods or not bads:
+        raise InputError(
+            f"Evaluating needs both outcomes, but these rows have {bads:,} defaults and {goods:,} "
+            "repaid loans. Use more rows, or a stratified split."
+        )
+    flagged = counts.risks > threshold
+    caught, false_alarms = int(counts.bads[flagged].sum()), int(counts.goods[flagged].sum())
+    auc, (auc_low, auc_high) = counts.auc(), counts.auc_interval()
+    squared_error = counts.goods @ counts.risks**2 + counts.bads @ (1 - counts.risks) ** 2
+    return Evaluation(
+        auc=auc,
+        auc_low=auc_low,
+        auc_high=auc_high,
+        gini=2 * auc - 1,
+        ks=float(np.abs(np.cumsum(counts.goods) / goods - np.cumsum(counts.bads) / bads).max()),
+        brier=float(squared_error / (goods + bads)),
+        threshold=float(threshold),
+        accuracy=(caught + goods - false_alarms) / (goods + bads),
+        baseline_accuracy=goods / (goods + bads),
+        precision=caught / max(1, caught + false_alarms),
+        recall=caught / bads,
+        f1=2 * caught / (bads + caught + false_alarms),
+        true_positives=caught,
+        false_positives=false_alarms,
+        true_negatives=goods - false_alarms,
+        false_negatives=bads - caught,
+        _counts=counts,
+    )
+
+
+def counts_of(evaluation: Evaluation) -> RiskCounts:
+    return vars(evaluation)["_risks"]
+
+
+def auc_lead(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    """By how much the first risks' AUC leads on the same rows, and DeLong's 95% margin for that."""
+    placed = []
+    for risks in (first, second):
+        counts = RiskCounts.of(risks, labels)
+        places = np.searchsorted(counts.risks, risks)
+        placed.append(np.choose(labels, [shares[places] for shares in counts.placements()]))
+    leads = [(placed[0] - placed[1])[labels == label] for label in (0, 1)]
+    variance = sum(lead.var(ddof=1) / len(lead) if len(lead) > 1 else 1 for lead in leads)
+    return float(leads[1].mean()), float(Z95 * variance**0.5)
+
+
+def check_amounts(gain: float | None, loss: float | None) -> None:
+    if (gain is None) != (loss is None):
+        raise InputError("Give both the gain on a good loan and the loss on a bad one, or neither.")
+    if gain is not None:
+        check_between("gain", gain, 0)
+        check_between("loss", loss, 0)
+
+
+def _count_block(block: pd.DataFrame) -> RiskCounts:
+    risks, labels = to_floats(block["risk"]), Outcomes().of_rows(block[LABEL].rename("y_true"))
+    if np.isnan(labels).any():
+        raise InputError("Some rows have a blank label. Leave them out first, with label_defaults.")
+    if not (valid := (risks >= 0) & (risks <= 1)).all():
+        raise InputError(f"A risk must be a probability from 0 to 1, not {risks[~valid][0]}.")
+    return RiskCounts.of(risks, labels)
