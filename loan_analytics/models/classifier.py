@@ -1,0 +1,65 @@
+"""What all classifiers share: `predict` and `score`, from their class probabilities."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+
+from loan_analytics.cluster.partitions import Rows, is_lazy, map_blocks, meta_of, tally
+from loan_analytics.columns import LABEL, TEXT, WEIGHT
+from loan_analytics.errors import InputError
+from loan_analytics.features.binning import weights_of
+from loan_analytics.features.classes import class_codes
+from loan_analytics.features.estimator import with_labels
+
+
+class Classifier(ClassifierMixin):
+    classes_: np.ndarray
+
+    def _probabilities(self, X: Any) -> Rows:
+        """A dask or pandas frame with a column for each class."""
+        raise NotImplementedError
+
+    @property
+    def _class_names(self) -> list[str]:
+        return [str(label) for label in self.classes_]
+
+    def predict_proba(self, X: Any) -> Any:
+        """For dask input, a lazy frame with a column named str(label) per class; else an array."""
+        probabilities = self._probabilities(X)
+        return probabilities if is_lazy(probabilities) else probabilities.to_numpy(copy=True)
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest class, and the first of those that tie. Lazy for dask input."""
+        probabilities = self._probabilities(X)
+        if not is_lazy(probabilities):
+            return self.classes_[probabilities.to_numpy().argmax(axis=1)]
+        choose = partial(likeliest, self.classes_)
+        return map_blocks(choose, probabilities, meta=choose(meta_of(probabilities)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`, counted where the rows are."""
+
+        def build() -> Rows:
+            rows = with_labels(self._probabilities(X), y)
+            return rows if sample_weight is None else with_labels(rows, sample_weight, WEIGHT)
+
+        right, total = tally(partial(_count_right, self.classes_), build if is_lazy(X) else build())
+        if not total:
+            raise InputError("There are no rows to score.")
+        return float(right / total)
+
+
+def likeliest(classes: np.ndarray, probabilities: pd.DataFrame) -> pd.Series:
+    labels = classes[probabilities.to_numpy().argmax(axis=1)]
+    dtype = TEXT if isinstance(classes[0], str) else classes.dtype
+    return pd.Series(labels, index=probabilities.index, dtype=dtype, name="predicted")
+
+
+def _count_right(classes: np.ndarray, block: pd.DataFrame) -> tuple[float, float]:
+    chosen = block.iloc[:, : len(classes)].to_numpy().argmax(axis=1)
+    weights = weights_of(block)
+    weights = np.ones(len(block)) if weights is None else weights
+    return weights[chosen == class_codes(block[LABEL], classes)].sum(), weights.sum()

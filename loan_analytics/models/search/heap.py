@@ -1,0 +1,41 @@
+"""Each query's k best (squared distance, row) pairs so far, with the worst on top."""
+
+import numpy as np
+from numba import njit
+
+Best = tuple[np.ndarray, np.ndarray]
+
+
+def empty_heaps(queries: int, k: int) -> Best:
+    return np.full((queries, k), np.inf), np.full((queries, k), np.iinfo(np.int64).max)
+
+
+@njit(inline="always")
+def is_before(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
+
+
+@njit(nogil=True, cache=True)
+def replace_top(
+    distances: np.ndarray, rows: np.ndarray, size: int, distance: float, row: int
+) -> None:
+    place, child = 0, 1
+    while child < size:
+        if child + 1 < size:
+            child += is_before(distances[child], rows[child], distances[child + 1], rows[child + 1])
+        if not is_before(distance, row, distances[child], rows[child]):
+            break
+        distances[place], rows[place] = distances[child], rows[child]
+        place, child = child, 2 * child + 1
+    distances[place], rows[place] = distance, row
+
+
+@njit(nogil=True, cache=True)
+def sort_heaps(all_distances: np.ndarray, all_rows: np.ndarray) -> None:
+    """Nearest first."""
+    for query in range(len(all_rows)):
+        distances, rows = all_distances[query], all_rows[query]
+        for last in range(len(rows) - 1, 0, -1):
+            distance, row = distances[last], rows[last]
+            distances[last], rows[last] = distances[0], rows[0]
+            replace_top(distances, rows, last, distance, row)
