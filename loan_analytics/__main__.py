@@ -1,0 +1,3 @@
+from loan_analytics.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,14 @@
+"""Imported, for its effect, by the process that a modelling command's workers fork from."""
+
+import gc
+import importlib
+
+gc.disable()
+for _name in ("reading.loans", "study.table", "study.screening", "models.binned_rows"):
+    importlib.import_module(f"loan_analytics.{_name}")
+importlib.import_module("loan_analytics.models.votes")
+# Numba takes a second to set itself up, on its first call.
+_heap = importlib.import_module("loan_analytics.models.search.heap")
+_heap.sort_heaps(*_heap.empty_heaps(0, 1))
+gc.freeze()
+gc.enable()

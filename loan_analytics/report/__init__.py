@@ -1,0 +1,1 @@
+"""Computed results as charts, HTML and text."""
