@@ -1,0 +1,83 @@
+import dask
+import pytest
+from hypothesis import HealthCheck, settings
+
+import loan_analytics as la
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=30,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def scheduler():
+    """The address of one multi-process cluster that the tests share."""
+    with la.connect(n_workers=2, set_as_default=False) as client:
+        yield client.scheduler.address
+
+
+@pytest.fixture
+def client(scheduler):
+    with la.connect(scheduler) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def loans():
+    return la.make_loans(4000, seed=1).compute(scheduler="sync")
+
+
+@pytest.fixture(scope="session")
+def xy(loans):
+    return loans.drop(columns=["SK_ID_CURR", "TARGET"]), loans["TARGET"]
+
+
+@pytest.fixture(scope="session")
+def loans_csv(loans, tmp_path_factory):
+    path = tmp_path_factory.mktemp("loans") / "loans.csv"
+    loans.to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def computes():
+    """A list that gains an entry for each compute."""
+    calls = []
+
+    def counting(*args, **kwargs):
+        calls.append(1)
+        return dask.get(*args, **kwargs)
+
+    with dask.config.set(scheduler=counting):
+        yield calls
+
+
+@pytest.fixture
+def cli(scheduler, capsys):
+    """Run a command in this process, on the shared cluster: exit status, output and errors."""
+    from loan_analytics.cli import main
+
+    def run(*arguments):
+        try:
+            status = main([*map(str, arguments), "--scheduler", scheduler])
+        except SystemExit as stop:
+            status = stop.code
+        return (status, *capsys.readouterr())
+
+    return run

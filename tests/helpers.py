@@ -1,0 +1,33 @@
+from itertools import pairwise
+from pathlib import Path
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+ROOT = Path(__file__).parents[1]
+INPUTS = ROOT / "tests" / "inputs"
+REAL = ROOT.parent / "shared" / "data"
+needs_real_data = pytest.mark.skipif(
+    not REAL.is_dir(), reason="the real tables have no open licence, and ../shared/data is absent"
+)
+
+# Where to cut, as shares of the rows. Repeats and the ends give empty partitions.
+cuts = st.lists(st.sampled_from([0, 0.1, 0.33, 0.5, 0.9, 1]), max_size=4).map(sorted)
+
+
+def partitioned(frame, shares=(0, 0.3, 0.3, 0.8)):
+    bounds = [0, *(int(share * len(frame)) for share in shares), len(frame)]
+    parts = [dask.delayed(frame.iloc[start:end]) for start, end in pairwise(bounds)]
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(parts, meta=frame.iloc[:0])
+
+
+def brute_force(train, queries, k):
+    squares = np.zeros((len(queries), len(train)))
+    for column in range(train.shape[1]):
+        squares += (queries[:, column, None] - train[:, column]) ** 2
+    rows = np.argsort(squares, axis=1, kind="stable")[:, :k]
+    return np.sqrt(np.take_along_axis(squares, rows, axis=1)), rows

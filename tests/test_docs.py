@@ -1,0 +1,58 @@
+"""The examples in the docs, and the notebooks, run as they are written."""
+
+import inspect
+import re
+import shlex
+import shutil
+
+import nbformat
+import pytest
+from helpers import ROOT
+from nbclient import NotebookClient
+
+import loan_analytics as la
+from loan_analytics.cli.flags import build_parser
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/api.md"])
+def test_examples(page, cli, tmp_path, monkeypatch):
+    (tmp_path / "data").mkdir()
+    shutil.copy(ROOT / "data" / "sample.csv", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+    assert examples
+    namespace = {}
+    for language, code in examples:
+        if language == "python":
+            exec(code, namespace)
+        for line in re.findall(r"^loan-analytics (.*)", code, re.M):
+            status, _, errors = cli(*shlex.split(line, comments=True))
+            assert status == 0, errors
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.stem)
+def test_notebook(path, tmp_path):
+    notebook = nbformat.read(path, 4)
+    NotebookClient(notebook, timeout=300).execute(cwd=tmp_path)
+    assert any(
+        "text/html" in o.get("data", {}) for cell in notebook.cells for o in cell.get("outputs", [])
+    )
+
+
+def test_the_reference_names_everything_public():
+    api, commands = ((ROOT / "docs" / name).read_text("utf-8") for name in ("api.md", "cli.md"))
+    for name in set(la.__all__) - {"InputError"}:
+        signature = re.search(rf"`{name}\((.*?)\)`", api)[1]
+        assert re.findall(r"(?:^|, )\**(\w+)", signature) == list(
+            inspect.signature(getattr(la, name)).parameters
+        )
+    for command in build_parser()._subparsers._group_actions[0].choices.values():
+        assert all(
+            flag in commands for flag in set(command._option_string_actions) - {"-h", "--help"}
+        )
+
+
+def test_the_demo_says_that_it_is_synthetic(cli, tmp_path):
+    status, printed, _ = cli("demo", "--out", tmp_path)
+    assert status == 0 and printed.startswith("SYNTHETIC")
+    assert "Synthetic data" in (tmp_path / "report.html").read_text("utf-8")
