@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install
 
 .PHONY: demo test lint bench clean
 
@@ -33,9 +34,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	$(INSTALL) --quiet --editable .
 	touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(INSTALL) --quiet --editable ".[$*]"
 	touch $@
