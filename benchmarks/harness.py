@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -99,7 +98,3 @@ def loan_file(file: Path | None, rows: int = FULL_SIZE) -> Iterator[tuple[Path, 
         for block in la.make_loans(rows).partitions:
             block.compute().to_csv(path, mode="a", header=not path.exists(), index=False)
         yield path, f"make_loans({rows})"
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
