@@ -58,6 +58,11 @@ def as_list(values: Any) -> list[Any]:
     return list(values) if pd.api.types.is_list_like(values) else [values]
 
 
+def concat_filled(parts: list[Any]) -> Any:
+    """Stack pandas objects, without letting an empty one change the types."""
+    return pd.concat([part for part in parts if len(part)] or parts[:1])
+
+
 def named_like_id(name: Hashable) -> bool:
     return _ID_NAME.search(str(name)) is not None
 

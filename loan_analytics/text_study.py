@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from loan_analytics.cluster.computing import stream
-from loan_analytics.cluster.partitions import Rows, map_blocks, meta_of, tally, with_column
+from loan_analytics.cluster.partitions import Rows, tally, transform_blocks, with_column
 from loan_analytics.columns import LABEL, find_column, spell, to_text
 from loan_analytics.evaluation.marks import Marks, count_pairs
 from loan_analytics.features.counts import count_values
@@ -32,9 +32,7 @@ def as_documents(table: Rows, text: str, target: str | None) -> Rows:
     if target is None:
         return documents
     labels = table[find_column(table.columns, target, NAME_TARGET)]
-    return with_column(
-        documents, "label", map_blocks(to_text, labels, meta=to_text(meta_of(labels)))
-    )
+    return with_column(documents, "label", transform_blocks(to_text, labels))
 
 
 def fit(

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 import dask
 import dask.base
-import pandas as pd
 from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError
 
 from loan_analytics.cluster.versions import check_versions
+from loan_analytics.columns import concat_filled
 from loan_analytics.errors import ClusterError
 
 T = TypeVar("T")
@@ -85,8 +85,7 @@ def stream(build: Callable[[], Any]) -> Iterator[Any]:
 
 def collect(build: Callable[[], Any]) -> Any:
     """The partitions of `stream`, joined on the client and not on a worker."""
-    blocks = list(stream(build))
-    return pd.concat([block for block in blocks if len(block)] or blocks)
+    return concat_filled(list(stream(build)))
 
 
 def persist(*frames: Any) -> tuple[Any, ...]:

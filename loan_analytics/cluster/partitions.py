@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.computing import compute
+from loan_analytics.columns import concat_filled
 from loan_analytics.errors import InputError
 
 T = TypeVar("T")
@@ -77,6 +78,13 @@ def map_blocks(function: Callable[..., Any], data: Rows, *others: Any, meta: Any
     return dd.map_partitions(_Step(function), data, *others, meta=meta, enforce_metadata=False)
 
 
+def transform_blocks(function: Callable[[Any], Any], data: Rows) -> Rows:
+    """As `map_blocks`, for a function that shows its result's types on an empty block."""
+    if not is_lazy(data):
+        return function(data)
+    return map_blocks(function, data, meta=function(meta_of(data)))
+
+
 def tally(count: Callable[..., T], data: Rows, merge: Callable[[list[T]], T] | None = None) -> T:
     """Count in each partition, and add the counts up in a tree, in partition order.
 
@@ -106,7 +114,7 @@ def _add(first: Any, parts: list[Any]) -> Any:
 @_add.register(pd.Series)
 @_add.register(pd.DataFrame)
 def _add_keyed(first: Any, parts: list[Any]) -> Any:
-    stacked = pd.concat([part for part in parts if len(part)] or [first])
+    stacked = concat_filled(parts)
     return stacked.groupby(level=list(range(stacked.index.nlevels)), dropna=False).sum()
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from loan_analytics.cluster.partitions import Rows, is_lazy, map_blocks, meta_of, with_column
+from loan_analytics.cluster.partitions import Rows, is_lazy, meta_of, transform_blocks, with_column
 from loan_analytics.columns import LABEL, READING, blank_out, find_columns
 from loan_analytics.errors import InputError
 
@@ -68,8 +68,7 @@ class TableEstimator(BaseEstimator):
         if list(frame.columns) != self._columns:
             frame = frame.rename(columns=dict(zip(frame.columns, self._columns, strict=True)))
         if codes := self._reading["special_codes"]:
-            blank = partial(blank_out, codes=codes)
-            frame = map_blocks(blank, frame, meta=blank(meta_of(frame)))
+            frame = transform_blocks(partial(blank_out, codes=codes), frame)
         return frame
 
     def _as_frame(self, X: Any) -> Rows:
@@ -112,8 +111,8 @@ class _LazyOutput:
         """A lazy frame with the same index for dask input, and an array for any other."""
         if not dask.is_dask_collection(X):
             return super().transform(X)  # type: ignore[misc]
-        frame, kernel = self._match_columns(X), self._kernel()
-        return map_blocks(kernel, frame, meta=kernel(meta_of(frame)))
+        frame = self._match_columns(X)
+        return transform_blocks(self._kernel(), frame)
 
     def fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
         return self.fit(X, y, **fit_params).transform(X)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, map_blocks, meta_of
+from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, transform_blocks
 from loan_analytics.columns import as_list, find_column, spell, to_categories
 from loan_analytics.errors import InputError, listing, nearest
 
@@ -76,8 +76,7 @@ def label_defaults(loans: Rows, *, target: str, bad: Any, good: Any = None) -> R
     """
     frame = as_lazy(loans)
     target = find_column(frame.columns, target)
-    read = partial(_as_numbers, Outcomes.of(bad, good))
-    labels = map_blocks(read, frame[target], meta=read(meta_of(frame)[target]))
+    labels = transform_blocks(partial(_as_numbers, Outcomes.of(bad, good)), frame[target])
     labelled = frame.assign(**{target: labels}).dropna(subset=[target]).astype({target: "int64"})
     return labelled if is_lazy(loans) else labelled.compute()
 

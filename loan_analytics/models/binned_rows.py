@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from loan_analytics.cluster.computing import persist
-from loan_analytics.cluster.partitions import Rows, is_lazy, map_blocks, meta_of, tally
+from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.features.binning import Binning, weights_of
@@ -30,7 +30,7 @@ class BinnedRows:
     def of(cls, raw: Rows, binning: Binning) -> "BinnedRows":
         used = np.flatnonzero(binning.information_values() > 1e-12).tolist()
         encode = partial(_encode, [binning.bins[column] for column in used], binning.classes)
-        codes = map_blocks(encode, raw, meta=encode(meta_of(raw)))
+        codes = transform_blocks(encode, raw)
         return cls(binning, raw, used, persist(codes)[0] if is_lazy(codes) else codes)
 
     @property

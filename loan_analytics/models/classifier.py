@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from loan_analytics.cluster.partitions import Rows, is_lazy, map_blocks, meta_of, tally
+from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.columns import LABEL, TEXT, WEIGHT
 from loan_analytics.errors import InputError
 from loan_analytics.features.binning import weights_of
@@ -36,8 +36,7 @@ class Classifier(ClassifierMixin):
         probabilities = self._probabilities(X)
         if not is_lazy(probabilities):
             return self.classes_[probabilities.to_numpy().argmax(axis=1)]
-        choose = partial(likeliest, self.classes_)
-        return map_blocks(choose, probabilities, meta=choose(meta_of(probabilities)))
+        return transform_blocks(partial(likeliest, self.classes_), probabilities)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`, counted where the rows are."""

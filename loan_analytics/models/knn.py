@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.cluster.computing import stream
 from loan_analytics.cluster.partitions import Rows, is_lazy, map_blocks
-from loan_analytics.columns import LABEL, to_matrix
+from loan_analytics.columns import LABEL, concat_filled, to_matrix
 from loan_analytics.errors import InputError, check_choice, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline
@@ -65,7 +65,7 @@ class KNNClassifier(Classifier, TableEstimator):
 
         with step("Indexing the training rows"):
             shards = Shards.collect(blocks(), self.n_features_in_)
-        labels = pd.concat([block for block in label_blocks if len(block)] or label_blocks)
+        labels = concat_filled(label_blocks)
         self.classes_ = sorted_classes(count_classes(labels))
         _check_k(self.n_neighbors, shards)
         self._labels = class_codes(labels, self.classes_).astype(

@@ -11,7 +11,13 @@ from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.cluster.computing import collect
-from loan_analytics.cluster.partitions import Rows, is_lazy, map_blocks, meta_of, with_positions
+from loan_analytics.cluster.partitions import (
+    Rows,
+    is_lazy,
+    meta_of,
+    transform_blocks,
+    with_positions,
+)
 from loan_analytics.columns import LABEL, POSITION, is_numeric, to_floats, to_text
 from loan_analytics.errors import InputError, InputWarning, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
@@ -92,9 +98,7 @@ class RiskKNN(RiskModel):
 
     def _search(self, X: Any, k: int, finish: Finish, about: Any) -> Rows:
         frame, place = self._match_columns(X), self._placing(self._binning)
-        return search(
-            self._shards, map_blocks(place, frame, meta=place(meta_of(frame))), k, finish, about
-        )
+        return search(self._shards, transform_blocks(place, frame), k, finish, about)
 
     def _check_options(self) -> None:
         check_whole("seed", self.seed, 0)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from loan_analytics.cluster.partitions import Rows, map_blocks, meta_of
+from loan_analytics.cluster.partitions import Rows, transform_blocks
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.features.binning import learn_binning
@@ -78,8 +78,7 @@ class AdditiveModel(RiskModel):
         return self._apply(partial(probabilities, self._class_names, *terms), X)
 
     def _apply(self, kernel: Callable[[pd.DataFrame], pd.DataFrame], X: Any) -> Rows:
-        frame = self._match_columns(X)
-        return map_blocks(kernel, frame, meta=kernel(meta_of(frame)))
+        return transform_blocks(kernel, self._match_columns(X))
 
     def _state(self) -> dict[str, Any]:
         tables = [table.tolist() for table in self._tables]

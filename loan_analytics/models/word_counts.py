@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import coo_array, csr_array
 
-from loan_analytics.columns import LABEL
+from loan_analytics.columns import LABEL, concat_filled
 from loan_analytics.features.classes import class_codes, count_classes
 from loan_analytics.models.tokens import Bag, occurrences, tokenise
 
@@ -36,9 +36,7 @@ class WordCounts:
     @classmethod
     def merged(cls, parts: list["WordCounts"]) -> "WordCounts":
         words = pa.concat_arrays([part.words for part in parts]).dictionary_encode()
-        stacked = pd.concat(
-            [part.documents for part in parts if len(part.documents)] or [parts[0].documents]
-        )
+        stacked = concat_filled([part.documents for part in parts])
         documents = stacked.groupby(level=0, sort=False).sum()
         places = np.split(words.indices.to_numpy(), np.cumsum([len(p.words) for p in parts]))
         entries = []

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.pipeline import make_pipeline
 
-from loan_analytics.cluster.partitions import Rows, map_blocks, meta_of
+from loan_analytics.cluster.partitions import Rows, meta_of, transform_blocks
 from loan_analytics.columns import LABEL, blank_out, is_numeric, spell
 from loan_analytics.errors import InputError
 from loan_analytics.features.binning import learn_binning
@@ -60,8 +60,7 @@ class Fitter:
         }
         X = self._train[self.numeric]
         if codes:
-            blank = partial(blank_out, codes=codes)
-            X = map_blocks(blank, X, meta=blank(meta_of(X)))
+            X = transform_blocks(partial(blank_out, codes=codes), X)
         scaler = MinMaxScaler().fit(X)
         scaler._reading = self._reading(self.numeric, codes)
         knn = KNNClassifier(self._options.neighbors)

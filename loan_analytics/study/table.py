@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.computing import persist
-from loan_analytics.cluster.partitions import Rows, map_blocks, meta_of, with_positions
+from loan_analytics.cluster.partitions import (
+    Rows,
+    map_blocks,
+    meta_of,
+    transform_blocks,
+    with_positions,
+)
 from loan_analytics.columns import POSITION, TEXT, is_numeric, to_floats
 from loan_analytics.features.labels import Outcomes
 
@@ -25,7 +31,7 @@ def load(loans: Rows, id_column: Any) -> Rows:
 def with_outcomes(table: Rows, target: str, id_column: Any, outcomes: Outcomes) -> Rows:
     """The rows that have an outcome, labelled 0 or 1 and indexed by their id."""
     keep = partial(_with_outcome, target, POSITION if id_column is None else id_column, outcomes)
-    return map_blocks(keep, table.clear_divisions(), meta=keep(meta_of(table)))
+    return transform_blocks(keep, table.clear_divisions())
 
 
 def _numbered(block: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
