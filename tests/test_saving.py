@@ -48,16 +48,6 @@ def test_a_loaded_model_is_identical(xy, tmp_path, kind):
         pd.testing.assert_frame_equal(loaded.table(), model.table())
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_version_1_files_keep_their_scores(kind):
-    """These files are kept for good. Never write them again."""
-    rows = pd.read_csv(SAVED / "rows.csv")[KINDS[kind][1]]
-    expected = json.loads((SAVED / "expected.json").read_text())[kind]
-    np.testing.assert_allclose(
-        outputs(la.load_model(SAVED / f"{kind}.model"), rows), expected, atol=1e-12
-    )
-
-
 @pytest.mark.parametrize("labels", [["é", "b"], [True, False], [2.0, 1.0], [-1, 2**60]])
 def test_any_labels(tmp_path, labels):
     la.save_model(la.KNNClassifier(1).fit([[0], [1]], labels), tmp_path / "m")

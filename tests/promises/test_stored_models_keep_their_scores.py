@@ -1,0 +1,35 @@
+"""Files that earlier releases wrote, with the scores that they gave. Never write them again."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import ROOT
+
+import loan_analytics as la
+
+SAVED = ROOT / "tests" / "saved"
+
+
+def named(path):
+    return f"{path.parent.name}/{path.name}"
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.model")), ids=named)
+def test_from_python(path):
+    model, rows = la.load_model(path), la.read_loans(path.with_name("rows.csv")).compute()
+    if isinstance(model, la.NaiveBayes):
+        rows = rows["ORGANIZATION_TYPE"]
+    found = model.predict_proba(rows) if hasattr(model, "predict_proba") else model.transform(rows)
+    expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.scores.csv")), ids=named)
+def test_from_the_command(cli, path, tmp_path):
+    model, out = str(path).replace(".scores.csv", ".model"), tmp_path / "scores.csv"
+    assert cli("score", model, path.with_name("rows.csv"), "--cutoff", 0.1, "--out", out)[0] == 0
+    expected = pd.read_csv(path)
+    found = pd.read_csv(out).iloc[:, : expected.shape[1]]  # new columns go after the old ones
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-12)
