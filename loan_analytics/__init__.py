@@ -4,26 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from loan_analytics.binning.woe_binner import WoEBinner
+    from loan_analytics.book.counts import default_counts, weekday_counts
+    from loan_analytics.book.labels import label_defaults
+    from loan_analytics.book.min_max_scaler import MinMaxScaler
+    from loan_analytics.book.rates import default_rates
+    from loan_analytics.book.split import train_test_split
     from loan_analytics.cluster.connection import connect
     from loan_analytics.errors import InputError
     from loan_analytics.evaluation.metrics import evaluate
     from loan_analytics.evaluation.stability import stability
-    from loan_analytics.features.counts import default_counts, weekday_counts
-    from loan_analytics.features.labels import label_defaults
-    from loan_analytics.features.rates import default_rates
-    from loan_analytics.features.scaler import MinMaxScaler
-    from loan_analytics.features.split import train_test_split
-    from loan_analytics.features.woe import WoEBinner
-    from loan_analytics.models.binned_bayes import BinnedBayes
-    from loan_analytics.models.knn import KNNClassifier
-    from loan_analytics.models.naive_bayes import NaiveBayes
-    from loan_analytics.models.risk_knn import RiskKNN
-    from loan_analytics.models.saving import load_model, save_model
-    from loan_analytics.models.scorecard import Scorecard
+    from loan_analytics.jobs.study.recipe import run_study
+    from loan_analytics.modelfile.saving import load_model, save_model
+    from loan_analytics.models.additive.binned_bayes import BinnedBayes
+    from loan_analytics.models.additive.scorecard import Scorecard
+    from loan_analytics.models.neighbours.knn import KNNClassifier
+    from loan_analytics.models.neighbours.risk_knn import RiskKNN
+    from loan_analytics.models.text.naive_bayes import NaiveBayes
     from loan_analytics.reading.documents import read_documents
     from loan_analytics.reading.loans import read_loans
     from loan_analytics.reading.synthetic import make_loans
-    from loan_analytics.study.recipe import run_study
 
 __version__ = "0.1.0"
 
@@ -54,28 +54,28 @@ __all__ = [
 
 # Names load on first use, so that `--help` and starting workers import only what they need.
 _MODULES = {
-    "BinnedBayes": "models.binned_bayes",
+    "BinnedBayes": "models.additive.binned_bayes",
     "InputError": "errors",
-    "KNNClassifier": "models.knn",
-    "MinMaxScaler": "features.scaler",
-    "NaiveBayes": "models.naive_bayes",
-    "RiskKNN": "models.risk_knn",
-    "Scorecard": "models.scorecard",
-    "WoEBinner": "features.woe",
+    "KNNClassifier": "models.neighbours.knn",
+    "MinMaxScaler": "book.min_max_scaler",
+    "NaiveBayes": "models.text.naive_bayes",
+    "RiskKNN": "models.neighbours.risk_knn",
+    "Scorecard": "models.additive.scorecard",
+    "WoEBinner": "binning.woe_binner",
     "connect": "cluster.connection",
-    "default_counts": "features.counts",
-    "default_rates": "features.rates",
+    "default_counts": "book.counts",
+    "default_rates": "book.rates",
     "evaluate": "evaluation.metrics",
-    "label_defaults": "features.labels",
-    "load_model": "models.saving",
+    "label_defaults": "book.labels",
+    "load_model": "modelfile.saving",
     "make_loans": "reading.synthetic",
     "read_documents": "reading.documents",
     "read_loans": "reading.loans",
-    "run_study": "study.recipe",
-    "save_model": "models.saving",
+    "run_study": "jobs.study.recipe",
+    "save_model": "modelfile.saving",
     "stability": "evaluation.stability",
-    "train_test_split": "features.split",
-    "weekday_counts": "features.counts",
+    "train_test_split": "book.split",
+    "weekday_counts": "book.counts",
 }
 
 

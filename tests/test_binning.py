@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import xlogy
 
 import loan_analytics as la
-from loan_analytics.features.merging import BIN_COST, TURN_COST, best_cuts
+from loan_analytics.binning.merging import BIN_COST, TURN_COST, best_cuts
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ import loan_analytics as la
 from loan_analytics.cli import main
 from loan_analytics.cluster import computing
 from loan_analytics.errors import ClusterError
-from loan_analytics.models import neighbours
+from loan_analytics.models.neighbours import search as neighbours
 
 COMMAND = [sys.executable, "-m", "loan_analytics"]
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -11,7 +11,7 @@ from sklearn import neighbors, preprocessing
 from sklearn.pipeline import make_pipeline
 
 import loan_analytics as la
-from loan_analytics.models.search import nearest
+from loan_analytics.models.neighbours.kernels import nearest
 
 SHAPES = {
     "noise": lambda rng, shape: rng.normal(size=shape),

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import loan_analytics as la
-from loan_analytics.reading import delimited, records
-from loan_analytics.reading.narrowing import narrow
+from loan_analytics.reading.delimited import parsing, records
+from loan_analytics.reading.delimited.narrowing import narrow
 
 pytestmark = pytest.mark.filterwarnings("ignore::loan_analytics.errors.InputWarning")
 
@@ -77,7 +77,7 @@ def test_narrowing_keeps_the_wanted_fields_or_declines(rows, ending, wanted, tid
 )
 def test_exports_equal_the_clean_file(monkeypatch, names, blocksize, narrowing):
     if narrowing:
-        monkeypatch.setattr(delimited, "_NARROW_FROM_BYTES", 0)
+        monkeypatch.setattr(parsing, "_NARROW_FROM_BYTES", 0)
     loans = la.read_loans([INPUTS / name for name in names], blocksize=blocksize)
     assert la.default_counts(loans).compute().to_dict() == {0: 9, 1: 3}
     weekdays = la.weekday_counts(loans).compute()
@@ -118,7 +118,7 @@ def test_a_fault_deep_in_a_file_names_its_line(
     write, monkeypatch, fault, message, blocksize, narrowing
 ):
     if narrowing:
-        monkeypatch.setattr(delimited, "_NARROW_FROM_BYTES", 0)
+        monkeypatch.setattr(parsing, "_NARROW_FROM_BYTES", 0)
     row = "1," + "x" * 90 + ",1,1,1\r\n"
     path = write("n,note,a,b,c\r\n" + row * 41_000 + fault + row * 4000)
     with pytest.raises(la.InputError, match=f"line 41002: .*({message})"):

@@ -9,7 +9,8 @@ import pytest
 from helpers import INPUTS, ROOT
 
 import loan_analytics as la
-from loan_analytics.reading import delimited, text
+from loan_analytics.reading import plain_text as text
+from loan_analytics.reading.delimited import parsing
 from loan_analytics.reading.sources import find_sources
 
 
@@ -23,13 +24,13 @@ def test_csv_equals_pandas(loans_csv):
 
 
 def test_reading_is_lazy_and_both_counts_share_one_narrow_pass(loans_csv, computes, monkeypatch):
-    asked, original = [], delimited.DelimitedFile.read
+    asked, original = [], parsing.DelimitedFile.read
 
     def spy(self, start, end, columns):
         asked.append(columns)
         return original(self, start, end, columns)
 
-    monkeypatch.setattr(delimited.DelimitedFile, "read", spy)
+    monkeypatch.setattr(parsing.DelimitedFile, "read", spy)
     loans = la.read_loans(loans_csv, blocksize="300kB")
     counts = la.default_counts(loans), la.weekday_counts(loans)
     train, _ = la.train_test_split(loans, key="SK_ID_CURR")

@@ -9,11 +9,11 @@ from functools import partial
 from typing import Any
 
 import loan_analytics as la
+from loan_analytics.book.census import find_weekday, take_census
+from loan_analytics.book.labels import NAME_TARGET, Outcomes
 from loan_analytics.cluster.partitions import Rows, meta_of
 from loan_analytics.columns import READING, find_column, match_column, numeric_codes
 from loan_analytics.errors import InputError, check_whole
-from loan_analytics.features.census import find_weekday, take_census
-from loan_analytics.features.labels import NAME_TARGET, Outcomes
 from loan_analytics.output import check_writable, write_rows
 from loan_analytics.progress import step
 from loan_analytics.report.terminal import bayes_text, census_text
@@ -58,7 +58,7 @@ def demo(flags: Namespace) -> None:
 
 
 def score(flags: Namespace) -> None:
-    from loan_analytics.scoring import Scoring
+    from loan_analytics.jobs.scoring.recipe import Scoring
 
     inputs = [flags.model, *filter(os.path.exists, flags.files)]
     model = la.load_model(flags.model)
@@ -74,8 +74,8 @@ def score(flags: Namespace) -> None:
 
 
 def bayes(flags: Namespace) -> None:
-    from loan_analytics import text_study
-    from loan_analytics.models.word_evidence import telling_words
+    from loan_analytics.jobs.text import recipe as text_study
+    from loan_analytics.models.text.word_evidence import telling_words
 
     notes: list[str] = []
 

@@ -4,11 +4,11 @@ import gc
 import importlib
 
 gc.disable()
-for _name in ("reading.loans", "study.table", "study.screening", "models.binned_rows"):
+for _name in ("reading.loans", "jobs.study.loading", "jobs.study.screening", "models.binned_rows"):
     importlib.import_module(f"loan_analytics.{_name}")
-importlib.import_module("loan_analytics.models.votes")
+importlib.import_module("loan_analytics.models.neighbours.votes")
 # Numba takes a second to set itself up, on its first call.
-_heap = importlib.import_module("loan_analytics.models.search.heap")
+_heap = importlib.import_module("loan_analytics.models.neighbours.kernels.heap")
 _heap.sort_heaps(*_heap.empty_heaps(0, 1))
 gc.freeze()
 gc.enable()

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loan_analytics.book.labels import Outcomes
+from loan_analytics.book.rates import Z95
 from loan_analytics.cluster.partitions import is_lazy, tally, with_column
 from loan_analytics.columns import LABEL, to_floats
 from loan_analytics.errors import InputError, check_between, check_share
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.features.labels import Outcomes
-from loan_analytics.features.rates import Z95
 
 
 @dataclass(frozen=True)

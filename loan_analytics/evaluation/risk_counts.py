@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.features.rates import Z95, with_rates
+from loan_analytics.book.rates import Z95, with_rates
 
 # Every risk with three significant digits.
 _GRID = np.array([0, *(n / 10**power for power in range(8, 2, -1) for n in range(100, 1000)), 1])

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loan_analytics.binning.bins import Bins
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.features.bins import Bins
 
 SHIFTED = 0.25
 _EMPTY_SHARE = 1e-4

@@ -1,1 +1,1 @@
-"""The models, and the file that they are saved in."""
+"""The models. `kinds.py` lists them, and `fitted.py` is how jobs see one."""

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from loan_analytics.binning.bins import Bins
+from loan_analytics.binning.learning import Binning, weights_of
+from loan_analytics.book.classes import class_codes
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.features.binning import Binning, weights_of
-from loan_analytics.features.bins import Bins
-from loan_analytics.features.classes import class_codes
 from loan_analytics.models.logistic import Design, fit_logistic
 
 PENALTY = 5.0

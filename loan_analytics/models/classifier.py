@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
+from loan_analytics.binning.learning import weights_of
+from loan_analytics.book.classes import class_codes
+from loan_analytics.book.estimator import with_labels
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.columns import LABEL, TEXT, WEIGHT
 from loan_analytics.errors import InputError
-from loan_analytics.features.binning import weights_of
-from loan_analytics.features.classes import class_codes
-from loan_analytics.features.estimator import with_labels
 
 
 class Classifier(ClassifierMixin):

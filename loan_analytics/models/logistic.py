@@ -8,9 +8,9 @@ import pandas as pd
 import scipy.linalg
 from scipy.special import expit
 
+from loan_analytics.binning.learning import weights_of
 from loan_analytics.cluster.partitions import Rows, tally
 from loan_analytics.columns import LABEL
-from loan_analytics.features.binning import weights_of
 
 # Gives a block's inputs, a row for each input, after a first row of ones.
 Design = Callable[[pd.DataFrame], np.ndarray]

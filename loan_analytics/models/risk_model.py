@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from loan_analytics.binning.learning import learn_binning
+from loan_analytics.binning.woe_binner import BinnedEstimator
 from loan_analytics.cluster.partitions import Rows, transform_blocks
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline
-from loan_analytics.features.binning import learn_binning
-from loan_analytics.features.woe import BinnedEstimator
-from loan_analytics.models.additive import probabilities
+from loan_analytics.models.additive.terms import probabilities
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.classifier import Classifier
 from loan_analytics.progress import step

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from loan_analytics.cluster.partitions import from_blocks
 from loan_analytics.columns import TEXT
 from loan_analytics.errors import InputError
-from loan_analytics.reading.records import Records, split_rows
+from loan_analytics.reading.cells import to_pandas
+from loan_analytics.reading.delimited.records import Records, split_rows
+from loan_analytics.reading.plain_text import open_text
 from loan_analytics.reading.sources import block_bytes, find_sources
-from loan_analytics.reading.text import open_text
-from loan_analytics.reading.values import to_pandas
 
 
 def read_documents(

@@ -22,19 +22,19 @@ from loan_analytics.columns import (
     spell,
 )
 from loan_analytics.errors import InputError, InputWarning, listing
-from loan_analytics.reading.delimited import DelimitedFile, sample
-from loan_analytics.reading.inference import (
+from loan_analytics.reading.cells import DTYPES
+from loan_analytics.reading.delimited.inference import (
     choose_formats,
     choose_kind,
     declared_kind,
     doubt_about_text,
     examine,
 )
-from loan_analytics.reading.layout import MAX_COLUMNS, Layout, find_layout
+from loan_analytics.reading.delimited.layout import MAX_COLUMNS, Layout, find_layout
+from loan_analytics.reading.delimited.parsing import DelimitedFile, sample
 from loan_analytics.reading.parquet import common_dtype, open_parquet
+from loan_analytics.reading.plain_text import open_text
 from loan_analytics.reading.sources import Source, block_bytes, find_sources
-from loan_analytics.reading.text import open_text
-from loan_analytics.reading.values import DTYPES
 
 _SAMPLE_BYTES = 2**20
 _LEAST_SAMPLE_BYTES = 2**17  # per file

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from loan_analytics.errors import InputError
+from loan_analytics.reading.cells import DTYPES, Format, Misfit, convert, to_pandas
 from loan_analytics.reading.sources import Source
-from loan_analytics.reading.values import DTYPES, Format, Misfit, convert, to_pandas
 
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0|")
 _FOLDER_VALUE = re.compile(r"/([^/=]+)=([^/]*)(?=/)")

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from loan_analytics.book.census import Census
 from loan_analytics.evaluation.metrics import Evaluation
-from loan_analytics.features.census import Census
 
 
 @dataclass(frozen=True, eq=False)

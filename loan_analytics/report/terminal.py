@@ -4,8 +4,8 @@ import textwrap
 
 import pandas as pd
 
+from loan_analytics.book.census import Census
 from loan_analytics.evaluation.marks import Marks
-from loan_analytics.features.census import Census
 from loan_analytics.report.findings import Findings
 
 _WIDTH = 100

@@ -1,0 +1,1 @@
+"""Learn each column's bins, and their weights of evidence."""

@@ -1,0 +1,95 @@
+"""`WoEBinner`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import ClassifierTags
+from sklearn.utils.validation import check_is_fitted
+
+from loan_analytics.binning.bins import look_up
+from loan_analytics.binning.learning import Binning, learn_binning
+from loan_analytics.book.estimator import TableEstimator, TableTransformer, with_labels
+from loan_analytics.cluster.partitions import Rows
+from loan_analytics.columns import WEIGHT
+from loan_analytics.progress import step
+
+
+class BinnedEstimator(TableEstimator):
+    """An estimator that starts by binning raw columns."""
+
+    _takes_text = True
+
+    edges: dict[str, Any] | None
+    special_codes: dict[str, Any] | None
+    _binning: Binning
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_binning")
+
+    @property
+    def information_values_(self) -> pd.Series:
+        check_is_fitted(self)
+        return self._binning.information_values()
+
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any = None) -> Rows:
+        self.__dict__.pop("_binning", None)
+        rows = with_labels(self._learn_columns(X), y)
+        if sample_weight is None:
+            return rows
+        if np.isscalar(sample_weight):
+            return rows.assign(**{WEIGHT: sample_weight})
+        return with_labels(rows, sample_weight, WEIGHT)
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"binning": self._binning.state()}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._binning = Binning.restore(state["binning"])
+
+
+class WoEBinner(BinnedEstimator, TableTransformer):
+    """Bin numbers and text by default rate, and replace each value by its weight of evidence.
+
+    Rates rise or fall from bin to bin, with one peak or valley where the data insists. Blanks and
+    each special code have a bin of their own. Rare and unseen categories share the bin "(other)".
+
+    Parameters
+    ----------
+    edges : column to the numbers at which its bins start, in place of learnt ones.
+    special_codes : column to the value or values that get a bin of their own.
+
+    Attributes
+    ----------
+    information_values_ : a Series with each column's information value.
+    """
+
+    def __init__(
+        self, *, edges: dict[str, Any] | None = None, special_codes: dict[str, Any] | None = None
+    ) -> None:
+        self.edges = edges
+        self.special_codes = special_codes
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A weight of 2 counts as two rows."""
+        rows = self._training_rows(X, y, sample_weight)
+        with step("Binning"):
+            self._binning = learn_binning(rows, self.edges, self.special_codes)
+        return self
+
+    def table(self) -> pd.DataFrame:
+        """A row for each bin: `column`, `bin`, `count`, `defaults`, `rate`, `woe` and `iv`."""
+        check_is_fitted(self)
+        return self._binning.table()
+
+    def _kernel(self) -> Callable[[pd.DataFrame], pd.DataFrame]:
+        return partial(look_up, self._binning.bins, self._binning.woe())

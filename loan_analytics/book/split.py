@@ -1,0 +1,208 @@
+"""Split rows into a training and a test side, the same way under any partitioning."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.book.counts import count_values
+from loan_analytics.book.hashing import draws, keys_of
+from loan_analytics.cluster.partitions import (
+    Rows,
+    as_lazy,
+    is_lazy,
+    map_blocks,
+    meta_of,
+    tally,
+    with_positions,
+)
+from loan_analytics.columns import TEXT, find_column, is_numeric, to_categories, to_floats, to_text
+from loan_analytics.errors import InputError, InputWarning, check_between, check_whole
+from loan_analytics.reading.dates import is_day_first, parse_dates
+
+# Says which rows of a block are test rows, given each row's draw.
+Rule = Callable[[pd.DataFrame, np.ndarray], np.ndarray]
+
+_BUCKETS = 2**22
+_MOST_STRATA = 1000
+_DATE_TOLERANCE = 0.05
+
+
+def train_test_split(
+    loans: Rows,
+    *,
+    test_size: float = 0.2,
+    seed: int = 47,
+    key: str | None = None,
+    stratify: str | None = None,
+    by_time: str | None = None,
+) -> tuple[Rows, Rows]:
+    """Return the training rows and the test rows.
+
+    Parameters
+    ----------
+    test_size : the share of test rows.
+    seed : with the key, decides each row's side.
+    key : the column to hash. Rows with equal keys stay together. By default, the row's position
+        in the whole table is hashed.
+    stratify : a column whose values each get `test_size` of their rows tested.
+    by_time : a column of dates or numbers; the earliest rows train.
+
+    The frames are lazy, but `stratify` and `by_time` first take one pass to find where to cut.
+    """
+    check_between("test_size (--test-size)", test_size, 0, 1)
+    check_whole("seed", seed, 0)
+    if stratify is not None and by_time is not None:
+        raise InputError("A split is stratified or by time, not both.")
+    frame = as_lazy(loans)
+    key, stratify, by_time = (
+        None if name is None else find_column(frame.columns, name)
+        for name in (key, stratify, by_time)
+    )
+    rule: Rule = partial(_by_draw, test_size)
+    if stratify is not None:
+        needed = frame[list(dict.fromkeys(name for name in (stratify, key) if name is not None))]
+        counted = _with_draws(partial(_count_strata, stratify), needed, key, seed, meta_of(needed))
+        rule = partial(_by_bucket, _test_buckets(tally(_unchanged, counted), test_size))
+    elif by_time is not None:
+        rule = _time_rule(frame[by_time], test_size)
+
+    if key is not None and by_time is None and not _reads_foreign_parquet(frame):
+        # A plain filter, so that only the columns in use are read.
+        meta = pd.Series([], dtype=bool, index=meta_of(frame).index)
+        is_test = _with_draws(partial(_flags, rule), frame[[key]], key, seed, meta)
+        train, test = frame[~is_test], frame[is_test]
+    else:
+        train, test = (
+            _with_draws(partial(_side, rule, side), frame, key, seed, meta_of(frame))
+            for side in (False, True)
+        )
+    return (train, test) if is_lazy(loans) else (train.compute(), test.compute())
+
+
+def _reads_foreign_parquet(frame: Rows) -> bool:
+    """dask's own Parquet reader fuses files by the columns in use, which would part X from y."""
+    return any("Parquet" in type(step).__name__ for step in frame.expr.walk())
+
+
+def _with_draws(function: Callable[..., Any], frame: Rows, key: Any, seed: int, meta: Any) -> Rows:
+    if key is None:
+        return with_positions(partial(_drawn_by_position, function, seed), frame, meta)
+    return map_blocks(partial(_drawn_by_key, function, seed, key), frame, meta=meta)
+
+
+def _drawn_by_position(function: Any, seed: int, block: pd.DataFrame, positions: np.ndarray) -> Any:
+    return function(block, draws(positions, seed))
+
+
+def _drawn_by_key(function: Any, seed: int, key: Any, block: pd.DataFrame) -> Any:
+    return function(block, draws(keys_of(block[key]), seed))
+
+
+def _flags(rule: Rule, block: pd.DataFrame, drawn: np.ndarray) -> pd.Series:
+    return pd.Series(rule(block, drawn), index=block.index)
+
+
+def _side(rule: Rule, test: bool, block: pd.DataFrame, drawn: np.ndarray) -> pd.DataFrame:
+    return block[rule(block, drawn) == test]
+
+
+def _by_draw(test_size: float, block: pd.DataFrame, drawn: np.ndarray) -> np.ndarray:
+    return drawn < test_size
+
+
+def _by_bucket(tested: np.ndarray, block: pd.DataFrame, drawn: np.ndarray) -> np.ndarray:
+    return np.unpackbits(tested).view(bool)[(drawn * _BUCKETS).astype(np.int64)]
+
+
+def _unchanged(counts: pd.Series) -> pd.Series:
+    return counts
+
+
+def _count_strata(column: Any, block: pd.DataFrame, drawn: np.ndarray) -> pd.Series:
+    strata = to_text(block[column]).fillna("").array
+    buckets = (drawn * _BUCKETS).astype(np.int64)
+    return (
+        pd.DataFrame({"stratum": strata, "bucket": buckets}).groupby(["stratum", "bucket"]).size()
+    )
+
+
+def _test_buckets(counts: pd.Series, test_size: float) -> np.ndarray:
+    """Fill each stratum's share in the order of the draws, the rarest stratum first.
+
+    A bucket of draws goes to one side whole, so a borrower with rows in two strata does too.
+    """
+    totals = counts.groupby(level=0).sum().sort_values(kind="stable")
+    if len(totals) > _MOST_STRATA:
+        raise InputError(f"Cannot stratify by a column with more than {_MOST_STRATA} values.")
+    tested, decided = np.zeros(_BUCKETS, bool), np.zeros(_BUCKETS, bool)
+    for stratum, total in totals.items():
+        own = counts.loc[stratum].sort_index()
+        buckets, rows = own.index.to_numpy(), own.to_numpy()
+        wanted = test_size * total - rows[tested[buckets]].sum()
+        free = ~decided[buckets]
+        tested[buckets[free]] = np.cumsum(rows[free]) - rows[free] / 2 < wanted
+        decided[buckets] = True
+    return np.packbits(tested)
+
+
+def _time_rule(column: Rows, test_size: float) -> Rule:
+    """Cut between two dates; or, where that misses the share by far, through one at random."""
+    name, dtype = column.name, meta_of(column).dtype
+    day_first = False
+    if is_numeric(dtype) or pd.api.types.is_datetime64_any_dtype(dtype):
+        counts = tally(_count_times, column)
+    else:
+        counts = tally(count_values, column)
+        text = pd.Series(counts.index, name=name)
+        day_first = is_day_first(text, name)
+        counts.index = pd.Index(_times(text, day_first))
+    counts = counts.groupby(level=0).sum()
+    if len(counts) < 2:
+        raise InputError(f"Column {name!r} needs at least two different times to split by.")
+    shares = counts.to_numpy() / counts.sum()
+    through = np.cumsum(shares)
+    misses = np.abs(through[:-1] - (1 - test_size))
+    if misses.min() <= _DATE_TOLERANCE:
+        return partial(_by_time, name, day_first, counts.index[misses.argmin()], 0.0)
+    cut = int(np.searchsorted(through, 1 - test_size))
+    warnings.warn(
+        f"One value of {name!r} covers {shares[cut]:.0%} of the rows, so its rows are divided at "
+        "random between training and test. The test is not wholly later in time.",
+        InputWarning,
+        stacklevel=3,
+    )
+    tested = (through[cut] - (1 - test_size)) / shares[cut]
+    return partial(_by_time, name, day_first, counts.index[cut], tested)
+
+
+def _by_time(
+    name: Any, day_first: bool, cut: float, tested: float, block: pd.DataFrame, drawn: np.ndarray
+) -> np.ndarray:
+    times = _times(block[name], day_first)
+    return (times > cut) | ((times == cut) & (drawn < tested))
+
+
+def _count_times(column: pd.Series) -> pd.Series:
+    return pd.Series(_times(column, False)).value_counts()
+
+
+def _times(column: pd.Series, day_first: bool) -> np.ndarray:
+    name = column.name
+    if not is_numeric(column.dtype) and not pd.api.types.is_datetime64_any_dtype(column.dtype):
+        codes, spellings = to_categories(column)
+        dates = parse_dates(pd.Series(spellings, dtype=TEXT), day_first)
+        if dates.isna().any():
+            raise InputError(
+                f"{spellings[dates.isna().argmax()]!r} in {name!r} is not a date. Correct it, or "
+                "split by another column."
+            )
+        column = pd.Series(dates.array.take(codes, allow_fill=True))
+    if column.isna().any():
+        raise InputError(f"Some rows have no {name!r}, so no place in time. Fill or drop them.")
+    if is_numeric(column.dtype):
+        return to_floats(column)
+    return column.dt.as_unit("us").astype("int64").to_numpy(dtype=np.float64)

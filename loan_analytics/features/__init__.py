@@ -1,1 +1,0 @@
-"""Labels, counts, the split, scaling and binning."""

@@ -1,0 +1,1 @@
+"""One recipe for each command. A job's `options.py` imports nothing slow."""

@@ -1,0 +1,113 @@
+"""Look at each column's training rows, and say which ones no model should get."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.binning.learning import Binning
+from loan_analytics.book.sketches import CategorySketch
+from loan_analytics.cluster.partitions import Rows, add_up, meta_of, tally
+from loan_analytics.columns import TEXT, blank_out, is_numeric, named_like_id, to_floats
+from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.reading.dates import looks_like_date
+
+_LEAST_ROWS_TO_JUDGE = 50
+_LEAKY_AUC, _LEAKY_INFORMATION = 0.9, 3.0
+
+
+@dataclass(frozen=True)
+class Profile:
+    rows: int
+    blanks: int
+    specials: int
+    categories: CategorySketch | None  # of text, and of numbers with a name like an id's
+    # The first and last value, while all are whole and each is above the one before.
+    ascent: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, column: pd.Series, codes: list[Any]) -> "Profile":
+        blanks = int(column.isna().sum())
+        specials = 0
+        if codes:
+            specials = (
+                int(blank_out(column.to_frame(), {column.name: codes}).isna().sum().iloc[0])
+                - blanks
+            )
+        numeric, ascent = is_numeric(column.dtype), None
+        if numeric and len(column):
+            values = to_floats(column)
+            if (np.diff(values) > 0).all() and (values == np.floor(values)).all():
+                ascent = values[0], values[-1]
+        categories = (
+            CategorySketch.of(column) if not numeric or named_like_id(column.name) else None
+        )
+        return cls(len(column), blanks, specials, categories, ascent)
+
+    @classmethod
+    def merged(cls, parts: list["Profile"]) -> "Profile":
+        parts = [part for part in parts if part.rows] or parts[:1]
+        ends = np.array([part.ascent or (np.nan, np.nan) for part in parts])
+        ascending = not np.isnan(ends).any() and (ends[1:, 0] > ends[:-1, 1]).all()
+        rows, blanks, specials = add_up([(p.rows, p.blanks, p.specials) for p in parts])
+        categories = parts[0].categories and add_up([part.categories for part in parts])
+        return cls(
+            rows, blanks, specials, categories, (ends[0, 0], ends[-1, 1]) if ascending else None
+        )
+
+    def mostly_distinct(self, least_rows: int) -> bool:
+        if self.categories is None:
+            return False
+        counts = self.categories.counts
+        return counts is None or len(counts) > max(least_rows, (self.rows - self.blanks) / 2)
+
+
+def profile(rows: Rows, codes: dict[str, list[Any]]) -> dict[str, Profile]:
+    return tally(partial(_profile_block, codes), rows)
+
+
+def unusable(rows: Rows, profiles: dict[str, Profile]) -> dict[str, str]:
+    """Column to the reason for leaving it out."""
+    dtypes = meta_of(rows).dtypes
+    reasons = {name: _fault(name, dtypes[name], found) for name, found in profiles.items()}
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def probable_leaks(binning: Binning) -> list[str]:
+    notes = []
+    for (name, information), counts, woe in zip(
+        binning.information_values().items(), binning.counts, binning.woe(), strict=True
+    ):
+        auc = RiskCounts.of(np.tile(-woe, 2), np.repeat([0, 1], len(woe)), counts.T.ravel()).auc()
+        suspicious = auc >= _LEAKY_AUC or information >= _LEAKY_INFORMATION
+        if suspicious and counts.sum() >= _LEAST_ROWS_TO_JUDGE:
+            notes.append(
+                f"{name!r} alone has an AUC of {auc:.2f} (information value {information:.1f}), so "
+                "it probably leaks the outcome. If it is not known when a loan is applied for, "
+                "leave it out with --drop."
+            )
+    return notes
+
+
+def _profile_block(codes: dict[str, list[Any]], block: pd.DataFrame) -> dict[str, Profile]:
+    return {name: Profile.of(column, codes.get(name, [])) for name, column in block.items()}
+
+
+def _fault(name: str, dtype: Any, found: Profile) -> str | None:
+    if named_like_id(name) and found.mostly_distinct(0):
+        return "looks like an id"
+    if is_numeric(dtype):
+        counts_rows = found.ascent is not None and found.rows >= _LEAST_ROWS_TO_JUDGE
+        return "looks like an id: it rises with every row" if counts_rows else None
+    counts = found.categories.counts if found.categories else None
+    if pd.api.types.is_datetime64_any_dtype(dtype) or (
+        counts is not None
+        and len(counts)
+        and looks_like_date(pd.Series(counts.index, dtype=TEXT)).all()
+    ):
+        return "dates, which new applications will not share"
+    if found.mostly_distinct(_LEAST_ROWS_TO_JUDGE):
+        return "free text, or too many different values"
+    return None

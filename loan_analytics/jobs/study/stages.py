@@ -1,0 +1,37 @@
+"""Write each stage of the kNN job as a file."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from loan_analytics.book.census import Census
+from loan_analytics.cluster.computing import stream
+from loan_analytics.cluster.partitions import Rows, with_column
+from loan_analytics.output import write_blocks, write_rows
+
+STAGE_FILES = [
+    "default_counts.tsv",
+    "weekday_counts.tsv",
+    "min_max.tsv",
+    "scaled_train.parquet",
+    "scaled_test.parquet",
+    "predicted.tsv",
+]
+
+
+def write_stages(
+    folder: Path, census: Census, scaler: Any, sides: tuple[Rows, Rows], predictions: pd.DataFrame
+) -> None:
+    defaults, weekdays, extremes, *scaled, predicted = (folder / name for name in STAGE_FILES)
+    for counts, path in ((census.default_counts, defaults), (census.weekday_counts, weekdays)):
+        write_rows(pd.DataFrame(counts.items()), path, "\t", header=False)
+    ranges = {"column": scaler.feature_names_in_, "min": scaler.data_min_, "max": scaler.data_max_}
+    write_rows(pd.DataFrame(ranges), extremes, "\t")
+    id_name, target = predictions.columns[:2]
+    for side, path in zip(sides, scaled, strict=True):
+        blocks = stream(partial(with_column, scaler.transform(side), target, side[target]))
+        write_blocks((block.reset_index(names=id_name) for block in blocks), path)
+    labels = predictions[[id_name]].assign(predicted=(predictions["knn"] > 0.5).astype(int))
+    write_rows(labels, predicted, "\t", header=False)

@@ -1,0 +1,91 @@
+"""The job of `loan-analytics bayes`: fit, judge and apply naive Bayes, stage by stage."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from loan_analytics.book.counts import count_values
+from loan_analytics.book.labels import NAME_TARGET
+from loan_analytics.book.split import train_test_split
+from loan_analytics.cluster.computing import stream
+from loan_analytics.cluster.partitions import Rows, tally, transform_blocks, with_column
+from loan_analytics.columns import LABEL, find_column, spell, to_text
+from loan_analytics.evaluation.marks import Marks, count_pairs
+from loan_analytics.modelfile.saving import save_model
+from loan_analytics.models.text.naive_bayes import NaiveBayes
+from loan_analytics.models.text.word_counts import count_block
+from loan_analytics.models.text.word_evidence import word_verdicts
+from loan_analytics.output import whole_folder, write_blocks, write_rows
+from loan_analytics.progress import step
+
+_FILES = ["words_per_label.tsv", "vocabulary_size.tsv", "word_probabilities.tsv", "bayes.model"]
+_FILES += ["predictions.tsv", "per_word.tsv"]
+
+
+def as_documents(table: Rows, text: str, target: str | None) -> Rows:
+    """Two columns of a table as `read_documents` would give them."""
+    documents = table[[find_column(table.columns, text)]]
+    documents = documents.rename(columns={documents.columns[0]: "text"})
+    if target is None:
+        return documents
+    labels = table[find_column(table.columns, target, NAME_TARGET)]
+    return with_column(documents, "label", transform_blocks(to_text, labels))
+
+
+def fit(
+    model: NaiveBayes, documents: Rows, test_size: float | None, seed: int, notes: list[str]
+) -> Marks | None:
+    """Fit `model`, and with a `test_size` judge it on that share, which it does not see."""
+    with step("Counting words"):
+        if blanks := tally(count_values, documents["label"]).get("", 0):
+            notes.append(f"{blanks:,} document(s) have no label and are left out.")
+            documents = documents.dropna(subset=["label"])
+        held_out = None
+        if test_size is not None:
+            documents, held_out = train_test_split(documents, test_size=test_size, seed=seed)
+        model.fit(documents["text"], documents["label"])
+    return None if held_out is None else judge(model, held_out)
+
+
+def judge(model: NaiveBayes, documents: Rows) -> Marks:
+    def predicted() -> Rows:
+        return with_column(documents[["label"]], "predicted", model.predict(documents["text"]))
+
+    with step("Testing"):
+        pairs = tally(count_pairs, predicted)
+    return Marks.of(pairs, spell(model._counts.documents.idxmax()))
+
+
+def predictions(model: NaiveBayes, documents: Rows) -> Iterator[pd.DataFrame]:
+    """Blocks of `predicted`, a `P(label)` for each label, and the `text`."""
+    names = [f"P({name})" for name in model._class_names]
+    texts = documents["text"]
+    for block in stream(lambda: with_column(model.predict_proba(texts), LABEL, texts)):
+        text, shares = block.pop(LABEL), block.set_axis(names, axis=1)
+        shares.insert(0, "predicted", model.classes_[shares.to_numpy().argmax(axis=1)])
+        yield shares.assign(text=text.array)
+
+
+def per_word(model: NaiveBayes, documents: Rows | None) -> pd.DataFrame:
+    """The new documents' words first, and then the rest of the vocabulary."""
+    words = pa.array([], pa.large_string())
+    if documents is not None:
+        unlabelled = documents[["text"]].assign(**{LABEL: 0})
+        words = tally(partial(count_block, model.tokens), unlabelled).words
+    return word_verdicts(model, words)
+
+
+def save(model: NaiveBayes, new: Rows | None, with_words: bool, folder: Path) -> None:
+    with step("Writing the results"), whole_folder(folder, _FILES) as draft:
+        totals, size, probabilities, saved, predicted, verdicts = (draft / name for name in _FILES)
+        write_rows(model.words_per_label_.reset_index(), totals, "\t")
+        write_rows(pd.DataFrame({"vocabulary_size": [model.vocabulary_size_]}), size, "\t")
+        write_rows(model.word_probabilities(), probabilities, "\t")
+        save_model(model, saved)
+        if new is not None:
+            write_blocks(predictions(model, new), predicted)
+        if with_words:
+            write_rows(per_word(model, new), verdicts, "\t")

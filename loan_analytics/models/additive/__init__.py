@@ -1,0 +1,1 @@
+"""Models whose log-odds are a sum of terms."""

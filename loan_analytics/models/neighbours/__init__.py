@@ -1,0 +1,1 @@
+"""Models that ask the nearest training rows."""

@@ -1,0 +1,149 @@
+"""Search where nothing prunes: a float32 matrix product shortlists, and float64 differences rank.
+
+The product form cancels badly, so it only gives a floor under each distance. Rounding the inputs to
+float32 and adding d + 2 products errs by less than (d + 8) * 2^-23 * (|query|^2 + |row|^2). The
+floor subtracts twice that.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from loan_analytics.models.neighbours.kernels.heap import Best, is_before, replace_top
+from loan_analytics.models.neighbours.kernels.tree import Tree
+
+TILE_QUERIES = 128
+_TILE_ROWS = 2**16
+_TILE_CELLS = 2**23
+_UNDERFLOW = 1e-30
+_LARGEST = 1e12  # in scaled units; beyond it, float32 squares could overflow
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    exact: np.ndarray
+    row_numbers: np.ndarray
+    centre: np.ndarray
+    scale: float
+    coarse: np.ndarray  # a row is (-2 * scaled values, its squared length less the error, 1)
+    errors: np.ndarray  # how far above its floor a row's share of the distance can lie
+
+    @classmethod
+    def of(cls, tree: Tree, start: int, end: int) -> "Tile":
+        exact = tree.rows(start, end)
+        centre, scale = exact.mean(axis=0), _scale(tree)
+        coarse, errors = _coarsen(exact, centre, scale, for_queries=False)
+        row_numbers = tree.first_row + tree.order[start:end].astype(np.int64)
+        return cls(exact, row_numbers, centre, scale, coarse, errors)
+
+    def search(self, queries: np.ndarray, best: Best, share: slice) -> None:
+        floors = np.empty((TILE_QUERIES, len(self.exact)), np.float32)
+        for start in range(share.start, share.stop, TILE_QUERIES):
+            part = slice(start, min(share.stop, start + TILE_QUERIES))
+            coarse, errors = _coarsen(queries[part], self.centre, self.scale, for_queries=True)
+            np.matmul(coarse, self.coarse.T, out=floors[: len(coarse)])
+            _rank(
+                floors, errors, self.errors, self.scale**2, queries[part], self.exact,
+                self.row_numbers, best[0][part], best[1][part],
+            )  # fmt: skip
+
+
+def tile_ranges(tree: Tree) -> list[tuple[int, int]]:
+    size = max(1024, min(_TILE_ROWS, _TILE_CELLS // tree.boxes.shape[2]))
+    return [(start, min(len(tree), start + size)) for start in range(0, len(tree), size)]
+
+
+def fits_float32(tree: Tree, queries: np.ndarray) -> bool:
+    scale = _scale(tree)
+    return 1e-100 < scale < 1e100 and np.abs(queries - tree.boxes[0, 0]).max() * scale < _LARGEST
+
+
+def _scale(tree: Tree) -> float:
+    """A power of two that brings the widest column's range near 1."""
+    exponent = np.frexp((tree.boxes[0, 1] - tree.boxes[0, 0]).max())[1]
+    return 2.0 ** -max(int(exponent), -1000)
+
+
+def _coarsen(
+    matrix: np.ndarray, centre: np.ndarray, scale: float, for_queries: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    width = matrix.shape[1]
+    coarse = np.ones((len(matrix), width + 2), np.float32)
+    scaled = coarse[:, :width]
+    np.multiply(matrix - centre, scale, out=scaled, casting="same_kind")
+    lengths = np.einsum("ij,ij->i", scaled, scaled, dtype=np.float64)
+    errors = lengths * (width + 8) * 2.0**-22 + _UNDERFLOW
+    coarse[:, width + for_queries] = lengths - errors
+    if not for_queries:
+        scaled *= -2
+    return coarse, (2 * errors).astype(np.float32)
+
+
+@njit(nogil=True, cache=True)
+def _rank(
+    all_floors: np.ndarray,
+    query_errors: np.ndarray,
+    row_errors: np.ndarray,
+    squared_scale: float,
+    queries: np.ndarray,
+    exact: np.ndarray,
+    row_numbers: np.ndarray,
+    all_distances: np.ndarray,
+    all_rows: np.ndarray,
+) -> None:
+    size, k = len(exact), all_rows.shape[1]
+    groups = min(size, max(512, 4 * k))
+    lowest, ceilings = np.empty(groups, np.float32), np.empty(groups, np.float32)
+    group_errors = np.zeros(groups, np.float32)
+    for row in range(size):
+        group_errors[row % groups] = max(group_errors[row % groups], row_errors[row])
+    shortlist = np.empty(size + 1, np.int64)
+    for query in range(len(queries)):
+        floors, point = all_floors[query], queries[query]
+        distances, rows = all_distances[query], all_rows[query]
+        # Row r is in group r % groups. At least k rows lie within the k-th lowest group ceiling.
+        for group in range(groups):
+            lowest[group] = floors[group]
+        for start in range(groups, size, groups):
+            stretch = floors[start : start + groups]
+            for group in range(len(stretch)):
+                lowest[group] = stretch[group] if stretch[group] < lowest[group] else lowest[group]
+        limit = distances[0] * squared_scale
+        if k <= groups:
+            for group in range(groups):
+                ceilings[group] = lowest[group] + group_errors[group]
+            limit = min(limit, _kth_ceiling(ceilings, k) + query_errors[query])
+        listed = 0
+        for group in range(groups):
+            if lowest[group] <= limit:
+                for row in range(group, size, groups):
+                    shortlist[listed] = row
+                    listed += floors[row] <= limit
+        for row in shortlist[:listed]:
+            distance = 0.0
+            for column in range(len(point)):
+                gap = point[column] - exact[row, column]
+                distance += gap * gap
+            if is_before(distance, row_numbers[row], distances[0], rows[0]):
+                replace_top(distances, rows, k, distance, row_numbers[row])
+
+
+@njit(nogil=True, cache=True)
+def _kth_ceiling(values: np.ndarray, k: int) -> float:
+    """A value that at least k values do not exceed, and few more than k. Bisection vectorises."""
+    low = high = values[0]
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    for _ in range(24):
+        middle = np.float32((low + high) / 2)
+        within = 0
+        for place in range(len(values)):
+            within += values[place] <= middle
+        if within < k:
+            low = middle
+        else:
+            high = middle
+            if within <= k + k // 32:
+                break
+    return high

@@ -1,0 +1,185 @@
+"""Arrange training rows in a tree that cuts the column of largest variance at its mean.
+
+On flags and skewed columns that prunes far better than cutting the widest range at its median.
+A leaf stores, column by column, only the columns that vary in it. The rest are in its box.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from loan_analytics.models.neighbours.kernels.lanes import STRIP
+
+LEAF_ROWS = 128
+# Zeros after the last leaf: the walk reads whole strips, and needs a column of zeros.
+PADDING = LEAF_ROWS + STRIP
+_SAMPLE_ROWS = 128
+# The columns of `Tree.nodes`. The right child follows the left one; a leaf's left is 0.
+START, END, LEFT, COLUMN, OFFSET = range(5)
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    first_row: int  # of this shard, among all training rows
+    order: np.ndarray  # row numbers in the shard, leaf by leaf
+    nodes: np.ndarray
+    cuts: np.ndarray
+    boxes: np.ndarray  # node, lowest or highest, column
+    values: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def __sizeof__(self) -> int:
+        return sum(getattr(field, "nbytes", 0) for field in vars(self).values())
+
+    def rows(self, start: int, end: int) -> np.ndarray:
+        """The rows `order[start:end]`, as a matrix."""
+        out = np.empty((end - start, self.boxes.shape[2]))
+        _unpack(self.nodes, self.boxes, self.values, start, out)
+        return out
+
+    def matrix(self) -> np.ndarray:
+        """The matrix that the tree was built from."""
+        out = np.empty((len(self), self.boxes.shape[2]))
+        for start in range(0, len(self), 2**15):
+            end = min(len(self), start + 2**15)
+            out[self.order[start:end]] = self.rows(start, end)
+        return out
+
+
+def build_tree(matrix: np.ndarray, first_row: int) -> Tree:
+    matrix = np.require(matrix, np.float64, ["C", "A", "W"])
+    order = np.arange(len(matrix), dtype=np.int32)
+    # Room for the worst case costs nothing until it is touched.
+    nodes, cuts = np.zeros((2 * len(matrix), 5), np.int64), np.zeros(2 * len(matrix))
+    count = _grow(matrix, order, nodes, cuts)
+    nodes, cuts = nodes[:count].copy(), cuts[:count].copy()
+    boxes, values = np.empty((count, 2, matrix.shape[1])), np.zeros(matrix.size + PADDING)
+    values.resize(_pack(matrix, order, nodes, boxes, values) + PADDING, refcheck=False)
+    return Tree(first_row, order, nodes, cuts, boxes, values)
+
+
+@njit(nogil=True, cache=True)
+def _grow(matrix: np.ndarray, order: np.ndarray, nodes: np.ndarray, cuts: np.ndarray) -> int:
+    sums, squares = np.empty(matrix.shape[1]), np.empty(matrix.shape[1])
+    spare = np.empty(len(order), np.int32)
+    nodes[0, END] = len(order)
+    count = 1
+    waiting = [0]
+    while waiting:
+        node = waiting.pop()
+        start, end = nodes[node, START], nodes[node, END]
+        if end - start <= LEAF_ROWS:
+            continue
+        rows = order[start:end]
+        column, cut = _cut_by_variance(matrix, rows, sums, squares)
+        left = _partition(matrix, rows, column, cut, spare)
+        if left == 0 or left == len(rows):
+            column, cut = _any_cut(matrix, rows)
+            if column < 0:
+                continue  # identical rows make one leaf, however many they are
+            left = _partition(matrix, rows, column, cut, spare)
+        nodes[node, LEFT], nodes[node, COLUMN], cuts[node] = count, column, cut
+        nodes[count, START], nodes[count, END] = start, start + left
+        nodes[count + 1, START], nodes[count + 1, END] = start + left, end
+        waiting.append(count + 1)
+        waiting.append(count)
+        count += 2
+    return count
+
+
+@njit(nogil=True, cache=True)
+def _cut_by_variance(
+    matrix: np.ndarray, rows: np.ndarray, sums: np.ndarray, squares: np.ndarray
+) -> tuple[int, float]:
+    origin = matrix[rows[0]]  # near the data, so that the sums do not cancel
+    taken = min(len(rows), _SAMPLE_ROWS)
+    for column in range(len(sums)):
+        sums[column] = squares[column] = 0.0
+    for place in range(taken):
+        row = matrix[rows[place * len(rows) // taken]]
+        for column in range(len(sums)):
+            offset = row[column] - origin[column]
+            sums[column] += offset
+            squares[column] += offset * offset
+    best, most = 0, 0.0
+    for column in range(len(sums)):
+        spread = squares[column] - sums[column] * (sums[column] / taken)
+        if spread > most:
+            best, most = column, spread
+    return best, origin[best] + sums[best] / taken
+
+
+@njit(nogil=True, cache=True)
+def _any_cut(matrix: np.ndarray, rows: np.ndarray) -> tuple[int, float]:
+    origin = matrix[rows[len(rows) // 2]]
+    for row in rows:
+        for column in range(len(origin)):
+            if matrix[row, column] != origin[column]:
+                return column, min(matrix[row, column], origin[column])
+    return -1, 0.0
+
+
+@njit(nogil=True, cache=True)
+def _partition(
+    matrix: np.ndarray, rows: np.ndarray, column: int, cut: float, spare: np.ndarray
+) -> int:
+    """Keeps the rows of each side ascending. It has no branch, so its memory loads overlap."""
+    left = right = 0
+    for place in range(len(rows)):
+        row = rows[place]
+        goes_left = matrix[row, column] <= cut
+        rows[left] = spare[right] = row
+        left += goes_left
+        right += not goes_left
+    for place in range(right):
+        rows[left + place] = spare[place]
+    return left
+
+
+@njit(nogil=True, cache=True)
+def _pack(
+    matrix: np.ndarray, order: np.ndarray, nodes: np.ndarray, boxes: np.ndarray, values: np.ndarray
+) -> int:
+    """Fill in the boxes, children first, and the leaves' values. Returns how many those are."""
+    used = 0
+    for node in range(len(nodes) - 1, -1, -1):
+        low, high, left = boxes[node, 0], boxes[node, 1], nodes[node, LEFT]
+        if left:
+            for column in range(len(low)):
+                low[column] = min(boxes[left, 0, column], boxes[left + 1, 0, column])
+                high[column] = max(boxes[left, 1, column], boxes[left + 1, 1, column])
+            continue
+        rows = order[nodes[node, START] : nodes[node, END]]
+        for column in range(len(low)):
+            low[column], high[column] = np.inf, -np.inf
+        for row in rows:
+            for column in range(len(low)):
+                value = matrix[row, column]
+                low[column] = value if value < low[column] else low[column]
+                high[column] = value if value > high[column] else high[column]
+        nodes[node, OFFSET] = used
+        for column in range(len(low)):
+            if low[column] < high[column]:
+                for row in rows:
+                    values[used] = matrix[row, column]
+                    used += 1
+    return used
+
+
+@njit(nogil=True, cache=True)
+def _unpack(
+    nodes: np.ndarray, boxes: np.ndarray, values: np.ndarray, first: int, out: np.ndarray
+) -> None:
+    for node in range(len(nodes)):
+        start, end, offset = nodes[node, START], nodes[node, END], nodes[node, OFFSET]
+        if nodes[node, LEFT] or end <= first or start >= first + len(out):
+            continue
+        for column in range(out.shape[1]):
+            low = boxes[node, 0, column]
+            varies = low < boxes[node, 1, column]
+            for place in range(max(start, first), min(end, first + len(out))):
+                out[place - first, column] = values[offset + place - start] if varies else low
+            offset += (end - start) * varies

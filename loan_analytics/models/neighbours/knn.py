@@ -1,0 +1,149 @@
+"""`KNNClassifier`."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from loan_analytics.binning.bins import Bins
+from loan_analytics.book.classes import class_codes, count_classes, sorted_classes
+from loan_analytics.book.estimator import TableEstimator, with_labels
+from loan_analytics.book.hashing import draws
+from loan_analytics.book.sketches import NumberSketch
+from loan_analytics.cluster.computing import stream
+from loan_analytics.cluster.partitions import Rows, is_lazy, map_blocks
+from loan_analytics.columns import LABEL, concat_filled, to_matrix
+from loan_analytics.errors import InputError, check_choice, check_whole
+from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.evaluation.stability import Baseline
+from loan_analytics.models.classifier import Classifier
+from loan_analytics.models.neighbours.search import Finish, as_pairs, search, search_others
+from loan_analytics.models.neighbours.shards import Columns, Shards
+from loan_analytics.models.neighbours.votes import class_shares, training_block
+from loan_analytics.progress import step
+
+_BASELINE_ROWS = 10_000
+
+
+class KNNClassifier(Classifier, TableEstimator):
+    """Exact k nearest neighbours by Euclidean distance.
+
+    A blank takes its column's training mean. Ties in distance go to the earlier training row, and
+    a tied vote goes to the first class.
+
+    Parameters
+    ----------
+    n_neighbors : k, up to the number of training rows.
+    weights : "uniform", or "distance" for votes of 1 / distance.
+    """
+
+    def __init__(self, n_neighbors: int = 5, *, weights: str = "uniform") -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_shards")
+
+    def fit(self, X: Any, y: Any) -> Self:
+        check_whole("n_neighbors (--neighbors)", self.n_neighbors, 1)
+        check_choice("weights", self.weights, ["uniform", "distance"])
+        self.__dict__.pop("_shards", None)
+        rows = with_labels(self._learn_columns(X), y)
+        label_blocks = []
+
+        def blocks() -> Iterator[Columns]:
+            if not is_lazy(rows):
+                label_blocks.append(rows[LABEL])
+                yield to_matrix(rows.iloc[:, :-1]).T
+                return
+            for features, labels in stream(partial(map_blocks, training_block, rows)):
+                label_blocks.append(labels)
+                yield features
+
+        with step("Indexing the training rows"):
+            shards = Shards.collect(blocks(), self.n_features_in_)
+        labels = concat_filled(label_blocks)
+        self.classes_ = sorted_classes(count_classes(labels))
+        _check_k(self.n_neighbors, shards)
+        self._labels = class_codes(labels, self.classes_).astype(
+            np.min_scalar_type(len(self.classes_))
+        )
+        self._shards = shards
+        self._baselines: dict[Any, Baseline] = {}
+        return self
+
+    def kneighbors(
+        self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """The distances and positions of each row's nearest training rows, nearest first.
+
+        For dask input, a lazy frame of `rank`, `distance` and `neighbor` under the query's index.
+        """
+        frame = self._match_columns(X)
+        k = _check_k(self.n_neighbors if n_neighbors is None else n_neighbors, self._shards)
+        pairs = search(self._shards, frame, k, as_pairs, 0)
+        if is_lazy(pairs):
+            return pairs if return_distance else pairs.drop(columns="distance")
+        distances, rows = (
+            np.array(pairs[name]).reshape(-1, k) for name in ("distance", "neighbor")
+        )
+        return (distances, rows) if return_distance else rows
+
+    def _probabilities(self, X: Any) -> Rows:
+        frame = self._match_columns(X)
+        k = _check_k(self.n_neighbors, self._shards)
+        return search(self._shards, frame, k, self._vote(), self._labels)
+
+    def _vote(self) -> Finish:
+        return partial(class_shares, self._class_names, self.weights == "distance")
+
+    def _baseline(self) -> Baseline:
+        """From a sample of the training rows, each judged by its neighbours other than itself."""
+        check_is_fitted(self)
+        options = (self.n_neighbors, self.weights)
+        if options not in self._baselines:
+            size = self._shards.rows
+            rows = np.flatnonzero(draws(np.arange(size), 0) < _BASELINE_ROWS / size)
+            sample = self._shards.take(rows)
+            k = min(self.n_neighbors, size - 1)
+            shares = search_others(self._shards, rows, sample, k, self._vote(), self._labels)
+            defaulted = self._labels[rows] == len(self.classes_) - 1
+            bins, counts = [], []
+            for name, values in zip(self._columns, sample.T, strict=True):
+                bins.append(Bins(name, NumberSketch.of(values).edges(10)))
+                counts.append(
+                    np.bincount(bins[-1].assign(pd.Series(values)), minlength=len(bins[-1]))
+                )
+            fill = dict(zip(self._columns, np.nan_to_num(self._shards.fill), strict=True))
+            risks = RiskCounts.rounded(shares.iloc[:, -1].to_numpy(), defaulted)
+            self._baselines[options] = Baseline(bins, counts, risks, fill)
+        return self._baselines[options]
+
+    def _state(self) -> dict[str, Any]:
+        learnt = {
+            "classes": self.classes_,
+            "labels": self._labels,
+            "training": self._shards.state(),
+        }
+        return super()._state() | learnt
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._shards = Shards.restore(state["training"], self.n_features_in_)
+        self.classes_, self._labels = state["classes"], state["labels"].reshape(self._shards.rows)
+        if self._labels.dtype.kind != "u" or self._labels.max() >= len(self.classes_):
+            raise ValueError("labels that are no class")
+        self._baselines = {}
+
+
+def _check_k(k: int, shards: Shards) -> int:
+    check_whole("n_neighbors (--neighbors)", k, 1)
+    if k > shards.rows:
+        raise InputError(
+            f"n_neighbors (--neighbors) is {k:,}, but there are only {shards.rows:,} training "
+            "rows. Ask for fewer."
+        )
+    return int(k)

@@ -1,0 +1,215 @@
+"""`RiskKNN`."""
+
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit
+from sklearn.utils.validation import check_is_fitted
+
+from loan_analytics.binning.bins import look_up
+from loan_analytics.binning.learning import Binning
+from loan_analytics.book.classes import class_codes
+from loan_analytics.book.hashing import draws
+from loan_analytics.cluster.computing import collect
+from loan_analytics.cluster.partitions import (
+    Rows,
+    is_lazy,
+    meta_of,
+    transform_blocks,
+    with_positions,
+)
+from loan_analytics.columns import LABEL, POSITION, is_numeric, to_floats, to_text
+from loan_analytics.errors import InputError, InputWarning, check_whole
+from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.models.binned_rows import PENALTY, BinnedRows
+from loan_analytics.models.logistic import fit_line
+from loan_analytics.models.neighbours.search import Finish, search, search_others
+from loan_analytics.models.neighbours.shards import Shards
+from loan_analytics.models.neighbours.votes import (
+    calibrated_risk,
+    defaults_among,
+    neighbour_log_odds,
+    past_loans,
+    sampled,
+)
+from loan_analytics.models.risk_model import RiskModel
+
+_TUNING_ROWS = 10_000
+_MOST_NEIGHBOURS = 1000
+# Keeps the sample's draws apart from those of a split with the same seed.
+_SALT = 0x5A17
+
+
+class RiskKNN(RiskModel):
+    """Exact kNN where distance means risk: each weight of evidence times its logistic coefficient.
+
+    The share of defaults among the neighbours is calibrated on training rows, each judged by the
+    others. A fitted model contains the rows that it indexed.
+
+    Parameters
+    ----------
+    n_neighbors : k. By default it is chosen on the training rows.
+    max_rows : a larger table is indexed by a sample of this size, with a warning. None for all.
+    seed : decides that sample.
+    edges, special_codes : as for `WoEBinner`.
+
+    Attributes
+    ----------
+    n_neighbors_ : the k in use.
+    n_indexed_ : the number of rows in the index.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | None = None,
+        *,
+        max_rows: int | None = 50_000,
+        seed: int = 47,
+        edges: dict[str, Any] | None = None,
+        special_codes: dict[str, Any] | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.max_rows = max_rows
+        self.seed = seed
+        self.edges = edges
+        self.special_codes = special_codes
+
+    def similar_loans(self, X: Any, *, n: int = 5) -> Rows:
+        """For each row, under its index, the `n` most similar past loans.
+
+        The columns are `rank`, `distance`, `loan` (its index label in training), `defaulted`, and
+        its values in the columns that count.
+        """
+        check_is_fitted(self)
+        self._check_count("n", n, self.n_indexed_)
+        own = {"loan": self._loans.index, "defaulted": self._labels.astype(np.int64)}
+        values = self._loans.reset_index(drop=True)
+        taken = {name: f"{name}_" for name in ("rank", "distance", *own)}
+        return self._search(X, n, past_loans, pd.DataFrame(own).join(values.rename(columns=taken)))
+
+    def _probabilities(self, X: Any) -> Rows:
+        check_is_fitted(self)
+        finish = partial(calibrated_risk, self._class_names, self._line)
+        return self._search(X, self.n_neighbors_, finish, self._labels)
+
+    def _search(self, X: Any, k: int, finish: Finish, about: Any) -> Rows:
+        frame, place = self._match_columns(X), self._placing(self._binning)
+        return search(self._shards, transform_blocks(place, frame), k, finish, about)
+
+    def _check_options(self) -> None:
+        check_whole("seed", self.seed, 0)
+        if self.max_rows is not None:
+            check_whole("max_rows (--max-index-rows)", self.max_rows, 2)
+
+    def _check_count(self, option: str, count: int, most: int) -> None:
+        check_whole(option, count, 1)
+        if count > most:
+            raise InputError(f"{option} is {count:,}, but only {most:,} rows are indexed.")
+
+    def _learn(self, rows: BinnedRows) -> RiskCounts:
+        # Rounded, so that the order of a sum over partitions cannot reorder tied neighbours.
+        self._weights = rows.regress(PENALTY)[1].round(4)
+        names = [rows.binning.bins[column].name for column in self._counting()]
+        sample = self._sample(rows.raw[[*names, LABEL]], int(rows.binning.totals.sum()))
+        self._labels = class_codes(sample[LABEL], self.classes_).astype(np.uint8)
+        self._loans = pd.DataFrame(
+            {
+                name: _plain(sample[name], numeric=is_numeric(meta_of(rows.raw)[name].dtype))
+                for name in names
+            },
+            index=sample.index.to_flat_index(),
+        )
+        self._index(rows.binning)
+        return self._tune(rows.prior_log_odds)
+
+    def _counting(self) -> np.ndarray:
+        """The columns that distance is taken over: the first, if none tells anything."""
+        return np.flatnonzero(self._weights) if self._weights.any() else np.zeros(1, int)
+
+    def _placing(self, binning: Binning) -> Any:
+        columns, woe = self._counting(), binning.woe()
+        tables = [self._weights[column] * woe[column] for column in columns]
+        return partial(look_up, [binning.bins[column] for column in columns], tables)
+
+    def _sample(self, rows: Rows, total: int) -> pd.DataFrame:
+        """In a seeded order too, so that ties favour no part of a sorted file."""
+        size = min(total, self.max_rows or total)
+        if size < total:
+            warnings.warn(
+                f"RiskKNN indexes a seeded sample of {size:,} of the {total:,} training rows. To "
+                "lift the cap, set max_rows (--max-index-rows).",
+                InputWarning,
+                stacklevel=5,
+            )
+        seed = int(self.seed) + _SALT
+        take = partial(sampled, (size + 8 * size**0.5 + 20) / total, seed)
+        build = partial(with_positions, take, rows, meta_of(rows).assign(**{POSITION: 0}))
+        sample = collect(build) if is_lazy(rows) else build()
+        return sample.iloc[np.argsort(draws(sample[POSITION].to_numpy(), seed))[:size]]
+
+    def _index(self, binning: Binning) -> None:
+        columns = self._placing(binning)(self._loans).to_numpy().T
+        self._shards = Shards.collect([columns], len(columns))
+        self.n_indexed_ = len(self._loans)
+
+    def _tune(self, prior_log_odds: float) -> RiskCounts:
+        """Choose k by the log loss of calibrated, leave-one-out risks."""
+        others = self.n_indexed_ - 1
+        if self.n_neighbors is None:
+            most = min(max(1, others // 3), 4 * others**0.5, _MOST_NEIGHBOURS)
+            sizes = np.unique(np.geomspace(min(5, most), most, 12).round().astype(int))
+        else:
+            self._check_count("n_neighbors", self.n_neighbors, self.n_indexed_)
+            sizes = np.array([min(self.n_neighbors, others)])
+        rows = np.arange(min(self.n_indexed_, _TUNING_ROWS))
+        finish, labels = partial(defaults_among, sizes), self._labels[rows]
+        defaults = search_others(
+            self._shards, rows, self._shards.take(rows), sizes[-1], finish, self._labels
+        )
+        trials = []
+        for k, among in zip(sizes, defaults.to_numpy().T, strict=True):
+            raw = neighbour_log_odds(among, k)
+            frame = pd.DataFrame({"raw": raw, LABEL: labels})
+            intercept, slope = fit_line(frame, lambda block: block["raw"], prior_log_odds)
+            log_odds = intercept + slope * raw
+            loss = np.mean(np.logaddexp(0, log_odds) - labels * log_odds)
+            trials.append((loss, int(k), slope, raw))
+        _, k, slope, raw = min(trials, key=lambda trial: trial[:2])
+        # The whole table knows the default rate better than the sample does.
+        rate = expit(prior_log_odds)
+        intercept = brentq(lambda shift: expit(shift + slope * raw).mean() - rate, -1e3, 1e3)
+        self.n_neighbors_, self._line = int(self.n_neighbors or k), np.array([intercept, slope])
+        return RiskCounts.rounded(expit(intercept + slope * raw), labels)
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {
+            "weights": self._weights,
+            "k": self.n_neighbors_,
+            "calibration": self._line,
+            "labels": self._labels,
+            "loan_ids": self._loans.index.to_numpy(),
+            "loans": [column.to_numpy() for _, column in self._loans.items()],
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._weights = state["weights"].reshape(len(self._binning.bins))
+        self._line = state["calibration"].reshape(2)
+        bins = [self._binning.bins[column] for column in self._counting()]
+        columns = {
+            each.name: _plain(pd.Series(values), numeric=each.edges is not None)
+            for each, values in zip(bins, state["loans"], strict=True)
+        }
+        self._loans = pd.DataFrame(columns, index=state["loan_ids"])
+        self._labels = state["labels"].astype(bool).astype(np.uint8).reshape(len(self._loans))
+        self._index(self._binning)
+        self.n_neighbors_ = state["k"]
+        self._check_count("k", self.n_neighbors_, self.n_indexed_)
+
+
+def _plain(column: pd.Series, numeric: bool) -> Any:
+    return to_floats(column) if numeric else to_text(column).array

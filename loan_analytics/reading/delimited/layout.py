@@ -1,0 +1,215 @@
+"""Work out how a text file lays out its table: separator, titles, header and totals."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from clevercsv import Detector
+
+from loan_analytics.errors import InputError, listing
+from loan_analytics.reading.cells import looks_like_number
+from loan_analytics.reading.delimited.records import Records, split_cells, split_rows
+from loan_analytics.reading.plain_text import Text
+
+MAX_COLUMNS = 10_000
+
+_SEPARATORS = ",;\t|"
+_EDGE_BYTES = 2**16
+_HEAD_ROWS = 100
+_TAIL_ROWS = 20
+_UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)?")
+_TOTAL = r"(grand |sub-?)?totals?|sum(me|ma)?|gesamt(summe)?|合计|总计"
+_ONLY_TOTAL = re.compile(rf"(?i)({_TOTAL}):?")
+_REMARK = re.compile(
+    rf"(?i)({_TOTAL}|average|count|rows|records|end of|generated|exported|printed|source:|page \d)"
+    r"(\W|$)|#\s|\(?\d+ (rows?|records?|loans?)\b"
+)
+
+
+class _Row(NamedTuple):
+    start: int
+    end: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+@dataclass(frozen=True)
+class Layout:
+    records: Records  # the data rows alone
+    sep: str
+    names: tuple[str | None, ...]  # None for a column that we skip
+    first_header_cell: str | None
+
+
+def find_layout(text: Text, sep: str | None, header: Any, notes: list[str]) -> Layout:
+    name = text.source.name
+    lines = Records(text, None, text.first_byte(), text.size)
+    sep = sep or ("," if text.source.suffix == ".xlsx" else _find_separator(lines))
+    whole = replace(lines, sep=sep)
+    rows = _head(whole, sep)
+    if not rows:
+        raise InputError(f"{name} is empty.")
+
+    widths = Counter(len(row.cells) for row in rows)
+    width = max(widths, key=lambda count: (count > 1 and widths[count] > 1, widths[count], count))
+    has_header = header is True or header == "infer"
+    first = next((i for i in range(len(rows)) if not _is_title(rows[i:], width, has_header)), 0)
+    titles, rows = rows[:first], rows[first:]
+    if titles:
+        skipped = listing(" ".join(row.filled) for row in titles)
+        notes.append(f"{name}: skipped {len(titles)} title line(s) above the table: {skipped}.")
+
+    if has_header:
+        whole.check_quotes(rows[0].start, text.read(rows[0].start, rows[0].end))
+        if header == "infer" and _looks_like_data(rows):
+            raise text.fault(
+                rows[0].start,
+                "this looks like data, not column names. If the file has no header, pass "
+                "header=False (--no-header); if this is it, pass header=True (--header).",
+            )
+        names, start, first_cell = _names(rows, name, notes), rows[0].end, rows[0].cells[0]
+    else:
+        given = list(header or [f"column_{i + 1}" for i in range(len(rows[0].cells))])
+        names, start, first_cell = [*map(str, given)], rows[0].start, None
+    repeated = [column for column, times in Counter(names).items() if column and times > 1]
+    if repeated:
+        raise InputError(f"{name} has several columns named {listing(repeated)}. Rename them.")
+    records = _without_totals(replace(whole, start=start), sep, len(names), notes)
+    return Layout(records, sep, tuple(names), first_cell or None)
+
+
+def _find_separator(lines: Records) -> str:
+    offset, data = lines.block(lines.start, min(lines.end, lines.start + _EDGE_BYTES))
+    sample = [line for line in re.split(r"[\r\n]+", lines.text.decode(data, offset)) if line][:40]
+    candidates = [sep for sep in _SEPARATORS if any(sep in line for line in sample)]
+    # Spaces fill any text, so they count only where nothing else separates most lines.
+    if 2 * sum(any(sep in line for sep in candidates) for line in sample) < len(sample):
+        candidates += [" "] * all(" " in line.strip() for line in sample[:2])
+    if len(candidates) < 2:
+        return candidates[0] if candidates else ","
+    text = "\n".join(line[:2000] for line in sample)
+    dialect = Detector().detect(text, delimiters=candidates, method="consistency")
+    if dialect is None or not dialect.delimiter:
+        raise InputError(
+            f"Cannot tell what separates the columns of {lines.text.source.name}. "
+            "Name it with the sep option (--sep)."
+        )
+    return str(dialect.delimiter)
+
+
+def _rows(records: Records, sep: str, start: int, end: int, keep: slice) -> list[_Row]:
+    offset, data = records.block(start, end)
+    rows = []
+    for first, last in list(pairwise(split_rows(data, sep).tolist()))[keep]:
+        cells = split_cells(records.text.decode(data[first:last], offset + first), sep)
+        if len(cells) > MAX_COLUMNS:
+            raise records.text.fault(
+                offset + first, f"{len(cells):,} columns are above the limit of {MAX_COLUMNS:,}."
+            )
+        rows.append(_Row(offset + first, offset + last, cells))
+    return rows
+
+
+def _head(records: Records, sep: str) -> list[_Row]:
+    """The first rows that hold anything."""
+    rows: list[_Row] = []
+    start = records.start
+    for _ in range(20):
+        more = _rows(records, sep, start, min(records.end, start + _EDGE_BYTES), slice(_HEAD_ROWS))
+        rows += [row for row in more if row.filled]
+        if not more or len(rows) >= 10:
+            break
+        start = more[-1].end
+    return rows
+
+
+def _is_title(rest: list[_Row], width: int, has_header: bool) -> bool:
+    """Whether the first row is a title, and not a header that lacks a name or two."""
+    row = rest[0]
+    if len(row.filled) == 1 and len(row.cells) != width:
+        return True
+    if not has_header or len(row.filled) == len(row.cells) == width:
+        return False
+    if len(row.filled) == 1:
+        return width > 2 or bool(row.cells[0])  # ",x" is an index column and one name
+    # Several cells are a title only if what follows is surely the header: full, and above numbers.
+    below = next((other for other in rest[1:] if len(other.filled) > len(row.filled)), None)
+    if len(row.cells) > width:
+        below = next((other for other in rest if len(other.cells) == width), None)
+    return (
+        below is not None
+        and len(below.filled) >= width - 1
+        and not any(map(looks_like_number, below.cells))
+        and (2 * len(row.filled) <= width or any(map(looks_like_number, rest[-1].cells)))
+    )
+
+
+def _looks_like_data(rows: list[_Row]) -> bool:
+    """Whether the first row has a number wherever the next ones do."""
+    first = rows[0].cells
+    body = [row.cells for row in rows[1:10] if len(row.cells) == len(first)]
+    above_numbers = [
+        looks_like_number(cell)
+        for position, cell in enumerate(first)
+        if cell and body and all(looks_like_number(cells[position]) for cells in body)
+    ]
+    return bool(above_numbers) and all(above_numbers)
+
+
+def _names(rows: list[_Row], file: str, notes: list[str]) -> list[str | None]:
+    cells, body = rows[0].cells, [row.cells for row in rows[1:]]
+    longer = [row for row in body if len(row) == len(cells) + 1 and not row[-1]]
+    if longer and not any(len(row) == len(cells) for row in body):
+        cells = [*cells, ""]  # a separator ends each row but the header
+    names: list[str | None] = []
+    for position, cell in enumerate(cells):
+        empty = not any(row[position] for row in body if len(row) > position)
+        if _UNNAMED.fullmatch(cell) and (empty or not any(names)):
+            notes.append(f"{file}: skipped column {position + 1}, which has no name.")
+            names.append(None)
+        else:
+            names.append(cell or f"column_{position + 1}")
+    return names
+
+
+def _without_totals(records: Records, sep: str, width: int, notes: list[str]) -> Records:
+    start = max(records.start, records.end - _EDGE_BYTES)
+    rows = _rows(records, sep, start, records.end, slice(-_TAIL_ROWS, None))
+    totals: list[_Row] = []
+    for position in reversed(range(len(rows))):
+        row = rows[position]
+        if not row.filled:
+            continue
+        above = [
+            other for other in rows[:position] if len(other.cells) == width or not other.filled
+        ]
+        if not _is_total(row, width, set_apart=bool(above) and not above[-1].filled):
+            break
+        totals.insert(0, row)
+    if not totals:
+        return records
+    skipped = listing(" ".join(row.filled) for row in totals)
+    notes.append(
+        f"{records.text.source.name}: skipped {len(totals)} total line(s) below the table: "
+        f"{skipped}."
+    )
+    return replace(records, end=totals[0].start)
+
+
+def _is_total(row: _Row, width: int, set_apart: bool) -> bool:
+    """A row that is merely short may be cut off, so it needs a further sign to be skipped."""
+    opening = row.filled[0]
+    if width == 1 or any("\n" in cell or "\r" in cell for cell in row.cells):
+        return False
+    if len(row.cells) == width:
+        words = [cell for cell in row.filled[1:] if not looks_like_number(cell)]
+        if _ONLY_TOTAL.fullmatch(opening):
+            return not words and width > 2
+        return 2 * len(row.filled) < width and _REMARK.match(opening) is not None
+    prose = len(row.filled) == 1 and re.search(r"[^\W\d]\W* \S", opening) is not None
+    return _REMARK.match(opening) is not None or (set_apart and prose)
