@@ -18,7 +18,6 @@ dependencies:
   - scikit-learn>=1.7.2
   - scipy>=1.15.0
   - threadpoolctl>=3.5.0
-  - pytest
   - pip
   - pip:
-      - --editable .
+      - --editable .[dev]

@@ -4,53 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from loan_analytics.binning.woe_binner import WoEBinner
-    from loan_analytics.book.counts import default_counts, weekday_counts
-    from loan_analytics.book.labels import label_defaults
-    from loan_analytics.book.min_max_scaler import MinMaxScaler
-    from loan_analytics.book.rates import default_rates
-    from loan_analytics.book.split import train_test_split
-    from loan_analytics.cluster.connection import connect
-    from loan_analytics.errors import InputError
-    from loan_analytics.evaluation.metrics import evaluate
-    from loan_analytics.evaluation.stability import stability
-    from loan_analytics.jobs.study.recipe import run_study
-    from loan_analytics.modelfile.saving import load_model, save_model
-    from loan_analytics.models.additive.binned_bayes import BinnedBayes
-    from loan_analytics.models.additive.scorecard import Scorecard
-    from loan_analytics.models.neighbours.knn import KNNClassifier
-    from loan_analytics.models.neighbours.risk_knn import RiskKNN
-    from loan_analytics.models.text.naive_bayes import NaiveBayes
-    from loan_analytics.reading.documents import read_documents
-    from loan_analytics.reading.loans import read_loans
-    from loan_analytics.reading.synthetic import make_loans
+    from loan_analytics.binning.woe_binner import WoEBinner as WoEBinner
+    from loan_analytics.book.counts import default_counts as default_counts
+    from loan_analytics.book.counts import weekday_counts as weekday_counts
+    from loan_analytics.book.labels import label_defaults as label_defaults
+    from loan_analytics.book.min_max_scaler import MinMaxScaler as MinMaxScaler
+    from loan_analytics.book.rates import default_rates as default_rates
+    from loan_analytics.book.split import train_test_split as train_test_split
+    from loan_analytics.cluster.connection import connect as connect
+    from loan_analytics.errors import InputError as InputError
+    from loan_analytics.evaluation.metrics import evaluate as evaluate
+    from loan_analytics.jobs.study.recipe import run_study as run_study
+    from loan_analytics.modelfile.saving import load_model as load_model
+    from loan_analytics.modelfile.saving import save_model as save_model
+    from loan_analytics.models.additive.binned_bayes import BinnedBayes as BinnedBayes
+    from loan_analytics.models.additive.scorecard import Scorecard as Scorecard
+    from loan_analytics.models.fitted import stability as stability
+    from loan_analytics.models.neighbours.knn import KNNClassifier as KNNClassifier
+    from loan_analytics.models.neighbours.risk_knn import RiskKNN as RiskKNN
+    from loan_analytics.models.text.naive_bayes import NaiveBayes as NaiveBayes
+    from loan_analytics.reading.documents import read_documents as read_documents
+    from loan_analytics.reading.loans import read_loans as read_loans
+    from loan_analytics.reading.synthetic import make_loans as make_loans
 
 __version__ = "0.1.0"
-
-__all__ = [
-    "BinnedBayes",
-    "InputError",
-    "KNNClassifier",
-    "MinMaxScaler",
-    "NaiveBayes",
-    "RiskKNN",
-    "Scorecard",
-    "WoEBinner",
-    "connect",
-    "default_counts",
-    "default_rates",
-    "evaluate",
-    "label_defaults",
-    "load_model",
-    "make_loans",
-    "read_documents",
-    "read_loans",
-    "run_study",
-    "save_model",
-    "stability",
-    "train_test_split",
-    "weekday_counts",
-]
 
 # Names load on first use, so that `--help` and starting workers import only what they need.
 _MODULES = {
@@ -73,10 +50,11 @@ _MODULES = {
     "read_loans": "reading.loans",
     "run_study": "jobs.study.recipe",
     "save_model": "modelfile.saving",
-    "stability": "evaluation.stability",
+    "stability": "models.fitted",
     "train_test_split": "book.split",
     "weekday_counts": "book.counts",
 }
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

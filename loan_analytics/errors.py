@@ -13,6 +13,12 @@ class InputError(ValueError):
     """A fault in the user's data or options. The message gives the cause and the remedy."""
 
 
+class MissingColumn(InputError):
+    def __init__(self, message: str, column: Any = None) -> None:
+        super().__init__(message)
+        self.column = column
+
+
 class ClusterError(RuntimeError):
     """The cluster could not finish the work."""
 
@@ -65,3 +71,11 @@ def check_between(option: str, value: Any, low: float, high: float = math.inf) -
 def check_share(option: str, value: Any) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise InputError(f"{option} must be a risk from 0 to 1, not {value!r}.")
+
+
+def check_amounts(gain: float | None, loss: float | None) -> None:
+    if (gain is None) != (loss is None):
+        raise InputError("Give both the gain on a good loan and the loss on a bad one, or neither.")
+    if gain is not None:
+        check_between("gain", gain, 0)
+        check_between("loss", loss, 0)

@@ -40,15 +40,14 @@ def test_notebook(path, tmp_path):
 
 
 def test_the_reference_names_everything_public():
-    api, commands = ((ROOT / "docs" / name).read_text("utf-8") for name in ("api.md", "cli.md"))
+    manual = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
     for name in set(la.__all__) - {"InputError"}:
-        signature = re.search(rf"`{name}\((.*?)\)`", api)[1]
-        assert re.findall(r"(?:^|, )\**(\w+)", signature) == list(
-            inspect.signature(getattr(la, name)).parameters
-        )
+        shown = re.findall(rf"`{name}\((.*?)\)`", manual, re.S)
+        named = [set(re.findall(r"(?:^|,\s)\**(\w+)", each)) for each in shown]
+        assert set(inspect.signature(getattr(la, name)).parameters) in named, name
     for command in build_parser()._subparsers._group_actions[0].choices.values():
         assert all(
-            flag in commands for flag in set(command._option_string_actions) - {"-h", "--help"}
+            flag in manual for flag in set(command._option_string_actions) - {"-h", "--help"}
         )
 
 

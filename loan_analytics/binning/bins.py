@@ -1,13 +1,15 @@
 """The bins of one column, and the weight of evidence of their counts."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from loan_analytics.columns import BLANK, spell, to_categories, to_floats
+from loan_analytics.book.sketches import range_labels
+from loan_analytics.columns import BLANK
+from loan_analytics.values.categories import to_categories
+from loan_analytics.values.numbers import to_floats
 
 OTHER = "(other)"
 _FEW_EDGES = 48
@@ -54,12 +56,8 @@ class Bins:
     def labels(self) -> list[str]:
         if self.edges is None:
             ordinary = [*(" | ".join(group) for group in self.groups), OTHER]
-        elif len(self.edges):
-            edges = [spell(float(edge)) for edge in self.edges]
-            between = [f"[{low}, {high})" for low, high in pairwise(edges)]
-            ordinary = [f"< {edges[0]}", *between, f"≥ {edges[-1]}"]
         else:
-            ordinary = ["any number"]
+            ordinary = range_labels(self.edges)
         return [*ordinary, *(f"{special} (special)" for special in self.specials), BLANK]
 
     def state(self) -> dict[str, Any]:
@@ -72,6 +70,17 @@ class Bins:
         return cls(
             state["name"], edges, tuple(map(tuple, state["groups"])), tuple(state["specials"])
         )
+
+
+class BinNumbers(dict[Bins, np.ndarray]):
+    """Each row's bin in any column of a block, found when first asked for."""
+
+    def __init__(self, block: pd.DataFrame) -> None:
+        self.block, self.rows = block, len(block)
+
+    def __missing__(self, bins: Bins) -> np.ndarray:
+        self[bins] = bins.assign(self.block[bins.name])
+        return self[bins]
 
 
 def weights_of_evidence(counts: np.ndarray) -> np.ndarray:

@@ -15,18 +15,10 @@ from loan_analytics.book.classes import class_codes, count_classes, sorted_class
 from loan_analytics.book.labels import spells_binary
 from loan_analytics.book.sketches import CategorySketch, NumberSketch
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
-from loan_analytics.columns import (
-    LABEL,
-    WEIGHT,
-    as_list,
-    find_column,
-    is_numeric,
-    numeric_codes,
-    spell,
-    to_finite,
-    to_floats,
-)
+from loan_analytics.columns import LABEL, WEIGHT, as_list, find_column
 from loan_analytics.errors import InputError, InputWarning, listing
+from loan_analytics.values.categories import spell
+from loan_analytics.values.numbers import is_numeric, numeric_codes, to_finite, to_floats
 
 FINE_BINS = 32
 LEAST_SHARE = 0.01  # of the rows, in a bin

@@ -1,6 +1,7 @@
 """`WoEBinner`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.bins import look_up
 from loan_analytics.binning.learning import Binning, learn_binning
-from loan_analytics.book.estimator import TableEstimator, TableTransformer, with_labels
+from loan_analytics.book.estimator import Inputs, TableEstimator, TableTransformer, with_labels
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.columns import WEIGHT
 from loan_analytics.progress import step
@@ -39,6 +40,10 @@ class BinnedEstimator(TableEstimator):
     def information_values_(self) -> pd.Series:
         check_is_fitted(self)
         return self._binning.information_values()
+
+    def _inputs(self) -> Inputs:
+        text = [bins.name for bins in self._binning.bins if bins.edges is None]
+        return replace(super()._inputs(), text=text)
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any = None) -> Rows:
         self.__dict__.pop("_binning", None)

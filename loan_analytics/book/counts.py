@@ -1,23 +1,21 @@
 """Defaults and applications per weekday."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.labels import NAME_TARGET, Outcomes, spells_binary
-from loan_analytics.cluster.partitions import Rows, as_lazy, lazy_tally
-from loan_analytics.columns import TEXT, find_column, to_categories
+from loan_analytics.book.labels import Outcomes, spells_binary
+from loan_analytics.book.weekdays import WEEKDAYS, as_days, weekdays_of
+from loan_analytics.cluster.partitions import Rows, as_lazy, lazy_tally, tally
+from loan_analytics.columns import BLANK, NAME_TARGET, WEEKDAY_COLUMN, find_column
 from loan_analytics.errors import InputError
-from loan_analytics.reading.dates import is_day_first, lacks_day, parse_dates, without_clock
+from loan_analytics.values.categories import TEXT, to_categories
 
 _FEW_KEYS = 100
-WEEKDAY_COLUMN = "WEEKDAY_APPR_PROCESS_START"
-WEEKDAYS = ["MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY"]
-_BY_PREFIX = {day[:n]: day for day in WEEKDAYS for n in range(2, len(day) + 1)} | {
-    "WEDS": "WEDNESDAY"
-}
 
 
 def default_counts(loans: Rows, *, target: str = "TARGET") -> Rows:
@@ -51,36 +49,10 @@ def count_days(column: pd.Series) -> pd.Series:
     return counts.groupby(as_days(counts.index)).sum() if len(counts) > _FEW_KEYS else counts
 
 
-def as_days(spellings: pd.Index) -> pd.Index:
-    """Drop the time of day, which would make every row a key of its own."""
-    return pd.Index(without_clock(pd.Series(spellings)))
-
-
 def by_weekday(column: Hashable, days: pd.Series) -> pd.Series:
     counts = days.groupby(weekdays_of(days.index, column), dropna=False).sum()
     counts = counts.iloc[np.argsort(pd.Index(WEEKDAYS).get_indexer(counts.index) % 8)]
     return _named(counts.sort_values(ascending=False, kind="stable"), column)
-
-
-def weekdays_of(days: pd.Index, column: Hashable) -> pd.Index:
-    """The weekday of each of a column's distinct values."""
-    text = pd.Series(as_days(days))
-    weekdays = text.str.upper().str.rstrip(".").map(_BY_PREFIX).astype(TEXT)
-    dates = text[weekdays.isna() & (text != "")]
-    if len(dates):
-        if (no_day := lacks_day(dates)).any():
-            raise InputError(
-                f"{dates[no_day].iloc[0]!r} in {column!r} has no day, so it gives no weekday. "
-                "Choose another column."
-            )
-        parsed = parse_dates(dates, is_day_first(dates, column))
-        if parsed.isna().any():
-            raise InputError(
-                f"{dates[parsed.isna()].iloc[0]!r} in {column!r} is neither a weekday's English "
-                "name nor a date. Correct it, or choose another column (--weekday)."
-            )
-        weekdays[dates.index] = parsed.dt.day_name().str.upper()
-    return pd.Index(weekdays)
 
 
 def _by_label(column: Hashable, counts: pd.Series) -> pd.Series:
@@ -95,3 +67,49 @@ def _by_label(column: Hashable, counts: pd.Series) -> pd.Series:
 
 def _named(counts: pd.Series, column: Hashable) -> pd.Series:
     return counts.astype("int64").rename("count").rename_axis(index=column)
+
+
+@dataclass(frozen=True)
+class Census:
+    """Rows, outcomes and weekdays from one pass, as the commands report them."""
+
+    rows: int
+    default_counts: dict[str, int]
+    weekday_counts: dict[str, int]
+    left_out: dict[str, int]  # the rows with no outcome, by their label
+    notes: list[str]
+
+    def fields(self) -> dict[str, Any]:
+        names = ["rows", "default_counts", "weekday_counts"] + ["left_out"] * bool(self.left_out)
+        return {name: getattr(self, name) for name in names}
+
+
+def take_census(loans: Rows, target: str, weekday: str | None, outcomes: Outcomes) -> Census:
+    used = loans[list(dict.fromkeys(name for name in (target, weekday) if name is not None))]
+    labels, days = tally(partial(_count_block, target, weekday), used)
+    if labels.empty:
+        raise InputError("The table has no rows.")
+    written = labels.drop("", errors="ignore").sort_values(ascending=False, kind="stable")
+    outcomes.check_found(list(written.index), target)
+    meanings = outcomes.read(list(written.index), target)
+    blank = {BLANK: int(labels[""])} if "" in labels else {}
+    left_out = {label: int(rows) for label, rows in written[np.isnan(meanings)].items()} | blank
+    notes, weekdays = [], {}
+    if left_out:
+        which = ", ".join(f"{label} {rows:,}" for label, rows in list(left_out.items())[:10])
+        notes.append(
+            f"{sum(left_out.values()):,} row(s) have no outcome and are left out: {which}."
+        )
+    if weekday is None:
+        notes.append(
+            "The table has no weekday column, so no weekday counts. Name one with --weekday."
+        )
+    else:
+        counted = by_weekday(weekday, days)
+        weekdays = dict(zip(counted.index.fillna(BLANK), counted.tolist(), strict=True))
+    defaults = {str(label): int(written[meanings == label].sum()) for label in (0, 1)} | blank
+    return Census(int(labels.sum()), defaults, weekdays, left_out, notes)
+
+
+def _count_block(target: str, weekday: str | None, block: pd.DataFrame) -> tuple[pd.Series, Any]:
+    return count_values(block[target]), 0 if weekday is None else count_days(block[weekday])

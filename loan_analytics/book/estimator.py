@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,19 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from loan_analytics.cluster.partitions import Rows, is_lazy, meta_of, transform_blocks, with_column
-from loan_analytics.columns import LABEL, READING, blank_out, find_columns
+from loan_analytics.columns import LABEL, READING, find_columns
 from loan_analytics.errors import InputError
+from loan_analytics.values.special_codes import blank_out
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The raw columns that a model needs, and how its training rows were read."""
+
+    columns: list[str]
+    text: list[str] = field(default_factory=list)
+    special_codes: dict[str, list[str]] = field(default_factory=dict)  # read as blanks
+    id: str | None = None
 
 
 class TableEstimator(BaseEstimator):
@@ -22,8 +34,8 @@ class TableEstimator(BaseEstimator):
 
     n_features_in_: int
     feature_names_in_: np.ndarray
-    # How the training rows were read, for reading new ones alike: special codes, the id column.
-    _reading: dict[str, Any]
+    _blanked: dict[str, list[str]]  # special codes that are read as blanks
+    _id: str | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -48,9 +60,14 @@ class TableEstimator(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if _is_named(frame):
             self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
-        codes = meta_of(frame).attrs.get(READING, {}).get("special_codes", {})
-        self._reading = {"special_codes": {c: codes[c] for c in self._columns if c in codes}}
+        self._note_reading(meta_of(frame).attrs.get(READING, {}).get("special_codes", {}), None)
         return self._in_order(frame)
+
+    def _note_reading(self, blanked: dict[str, list[str]], id: str | None) -> None:
+        self._blanked, self._id = {c: blanked[c] for c in self._columns if c in blanked}, id
+
+    def _inputs(self) -> Inputs:
+        return Inputs(self._columns, special_codes=self._blanked, id=self._id)
 
     def _match_columns(self, X: Any) -> Rows:
         """The training columns of `X`, in the training order."""
@@ -67,7 +84,7 @@ class TableEstimator(BaseEstimator):
             )
         if list(frame.columns) != self._columns:
             frame = frame.rename(columns=dict(zip(frame.columns, self._columns, strict=True)))
-        if codes := self._reading["special_codes"]:
+        if codes := self._blanked:
             frame = transform_blocks(partial(blank_out, codes=codes), frame)
         return frame
 
@@ -87,10 +104,12 @@ class TableEstimator(BaseEstimator):
     def _state(self) -> dict[str, Any]:
         """What `save_model` stores: plain values and arrays. Subclasses add what they learnt."""
         names = self._columns if hasattr(self, "feature_names_in_") else None
-        return {"columns": names, "width": self.n_features_in_, "reading": self._reading}
+        reading = {"special_codes": self._blanked, "id": self._id}
+        return {"columns": names, "width": self.n_features_in_, "reading": reading}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.n_features_in_, self._reading = int(state["width"]), state["reading"]
+        self.n_features_in_ = int(state["width"])
+        self._blanked, self._id = state["reading"]["special_codes"], state["reading"].get("id")
         if state["columns"] is not None:
             self.feature_names_in_ = np.asarray(state["columns"], dtype=object)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from loan_analytics.columns import to_finite
+from loan_analytics.values.numbers import to_finite
 
 Extremes = tuple[int, np.ndarray, np.ndarray]
 

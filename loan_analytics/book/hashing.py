@@ -5,7 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loan_analytics.columns import TEXT, is_numeric, to_floats
+from loan_analytics.values.categories import TEXT
+from loan_analytics.values.numbers import is_numeric, to_floats
 
 
 def draws(keys: np.ndarray, seed: int) -> np.ndarray:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loan_analytics.cluster.computing import compute
 from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, transform_blocks
-from loan_analytics.columns import as_list, find_column, spell, to_categories
+from loan_analytics.columns import as_list, find_column
 from loan_analytics.errors import InputError, listing, nearest
+from loan_analytics.values.categories import spell, to_categories
 
-NAME_TARGET = "Name the label's column with target= (--target)."
 _YES = frozenset({"1", "true", "yes", "t", "y"})
 _NO = frozenset({"0", "false", "no", "f", "n"})
 
@@ -78,7 +79,7 @@ def label_defaults(loans: Rows, *, target: str, bad: Any, good: Any = None) -> R
     target = find_column(frame.columns, target)
     labels = transform_blocks(partial(_as_numbers, Outcomes.of(bad, good)), frame[target])
     labelled = frame.assign(**{target: labels}).dropna(subset=[target]).astype({target: "int64"})
-    return labelled if is_lazy(loans) else labelled.compute()
+    return labelled if is_lazy(loans) else compute(lambda: labelled)
 
 
 def _as_numbers(outcomes: Outcomes, column: pd.Series) -> pd.Series:

@@ -6,20 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.binning.bins import Bins
-from loan_analytics.book.counts import as_days
-from loan_analytics.book.labels import NAME_TARGET, Outcomes
-from loan_analytics.book.sketches import NumberSketch
+from loan_analytics.book.labels import Outcomes
+from loan_analytics.book.sketches import NumberSketch, range_labels
+from loan_analytics.book.weekdays import as_days
 from loan_analytics.cluster.partitions import Rows, as_lazy, meta_of, tally
-from loan_analytics.columns import (
-    BLANK,
-    TEXT,
-    find_column,
-    is_numeric,
-    spell,
-    to_categories,
-    to_floats,
-)
+from loan_analytics.columns import BLANK, NAME_TARGET, find_column
+from loan_analytics.values.categories import TEXT, spell, to_categories
+from loan_analytics.values.numbers import is_numeric, to_floats
 
 Z95 = 1.959963984540054
 _MOST_VALUES = 20
@@ -35,15 +28,15 @@ def default_rates(loans: Rows, by: str, *, target: str = "TARGET") -> pd.DataFra
     by, target = find_column(loans.columns, by), find_column(loans.columns, target, NAME_TARGET)
     loans = loans[list(dict.fromkeys([by, target]))]
     dtype = meta_of(loans)[by].dtype
-    bins = None
+    edges = None
     if is_numeric(dtype):
         sketch = tally(_sketch, loans[by])
         if sketch.distinct > _MOST_VALUES:
-            bins = Bins(by, edges=sketch.edges(10))
-    counts = tally(partial(_count_segments, by, target, bins), loans)
+            edges = sketch.edges(10)
+    counts = tally(partial(_count_segments, by, target, edges), loans)
     order: list[Any] = sorted(counts.index.drop(BLANK, errors="ignore"))
-    if bins is not None:
-        order = bins.labels()[:-1]
+    if edges is not None:
+        order = range_labels(edges)
     elif is_numeric(dtype) and not pd.api.types.is_bool_dtype(dtype):
         order.sort(key=float)
     elif isinstance(dtype, pd.CategoricalDtype):
@@ -53,13 +46,14 @@ def default_rates(loans: Rows, by: str, *, target: str = "TARGET") -> pd.DataFra
     return with_rates(counts).rename_axis(index=by)
 
 
-def _count_segments(by: Any, target: Any, bins: Bins | None, block: pd.DataFrame) -> pd.DataFrame:
+def _count_segments(by: Any, target: Any, edges: Any, block: pd.DataFrame) -> pd.DataFrame:
     labels = Outcomes().of_rows(block[target])
-    if bins is None:
+    if edges is None:
         codes, segments = to_categories(block[by])
         codes, segments = codes % (len(segments) + 1), [*segments, BLANK]
     else:
-        codes, segments = bins.assign(block[by]), bins.labels()
+        values, segments = to_floats(block[by]), [*range_labels(edges), BLANK]
+        codes = np.where(np.isnan(values), len(edges) + 1, edges.searchsorted(values, "right"))
     counts = pd.DataFrame(
         {
             "count": np.bincount(codes[~np.isnan(labels)], minlength=len(segments)),

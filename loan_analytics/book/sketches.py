@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.partitions import add_up
-from loan_analytics.columns import TEXT, to_categories
+from loan_analytics.values.categories import TEXT, spell, to_categories
 
 _MOST_KEYS = 4096
 MOST_CATEGORIES = 10_000
@@ -99,6 +100,13 @@ class CategorySketch:
     @classmethod
     def _bounded(cls, counts: pd.Series) -> "CategorySketch":
         return cls(counts if len(counts) <= MOST_CATEGORIES else None)
+
+
+def range_labels(edges: np.ndarray) -> list[str]:
+    if not len(edges):
+        return ["any number"]
+    spelt = [spell(float(edge)) for edge in edges]
+    return [f"< {spelt[0]}", *(f"[{a}, {b})" for a, b in pairwise(spelt)), f"≥ {spelt[-1]}"]
 
 
 def _reordered(bits: np.ndarray) -> np.ndarray:

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import dask
 import numpy as np
 import pandas as pd
 
 from loan_analytics.book.counts import count_values
 from loan_analytics.book.hashing import draws, keys_of
 from loan_analytics.cluster.partitions import (
+    Lazy,
     Rows,
     as_lazy,
     is_lazy,
@@ -19,9 +21,11 @@ from loan_analytics.cluster.partitions import (
     tally,
     with_positions,
 )
-from loan_analytics.columns import TEXT, find_column, is_numeric, to_categories, to_floats, to_text
+from loan_analytics.columns import find_column
 from loan_analytics.errors import InputError, InputWarning, check_between, check_whole
 from loan_analytics.reading.dates import is_day_first, parse_dates
+from loan_analytics.values.categories import TEXT, to_categories, to_text
+from loan_analytics.values.numbers import is_numeric, to_floats
 
 # Says which rows of a block are test rows, given each row's draw.
 Rule = Callable[[pd.DataFrame, np.ndarray], np.ndarray]
@@ -65,7 +69,8 @@ def train_test_split(
     rule: Rule = partial(_by_draw, test_size)
     if stratify is not None:
         needed = frame[list(dict.fromkeys(name for name in (stratify, key) if name is not None))]
-        counted = _with_draws(partial(_count_strata, stratify), needed, key, seed, meta_of(needed))
+        meta = _count_strata(stratify, meta_of(needed), np.empty(0))
+        counted = _with_draws(partial(_count_strata, stratify), needed, key, seed, meta)
         rule = partial(_by_bucket, _test_buckets(tally(_unchanged, counted), test_size))
     elif by_time is not None:
         rule = _time_rule(frame[by_time], test_size)
@@ -80,10 +85,10 @@ def train_test_split(
             _with_draws(partial(_side, rule, side), frame, key, seed, meta_of(frame))
             for side in (False, True)
         )
-    return (train, test) if is_lazy(loans) else (train.compute(), test.compute())
+    return (train, test) if is_lazy(loans) else dask.compute(train, test)
 
 
-def _reads_foreign_parquet(frame: Rows) -> bool:
+def _reads_foreign_parquet(frame: Lazy) -> bool:
     """dask's own Parquet reader fuses files by the columns in use, which would part X from y."""
     return any("Parquet" in type(step).__name__ for step in frame.expr.walk())
 

@@ -10,7 +10,7 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 
 from loan_analytics.cli.flags import build_parser
 from loan_analytics.cluster.head_start import head_start
@@ -23,14 +23,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character
     flags = build_parser().parse_args(argv)
     try:
-        with _tuned_process(flags) if argv is None else nullcontext(), warnings.catch_warnings():
+        if argv is None:
+            _tune_process(flags)
+        with warnings.catch_warnings(), ExitStack() as undo:
             # The commands print their own notes, and errors come back as exceptions.
             warnings.simplefilter("ignore")
-            from loan_analytics.cli import commands  # slow, so not before --help
-
-            for name in ("distributed", "tornado", "asyncio", "matplotlib"):
-                logging.getLogger(name).setLevel(logging.CRITICAL + 1)
-            getattr(commands, flags.command)(flags)
+            undo.callback(logging.disable, logging.root.manager.disable)
+            logging.disable()
+            flags.command.run(flags)
             sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -44,11 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _tuned_process(flags: Namespace) -> AbstractContextManager[None]:
+def _tune_process(flags: Namespace) -> None:
     """When the process is ours alone, set it up for one short job."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # spares a last collection, which takes a second
-    models = flags.command in ("run", "demo", "score")
-    preload = "loan_analytics.cli.warm_worker" if models else "loan_analytics.reading.loans"
-    return nullcontext() if flags.scheduler else head_start([preload])
+    if flags.command.WORKERS_IMPORT and not flags.scheduler:
+        head_start([flags.command.WORKERS_IMPORT])

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 import dask
 import dask.base
+import pandas as pd
 from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError
 
 from loan_analytics.cluster.versions import check_versions
-from loan_analytics.columns import concat_filled
 from loan_analytics.errors import ClusterError
 
 T = TypeVar("T")
@@ -86,6 +86,11 @@ def stream(build: Callable[[], Any]) -> Iterator[Any]:
 def collect(build: Callable[[], Any]) -> Any:
     """The partitions of `stream`, joined on the client and not on a worker."""
     return concat_filled(list(stream(build)))
+
+
+def concat_filled(parts: list[Any]) -> Any:
+    """Stack pandas objects, without letting an empty one change the types."""
+    return pd.concat([part for part in parts if len(part)] or parts[:1])
 
 
 def persist(*frames: Any) -> tuple[Any, ...]:

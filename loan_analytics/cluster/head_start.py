@@ -7,19 +7,15 @@ import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 
 # By default, dask's workers return each freed array to the system, and fault the next one in anew.
 ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**27), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 
 
-@contextmanager
-def head_start(modules: list[str]) -> Iterator[None]:
-    """Enter before dask is imported. Forking is safe only on Linux; elsewhere this does nothing."""
+def head_start(modules: list[str]) -> None:
+    """Call before dask is imported. Forking is safe only on Linux; elsewhere this does nothing."""
     if sys.platform != "linux":
-        yield
         return
     from multiprocessing import forkserver, resource_tracker
 
@@ -34,13 +30,7 @@ def head_start(modules: list[str]) -> Iterator[None]:
         forkserver.ensure_running()
     finally:
         restore_environment(saved)
-    try:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-        yield
-    finally:
-        # After an early error it would otherwise finish its imports before it noticed.
-        with suppress(AttributeError, OSError):
-            os.kill(forkserver._forkserver._forkserver_pid, signal.SIGTERM)  # type: ignore[attr-defined]
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
 
 def restore_environment(saved: dict[str, str | None]) -> None:

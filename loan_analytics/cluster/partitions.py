@@ -1,22 +1,19 @@
 """The shapes that all work over partitions takes. Each accepts a pandas object as one partition."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, singledispatch
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeGuard, TypeVar
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster.computing import compute
-from loan_analytics.columns import concat_filled
+from loan_analytics.cluster.computing import compute, concat_filled, stream
 from loan_analytics.errors import InputError
 
 T = TypeVar("T")
-# A dask or pandas DataFrame or Series.
-Rows = Any
 
 _FAN_IN = 8
 _BOX = pd.Series([], dtype=object)
@@ -26,11 +23,44 @@ _APART = (
 )
 
 
-def is_lazy(data: Any) -> bool:
+class Rows(Protocol):
+    """A dask or pandas DataFrame or Series, as far as this package uses both alike."""
+
+    columns: Any
+    iloc: Any
+    name: Any
+
+    def __len__(self) -> int: ...
+    def __invert__(self) -> "Rows": ...
+    def cumsum(self) -> "Rows": ...
+    def __getitem__(self, key: Any) -> "Rows": ...
+    def assign(self, **columns: Any) -> "Rows": ...
+    def astype(self, dtype: Any) -> "Rows": ...
+    def drop(self, *, columns: Any) -> "Rows": ...
+    def dropna(self, *, subset: Any) -> "Rows": ...
+    def rename(self, *, columns: Any) -> "Rows": ...
+    def to_frame(self, name: Any = ...) -> "Rows": ...
+
+
+class Lazy(Rows, Protocol):
+    """What only dask's have."""
+
+    _meta: Any
+    divisions: tuple[Any, ...]
+    expr: Any
+    known_divisions: bool
+    npartitions: int
+    reduction: Any
+    repartition: Any
+
+    def clear_divisions(self) -> "Lazy": ...
+
+
+def is_lazy(data: Any) -> TypeGuard[Lazy]:
     return isinstance(data, dd.DataFrame | dd.Series)
 
 
-def as_lazy(data: Rows) -> Rows:
+def as_lazy(data: Rows) -> Lazy:
     if isinstance(data, pd.DataFrame | pd.Series):
         with _strings_as_they_are():
             return dd.from_pandas(data, npartitions=1, sort=False)
@@ -67,11 +97,11 @@ def from_blocks(
         )
 
 
-def map_blocks(function: Callable[..., Any], data: Rows, *others: Any, meta: Any = _BOX) -> Any:
+def map_blocks(function: Callable[..., Any], data: Rows, *others: Any, meta: Any) -> Rows:
     """Apply `function(block, *others)` to each partition.
 
     `others` are frames partitioned like `data`, or results of `share`. Bind any other argument
-    with `functools.partial`. Without `meta`, blocks may turn into any object, for `stream`.
+    with `functools.partial`.
     """
     if not is_lazy(data):
         return function(data, *others)
@@ -85,7 +115,26 @@ def transform_blocks(function: Callable[[Any], Any], data: Rows) -> Rows:
     return map_blocks(function, data, meta=function(meta_of(data)))
 
 
-def tally(count: Callable[..., T], data: Rows, merge: Callable[[list[T]], T] | None = None) -> T:
+def map_objects(function: Callable[..., Any], data: Rows, *others: Any) -> Lazy:
+    """As `map_blocks`, for results that are no frames: each partition is a box of one object."""
+    return map_blocks(partial(_boxed, function), as_lazy(data), *others, meta=_BOX)
+
+
+def unboxing(function: Callable[..., T]) -> Callable[..., T]:
+    """Let a block step take the object in a box as its first argument."""
+    return partial(_unboxed, function)
+
+
+def stream_objects(function: Callable[..., T], build: Callable[[], Rows]) -> Iterator[T]:
+    """Yield `function(block)` for each partition of the frame that `build` returns."""
+    return (box.iloc[0] for box in stream(lambda: map_objects(function, build())))
+
+
+def tally(
+    count: Callable[..., T],
+    data: Rows | Callable[[], Rows],
+    merge: Callable[[list[T]], T] | None = None,
+) -> T:
     """Count in each partition, and add the counts up in a tree, in partition order.
 
     Pass a lazy prediction as a function that makes it, so that it can be made anew after a loss.
@@ -98,7 +147,7 @@ def tally(count: Callable[..., T], data: Rows, merge: Callable[[list[T]], T] | N
 
 def lazy_tally(count: Callable[..., T], data: Rows, finish: Callable[[T], Any], meta: Any) -> Rows:
     """As `tally`, but stay lazy, and end in the pandas object that `finish` makes."""
-    return map_blocks(partial(_unboxed, finish), _tree(count, as_lazy(data), add_up), meta=meta)
+    return map_blocks(unboxing(finish), _tree(count, as_lazy(data), add_up), meta=meta)
 
 
 def add_up(parts: list[Any]) -> Any:
@@ -148,7 +197,7 @@ def with_column(frame: Rows, name: str, values: Any) -> Rows:
         if rows != len(values):
             raise InputError(f"There are {rows:,} rows but {len(values):,} values to go with them.")
     meta = meta_of(frame).assign(**{name: meta_of(values).array})
-    if not is_lazy(values):
+    if not is_lazy(values) or not is_lazy(frame):
         return with_positions(partial(_take_by_position, name, values), frame, meta)
     if values.divisions != frame.divisions:
         if frame.known_divisions and values.known_divisions:
@@ -179,7 +228,7 @@ def _positioned(function: Callable[..., Any], block: Any, end: pd.Series) -> Any
 
 
 def _tree(count: Callable[..., Any], data: Rows, merge: Any) -> Rows:
-    boxes = map_blocks(partial(_boxed, count), data)
+    boxes = map_objects(count, data)
     merging = _Step(partial(_merged, merge))
     return boxes.reduction(merging, merging, merging, meta=_BOX, split_every=_FAN_IN)
 
@@ -201,8 +250,8 @@ def _merged(merge: Callable[[list[Any]], Any], boxes: Any) -> pd.Series:
     )
 
 
-def _unboxed(finish: Callable[[Any], Any], box: pd.Series) -> Any:
-    return finish(box.iloc[0])
+def _unboxed(function: Callable[..., Any], box: pd.Series, *others: Any) -> Any:
+    return function(box.iloc[0], *others)
 
 
 def _read(block: "_Step", start: int, columns: list[Any]) -> pd.DataFrame:
@@ -221,7 +270,10 @@ class _Step:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._token = uuid.uuid4().hex
-        self.__name__ = getattr(function, "func", function).__name__.strip("_")
+        while isinstance(function, partial):  # name the task after the step, not its wrappers
+            wraps = function.func in (_boxed, _unboxed)
+            function = function.args[0] if wraps else function.func
+        self.__name__ = function.__name__.strip("_")
 
     def __dask_tokenize__(self) -> str:
         return self._token

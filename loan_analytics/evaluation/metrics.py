@@ -9,9 +9,10 @@ import pandas as pd
 from loan_analytics.book.labels import Outcomes
 from loan_analytics.book.rates import Z95
 from loan_analytics.cluster.partitions import is_lazy, tally, with_column
-from loan_analytics.columns import LABEL, to_floats
-from loan_analytics.errors import InputError, check_between, check_share
+from loan_analytics.columns import LABEL
+from loan_analytics.errors import InputError, check_amounts, check_share
 from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.values.numbers import to_floats
 
 
 @dataclass(frozen=True)
@@ -127,14 +128,6 @@ def auc_lead(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple
     leads = [(placed[0] - placed[1])[labels == label] for label in (0, 1)]
     variance = sum(lead.var(ddof=1) / len(lead) if len(lead) > 1 else 1 for lead in leads)
     return float(leads[1].mean()), float(Z95 * variance**0.5)
-
-
-def check_amounts(gain: float | None, loss: float | None) -> None:
-    if (gain is None) != (loss is None):
-        raise InputError("Give both the gain on a good loan and the loss on a bad one, or neither.")
-    if gain is not None:
-        check_between("gain", gain, 0)
-        check_between("loss", loss, 0)
 
 
 def _count_block(block: pd.DataFrame) -> RiskCounts:

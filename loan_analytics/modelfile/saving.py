@@ -7,30 +7,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 import loan_analytics
-from loan_analytics.binning.woe_binner import WoEBinner
-from loan_analytics.book.min_max_scaler import MinMaxScaler
 from loan_analytics.columns import as_list
 from loan_analytics.errors import InputError, listing
 from loan_analytics.modelfile.archive import read_archive, write_archive
-from loan_analytics.models.additive.binned_bayes import BinnedBayes
-from loan_analytics.models.additive.scorecard import Scorecard
-from loan_analytics.models.neighbours.knn import KNNClassifier
-from loan_analytics.models.neighbours.risk_knn import RiskKNN
-from loan_analytics.models.text.naive_bayes import NaiveBayes
+from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.output import PathLike, whole_file
-
-_KINDS = {
-    kind.__name__: kind
-    for kind in (
-        MinMaxScaler,
-        WoEBinner,
-        KNNClassifier,
-        NaiveBayes,
-        Scorecard,
-        RiskKNN,
-        BinnedBayes,
-    )
-}
 
 
 def save_model(model: Any, path: PathLike) -> None:
@@ -57,9 +38,10 @@ def _describe(model: Any) -> dict[str, Any]:
             if step not in (None, "passthrough")
         ]
         return {"kind": "Pipeline", "steps": steps}
-    if type(model) not in _KINDS.values():
+    kind = BY_CLASS.get(type(model).__name__)
+    if kind is None or kind.estimator is not type(model):
         raise InputError(
-            f"Cannot save a {type(model).__name__}. A model file holds {listing(_KINDS)}, and "
+            f"Cannot save a {type(model).__name__}. A model file holds {listing(BY_CLASS)}, and "
             "pipelines of them."
         )
     try:
@@ -78,6 +60,6 @@ def _describe(model: Any) -> dict[str, Any]:
 def _rebuild(described: dict[str, Any]) -> Any:
     if described["kind"] == "Pipeline":
         return Pipeline([(name, _rebuild(step)) for name, step in described["steps"]])
-    model = _KINDS[described["kind"]](**described["options"])
+    model = BY_CLASS[described["kind"]].estimator(**described["options"])
     model._restore(described["state"])
     return model

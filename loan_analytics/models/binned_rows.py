@@ -1,19 +1,20 @@
 """Training rows reduced to their bin numbers and kept in memory, for the passes that follow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from loan_analytics.binning.bins import Bins
+from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.binning.learning import Binning, weights_of
 from loan_analytics.book.classes import class_codes
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.models.additive.terms import Sum, Term
 from loan_analytics.models.logistic import Design, fit_logistic
 
 PENALTY = 5.0
@@ -25,6 +26,7 @@ class BinnedRows:
     raw: Rows
     used: list[int]  # the columns that tell anything
     codes: Rows  # their bins, and then the label as 0 or 1, and any weight
+    _regressions: dict[float, tuple[float, np.ndarray]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, raw: Rows, binning: Binning) -> "BinnedRows":
@@ -44,16 +46,22 @@ class BinnedRows:
         return partial(_inputs, [-woe[column] for column in self.used])
 
     def regress(self, penalty: float) -> tuple[float, np.ndarray]:
-        """The intercept and every column's coefficient."""
-        start = np.append(self.prior_log_odds, np.zeros(len(self.used)))
-        fitted = fit_logistic(self.codes, self.design(), start, penalty)
-        coefficients = np.zeros(len(self.binning.bins))
-        coefficients[self.used] = fitted[1:]
-        return float(fitted[0]), coefficients
+        """The intercept and every column's coefficient. Models that share these rows share it."""
+        if penalty not in self._regressions:
+            start = np.append(self.prior_log_odds, np.zeros(len(self.used)))
+            fitted = fit_logistic(self.codes, self.design(), start, penalty)
+            coefficients = np.zeros(len(self.binning.bins))
+            coefficients[self.used] = fitted[1:]
+            self._regressions[penalty] = float(fitted[0]), coefficients
+        return self._regressions[penalty]
 
-    def count_risks(self, intercept: float, tables: list[np.ndarray]) -> RiskCounts:
-        own = [tables[column] for column in self.used]
-        return tally(partial(_count_risks, intercept, own), self.codes)
+    def sum_of(self, intercept: float, tables: list[np.ndarray]) -> Sum:
+        pairs = zip(self.binning.bins, tables, strict=True)
+        return Sum(intercept, [Term((bins,), table) for bins, table in pairs])
+
+    def count_risks(self, log_odds: Sum) -> RiskCounts:
+        used = [self.binning.bins[column] for column in self.used]
+        return tally(partial(_count_risks, used, log_odds), self.codes)
 
 
 def bin_numbers(block: pd.DataFrame, width: int) -> np.ndarray:
@@ -80,10 +88,9 @@ def _inputs(tables: list[np.ndarray], block: pd.DataFrame) -> np.ndarray:
     return inputs
 
 
-def _count_risks(intercept: float, tables: list[np.ndarray], block: pd.DataFrame) -> RiskCounts:
-    log_odds = np.full(len(block), intercept)
-    for table, codes in zip(tables, bin_numbers(block, len(tables)), strict=True):
-        log_odds += table[codes]
+def _count_risks(used: list[Bins], log_odds: Sum, block: pd.DataFrame) -> RiskCounts:
+    found = BinNumbers(block)
+    found.update(zip(used, bin_numbers(block, len(used)), strict=True))
     weights = weights_of(block)
     labels = block[LABEL].to_numpy()
-    return RiskCounts.rounded(expit(log_odds), labels, 1 if weights is None else weights)
+    return RiskCounts.rounded(expit(log_odds.of(found)), labels, 1 if weights is None else weights)

@@ -9,10 +9,14 @@ from sklearn.base import ClassifierMixin
 
 from loan_analytics.binning.learning import weights_of
 from loan_analytics.book.classes import class_codes
-from loan_analytics.book.estimator import with_labels
+from loan_analytics.book.estimator import TableEstimator, with_labels
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
-from loan_analytics.columns import LABEL, TEXT, WEIGHT
+from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError
+from loan_analytics.evaluation.stability import Baseline
+from loan_analytics.models.additive.card import Card
+from loan_analytics.models.additive.terms import Sum
+from loan_analytics.values.categories import TEXT
 
 
 class Classifier(ClassifierMixin):
@@ -29,13 +33,13 @@ class Classifier(ClassifierMixin):
     def predict_proba(self, X: Any) -> Any:
         """For dask input, a lazy frame with a column named str(label) per class; else an array."""
         probabilities = self._probabilities(X)
-        return probabilities if is_lazy(probabilities) else probabilities.to_numpy(copy=True)
+        return probabilities if is_lazy(probabilities) else np.array(probabilities)
 
     def predict(self, X: Any) -> Any:
         """The likeliest class, and the first of those that tie. Lazy for dask input."""
         probabilities = self._probabilities(X)
         if not is_lazy(probabilities):
-            return self.classes_[probabilities.to_numpy().argmax(axis=1)]
+            return self.classes_[np.asarray(probabilities).argmax(axis=1)]
         return transform_blocks(partial(likeliest, self.classes_), probabilities)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -49,6 +53,19 @@ class Classifier(ClassifierMixin):
         if not total:
             raise InputError("There are no rows to score.")
         return float(right / total)
+
+
+class TableClassifier(Classifier, TableEstimator):
+    """What `Fitted` asks of a model of loans."""
+
+    def _baseline(self) -> Baseline:
+        raise NotImplementedError
+
+    def _log_odds(self) -> Sum | None:
+        return None
+
+    def _card(self) -> Card | None:
+        return None
 
 
 def likeliest(classes: np.ndarray, probabilities: pd.DataFrame) -> pd.Series:

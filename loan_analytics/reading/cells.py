@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loan_analytics.columns import TEXT
 from loan_analytics.reading.dates import parse_dates
+from loan_analytics.values.categories import TEXT
 
 # "None" is missing here: it is a real category in columns such as home ownership.
 BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "\\N"]

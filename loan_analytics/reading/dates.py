@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 import pandas as pd
 
-from loan_analytics.columns import TEXT
 from loan_analytics.errors import InputError
+from loan_analytics.values.categories import TEXT
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _EITHER_ORDER = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d\d)((?:[ T].*)?)$"

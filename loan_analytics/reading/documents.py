@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loan_analytics.cluster.partitions import from_blocks
-from loan_analytics.columns import TEXT
 from loan_analytics.errors import InputError
 from loan_analytics.reading.cells import to_pandas
 from loan_analytics.reading.delimited.records import Records, split_rows
 from loan_analytics.reading.plain_text import open_text
 from loan_analytics.reading.sources import block_bytes, find_sources
+from loan_analytics.values.categories import TEXT
 
 
 def read_documents(

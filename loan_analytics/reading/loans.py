@@ -12,15 +12,7 @@ import dask.dataframe as dd
 import pandas as pd
 
 from loan_analytics.cluster.partitions import from_blocks
-from loan_analytics.columns import (
-    READING,
-    as_list,
-    blank_out,
-    find_column,
-    match_column,
-    numeric_codes,
-    spell,
-)
+from loan_analytics.columns import READING, as_list, find_column, match_column
 from loan_analytics.errors import InputError, InputWarning, listing
 from loan_analytics.reading.cells import DTYPES
 from loan_analytics.reading.delimited.inference import (
@@ -35,6 +27,9 @@ from loan_analytics.reading.delimited.parsing import DelimitedFile, sample
 from loan_analytics.reading.parquet import common_dtype, open_parquet
 from loan_analytics.reading.plain_text import open_text
 from loan_analytics.reading.sources import Source, block_bytes, find_sources
+from loan_analytics.values.categories import spell
+from loan_analytics.values.numbers import numeric_codes
+from loan_analytics.values.special_codes import blank_out
 
 _SAMPLE_BYTES = 2**20
 _LEAST_SAMPLE_BYTES = 2**17  # per file

@@ -3,7 +3,7 @@
 import inspect
 
 import loan_analytics as la
-from loan_analytics.cli import build_parser
+from loan_analytics.cli.flags import build_parser
 
 
 def signature(function):

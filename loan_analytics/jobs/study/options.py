@@ -1,84 +1,91 @@
-"""A study's options, checked against the table before any work starts."""
+"""The options of `run_study`, which are the flags of `run`."""
 
+from argparse import ArgumentTypeError
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
-from loan_analytics.book.census import find_weekday
-from loan_analytics.book.labels import NAME_TARGET, Outcomes
-from loan_analytics.columns import ID_COLUMN, as_list, find_column, match_column
-from loan_analytics.errors import InputError, check_between, check_choice, check_whole
-from loan_analytics.evaluation.metrics import check_amounts
-
-MODELS = ["knn", "binned-bayes", "scorecard", "risk-knn"]
+from loan_analytics.columns import as_list
+from loan_analytics.errors import InputError, check_amounts, check_choice, check_whole
+from loan_analytics.jobs.options import CountOptions
+from loan_analytics.models.kinds import STUDIED, Kind
+from loan_analytics.options import COLUMNS, SWITCH, Form, between, column, option, pairs, whole
 
 
-@dataclass
-class Options:
-    """See `run_study`. Column names are spelt as the table spells them."""
+def _model_names(label: str, names: Any) -> list[str]:
+    for name in as_list(names):
+        check_choice("A model", name, list(STUDIED))
+    return list(dict.fromkeys(as_list(names)))
 
-    columns: list[str]
-    target: Any
-    id: Any
-    weekday: Any
-    bad: Any
-    good: Any
-    models: Any
-    neighbors: int
-    max_index_rows: int | None
-    test_size: float
-    seed: int
-    stratify: bool
-    by_time: Any
-    features: Any
-    drop: Any
-    protected: Any
-    special_codes: Any
-    rates_by: Any
-    gain: float | None
-    loss: float | None
-    keep_stages: bool
+
+def _cap(typed: str) -> int | None:
+    if typed != "all" and not typed.isdecimal():
+        raise ArgumentTypeError(f"{typed!r} is neither a number of rows nor 'all'")
+    return None if typed == "all" else int(typed)
+
+
+def _checked_cap(label: str, rows: Any) -> Any:
+    if rows is not None:
+        check_whole(label, rows, 2)
+    return rows
+
+
+_MODELS = Form({"action": "append", "metavar": "NAME"}, _model_names)
+_CAP = Form({"type": _cap, "metavar": "N"}, _checked_cap)
+_model, _split, _decision = (partial(option, group=g) for g in ("models", "split", "decisions"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyOptions(CountOptions):
+    models: Any = _model(
+        None, _MODELS, f"{', '.join(STUDIED)}; repeatable (default: all)", flag="--model"
+    )
+    neighbors: int = _model(5, whole(1, "K"), "for knn")
+    max_index_rows: int | None = _model(
+        50_000, _CAP, "the most rows that risk-knn indexes, or 'all'"
+    )
+    test_size: float = _split(0.2, between("SHARE", 0, 1), "the share of test rows")
+    seed: int = _split(47, whole(0), "decides each row's side")
+    stratify: bool = _split(False, SWITCH, "give both sides the same default rate")
+    by_time: str | None = _split(None, column(), "train on the earliest rows")
+    features: Any = _model(None, COLUMNS, "use only these columns")
+    drop: Any = _model(None, COLUMNS, "leave these columns out")
+    protected: Any = _model(None, COLUMNS, "leave these out, and report results by their groups")
+    special_codes: Any = _model(
+        None,
+        pairs("VALUE", several=True),
+        "a value that is a code, not a quantity; repeatable",
+        flag="--special-code",
+    )
+    rates_by: Any = _decision(None, COLUMNS, "report default rates by these columns")
+    gain: float | None = _decision(None, between("AMOUNT", 0), "the gain on a good loan")
+    loss: float | None = _decision(None, between("AMOUNT", 0), "the loss on a bad one")
+    keep_stages: bool = option(False, SWITCH, "also write each stage of the knn job")
 
     def __post_init__(self) -> None:
-        columns = self.columns
-        if not all(isinstance(name, str) for name in columns):
-            raise InputError("Every column needs a name that is text.")
-        self.target = find_column(columns, self.target, NAME_TARGET)
-        self.id = (
-            match_column(columns, ID_COLUMN) if self.id is None else find_column(columns, self.id)
-        )
-        self.weekday = find_weekday(columns, self.weekday)
-        self.by_time = None if self.by_time is None else find_column(columns, self.by_time)
-        self.features, self.drop, self.protected, self.rates_by = (
-            list(dict.fromkeys(find_column(columns, name) for name in as_list(names)))
-            for names in (self.features, self.drop, self.protected, self.rates_by)
-        )
-        self.special_codes = {
-            find_column(columns, name): as_list(codes)
-            for name, codes in (self.special_codes or {}).items()
-        }
-        self.outcomes = Outcomes.of(self.bad, self.good)
-        self.models_named = bool(as_list(self.models))
-        self.models = list(dict.fromkeys(as_list(self.models) or MODELS))
-        for model in self.models:
-            check_choice("A model", model, MODELS)
-        check_whole("neighbors (--neighbors)", self.neighbors, 1)
-        check_whole("seed (--seed)", self.seed, 0)
-        if self.max_index_rows is not None:
-            check_whole("max_index_rows (--max-index-rows)", self.max_index_rows, 2)
-        check_between("test_size (--test-size)", self.test_size, 0, 1)
+        super().__post_init__()
         check_amounts(self.gain, self.loss)
-        if self.target in (self.id, self.by_time, *self.features, *self.protected):
-            raise InputError(f"{self.target!r} is the label, so it can have no other part.")
-        if self.keep_stages and "knn" not in self.models:
+        if self.keep_stages and all(kind.binned for kind in self.kinds):
             raise InputError("--keep-stages writes the stages of knn. Add --model knn.")
 
-    def set_aside(self) -> dict[str, str]:
+    @property
+    def kinds(self) -> list[Kind]:
+        return [STUDIED[name] for name in self.models or STUDIED]
+
+    def located(self, columns: Sequence[Any]) -> Self:
+        if not all(isinstance(name, str) for name in columns):
+            raise InputError("Every column needs a name that is text.")
+        found = super().located(columns)
+        if found.target in (found.id, found.by_time, *found.features, *found.protected):
+            raise InputError(f"{found.target!r} is the label, so it can have no other part.")
+        return found
+
+    def set_aside(self, columns: Sequence[str]) -> dict[str, str]:
         """Column to the reason, for those that the options keep out of the models."""
         reasons = {}
         if self.features:
-            reasons = {
-                name: "not in --features" for name in self.columns if name not in self.features
-            }
+            reasons = {name: "not in --features" for name in columns if name not in self.features}
         if self.by_time is not None and self.by_time not in self.features:
             reasons[self.by_time] = "orders the split"
         reasons |= dict.fromkeys(self.drop, "dropped on request")
@@ -87,22 +94,12 @@ class Options:
             reasons[self.id] = "the id"
         return {name: reason for name, reason in reasons.items() if name != self.target}
 
-    def candidates(self) -> list[str]:
-        aside = self.set_aside()
-        return [name for name in self.columns if name not in aside and name != self.target]
+    def candidates(self, columns: Sequence[str]) -> list[str]:
+        aside = self.set_aside(columns)
+        return [name for name in columns if name not in aside and name != self.target]
 
-    def needed(self) -> list[str]:
+    def needed(self, columns: Sequence[str]) -> list[str]:
         """The columns to read."""
         others = [self.target, self.id, self.weekday, self.by_time, *self.protected, *self.rates_by]
-        wanted = {*self.candidates(), *others}
-        return [name for name in self.columns if name in wanted]
-
-    def shown(self) -> dict[str, Any]:
-        """Those that are set, for the report."""
-        return {
-            name: value
-            for name in self.__dataclass_fields__
-            if name != "columns"
-            and (value := getattr(self, name)) is not False
-            and (as_list(value) or name == "max_index_rows")
-        }
+        wanted = {*self.candidates(columns), *others}
+        return [name for name in columns if name in wanted]

@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from loan_analytics.jobs.study.options import MODELS
 from loan_analytics.jobs.study.stages import STAGE_FILES
 from loan_analytics.modelfile.saving import save_model
+from loan_analytics.models.kinds import STUDIED
 from loan_analytics.output import PathLike, whole_folder, write_rows
 from loan_analytics.progress import step
-from loan_analytics.report.charts import draw_all
-from loan_analytics.report.findings import Findings
-from loan_analytics.report.page import notebook_html, report_html
-from loan_analytics.report.terminal import study_text
+from loan_analytics.report.study.charts import draw_all
+from loan_analytics.report.study.findings import Findings
+from loan_analytics.report.study.sections import notebook_html, report_html
+from loan_analytics.report.study.text import study_text
 
 _TABLES = ["comparison", "gains", "calibration", "cutoffs", "stability", "columns", "bins"]
 _TABLES += ["default_rates", "groups", "scorecard"]
@@ -24,8 +24,8 @@ _OWNED = [
     "summary.json",
     "predictions.parquet",
     "report.html",
-    "scorecard.sql",
-    *(f"models/{name}.model" for name in MODELS),
+    *(f"{name}.sql" for name, kind in STUDIED.items() if "sql" in kind.exports),
+    *(f"models/{name}.model" for name in STUDIED),
     *(f"tables/{name}.csv" for name in _TABLES),
     *(f"stages/{name}" for name in STAGE_FILES),
 ]
@@ -75,9 +75,8 @@ class Study:
                 write_rows(table, draft / "tables" / f"{name}.csv", ",")
             for name, model in self.models.items():
                 save_model(model, draft / "models" / f"{name}.model")
-            if "scorecard" in self.models:
-                sql = self.models["scorecard"].to_sql()
-                (draft / "scorecard.sql").write_text(sql + "\n", encoding="utf-8")
+                if "sql" in STUDIED[name].exports:
+                    (draft / f"{name}.sql").write_text(model.to_sql() + "\n", encoding="utf-8")
             if self._stages is not None:
                 shutil.copytree(self._stages.name, draft / "stages")
                 (draft / "stages").chmod((draft / "tables").stat().st_mode)

@@ -10,9 +10,12 @@ import pandas as pd
 from loan_analytics.binning.learning import Binning
 from loan_analytics.book.sketches import CategorySketch
 from loan_analytics.cluster.partitions import Rows, add_up, meta_of, tally
-from loan_analytics.columns import TEXT, blank_out, is_numeric, named_like_id, to_floats
+from loan_analytics.columns import named_like_id
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.reading.dates import looks_like_date
+from loan_analytics.values.categories import TEXT
+from loan_analytics.values.numbers import is_numeric, to_floats
+from loan_analytics.values.special_codes import blank_out
 
 _LEAST_ROWS_TO_JUDGE = 50
 _LEAKY_AUC, _LEAKY_INFORMATION = 0.9, 3.0

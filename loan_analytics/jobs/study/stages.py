@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from loan_analytics.book.census import Census
+from loan_analytics.book.counts import Census
 from loan_analytics.cluster.computing import stream
 from loan_analytics.cluster.partitions import Rows, with_column
 from loan_analytics.output import write_blocks, write_rows
@@ -29,9 +29,9 @@ def write_stages(
         write_rows(pd.DataFrame(counts.items()), path, "\t", header=False)
     ranges = {"column": scaler.feature_names_in_, "min": scaler.data_min_, "max": scaler.data_max_}
     write_rows(pd.DataFrame(ranges), extremes, "\t")
-    id_name, target = predictions.columns[:2]
+    id_name, target, risk = predictions.columns
     for side, path in zip(sides, scaled, strict=True):
         blocks = stream(partial(with_column, scaler.transform(side), target, side[target]))
         write_blocks((block.reset_index(names=id_name) for block in blocks), path)
-    labels = predictions[[id_name]].assign(predicted=(predictions["knn"] > 0.5).astype(int))
+    labels = predictions[[id_name]].assign(predicted=(predictions[risk] > 0.5).astype(int))
     write_rows(labels, predicted, "\t", header=False)

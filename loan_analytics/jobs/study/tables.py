@@ -1,5 +1,6 @@
 """The study's tables, from its test results."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.binning.learning import Binning
-from loan_analytics.book.counts import WEEKDAYS, weekdays_of
 from loan_analytics.book.rates import count_by_day, default_rates, with_rates
+from loan_analytics.book.weekdays import WEEKDAYS, weekdays_of
 from loan_analytics.cluster.partitions import Rows, tally
 from loan_analytics.columns import BLANK
 from loan_analytics.evaluation.metrics import Evaluation
-from loan_analytics.evaluation.stability import baseline_of, bin_stability
-from loan_analytics.jobs.study.options import Options
+from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.screening import Profile
+from loan_analytics.models.fitted import Fitted
 
 
 def stacked(parts: dict[str, pd.DataFrame], key: str) -> pd.DataFrame:
@@ -22,7 +23,7 @@ def stacked(parts: dict[str, pd.DataFrame], key: str) -> pd.DataFrame:
 
 
 def of_models(
-    results: dict[str, Evaluation], at_cutoff: dict[str, Evaluation], options: Options
+    results: dict[str, Evaluation], at_cutoff: dict[str, Evaluation], options: StudyOptions
 ) -> dict[str, pd.DataFrame]:
     amounts = {"gain": options.gain, "loss": options.loss}
     return {
@@ -49,7 +50,7 @@ def _comparison(results: dict[str, Evaluation], at_cutoff: dict[str, Evaluation]
     )
 
 
-def rates(loans: Rows, options: Options) -> dict[str, pd.DataFrame]:
+def rates(loans: Rows, options: StudyOptions) -> dict[str, pd.DataFrame]:
     """Column to its default rates: the weekday's first."""
     found = {}
     if (weekday := options.weekday) is not None:
@@ -87,22 +88,26 @@ def groups(column: pd.Series, labels: np.ndarray, declined: dict[str, np.ndarray
 
 
 def stability(
-    models: dict[str, Any], predictions: pd.DataFrame, binning: Binning, test: Rows
+    models: dict[str, Fitted], predictions: pd.DataFrame, binning: Binning, test: Rows
 ) -> pd.DataFrame:
-    scores = {}
-    for name, model in models.items():
-        baseline = baseline_of(model)
-        scores[name] = baseline.risk_psi(baseline.count_risks(predictions[name]))
-    columns = bin_stability(binning.bins, [counts.sum(axis=1) for counts in binning.counts], test)
+    baselines = {name: model.baseline for name, model in models.items()}
+    scores = {n: each.risk_psi(each.count_risks(predictions[n])) for n, each in baselines.items()}
+    counts = [each.sum(axis=1) for each in binning.counts]
+    binned = replace(next(iter(baselines.values())), bins=binning.bins, counts=counts, fill={})
+    columns = binned.column_psi(tally(binned.count_block, test))
     parts = {"score": pd.Series(scores, name="psi"), "column": columns}
     return stacked({of: psi.rename_axis("name").reset_index() for of, psi in parts.items()}, "of")
 
 
 def columns(
-    options: Options, profiles: dict[str, Profile], left_out: dict[str, str], binning: Binning
+    names: list[str],
+    target: str,
+    profiles: dict[str, Profile],
+    left_out: dict[str, str],
+    binning: Binning,
 ) -> pd.DataFrame:
     """What became of each column. The counts are of training rows."""
-    names = pd.Index([name for name in options.columns if name != options.target], name="column")
+    index = pd.Index([name for name in names if name != target], name="column")
     fields = {
         "blanks": pd.Series({name: p.blanks for name, p in profiles.items()}, dtype="Int64"),
         "special_codes": pd.Series(
@@ -111,4 +116,4 @@ def columns(
         "iv": binning.information_values(),
         "left_out": pd.Series(left_out, dtype=object),
     }
-    return pd.DataFrame(fields, index=names).reset_index()
+    return pd.DataFrame(fields, index=index).reset_index()

@@ -3,26 +3,93 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
 
 from loan_analytics.book.counts import count_values
-from loan_analytics.book.labels import NAME_TARGET
 from loan_analytics.book.split import train_test_split
 from loan_analytics.cluster.computing import stream
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks, with_column
-from loan_analytics.columns import LABEL, find_column, spell, to_text
+from loan_analytics.columns import LABEL, NAME_TARGET, find_column, match_column
+from loan_analytics.errors import InputError
 from loan_analytics.evaluation.marks import Marks, count_pairs
-from loan_analytics.modelfile.saving import save_model
+from loan_analytics.jobs.inputs import read, reading_notes
+from loan_analytics.jobs.text.options import TextOptions
+from loan_analytics.modelfile.saving import load_model, save_model
 from loan_analytics.models.text.naive_bayes import NaiveBayes
 from loan_analytics.models.text.word_counts import count_block
-from loan_analytics.models.text.word_evidence import word_verdicts
-from loan_analytics.output import whole_folder, write_blocks, write_rows
+from loan_analytics.models.text.word_evidence import telling_words, word_verdicts
+from loan_analytics.output import check_writable, whole_folder, write_blocks, write_rows
 from loan_analytics.progress import step
+from loan_analytics.reading.documents import read_documents
+from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.report.terminal import bayes_text
+from loan_analytics.values.categories import spell, to_text
 
 _FILES = ["words_per_label.tsv", "vocabulary_size.tsv", "word_probabilities.tsv", "bayes.model"]
 _FILES += ["predictions.tsv", "per_word.tsv"]
+_TELLING_WORDS = 8
+
+
+class TextStudy:
+    """Checks its inputs when made, so that mistakes show before a cluster starts."""
+
+    def __init__(
+        self, train: str, out: Path | None, reading: ReadingOptions, options: TextOptions
+    ) -> None:
+        self._out, self._reading, self._options = out, reading, options
+        self.notes: list[str] = []
+        self._train = None
+        if train.endswith(".model"):
+            self._model = load_model(train)
+            if not isinstance(self._model, NaiveBayes):
+                raise InputError(f"{train} is a model of loans. Use the score command.")
+            if options.of_model() or options.test_size is not None:
+                raise InputError("A saved model keeps its options. To change them, train again.")
+        else:
+            self._model = NaiveBayes(tokens="words" if options.text else "commas")
+            self._model.set_params(**options.of_model())
+            self._train = self._read(train, training=True)
+        self._new = None if options.predict is None else self._read(options.predict, False)
+        if out is not None:
+            check_writable(out)
+
+    def run(self) -> str:
+        """Fit, judge and save. Returns the summary."""
+        model, new, options, marks = self._model, self._new, self._options, {}
+        if self._train is not None:
+            marks["held out"] = fit(model, self._train, options.test_size, options.seed, self.notes)
+        if new is not None and "label" in new.columns:
+            marks[str(options.predict)] = judge(model, new)
+        if self._out is not None:
+            save(model, new, options.per_word, self._out)
+        telling = telling_words(model, _TELLING_WORDS)
+        return bayes_text(model.words_per_label_, model.vocabulary_size_, telling, marks)
+
+    def write_verdicts(self, file: IO[str]) -> None:
+        if self._new is not None:
+            file.write("\n")
+            for position, block in enumerate(predictions(self._model, self._new)):
+                write_rows(block, file, "\t", header=position == 0)
+        if self._options.per_word:
+            file.write("\n")
+            write_rows(per_word(self._model, self._new), file, "\t")
+
+    def _read(self, path: str, training: bool) -> Rows:
+        reading, text = self._reading, self._options.text
+        if text is None or (not training and path.lower().endswith(".txt")):
+            documents = read_documents(
+                path, labelled=training, encoding=reading.encoding, blocksize=reading.blocksize
+            )
+            return documents[["label", "text"] if training else ["text"]]
+        table = read(path, reading, dtypes={text: "text"})
+        self.notes += reading_notes(table)
+        target: Any = self._options.target or "TARGET"
+        return as_documents(
+            table, text, target if training else match_column(table.columns, target)
+        )
 
 
 def as_documents(table: Rows, text: str, target: str | None) -> Rows:

@@ -17,9 +17,9 @@ from loan_analytics.models.additive.bin_words import (
     count_by_fold,
     held_out_evidence,
 )
+from loan_analytics.models.additive.model import AdditiveModel
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.logistic import fit_line, newton_sums
-from loan_analytics.models.risk_model import AdditiveModel
 from loan_analytics.models.text.word_counts import WordCounts, WordModel
 
 LEAST_INFORMATION = 0.01
@@ -43,8 +43,8 @@ class BinnedBayes(AdditiveModel):
         self.special_codes = special_codes
 
     def _learn(self, rows: BinnedRows) -> RiskCounts:
-        self._intercept = rows.prior_log_odds
-        self._tables = [np.zeros(len(bins)) for bins in rows.binning.bins]
+        intercept = rows.prior_log_odds
+        tables = [np.zeros(len(bins)) for bins in rows.binning.bins]
         if kept := _distinct_columns(rows):
             bins = [rows.binning.bins[rows.used[place]] for place in kept]
             words = [f"{each.name}={number}" for each in bins for number in range(len(each))]
@@ -58,11 +58,11 @@ class BinnedBayes(AdditiveModel):
             held_out = np.array([_log_odds(counts, without=fold) for fold in range(FOLDS)])
             evidence = partial(held_out_evidence, held_out)
             intercept, slope = fit_line(documents, evidence, rows.prior_log_odds)
-            self._intercept = float(intercept)
-            tables = np.split(slope * _log_odds(counts, without=None), firsts[1:-1])
-            for place, table in zip(kept, tables, strict=True):
-                self._tables[rows.used[place]] = table
-        return rows.count_risks(self._intercept, self._tables)
+            own = np.split(slope * _log_odds(counts, without=None), firsts[1:-1])
+            for place, table in zip(kept, own, strict=True):
+                tables[rows.used[place]] = table
+        self._sum = rows.sum_of(float(intercept), tables)
+        return rows.count_risks(self._sum)
 
 
 def _distinct_columns(rows: BinnedRows) -> list[int]:

@@ -5,17 +5,20 @@ from collections.abc import Iterable
 import numpy as np
 
 from loan_analytics.binning.bins import Bins
-from loan_analytics.columns import numeric_codes
+from loan_analytics.models.additive.terms import Sum
+from loan_analytics.values.numbers import numeric_codes
 
 # Databases limit how deep an expression nests, and each + is one level.
 _TERMS_PER_GROUP = 50
 
 
-def sum_of_cases(bins: list[Bins], tables: list[np.ndarray], blanks: dict[str, list[str]]) -> str:
+def sum_of_cases(points: Sum, blanks: dict[str, list[str]]) -> str:
     terms = [
-        _case(column, table, blanks.get(column.name, [])) if np.ptp(table) else _number(table[0])
-        for column, table in zip(bins, tables, strict=True)
-        if table.any()
+        _case(term.bins[0], term.table, blanks.get(term.name, []))
+        if term.varies
+        else _number(term.table[0])
+        for term in points.terms
+        if term.table.any()
     ] or ["0e0"]
     groups = [terms[i : i + _TERMS_PER_GROUP] for i in range(0, len(terms), _TERMS_PER_GROUP)]
     return "(" + "\n+ ".join("(" + "\n+ ".join(group) + ")" for group in groups) + ")"

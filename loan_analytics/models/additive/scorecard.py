@@ -1,21 +1,18 @@
 """`Scorecard`."""
 
 import math
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
-from loan_analytics.binning.bins import look_up
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.errors import check_between
 from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.models.additive.card import Card, Scale
+from loan_analytics.models.additive.model import AdditiveModel
 from loan_analytics.models.additive.points_sql import sum_of_cases
-from loan_analytics.models.additive.terms import reasons
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows
-from loan_analytics.models.risk_model import AdditiveModel
 
 
 class Scorecard(AdditiveModel):
@@ -54,26 +51,20 @@ class Scorecard(AdditiveModel):
 
     def points(self, X: Any) -> Rows:
         """A frame of each row's points for each column. `.sum(axis=1)` is the score."""
-        tables = self._points()
-        return self._apply(partial(look_up, self._binning.bins, tables), X)
+        return self._apply(self._card().points.by_term, X)
 
     def reasons(self, X: Any) -> Rows:
         """`reason_1` to `reason_4`: the columns where a row falls furthest below the best bin."""
-        losses = [
-            table[counts.any(axis=1)].max() - table
-            for table, counts in zip(self._points(), self._binning.counts, strict=True)
-        ]
-        return self._apply(partial(reasons, self._binning.bins, losses), X)
+        return self._apply(self._card().reasons_of, X)
 
     def table(self) -> pd.DataFrame:
         """`WoEBinner.table()`, with the `points` of each bin."""
-        points = np.concatenate(self._points())
+        points = np.concatenate([term.table for term in self._card().points.terms])
         return self._binning.table().assign(points=points)
 
     def to_sql(self) -> str:
         """One standard SQL expression for the score, over columns with the training names."""
-        tables = self._points()
-        return sum_of_cases(self._binning.bins, tables, self._reading["special_codes"])
+        return sum_of_cases(self._card().points, self._blanked)
 
     def _check_options(self) -> None:
         check_between("base_score", self.base_score, -math.inf)
@@ -81,19 +72,11 @@ class Scorecard(AdditiveModel):
             check_between(option, getattr(self, option), 0)
 
     def _learn(self, rows: BinnedRows) -> RiskCounts:
-        self._intercept, coefficients = rows.regress(self.penalty)
-        self._tables = [-c * woe for c, woe in zip(coefficients, rows.binning.woe(), strict=True)]
-        return rows.count_risks(self._intercept, self._tables)
+        intercept, coefficients = rows.regress(self.penalty)
+        tables = [-c * woe for c, woe in zip(coefficients, rows.binning.woe(), strict=True)]
+        self._sum = rows.sum_of(intercept, tables)
+        return rows.count_risks(self._sum)
 
-    def _score_at(self, log_odds: float) -> float:
-        """The score of an applicant with these log-odds of default."""
-        return self.base_score - self.pdo * (math.log(self.base_odds) + log_odds) / math.log(2)
-
-    def _points(self) -> list[np.ndarray]:
-        """The columns that count share the base points equally."""
-        check_is_fitted(self)
-        factor = self.pdo / math.log(2)
-        counting = np.array([table.any() for table in self._tables])
-        counting |= not counting.any()
-        shares = self._score_at(self._intercept) * counting / counting.sum()
-        return [share - factor * table for share, table in zip(shares, self._tables, strict=True)]
+    def _card(self) -> Card:
+        scale = Scale(self.base_score, self.base_odds, self.pdo)
+        return Card.of(self._log_odds(), self._baseline().counts, scale)

@@ -1,40 +1,55 @@
-"""The block steps of models whose log-odds are a sum with one term for each column's bin."""
+"""A sum of terms, each a table over the bins of one column or two."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from loan_analytics.binning.bins import Bins, look_up
-from loan_analytics.columns import TEXT
-
-REASONS = [f"reason_{rank}" for rank in range(1, 5)]
+from loan_analytics.binning.bins import BinNumbers, Bins
 
 
-def add_terms(
-    start: float, bins: list[Bins], tables: list[np.ndarray], block: pd.DataFrame
-) -> np.ndarray:
-    """Adds column by column, so that a row gets the same bits alone as in a batch."""
-    total = np.full(len(block), start)
-    for column, table in zip(bins, tables, strict=True):
-        total += table[column.assign(block[column.name])] if np.ptp(table) else table[0]
-    return total
+@dataclass(frozen=True, eq=False)
+class Term:
+    bins: tuple[Bins, ...]
+    table: np.ndarray  # an axis for each column
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(bins.name for bins in self.bins)
+
+    @property
+    def name(self) -> str:
+        return " × ".join(self.columns)
+
+    @property
+    def varies(self) -> bool:
+        return bool(np.ptp(self.table))
+
+    def of(self, found: BinNumbers) -> np.ndarray:
+        """Each row's entry. A column whose table is flat is never looked at."""
+        if not self.varies:
+            return np.full(found.rows, self.table.flat[0])
+        return self.table[tuple(found[bins] for bins in self.bins)]
 
 
-def probabilities(
-    names: list[str], intercept: float, bins: list[Bins], tables: list[np.ndarray],
-    block: pd.DataFrame,
-) -> pd.DataFrame:  # fmt: skip
-    risk = expit(add_terms(intercept, bins, tables, block))
+@dataclass(frozen=True, eq=False)
+class Sum:
+    start: float
+    terms: list[Term]
+
+    def of(self, found: BinNumbers) -> np.ndarray:
+        """Adds term by term, so that a row gets the same bits alone as in a batch."""
+        total = np.full(found.rows, self.start)
+        for term in self.terms:
+            total += term.of(found)
+        return total
+
+    def by_term(self, block: pd.DataFrame) -> pd.DataFrame:
+        found = BinNumbers(block)
+        return pd.DataFrame({term.name: term.of(found) for term in self.terms}, index=block.index)
+
+
+def probabilities(names: list[str], log_odds: Sum, block: pd.DataFrame) -> pd.DataFrame:
+    risk = expit(log_odds.of(BinNumbers(block)))
     return pd.DataFrame(np.column_stack([1 - risk, risk]), index=block.index, columns=names)
-
-
-def reasons(bins: list[Bins], losses: list[np.ndarray], block: pd.DataFrame) -> pd.DataFrame:
-    """The columns on which each row lost most points, worst first."""
-    lost = look_up(bins, losses, block).to_numpy(copy=True)
-    names = pd.array([column.name for column in bins], dtype=TEXT)
-    rows, found = np.arange(len(block)), {}
-    for reason in REASONS:
-        worst = lost.argmax(axis=1)
-        found[reason] = names.take(np.where(lost[rows, worst] > 1e-9, worst, -1), allow_fill=True)
-        lost[rows, worst] = 0
-    return pd.DataFrame(found, index=block.index)

@@ -10,25 +10,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.bins import Bins
 from loan_analytics.book.classes import class_codes, count_classes, sorted_classes
-from loan_analytics.book.estimator import TableEstimator, with_labels
+from loan_analytics.book.estimator import with_labels
 from loan_analytics.book.hashing import draws
 from loan_analytics.book.sketches import NumberSketch
-from loan_analytics.cluster.computing import stream
-from loan_analytics.cluster.partitions import Rows, is_lazy, map_blocks
-from loan_analytics.columns import LABEL, concat_filled, to_matrix
+from loan_analytics.cluster.computing import concat_filled
+from loan_analytics.cluster.partitions import Rows, is_lazy, stream_objects
+from loan_analytics.columns import LABEL
 from loan_analytics.errors import InputError, check_choice, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline
-from loan_analytics.models.classifier import Classifier
+from loan_analytics.models.classifier import TableClassifier
 from loan_analytics.models.neighbours.search import Finish, as_pairs, search, search_others
 from loan_analytics.models.neighbours.shards import Columns, Shards
 from loan_analytics.models.neighbours.votes import class_shares, training_block
 from loan_analytics.progress import step
+from loan_analytics.values.numbers import to_matrix
 
 _BASELINE_ROWS = 10_000
 
 
-class KNNClassifier(Classifier, TableEstimator):
+class KNNClassifier(TableClassifier):
     """Exact k nearest neighbours by Euclidean distance.
 
     A blank takes its column's training mean. Ties in distance go to the earlier training row, and
@@ -59,7 +60,7 @@ class KNNClassifier(Classifier, TableEstimator):
                 label_blocks.append(rows[LABEL])
                 yield to_matrix(rows.iloc[:, :-1]).T
                 return
-            for features, labels in stream(partial(map_blocks, training_block, rows)):
+            for features, labels in stream_objects(training_block, lambda: rows):
                 label_blocks.append(labels)
                 yield features
 

@@ -22,7 +22,7 @@ from loan_analytics.cluster.partitions import (
     transform_blocks,
     with_positions,
 )
-from loan_analytics.columns import LABEL, POSITION, is_numeric, to_floats, to_text
+from loan_analytics.columns import LABEL, POSITION
 from loan_analytics.errors import InputError, InputWarning, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows
@@ -37,6 +37,8 @@ from loan_analytics.models.neighbours.votes import (
     sampled,
 )
 from loan_analytics.models.risk_model import RiskModel
+from loan_analytics.values.categories import to_text
+from loan_analytics.values.numbers import is_numeric, to_floats
 
 _TUNING_ROWS = 10_000
 _MOST_NEIGHBOURS = 1000

@@ -10,12 +10,19 @@ import pandas as pd
 from dask.system import CPU_COUNT
 
 from loan_analytics.cluster.computing import share
-from loan_analytics.cluster.partitions import Rows, is_lazy, map_blocks, meta_of
-from loan_analytics.columns import to_matrix
+from loan_analytics.cluster.partitions import (
+    Rows,
+    is_lazy,
+    map_blocks,
+    map_objects,
+    meta_of,
+    unboxing,
+)
 from loan_analytics.models.neighbours.kernels.heap import Best, empty_heaps
 from loan_analytics.models.neighbours.kernels.nearest import improve, in_order
 from loan_analytics.models.neighbours.kernels.tree import Tree
 from loan_analytics.models.neighbours.shards import Shards
+from loan_analytics.values.numbers import to_matrix
 
 # Makes a frame from the queries' index, their distances and training rows, and an `about` object.
 Finish = Callable[[pd.Index, np.ndarray, np.ndarray, Any], Any]
@@ -44,10 +51,11 @@ def search(shards: Shards, frame: Rows, k: int, finish: Finish, about: Any) -> R
     meta = finish(meta_of(frame).index, *empty_heaps(0, k), about)
     # One shard goes to every worker. Of several, each stays on one, and the queries travel.
     *earlier, last = (share(tree, everywhere=len(shards.held) == 1) for tree in shards.trees())
-    searches = map_blocks(start, frame)
+    searches = map_objects(start, frame)
     for tree in earlier:
-        searches = map_blocks(partial(_through_shard, k, 1), searches, tree)
-    return map_blocks(partial(_last_shard, k, finish, 1), searches, last, share(about), meta=meta)
+        searches = map_objects(unboxing(partial(_through_shard, k, 1)), searches, tree)
+    finishing = unboxing(partial(_last_shard, k, finish, 1))
+    return map_blocks(finishing, searches, last, share(about), meta=meta)
 
 
 def search_others(

@@ -11,8 +11,8 @@ import dask
 import numpy as np
 import pandas as pd
 
-from loan_analytics.columns import to_finite
 from loan_analytics.models.neighbours.kernels.tree import Tree, build_tree
+from loan_analytics.values.numbers import to_finite
 
 _SHARD_SETTING = "loan-analytics.shard-size"
 _SHARD_SIZE = "192MiB"

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from loan_analytics.columns import TEXT
+from loan_analytics.values.categories import TEXT
 
 TOKENS = ["words", "commas", "characters"]
 _CODE_BITS = 21

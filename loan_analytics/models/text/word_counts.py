@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from scipy.sparse import coo_array, csr_array
 
 from loan_analytics.book.classes import class_codes, count_classes
-from loan_analytics.columns import LABEL, concat_filled
+from loan_analytics.cluster.computing import concat_filled
+from loan_analytics.columns import LABEL
 from loan_analytics.models.text.tokens import Bag, occurrences, tokenise
 
 _SLICE_BYTES = 2**23

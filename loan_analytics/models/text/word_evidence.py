@@ -6,10 +6,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import logsumexp
 
-from loan_analytics.columns import TEXT
 from loan_analytics.models.text.naive_bayes import NaiveBayes
 from loan_analytics.models.text.tokens import occurrences, whole_words
 from loan_analytics.reading.cells import to_pandas
+from loan_analytics.values.categories import TEXT
 
 _CELLS = 2**22
 

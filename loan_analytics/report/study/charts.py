@@ -1,55 +1,20 @@
-"""The report's charts, drawn without pyplot or any lasting change to Matplotlib's settings."""
+"""A study's charts."""
 
-import io
-import warnings
 from collections.abc import Callable
+from itertools import cycle
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import StrMethodFormatter
 
 from loan_analytics.evaluation.metrics import counts_of
-from loan_analytics.report.findings import Findings
+from loan_analytics.models.kinds import STUDIED
+from loan_analytics.report.chart import BLUE, GREY, LINES, RED, Chart, drawn, percent
+from loan_analytics.report.study.findings import Findings
 
-_BLUE, _RED, _GREY = "#24588f", "#c4462f", "#8a929c"
 # Told apart by line style too, for print and for colour-blind readers.
-_LINES: dict[str, dict[str, Any]] = {
-    "scorecard": {"color": _BLUE, "linestyle": "-"},
-    "risk-knn": {"color": "#12917a", "linestyle": "--"},
-    "binned-bayes": {"color": "#d98a12", "linestyle": "-."},
-    "knn": {"color": "#8c5aa8", "linestyle": ":"},
-}
-_STYLE: Any = {
-    "font.size": 9,
-    "axes.titlesize": 10,
-    "axes.titleweight": "bold",
-    "axes.titlelocation": "left",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": _GREY,
-    "axes.axisbelow": True,
-    "grid.color": "#e6e9ed",
-    "legend.frameon": False,
-    "legend.fontsize": 8,
-    "text.parse_math": False,  # a $ in a column's name is a dollar
-    "svg.fonttype": "none",
-    "svg.hashsalt": "loan_analytics",
-}
+_LINES = dict(zip(STUDIED, cycle(LINES)))
 _STRONGEST = 12
-
-
-class Chart(Figure):
-    def to_bytes(self, kind: str) -> bytes:
-        image = io.BytesIO()
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has more fonts
-            self.savefig(image, format=kind, metadata=_no_metadata(kind))
-        return image.getvalue()
-
-    def _repr_png_(self) -> bytes:
-        return self.to_bytes("png")
 
 
 def draw_all(findings: Findings) -> dict[str, Chart]:
@@ -65,22 +30,13 @@ def draw_all(findings: Findings) -> dict[str, Chart]:
     }
     if "weekday" not in findings.options:
         del drawings["weekdays"]
-    charts = {}
-    with matplotlib.rc_context(_STYLE):
-        for name, (draw, size) in drawings.items():
-            charts[name] = Chart(figsize=size, layout="tight")
-            draw(charts[name], findings)
-    return charts
-
-
-def _no_metadata(kind: str) -> dict[str, Any]:
-    return dict.fromkeys(["Date", "Creator", "Format", "Type"]) if kind == "svg" else {}
+    return {name: drawn(size, draw, findings) for name, (draw, size) in drawings.items()}
 
 
 def _defaults(chart: Chart, findings: Findings) -> None:
     counts = [findings.census.default_counts[label] for label in "01"]
     axes = chart.subplots()
-    bars = axes.bar(["Repaid", "Defaulted"], counts, color=[_BLUE, _RED], width=0.6)
+    bars = axes.bar(["Repaid", "Defaulted"], counts, color=[BLUE, RED], width=0.6)
     axes.bar_label(bars, [f"{n:,} ({n / sum(counts):.1%})" for n in counts], padding=2)
     axes.set(title="Outcomes", yticks=[], ylim=(0, 1.15 * max(counts)))
     axes.spines["left"].set_visible(False)
@@ -90,13 +46,13 @@ def _weekdays(chart: Chart, findings: Findings) -> None:
     rates = findings.rows_of("default_rates", column=findings.options["weekday"])
     days = [day[:3].title() if day.isupper() else "Blank" for day in rates["segment"]]
     left, right = chart.subplots(1, 2)
-    left.bar(days, [findings.census.weekday_counts[day] for day in rates["segment"]], color=_BLUE)
+    left.bar(days, [findings.census.weekday_counts[day] for day in rates["segment"]], color=BLUE)
     left.set_title("Applications by weekday")
     left.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     reach = [rates["rate"] - rates["low"], rates["high"] - rates["rate"]]
-    right.errorbar(days, rates["rate"], reach, fmt="o", color=_RED, capsize=3, markersize=4)
+    right.errorbar(days, rates["rate"], reach, fmt="o", color=RED, capsize=3, markersize=4)
     right.set(title="Default rate, with 95% interval", ylim=(0, 1.15 * rates["high"].max()))
-    _percent(right.yaxis)
+    percent(right.yaxis)
     for axes in (left, right):
         axes.grid(axis="y")
 
@@ -141,24 +97,24 @@ def _cutoff(chart: Chart, findings: Findings) -> None:
     second = ("profit", "Profit") if "profit" in table else ("defaults_avoided", "Defaults avoided")
     panels = [("default_rate", "Default rate among the approved"), second]
     for axes, (column, title) in zip(chart.subplots(1, 2), panels, strict=True):
-        axes.plot(table["approval_rate"], table[column], color=_BLUE)
-        axes.axvline(chosen["approval_rate"], color=_RED, linestyle="--", linewidth=1)
+        axes.plot(table["approval_rate"], table[column], color=BLUE)
+        axes.axvline(chosen["approval_rate"], color=RED, linestyle="--", linewidth=1)
         across = f"Applicants approved (dashed: the cut-off of {chosen['cutoff']:.1%})"
         axes.set(title=title, xlabel=across, xlim=(0, 1.01))
         axes.grid()
-        _percent(axes.xaxis)
+        percent(axes.xaxis)
         if column == "profit":
             axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         else:
             axes.set_ylim(bottom=0)
-            _percent(axes.yaxis)
+            percent(axes.yaxis)
 
 
 def _strongest(chart: Chart, findings: Findings) -> None:
     top = findings.tables["columns"].dropna(subset="iv").nlargest(_STRONGEST, "iv")[::-1]
     chart.set_figheight(0.6 + 0.2 * len(top))
     axes = chart.subplots()
-    bars = axes.barh(range(len(top)), top["iv"], color=_BLUE, height=0.7)
+    bars = axes.barh(range(len(top)), top["iv"], color=BLUE, height=0.7)
     axes.bar_label(bars, fmt="%.3f", padding=3)
     names = [name if len(name) <= 40 else name[:39] + "…" for name in top["column"]]
     axes.set_yticks(range(len(top)), names)
@@ -168,16 +124,9 @@ def _strongest(chart: Chart, findings: Findings) -> None:
 
 def _square(chart: Chart, title: str, across: str, up: str, top: float) -> Any:
     axes = chart.subplots()
-    axes.plot([0, top], [0, top], color=_GREY, linewidth=0.7)
+    axes.plot([0, top], [0, top], color=GREY, linewidth=0.7)
     axes.set(title=title, xlabel=across, ylabel=up, xlim=(0, top), ylim=(0, top))
     axes.grid()
-    _percent(axes.xaxis)
-    _percent(axes.yaxis)
+    percent(axes.xaxis)
+    percent(axes.yaxis)
     return axes
-
-
-def _percent(axis: Any) -> None:
-    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(
-        StrMethodFormatter("{x:.0%}") if axis.get_view_interval()[1] > 0.05 else PercentFormatter(1)
-    )

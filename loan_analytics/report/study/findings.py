@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from loan_analytics.book.census import Census
+from loan_analytics.book.counts import Census
 from loan_analytics.evaluation.metrics import Evaluation
 
 
@@ -18,7 +18,7 @@ class Findings:
     at_cutoff: dict[str, Evaluation]  # at each model's cut-off, chosen on training rows
     ranking: list[str]  # by test AUC
     lead: tuple[float, float] | None  # of the best AUC over the second, and its 95% margin
-    passing_score: float | None  # the scorecard's cut-off in points
+    card: tuple[str, Any] | None  # the first model that is told in points, and its `Card`
     tables: dict[str, pd.DataFrame]
     warnings: list[str]  # the notes that put the results in doubt
     notes: list[str]

@@ -1,0 +1,32 @@
+import json
+from argparse import ArgumentParser, Namespace
+
+from loan_analytics.cli.flags import add_files, add_options, options_from
+from loan_analytics.cli.session import connect, tell
+from loan_analytics.jobs.options import CountOptions
+from loan_analytics.reading.options import ReadingOptions
+
+SUMMARY = "count defaults, and applications per weekday"
+WORKERS_IMPORT = "loan_analytics.reading.loans"
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    add_files(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON, not key<TAB>count lines")
+    add_options(parser, CountOptions, ReadingOptions)
+
+
+def run(flags: Namespace) -> None:
+    from loan_analytics.book.counts import take_census
+    from loan_analytics.book.labels import Outcomes
+    from loan_analytics.jobs.inputs import read_labelled, reading_notes
+    from loan_analytics.progress import step
+    from loan_analytics.report.terminal import census_text
+
+    options = options_from(flags, CountOptions)
+    loans = read_labelled(flags.files, options_from(flags, ReadingOptions), options)
+    options, outcomes = options.located(loans.columns), Outcomes.of(options.bad, options.good)
+    with connect(flags), step("Counting"):
+        census = take_census(loans, options.target, options.weekday, outcomes)
+    tell([*reading_notes(loans), *census.notes])
+    print(json.dumps(census.fields()) if flags.json else census_text(census))

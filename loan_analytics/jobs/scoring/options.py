@@ -1,0 +1,11 @@
+"""The options of `score`."""
+
+from dataclasses import dataclass
+
+from loan_analytics.options import RISK, Options, column, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringOptions(Options):
+    cutoff: float | None = option(None, RISK, "add a decision: decline above this risk")
+    id: str | None = option(None, column(), "the id column (default: the one of the training run)")

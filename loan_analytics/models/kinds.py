@@ -1,0 +1,35 @@
+"""The one table of model kinds. It imports nothing slow."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import loan_analytics
+
+
+@dataclass(frozen=True)
+class Kind:
+    class_name: str  # public, and its name in a model file
+    name: str = ""  # in a study; none for what a study does not compare
+    binned: bool = True  # it learns from the study's bins, and not from scaled numbers
+    options: dict[str, str] = field(default_factory=dict)  # its parameter to the study's option
+    exports: tuple[str, ...] = ()
+
+    @property
+    def estimator(self) -> Any:
+        return getattr(loan_analytics, self.class_name)
+
+    def build(self, study_options: Any) -> Any:
+        return self.estimator(**{own: getattr(study_options, n) for own, n in self.options.items()})
+
+
+_KINDS = [
+    Kind("KNNClassifier", "knn", binned=False, options={"n_neighbors": "neighbors"}),
+    Kind("BinnedBayes", "binned-bayes"),
+    Kind("Scorecard", "scorecard", exports=("sql",)),
+    Kind("RiskKNN", "risk-knn", options={"max_rows": "max_index_rows", "seed": "seed"}),
+    Kind("MinMaxScaler"),
+    Kind("WoEBinner"),
+    Kind("NaiveBayes"),
+]
+BY_CLASS = {kind.class_name: kind for kind in _KINDS}
+STUDIED = {kind.name: kind for kind in _KINDS if kind.name}

@@ -1,0 +1,177 @@
+"""Describe a job's options once. Its flags, its signature and the report's list follow from that.
+
+It imports nothing slow.
+"""
+
+import inspect
+from argparse import ArgumentTypeError, BooleanOptionalAction
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from loan_analytics.columns import as_list, find_column, match_column
+from loan_analytics.errors import InputError, check_between, check_choice, check_share, check_whole
+
+P = ParamSpec("P")
+Described = TypeVar("Described")
+Input = TypeVar("Input")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Form:
+    """A sort of option: how it is typed as a flag, checked, and matched to a table's columns."""
+
+    settings: dict[str, Any] = field(default_factory=dict)  # for argparse
+    clean: Callable[[str, Any], Any] = lambda label, value: value
+    locate: Callable[[Any, Sequence[Any]], Any] = lambda value, columns: value
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    default: Any
+    form: Form
+    help: str | None  # None for an option that has no flag
+    flag: str
+    group: str | None
+
+    @property
+    def label(self) -> str:
+        return self.name if self.help is None else f"{self.name} ({self.flag})"
+
+
+def option(
+    default: Any, form: Form, help: str | None, *, flag: str = "", group: str | None = None
+) -> Any:
+    return field(default=default, metadata={"of": (form, help, flag, group)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Checks itself when made, so that mistakes show before a cluster starts."""
+
+    def __post_init__(self) -> None:
+        for each in self.described():
+            value = getattr(self, each.name)
+            if value is not None or each.default is not None or "action" in each.form.settings:
+                object.__setattr__(self, each.name, each.form.clean(each.label, value))
+
+    @classmethod
+    def described(cls) -> list[Option]:
+        return [
+            Option(f.name, f.default, form, help, flag or f"--{f.name.replace('_', '-')}", group)
+            for f in fields(cls)
+            for form, help, flag, group in [f.metadata["of"]]
+        ]
+
+    def located(self, columns: Sequence[Any]) -> Self:
+        """With column names spelt as the table spells them."""
+        given = [each for each in self.described() if getattr(self, each.name) is not None]
+        return replace(
+            self, **{o.name: o.form.locate(getattr(self, o.name), columns) for o in given}
+        )
+
+    def shown(self) -> dict[str, Any]:
+        """Those that say anything, for a report."""
+        return {
+            each.name: value
+            for each in self.described()
+            if (value := getattr(self, each.name)) is not False
+            and (as_list(value) or each.default is not None)
+        }
+
+
+def taking(
+    options: Callable[P, Described],
+) -> Callable[[Callable[[Input, Described], Result]], Callable[Concatenate[Input, P], Result]]:
+    """Turn `job(data, options)` into a function that takes each option as a keyword."""
+
+    def decorate(job: Any) -> Any:
+        signature = inspect.signature(job)
+        first = next(iter(signature.parameters.values()))
+        keywords = inspect.signature(options).parameters.values()
+        signature = signature.replace(parameters=[first, *keywords])
+
+        @wraps(job)
+        def public(*args: Any, **kwargs: Any) -> Any:
+            given = signature.bind(*args, **kwargs).arguments
+            return job(given.pop(first.name), options(**given))  # type: ignore[call-arg]
+
+        public.__signature__ = signature  # type: ignore[attr-defined]
+        return public
+
+    return decorate
+
+
+def checking(check: Callable[..., Any], *limits: Any) -> Callable[[str, Any], Any]:
+    return lambda label, value: check(label, value, *limits) or value
+
+
+def whole(least: int, metavar: str = "N") -> Form:
+    return Form({"type": int, "metavar": metavar}, checking(check_whole, least))
+
+
+def between(metavar: str, *limits: float) -> Form:
+    return Form({"type": float, "metavar": metavar}, checking(check_between, *limits))
+
+
+def choice(*choices: str) -> Form:
+    return Form({}, checking(check_choice, choices))
+
+
+def text(metavar: str) -> Form:
+    return Form({"metavar": metavar})
+
+
+def column(remedy: str = "") -> Form:
+    return Form({"metavar": "COLUMN"}, locate=lambda name, all: find_column(all, name, remedy))
+
+
+def pairs(what: str, several: bool) -> Form:
+    """Column to a value, or to `several`. As a flag, COLUMN=VALUE."""
+    return Form(
+        {"action": "append", "type": _pair, "metavar": f"COLUMN={what}"},
+        partial(_by_column, several),
+        lambda given, columns: {find_column(columns, name): v for name, v in given.items()},
+    )
+
+
+class _Pair(tuple[str, str]):
+    pass
+
+
+def _pair(typed: str) -> _Pair:
+    name, equals, value = typed.rpartition("=")
+    if not equals or not name or not value:
+        raise ArgumentTypeError(f"{typed!r} is not of the form COLUMN=VALUE")
+    return _Pair((name, value))
+
+
+def _by_column(several: bool, label: str, given: Any) -> dict[Any, Any]:
+    if all(isinstance(each, _Pair) for each in as_list(given)):
+        found: dict[Any, Any] = {}
+        for name, value in as_list(given):
+            found[name] = [*found.get(name, []), value] if several else value
+        return found
+    if not isinstance(given, Mapping):
+        raise InputError(f"{label} must map columns to values, not be {given!r}.")
+    return {name: as_list(value) if several else value for name, value in given.items()}
+
+
+def _columns(given: list[Any], columns: Sequence[Any]) -> list[Any]:
+    """Names may also be joined by commas."""
+    lists = ([item] if match_column(columns, item) else str(item).split(",") for item in given)
+    return list(dict.fromkeys(find_column(columns, n) for names in lists for n in names if n))
+
+
+def _listed(label: str, values: Any) -> list[Any]:
+    return as_list(values)
+
+
+SWITCH = Form({"action": "store_true"})
+YES_OR_NO = Form({"action": BooleanOptionalAction})
+RISK = Form({"type": float, "metavar": "RISK"}, checking(check_share))
+VALUES = Form({"action": "append", "metavar": "VALUE"}, _listed)
+COLUMNS = Form({"action": "extend", "nargs": "+", "metavar": "COLUMN"}, _listed, _columns)

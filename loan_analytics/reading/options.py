@@ -1,0 +1,31 @@
+"""The options of `read_loans`."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from loan_analytics.options import YES_OR_NO, Form, Options, option, pairs, text
+
+_option = partial(option, group="reading")
+_SEPARATOR = Form({"type": lambda typed: typed.replace(r"\t", "\t")})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions(Options):
+    blocksize: int | str | None = _option("32MB", text("SIZE"), "text per partition")
+    sep: str | None = _option(None, _SEPARATOR, r"the separator, such as ';' or '\t'")
+    decimal: str | None = _option(None, text("MARK"), "the decimal mark: '.' or ','")
+    encoding: str = _option("utf-8", Form(), "such as cp1252")
+    header: Any = _option(
+        "infer",
+        YES_OR_NO,
+        "whether the first row holds names; without, they are column_1, column_2, …",
+    )
+    dtypes: Any = _option(
+        None,
+        pairs("TYPE", several=False),
+        "text, float, int, id, date-dmy or date-mdy; repeatable",
+        flag="--type",
+    )
+    special_codes: Any = _option(None, pairs("VALUE", several=True), None)
+    storage_options: dict[str, Any] | None = _option(None, Form(), None)

@@ -1,0 +1,1 @@
+"""What a raw value means, for files, frames and saved models alike."""
