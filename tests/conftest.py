@@ -1,5 +1,6 @@
 import dask
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 from hypothesis import HealthCheck, settings
 
 import loan_analytics as la
@@ -20,6 +21,19 @@ def scheduler():
     """The address of one multi-process cluster that the tests share."""
     with la.connect(n_workers=2, set_as_default=False) as client:
         yield client.scheduler.address
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """A list that gains the length of each read from a local file, in this process."""
+    lengths, cat_file = [], LocalFileSystem.cat_file
+
+    def counting(*args, **kwargs):
+        lengths.append(len(data := cat_file(*args, **kwargs)))
+        return data
+
+    monkeypatch.setattr(LocalFileSystem, "cat_file", counting)
+    return lengths
 
 
 @pytest.fixture
@@ -66,6 +80,19 @@ def computes():
 
     with dask.config.set(scheduler=counting):
         yield calls
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """A list that gains the length of each read from a local file, in this process."""
+    lengths, cat_file = [], LocalFileSystem.cat_file
+
+    def counting(*args, **kwargs):
+        lengths.append(len(data := cat_file(*args, **kwargs)))
+        return data
+
+    monkeypatch.setattr(LocalFileSystem, "cat_file", counting)
+    return lengths
 
 
 @pytest.fixture

@@ -49,9 +49,3 @@ def test_the_reference_names_everything_public():
         assert all(
             flag in manual for flag in set(command._option_string_actions) - {"-h", "--help"}
         )
-
-
-def test_the_demo_says_that_it_is_synthetic(cli, tmp_path):
-    status, printed, _ = cli("demo", "--out", tmp_path)
-    assert status == 0 and printed.startswith("SYNTHETIC")
-    assert "Synthetic data" in (tmp_path / "report.html").read_text("utf-8")

@@ -74,6 +74,10 @@ def label_defaults(loans: Rows, *, target: str, bad: Any, good: Any = None) -> R
 
     With `good` too, rows that are neither are left out. So are blank labels. Values match in any
     letter case.
+
+    >>> loans = pd.DataFrame({"status": ["Paid", "lost", "Current"]})
+    >>> label_defaults(loans, target="status", bad="Lost", good="Paid")["status"].tolist()
+    [0, 1]
     """
     frame = as_lazy(loans)
     target = find_column(frame.columns, target)

@@ -19,6 +19,11 @@ class MinMaxScaler(TableTransformer):
     Attributes
     ----------
     data_min_, data_max_ : each column's training range; NaN for a column that is all blank.
+
+    Examples
+    --------
+    >>> MinMaxScaler().fit([[10], [30]]).transform([[15]])
+    array([[0.25]])
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:

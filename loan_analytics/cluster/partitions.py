@@ -117,7 +117,7 @@ def transform_blocks(function: Callable[[Any], Any], data: Rows) -> Rows:
 
 def map_objects(function: Callable[..., Any], data: Rows, *others: Any) -> Lazy:
     """As `map_blocks`, for results that are no frames: each partition is a box of one object."""
-    return map_blocks(partial(_boxed, function), as_lazy(data), *others, meta=_BOX)
+    return as_lazy(map_blocks(partial(_boxed, function), as_lazy(data), *others, meta=_BOX))
 
 
 def unboxing(function: Callable[..., T]) -> Callable[..., T]:

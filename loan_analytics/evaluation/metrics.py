@@ -72,7 +72,11 @@ class Evaluation:
 
 
 def evaluate(y_true: Any, risk: Any, *, threshold: float = 0.5) -> Evaluation:
-    """Compare each row's predicted probability of default with its outcome, 0 or 1."""
+    """Compare each row's predicted probability of default with its outcome, 0 or 1.
+
+    >>> evaluate([0, 0, 1, 1], [0.1, 0.4, 0.3, 0.8]).auc
+    0.75
+    """
     check_share("threshold", threshold)
     if getattr(risk, "ndim", 1) != 1 or getattr(y_true, "ndim", 1) != 1:
         raise InputError("y_true and risk must be one column each, such as predict_proba(X)['1'].")

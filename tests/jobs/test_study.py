@@ -11,7 +11,6 @@ from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.preprocessing import MinMaxScaler
 
 import loan_analytics as la
-from loan_analytics.reading.delimited import parsing
 
 MODELS = ["knn", "binned-bayes", "scorecard", "risk-knn"]
 OPTIONS = {"protected": "CODE_GENDER", "gain": 1, "loss": 8, "rates_by": "AMT_CREDIT"}
@@ -118,17 +117,11 @@ def test_nothing_is_fitted_or_chosen_on_test_labels(loans, study):
     )
 
 
-def test_the_text_is_parsed_once(loans_csv, monkeypatch):
-    starts, original = [], parsing.DelimitedFile.read
-
-    def spy(self, start, end, columns):
-        starts.append(start)
-        return original(self, start, end, columns)
-
-    monkeypatch.setattr(parsing.DelimitedFile, "read", spy)
+def test_the_text_is_read_once(loans_csv, reads):
     loans = la.read_loans(loans_csv, blocksize="600kB").drop(columns="SK_ID_CURR")
+    reads.clear()
     la.run_study(loans)
-    assert len(starts) == len(set(starts)) == loans.npartitions
+    assert sum(reads) == pytest.approx(loans_csv.stat().st_size, rel=0.1)
 
 
 def test_ids_texts_dates_and_leaks(loans):

@@ -39,6 +39,11 @@ class KNNClassifier(TableClassifier):
     ----------
     n_neighbors : k, up to the number of training rows.
     weights : "uniform", or "distance" for votes of 1 / distance.
+
+    Examples
+    --------
+    >>> KNNClassifier(1).fit([[0], [10]], ["repaid", "defaulted"]).predict([[8]]).tolist()
+    ['defaulted']
     """
 
     def __init__(self, n_neighbors: int = 5, *, weights: str = "uniform") -> None:
