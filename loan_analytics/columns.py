@@ -1,7 +1,10 @@
 """Find a column by name. It imports nothing slow."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import Any
 
 from loan_analytics.errors import InputError, MissingColumn, listing, nearest
@@ -18,13 +21,33 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(sk_)?id[\W_])|[a-z](Id|ID)
 
 
 def match_column(columns: Iterable[Hashable], name: Hashable) -> Any:
-    """The column called `name`, in any letter case, if there is just one."""
+    """The column called `name`, or the only one that differs in case, spaces or underscores."""
     columns = list(columns)
     if name in columns:
         return name
-    wanted = str(name).strip().casefold()
-    alike = [column for column in columns if str(column).strip().casefold() == wanted]
-    return alike[0] if len(alike) == 1 else None
+    for fold in (_caseless, _bare):
+        wanted = fold(str(name))
+        if alike := [column for column in columns if fold(str(column)) == wanted]:
+            return alike[0] if len(alike) == 1 else None
+    return None
+
+
+@lru_cache(2**16)
+def _caseless(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+@lru_cache(2**16)
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_]+", "", _caseless(name))
+
+
+def check_names(columns: Iterable[Hashable]) -> None:
+    if others := [name for name in columns if not isinstance(name, str)]:
+        raise InputError(
+            f"Every column needs a name that is one text, unlike {listing(others, 3)}. Rename "
+            "them, as with frame.columns = frame.columns.map(str)."
+        )
 
 
 def find_column(columns: Iterable[Hashable], name: Hashable, remedy: str = "") -> Any:
@@ -41,7 +64,10 @@ def find_columns(columns: Iterable[Hashable], names: Iterable[Hashable]) -> list
     columns = list(columns)
     exact = set(columns)
     found = {name: name if name in exact else match_column(columns, name) for name in names}
-    missing = [name for name, column in found.items() if column is None]
+    claims = Counter(found.values())  # one column cannot stand for two
+    missing = [
+        n for n, column in found.items() if column is None or (column != n and claims[column] > 1)
+    ]
     if missing:
         hint = nearest(missing[0], exact - set(found.values()))
         raise InputError(f"The table lacks these columns: {listing(missing, 200)}.{hint}")

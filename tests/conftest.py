@@ -24,19 +24,6 @@ def scheduler():
 
 
 @pytest.fixture
-def reads(monkeypatch):
-    """A list that gains the length of each read from a local file, in this process."""
-    lengths, cat_file = [], LocalFileSystem.cat_file
-
-    def counting(*args, **kwargs):
-        lengths.append(len(data := cat_file(*args, **kwargs)))
-        return data
-
-    monkeypatch.setattr(LocalFileSystem, "cat_file", counting)
-    return lengths
-
-
-@pytest.fixture
 def client(scheduler):
     with la.connect(scheduler) as client:
         yield client

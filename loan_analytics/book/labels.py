@@ -12,10 +12,11 @@ from loan_analytics.cluster.computing import compute
 from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, transform_blocks
 from loan_analytics.columns import as_list, find_column
 from loan_analytics.errors import InputError, listing, nearest
-from loan_analytics.values.categories import spell, to_categories
+from loan_analytics.values.categories import key_of, spell, to_categories
+from loan_analytics.values.numbers import numeric_codes
 
-_YES = frozenset({"1", "true", "yes", "t", "y"})
-_NO = frozenset({"0", "false", "no", "f", "n"})
+_YES = frozenset({"1", "yes", "t", "y"})
+_NO = frozenset({"0", "no", "f", "n"})
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,15 @@ class Outcomes:
         if not bad and not good:
             bad, good = _YES, _NO
             if others := [
-                s for s, key in zip(spellings, keys, strict=True) if key not in bad | good
+                s for s, key in zip(spellings, keys, strict=True) if key not in {*bad, *good, ""}
             ]:
                 raise InputError(
                     f"The label {column!r} has {listing(others)}, but must be 0 (repaid) or 1 "
                     "(default). Say what its values mean with --bad and --good, or label_defaults."
                 )
         rest = np.nan if bad and good else float(not bad)
-        return np.array([1 if key in bad else 0 if key in good else rest for key in keys], float)
+        meanings = {"": np.nan} | dict.fromkeys(bad, 1.0) | dict.fromkeys(good, 0.0)
+        return np.array([meanings.get(key, rest) for key in keys], float)
 
     def of_rows(self, column: pd.Series) -> np.ndarray:
         codes, spellings = to_categories(column)
@@ -91,11 +93,9 @@ def _as_numbers(outcomes: Outcomes, column: pd.Series) -> pd.Series:
 
 
 def _key(spelling: str) -> str:
-    text = spelling.strip().casefold()
-    try:
-        return spell(float(text.replace(",", ".")))
-    except ValueError:
-        return text
+    """A label may be written with a decimal comma, or in scientific notation."""
+    numbers = numeric_codes([spelling.replace(",", ".")])
+    return spell(numbers[0]) if len(numbers) else key_of(spelling)
 
 
 def _keys(spellings: Iterable[str]) -> frozenset[str]:

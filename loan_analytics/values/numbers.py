@@ -1,33 +1,83 @@
 """A column as numbers."""
 
+import math
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from loan_analytics.errors import InputError
+from loan_analytics.values.categories import factorize, scalars
+from loan_analytics.values.numerals import read_number
+
+_DAY = pd.Timedelta(days=1)
 
 
 def is_numeric(dtype: Any) -> bool:
-    return pd.api.types.is_numeric_dtype(dtype) and not pd.api.types.is_complex_dtype(dtype)
+    """Booleans count, and so do durations, which are numbers of days."""
+    real = pd.api.types.is_numeric_dtype(dtype) and not pd.api.types.is_complex_dtype(dtype)
+    return real or dtype.kind == "m"
+
+
+def number_of(value: Any, column: Any) -> float:
+    """One value as `as_written` reads it: NaN for a blank."""
+    try:
+        if isinstance(value, str):
+            return read_number(value)
+        if isinstance(value, np.float32 | np.float16):
+            return float(str(value))
+        if value is None or value is pd.NA or value is pd.NaT:
+            return math.nan
+        if isinstance(value, timedelta | np.timedelta64):
+            return math.nan if pd.isna(value) else pd.Timedelta(value) / _DAY
+        return float(value)
+    except (TypeError, ValueError, OverflowError) as error:
+        why = error if isinstance(value, str) else "which is no number"
+        raise InputError(
+            f"Column {column!r} must hold numbers, but has {str(value)[:80]!r}, {why}. Correct it, "
+            "or leave the column out."
+        ) from None
 
 
 def to_floats(column: pd.Series) -> np.ndarray:
     """The values as float64, with NaN for blanks."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+    kind = column.dtype.kind
+    if isinstance(column.dtype, np.dtype) and kind in "biuf":
         return column.to_numpy(dtype=np.float64)
-    if not is_numeric(column.dtype):
-        values = column.astype(object)
-        numbers = pd.to_numeric(values.where(values.notna(), np.nan), errors="coerce")
-        misfits = values[numbers.isna() & values.notna()]
-        if len(misfits):
-            raise InputError(
-                f"Column {column.name!r} must hold numbers, but has {str(misfits.iloc[0])!r}. "
-                "Leave the column out, or use a model that takes text, such as Scorecard."
-            )
-        column = numbers
-    return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if kind in "biuf":
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if kind == "m":
+        return (column / _DAY).to_numpy(dtype=np.float64, na_value=np.nan)
+    codes, distinct = factorize(column)
+    numbers = None
+    if isinstance(column.dtype, pd.StringDtype):
+        with suppress(pa.ArrowInvalid):  # plain numbers need no look at each
+            numbers = np.asarray(pa.array(distinct).cast(pa.float64()))
+    if numbers is None:
+        numbers = np.array([number_of(value, column.name) for value in scalars(distinct)], float)
+    return np.append(numbers, np.nan)[codes]
+
+
+def as_written(column: pd.Series) -> np.ndarray:
+    """As `to_floats`, but a float32 is the decimal that it shows: 9.9, and not 9.8999996."""
+    values = to_floats(column)
+    if column.dtype.kind != "f" or column.dtype.itemsize >= 8:
+        return values
+    if len(rough := np.flatnonzero(~is_short(values))):
+        narrow = values[rough].astype(f"f{column.dtype.itemsize}")
+        shown = pa.array(narrow if narrow.itemsize == 4 else narrow.astype(str)).cast(pa.string())
+        values[rough] = shown.cast(pa.float64()).to_numpy()
+    return values
+
+
+def is_short(values: np.ndarray) -> np.ndarray:
+    """Whether each is blank, or a half or whole number that a float32 both holds and shows."""
+    doubled = 2 * values
+    return ((doubled == np.rint(doubled)) & (np.abs(values) < 2**23)) | np.isnan(values)
 
 
 def to_finite(column: pd.Series) -> np.ndarray:
@@ -54,5 +104,9 @@ def _in_range(values: np.ndarray) -> bool:
 
 
 def numeric_codes(codes: Iterable[Any]) -> np.ndarray:
-    numbers = pd.to_numeric(pd.Series(list(codes), dtype=object), errors="coerce")
-    return np.unique(numbers.dropna().to_numpy(dtype=np.float64))
+    """Those of the values that are numbers, in order."""
+    numbers = []
+    for code in codes:
+        with suppress(InputError):
+            numbers.append(number_of(code, None))
+    return np.unique([number for number in numbers if not math.isnan(number)]).astype(float)

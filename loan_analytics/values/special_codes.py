@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.columns import READING
-from loan_analytics.values.categories import spell, to_categories
-from loan_analytics.values.numbers import is_numeric, numeric_codes, to_floats
+from loan_analytics.values.categories import key_of, spell, to_categories
+from loan_analytics.values.numbers import as_written, is_numeric, numeric_codes
 
 
 def blank_out(frame: pd.DataFrame, codes: dict[Any, list[Any]]) -> pd.DataFrame:
@@ -16,12 +16,16 @@ def blank_out(frame: pd.DataFrame, codes: dict[Any, list[Any]]) -> pd.DataFrame:
     for name in frame.columns.intersection(list(codes)):
         column = frame[name]
         if is_numeric(column.dtype):
-            values = to_floats(column)
+            values = as_written(column)
             frame[name] = np.where(np.isin(values, numeric_codes(codes[name])), np.nan, values)
         else:
             rows, spellings = to_categories(column)
-            special = np.isin(spellings, [spell(code) for code in codes[name]])
-            frame[name] = column.mask(np.append(special, False)[rows])
+            keys, numbers = set(map(key_of, codes[name])), set(numeric_codes(codes[name]))
+            special = [
+                key_of(each) in keys or bool(numbers and numbers & set(numeric_codes([each])))
+                for each in spellings
+            ]
+            frame[name] = column.mask(np.array([*special, False])[rows])
     spelt = {name: [spell(code) for code in values] for name, values in codes.items()}
     frame.attrs = {READING: {"special_codes": spelt}}
     return frame
