@@ -1,6 +1,5 @@
 """Split rows into a training and a test side, the same way under any partitioning."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,8 +8,9 @@ import dask
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.counts import count_values
 from loan_analytics.book.hashing import draws, keys_of
+from loan_analytics.book.time_split import time_rule
+from loan_analytics.cluster.origins import noted_meta
 from loan_analytics.cluster.partitions import (
     Lazy,
     Rows,
@@ -22,17 +22,14 @@ from loan_analytics.cluster.partitions import (
     with_positions,
 )
 from loan_analytics.columns import find_column
-from loan_analytics.errors import InputError, InputWarning, check_between, check_whole
-from loan_analytics.reading.dates import is_day_first, parse_dates
-from loan_analytics.values.categories import TEXT, to_categories, to_text
-from loan_analytics.values.numbers import is_numeric, to_floats
+from loan_analytics.errors import InputError, check_between, check_whole
+from loan_analytics.values.categories import to_text
 
 # Says which rows of a block are test rows, given each row's draw.
 Rule = Callable[[pd.DataFrame, np.ndarray], np.ndarray]
 
 _BUCKETS = 2**22
 _MOST_STRATA = 1000
-_DATE_TOLERANCE = 0.05
 
 
 def train_test_split(
@@ -43,6 +40,7 @@ def train_test_split(
     key: str | None = None,
     stratify: str | None = None,
     by_time: str | None = None,
+    test_from: Any = None,
 ) -> tuple[Rows, Rows]:
     """Return the training rows and the test rows.
 
@@ -54,6 +52,8 @@ def train_test_split(
         in the whole table is hashed.
     stratify : a column whose values each get `test_size` of their rows tested.
     by_time : a column of dates or numbers; the earliest rows train.
+    test_from : with `by_time`, the first date (such as "2017-01") or number to test on. It takes
+        the place of `test_size`.
 
     The frames are lazy, but `stratify` and `by_time` first take one pass to find where to cut.
     """
@@ -61,6 +61,8 @@ def train_test_split(
     check_whole("seed", seed, 0)
     if stratify is not None and by_time is not None:
         raise InputError("A split is stratified or by time, not both.")
+    if test_from is not None and by_time is None:
+        raise InputError("test_from (--test-from) needs a column of dates: by_time (--by-time).")
     frame = as_lazy(loans)
     key, stratify, by_time = (
         None if name is None else find_column(frame.columns, name)
@@ -73,7 +75,7 @@ def train_test_split(
         counted = _with_draws(partial(_count_strata, stratify), needed, key, seed, meta)
         rule = partial(_by_bucket, _test_buckets(tally(_unchanged, counted), test_size))
     elif by_time is not None:
-        rule = _time_rule(frame[by_time], test_size)
+        rule = time_rule(frame[by_time], test_size, test_from)
 
     if key is not None and by_time is None and not _reads_foreign_parquet(frame):
         # A plain filter, so that only the columns in use are read.
@@ -82,7 +84,7 @@ def train_test_split(
         train, test = frame[~is_test], frame[is_test]
     else:
         train, test = (
-            _with_draws(partial(_side, rule, side), frame, key, seed, meta_of(frame))
+            _with_draws(partial(_side, rule, side), frame, key, seed, noted_meta(frame))
             for side in (False, True)
         )
     return (train, test) if is_lazy(loans) else dask.compute(train, test)
@@ -152,62 +154,3 @@ def _test_buckets(counts: pd.Series, test_size: float) -> np.ndarray:
         tested[buckets[free]] = np.cumsum(rows[free]) - rows[free] / 2 < wanted
         decided[buckets] = True
     return np.packbits(tested)
-
-
-def _time_rule(column: Rows, test_size: float) -> Rule:
-    """Cut between two dates; or, where that misses the share by far, through one at random."""
-    name, dtype = column.name, meta_of(column).dtype
-    day_first = False
-    if is_numeric(dtype) or pd.api.types.is_datetime64_any_dtype(dtype):
-        counts = tally(_count_times, column)
-    else:
-        counts = tally(count_values, column)
-        text = pd.Series(counts.index, name=name)
-        day_first = is_day_first(text, name)
-        counts.index = pd.Index(_times(text, day_first))
-    counts = counts.groupby(level=0).sum()
-    if len(counts) < 2:
-        raise InputError(f"Column {name!r} needs at least two different times to split by.")
-    shares = counts.to_numpy() / counts.sum()
-    through = np.cumsum(shares)
-    misses = np.abs(through[:-1] - (1 - test_size))
-    if misses.min() <= _DATE_TOLERANCE:
-        return partial(_by_time, name, day_first, counts.index[misses.argmin()], 0.0)
-    cut = int(np.searchsorted(through, 1 - test_size))
-    warnings.warn(
-        f"One value of {name!r} covers {shares[cut]:.0%} of the rows, so its rows are divided at "
-        "random between training and test. The test is not wholly later in time.",
-        InputWarning,
-        stacklevel=3,
-    )
-    tested = (through[cut] - (1 - test_size)) / shares[cut]
-    return partial(_by_time, name, day_first, counts.index[cut], tested)
-
-
-def _by_time(
-    name: Any, day_first: bool, cut: float, tested: float, block: pd.DataFrame, drawn: np.ndarray
-) -> np.ndarray:
-    times = _times(block[name], day_first)
-    return (times > cut) | ((times == cut) & (drawn < tested))
-
-
-def _count_times(column: pd.Series) -> pd.Series:
-    return pd.Series(_times(column, False)).value_counts()
-
-
-def _times(column: pd.Series, day_first: bool) -> np.ndarray:
-    name = column.name
-    if not is_numeric(column.dtype) and not pd.api.types.is_datetime64_any_dtype(column.dtype):
-        codes, spellings = to_categories(column)
-        dates = parse_dates(pd.Series(spellings, dtype=TEXT), day_first)
-        if dates.isna().any():
-            raise InputError(
-                f"{spellings[dates.isna().argmax()]!r} in {name!r} is not a date. Correct it, or "
-                "split by another column."
-            )
-        column = pd.Series(dates.array.take(codes, allow_fill=True))
-    if column.isna().any():
-        raise InputError(f"Some rows have no {name!r}, so no place in time. Fill or drop them.")
-    if is_numeric(column.dtype):
-        return to_floats(column)
-    return column.dt.as_unit("us").astype("int64").to_numpy(dtype=np.float64)

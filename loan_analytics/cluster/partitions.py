@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.computing import compute, concat_filled, stream
+from loan_analytics.cluster.origins import noted_meta
 from loan_analytics.errors import InputError
 
 T = TypeVar("T")
@@ -112,7 +113,7 @@ def transform_blocks(function: Callable[[Any], Any], data: Rows) -> Rows:
     """As `map_blocks`, for a function that shows its result's types on an empty block."""
     if not is_lazy(data):
         return function(data)
-    return map_blocks(function, data, meta=function(meta_of(data)))
+    return map_blocks(function, data, meta=function(noted_meta(data)))
 
 
 def map_objects(function: Callable[..., Any], data: Rows, *others: Any) -> Lazy:
@@ -266,6 +267,8 @@ def _strings_as_they_are() -> Any:
 
 class _Step:
     """Keeps dask from searching and hashing all that a function has bound."""
+
+    is_block_step = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function

@@ -1,0 +1,22 @@
+"""The steps that a lazy frame is made of, as dask's expressions record them."""
+
+from typing import Any
+
+from dask.dataframe.dask_expr._expr import Expr
+
+
+def inputs_of(step: Any) -> list[Any]:
+    """The frames that a step takes, without its delayed values."""
+    return [each for each in step.dependencies() if isinstance(each, Expr)]
+
+
+def steps_of(frame: Any) -> list[Any]:
+    """Each step once, after its inputs."""
+    steps, waiting = {}, [frame.expr]
+    while waiting:
+        if needed := [step for step in inputs_of(waiting[-1]) if step._name not in steps]:
+            waiting += needed[::-1]
+        else:
+            step = waiting.pop()
+            steps[step._name] = step
+    return list(steps.values())

@@ -1,0 +1,55 @@
+import dask.dataframe as dd
+import pandas as pd
+import pytest
+
+import loan_analytics as la
+from loan_analytics.cluster.origins import origin_of
+
+CODES = {"days": ["999"]}
+EXTRA = pd.DataFrame({"ref": [1, 2, 3], "extra": 1.0})
+
+
+@pytest.fixture
+def read(write):
+    return la.read_loans(write("ref,days,y\n1,5,0\n2,999,1\n3,7,0\n"), special_codes={"days": 999})
+
+
+STEPS = {
+    "merge": lambda frame: frame.merge(EXTRA, on="ref"),
+    "merge from the right": lambda frame: dd.from_pandas(EXTRA, 2).merge(frame, on="ref"),
+    "join": lambda frame: frame.join(EXTRA[["extra"]]),
+    "concat": lambda frame: dd.concat([dd.from_pandas(EXTRA, 1), frame]),
+    "filter": lambda frame: (joined := frame.merge(EXTRA, on="ref"))[joined.extra > 0],
+    "split": lambda frame: la.train_test_split(frame.merge(EXTRA, on="ref"), key="ref")[0],
+    "label": lambda frame: la.label_defaults(frame.merge(EXTRA, on="ref"), target="y", bad=1),
+    "persist, then merge": lambda frame: frame.persist().merge(EXTRA, on="ref"),
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_the_origin_outlives(read, step):
+    origin = origin_of(STEPS[step](read))
+    assert origin == origin_of(read) and origin["special_codes"] == CODES
+
+
+def test_codes_follow_their_column(read):
+    def coded(frame):
+        return list(origin_of(frame).get("special_codes", []))
+
+    assert coded(read.rename(columns={"days": "ref", "ref": "days"})) == ["ref"]
+    assert coded(read.add_prefix("old_")) == ["old_days"]
+    assert coded(read.merge(EXTRA.assign(days=1), on="ref")) == ["days_x"]
+    assert coded(read.assign(copy=read.days).drop(columns="days")) == ["copy"]
+    assert coded(read[["ref"]].merge(EXTRA.assign(days=1), on="ref")) == []
+    assert coded(la.MinMaxScaler().fit_transform(read)) == []
+    assert coded(read.compute()) == coded(dd.from_pandas(read.compute(), 2)) == ["days"]
+
+
+def test_several_sources_are_merged(read, write):
+    other = la.read_loans(write("ref,days\n4,-1\n", "b.csv"), special_codes={"days": -1})
+    origin = origin_of(dd.concat([read, other, read]))
+    assert origin["special_codes"] == {"days": ["999", "-1"]}
+    assert origin["files"] == origin_of(read)["files"] + origin_of(other)["files"]
+    assert origin_of(EXTRA) == {} and "synthetic" in origin_of(
+        la.make_loans(5).head(2, compute=False)
+    )
