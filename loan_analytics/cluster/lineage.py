@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from dask.dataframe.dask_expr._expr import Expr
+_DELAYED = {"_DelayedExpr", "DelayedsExpr"}
 
 
 def inputs_of(step: Any) -> list[Any]:
     """The frames that a step takes, without its delayed values."""
-    return [each for each in step.dependencies() if isinstance(each, Expr)]
+    return [each for each in step.dependencies() if type(each).__name__ not in _DELAYED]
 
 
 def steps_of(frame: Any) -> list[Any]:

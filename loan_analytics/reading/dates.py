@@ -11,7 +11,8 @@ import pandas as pd
 from loan_analytics.cluster.partitions import Rows, tally
 from loan_analytics.errors import InputError, check_choice
 from loan_analytics.reading.date_parts import CLOCK, Parts
-from loan_analytics.values.categories import TEXT
+from loan_analytics.values.blanks import BLANK_NUMBERS
+from loan_analytics.values.categories import TEXT, factorize
 
 PERIODS = {"month": 1, "quarter": 3, "year": 12}  # their lengths in months
 _LONGEST_TERM = 40  # years: no loan matures later than this from now
@@ -202,11 +203,12 @@ def _holds_datetimes(column: pd.Series) -> bool:
 
 
 def _distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
-    """Each row's index into the distinct values as text; -1 for a blank."""
-    codes, values = pd.factorize(column)
+    """Each row's index into the distinct values as text; -1 or "" for a blank."""
+    codes, values = factorize(column)
     if values.dtype != TEXT:
         values = [_written(value) for value in values.tolist()]
-    return codes, pd.Series(values, dtype=TEXT).str.strip()
+    text = pd.Series(values, dtype=TEXT).str.strip()
+    return codes, text.mask(text.str.lower().isin(BLANK_NUMBERS), "")
 
 
 def _written(value: Any) -> str:

@@ -71,6 +71,10 @@ def test_what_is_no_date_is_named(value):
         read("2015-01-01", value)
 
 
+def test_blank_words_are_blanks():
+    assert pd.isna(read("2015-01-01", "N/A", " ", "#VALUE!", "-")[1:]).all()
+
+
 def test_later_rows_are_not_read_in_another_order():
     with pytest.raises(la.InputError, match="ambiguous"):
         to_dates(pd.Series(["03/04/2015"]), DateStyle())

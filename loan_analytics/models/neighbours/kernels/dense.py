@@ -8,8 +8,8 @@ floor subtracts twice that.
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from loan_analytics.compiled import kernel
 from loan_analytics.models.neighbours.kernels.heap import Best, is_before, replace_top
 from loan_analytics.models.neighbours.kernels.tree import Tree
 
@@ -80,7 +80,7 @@ def _coarsen(
     return coarse, (2 * errors).astype(np.float32)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _rank(
     all_floors: np.ndarray,
     query_errors: np.ndarray,
@@ -129,7 +129,7 @@ def _rank(
                 replace_top(distances, rows, k, distance, row_numbers[row])
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _kth_ceiling(values: np.ndarray, k: int) -> float:
     """A value that at least k values do not exceed, and few more than k. Bisection vectorises."""
     low = high = values[0]

@@ -3,6 +3,8 @@
 import numpy as np
 from numba import njit
 
+from loan_analytics.compiled import kernel
+
 Best = tuple[np.ndarray, np.ndarray]
 
 
@@ -15,7 +17,7 @@ def is_before(distance: float, row: int, other_distance: float, other_row: int) 
     return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def replace_top(
     distances: np.ndarray, rows: np.ndarray, size: int, distance: float, row: int
 ) -> None:
@@ -30,7 +32,7 @@ def replace_top(
     distances[place], rows[place] = distance, row
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def sort_heaps(all_distances: np.ndarray, all_rows: np.ndarray) -> None:
     """Nearest first."""
     for query in range(len(all_rows)):

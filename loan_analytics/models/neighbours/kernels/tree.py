@@ -7,8 +7,8 @@ A leaf stores, column by column, only the columns that vary in it. The rest are 
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from loan_analytics.compiled import kernel
 from loan_analytics.models.neighbours.kernels.lanes import STRIP
 
 LEAF_ROWS = 128
@@ -61,7 +61,7 @@ def build_tree(matrix: np.ndarray, first_row: int) -> Tree:
     return Tree(first_row, order, nodes, cuts, boxes, values)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _grow(matrix: np.ndarray, order: np.ndarray, nodes: np.ndarray, cuts: np.ndarray) -> int:
     sums, squares = np.empty(matrix.shape[1]), np.empty(matrix.shape[1])
     spare = np.empty(len(order), np.int32)
@@ -90,7 +90,7 @@ def _grow(matrix: np.ndarray, order: np.ndarray, nodes: np.ndarray, cuts: np.nda
     return count
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _cut_by_variance(
     matrix: np.ndarray, rows: np.ndarray, sums: np.ndarray, squares: np.ndarray
 ) -> tuple[int, float]:
@@ -112,7 +112,7 @@ def _cut_by_variance(
     return best, origin[best] + sums[best] / taken
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _any_cut(matrix: np.ndarray, rows: np.ndarray) -> tuple[int, float]:
     origin = matrix[rows[len(rows) // 2]]
     for row in rows:
@@ -122,7 +122,7 @@ def _any_cut(matrix: np.ndarray, rows: np.ndarray) -> tuple[int, float]:
     return -1, 0.0
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _partition(
     matrix: np.ndarray, rows: np.ndarray, column: int, cut: float, spare: np.ndarray
 ) -> int:
@@ -139,7 +139,7 @@ def _partition(
     return left
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _pack(
     matrix: np.ndarray, order: np.ndarray, nodes: np.ndarray, boxes: np.ndarray, values: np.ndarray
 ) -> int:
@@ -169,7 +169,7 @@ def _pack(
     return used
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _unpack(
     nodes: np.ndarray, boxes: np.ndarray, values: np.ndarray, first: int, out: np.ndarray
 ) -> None:

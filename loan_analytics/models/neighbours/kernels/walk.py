@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from loan_analytics.compiled import kernel
 from loan_analytics.models.neighbours.kernels.heap import Best, is_before, replace_top
 from loan_analytics.models.neighbours.kernels.lanes import (
     LANES,
@@ -36,7 +37,7 @@ def walk(tree: Tree, queries: np.ndarray, chosen: np.ndarray, best: Best) -> int
     return _walk(*arrays, tree.first_row, queries, chosen, *best)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _home_leaves(nodes: np.ndarray, cuts: np.ndarray, queries: np.ndarray) -> np.ndarray:
     starts = np.empty(len(queries), np.int64)
     for query in range(len(queries)):
@@ -59,7 +60,7 @@ def _to_box(boxes: np.ndarray, node: int, point: np.ndarray) -> float:
     return total
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _walk(
     nodes: np.ndarray,
     boxes: np.ndarray,
