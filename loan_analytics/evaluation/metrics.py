@@ -9,9 +9,10 @@ import pandas as pd
 from loan_analytics.book.labels import Outcomes
 from loan_analytics.book.rates import Z95
 from loan_analytics.cluster.partitions import is_lazy, tally, with_column
-from loan_analytics.columns import LABEL
+from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError, check_amounts, check_share
 from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.evaluation.weights import to_weights, variance_of_mean
 from loan_analytics.values.numbers import to_floats
 
 
@@ -42,9 +43,12 @@ class Evaluation:
 
     def gains(self) -> pd.DataFrame:
         """Tenths of the rows, riskiest first, with the share of all defaults caught so far."""
-        bands = counts_of(self).bands()[::-1].reset_index(drop=True)
-        rows = bands["count"].cumsum() / bands["count"].sum()
-        caught = bands["defaults"].cumsum() / bands["defaults"].sum()
+        counts = counts_of(self)
+        bands = counts.bands()
+        sums = counts.up_to(bands["risk_to"][:-1])[0]
+        goods, bads = np.cumsum(sums[:2, ::-1], axis=1)
+        rows, caught = (goods + bads) / (goods + bads)[-1], bads / bads[-1]
+        bands = bands[::-1].reset_index(drop=True)
         return bands[["risk_from", "risk_to", "count", "defaults", "rate"]].assign(
             share_of_rows=rows, share_of_defaults=caught, lift=caught / rows
         )
@@ -61,18 +65,25 @@ class Evaluation:
         """
         check_amounts(gain, loss)
         counts = counts_of(self)
-        table, shown = counts.decisions(gain, loss), counts.band_ends(100)
-        if "profit" in table:
-            shown = np.union1d(shown, [table["profit"].argmax()])
-        return table.iloc[shown].reset_index(drop=True)
+        shown = counts.band_ends(100)
+        if gain is None or loss is None:
+            return counts.decisions(shown)
+        profits = counts.profits(gain, loss)
+        shown = np.union1d(shown, [profits.argmax()])
+        return counts.decisions(shown).assign(profit=profits[shown])
 
     def _repr_html_(self) -> str:
         fields = pd.Series(asdict(self), dtype=object, name="value").to_frame()
         return fields.to_html(float_format="{:.4f}".format)
 
 
-def evaluate(y_true: Any, risk: Any, *, threshold: float = 0.5) -> Evaluation:
+def evaluate(
+    y_true: Any, risk: Any, *, threshold: float = 0.5, sample_weight: Any = None
+) -> Evaluation:
     """Compare each row's predicted probability of default with its outcome, 0 or 1.
+
+    `sample_weight` says how many loans each row stands for. It shapes every figure but the counts
+    of rows, and the intervals allow for it.
 
     >>> evaluate([0, 0, 1, 1], [0.1, 0.4, 0.3, 0.8]).auc
     0.75
@@ -83,18 +94,24 @@ def evaluate(y_true: Any, risk: Any, *, threshold: float = 0.5) -> Evaluation:
     if not is_lazy(risk):
         risk = pd.Series(risk)
     rows = with_column(risk.to_frame("risk"), LABEL, y_true)
+    if sample_weight is not None:
+        if getattr(sample_weight, "ndim", 1) != 1 or np.isscalar(sample_weight):
+            raise InputError("sample_weight must be one column, with a weight for each row.")
+        rows = with_column(rows, WEIGHT, sample_weight)
     return summarise(tally(_count_block, rows), threshold)
 
 
 def summarise(counts: RiskCounts, threshold: float) -> Evaluation:
-    goods, bads = int(counts.goods.sum()), int(counts.bads.sum())
+    goods, bads, good_rows, bad_rows = (float(line.sum()) for line in counts.sums[:4])
     if not goods or not bads:
         raise InputError(
-            f"Evaluating needs both outcomes, but these rows have {bads:,} defaults and {goods:,} "
-            "repaid loans. Use more rows, or a stratified split."
+            f"Evaluating needs both outcomes, but these rows have {bad_rows:,.0f} defaults and "
+            f"{good_rows:,.0f} repaid loans. Use more rows, or a stratified split."
         )
     flagged = counts.risks > threshold
-    caught, false_alarms = int(counts.bads[flagged].sum()), int(counts.goods[flagged].sum())
+    false_alarms, caught, false_positives, true_positives = (
+        float(line[flagged].sum()) for line in counts.sums[:4]
+    )
     auc, (auc_low, auc_high) = counts.auc(), counts.auc_interval()
     squared_error = counts.goods @ counts.risks**2 + counts.bads @ (1 - counts.risks) ** 2
     return Evaluation(
@@ -107,13 +124,13 @@ def summarise(counts: RiskCounts, threshold: float) -> Evaluation:
         threshold=float(threshold),
         accuracy=(caught + goods - false_alarms) / (goods + bads),
         baseline_accuracy=goods / (goods + bads),
-        precision=caught / max(1, caught + false_alarms),
+        precision=caught / (caught + false_alarms or 1),
         recall=caught / bads,
         f1=2 * caught / (bads + caught + false_alarms),
-        true_positives=caught,
-        false_positives=false_alarms,
-        true_negatives=goods - false_alarms,
-        false_negatives=bads - caught,
+        true_positives=round(true_positives),
+        false_positives=round(false_positives),
+        true_negatives=round(good_rows - false_positives),
+        false_negatives=round(bad_rows - true_positives),
         _counts=counts,
     )
 
@@ -122,16 +139,24 @@ def counts_of(evaluation: Evaluation) -> RiskCounts:
     return vars(evaluation)["_risks"]
 
 
-def auc_lead(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+def auc_lead(
+    labels: np.ndarray, first: np.ndarray, second: np.ndarray, weights: Any = None
+) -> tuple[float, float]:
     """By how much the first risks' AUC leads on the same rows, and DeLong's 95% margin for that."""
-    placed = []
-    for risks in (first, second):
-        counts = RiskCounts.of(risks, labels)
-        places = np.searchsorted(counts.risks, risks)
-        placed.append(np.choose(labels, [shares[places] for shares in counts.placements()]))
-    leads = [(placed[0] - placed[1])[labels == label] for label in (0, 1)]
-    variance = sum(lead.var(ddof=1) / len(lead) if len(lead) > 1 else 1 for lead in leads)
-    return float(leads[1].mean()), float(Z95 * variance**0.5)
+    weights = np.ones(len(labels)) if weights is None else weights
+    leads = _placements(first, labels, weights) - _placements(second, labels, weights)
+    sides = [(leads[labels == label], weights[labels == label]) for label in (0, 1)]
+    lead = float(np.average(sides[1][0], weights=sides[1][1]))
+    variance = sum(variance_of_mean(own - lead, each, each**2) for own, each in sides)
+    return lead, min(1.0, Z95 * variance**0.5)
+
+
+def _placements(risks: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The share of the other outcome that each row is rightly ranked against."""
+    distinct, places = np.unique(risks, return_inverse=True)
+    goods, bads = (np.bincount(places, weights * (labels == n), len(distinct)) for n in (0, 1))
+    of_goods, of_bads = RiskCounts(distinct, goods, bads).placements()
+    return np.where(labels == 1, of_bads[places], of_goods[places])
 
 
 def _count_block(block: pd.DataFrame) -> RiskCounts:
@@ -140,4 +165,5 @@ def _count_block(block: pd.DataFrame) -> RiskCounts:
         raise InputError("Some rows have a blank label. Leave them out first, with label_defaults.")
     if not (valid := (risks >= 0) & (risks <= 1)).all():
         raise InputError(f"A risk must be a probability from 0 to 1, not {risks[~valid][0]}.")
-    return RiskCounts.of(risks, labels)
+    weights = to_weights(block[WEIGHT], "sample_weight") if WEIGHT in block else None
+    return RiskCounts.sampled(risks, labels, weights)

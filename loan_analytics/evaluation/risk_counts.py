@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.rates import Z95, with_rates
+from loan_analytics.book.rates import Z95
+from loan_analytics.evaluation.weights import rates_of, sums_by, variance_of_mean
 
 # Every risk with three significant digits.
 _GRID = np.array([0, *(n / 10**power for power in range(8, 2, -1) for n in range(100, 1000)), 1])
@@ -17,9 +18,21 @@ class RiskCounts:
     risks: np.ndarray  # ascending
     goods: np.ndarray
     bads: np.ndarray
+    sample: np.ndarray | None = None  # where those are sampling weights, the other four `SUMS`
+
+    @classmethod
+    def sampled(cls, risks: np.ndarray, labels: np.ndarray, weights: Any) -> "RiskCounts":
+        """With sampling weights, or None. A row of no weight is left out."""
+        if weights is None:
+            return cls.of(risks, labels)
+        kept = weights > 0
+        distinct, places = np.unique(risks[kept], return_inverse=True)
+        sums = sums_by(places, len(distinct), labels[kept], weights[kept])
+        return cls(distinct, sums[0], sums[1], sums[2:])
 
     @classmethod
     def of(cls, risks: np.ndarray, labels: np.ndarray, weights: Any = 1) -> "RiskCounts":
+        """A weight of 2 counts as two rows."""
         return cls._grouped(risks, weights * (labels != 1), weights * (labels == 1))
 
     @classmethod
@@ -29,18 +42,37 @@ class RiskCounts:
 
     @classmethod
     def merged(cls, parts: list["RiskCounts"]) -> "RiskCounts":
-        fields = zip(*((part.risks, part.goods, part.bads) for part in parts), strict=True)
+        fields = zip(*((part.risks, *part._lines()) for part in parts), strict=True)
         return cls._grouped(*map(np.concatenate, fields))
 
     @classmethod
-    def _grouped(cls, risks: np.ndarray, goods: np.ndarray, bads: np.ndarray) -> "RiskCounts":
+    def _grouped(cls, risks: np.ndarray, *lines: np.ndarray) -> "RiskCounts":
         distinct, places = np.unique(risks, return_inverse=True)
-        sums = (np.bincount(places, each, len(distinct)).astype(float) for each in (goods, bads))
-        return cls(distinct, *sums)
+        goods, bads, *sample = (
+            np.bincount(places, each, len(distinct)).astype(float, copy=False) for each in lines
+        )
+        return cls(distinct, goods, bads, np.array(sample) if sample else None)
+
+    def _lines(self) -> list[np.ndarray]:
+        return [self.goods, self.bads, *([] if self.sample is None else self.sample)]
+
+    @property
+    def sums(self) -> list[np.ndarray]:
+        """Each of `SUMS`, at each risk."""
+        return self._lines() * (3 if self.sample is None else 1)
 
     @property
     def rows(self) -> np.ndarray:
         return self.goods + self.bads
+
+    def mean_risk(self) -> float:
+        return float(self.rows @ self.risks / self.rows.sum())
+
+    def up_to(self, limits: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The `SUMS` and the expected defaults in bands that end at these risks, and above them."""
+        bands, size = np.searchsorted(limits, self.risks), len(limits) + 1
+        sums = np.array([np.bincount(bands, line, size) for line in self.sums])
+        return sums, np.bincount(bands, self.rows * self.risks, size)
 
     def placements(self) -> tuple[np.ndarray, np.ndarray]:
         """At each risk, the share of bads above it and of goods below it, with ties as halves."""
@@ -50,14 +82,15 @@ class RiskCounts:
     def auc(self) -> float:
         return float(self.bads @ self.placements()[1] / self.bads.sum())
 
+    def auc_variance(self) -> float:
+        """DeLong's. It is infinite with fewer than two rows of either outcome."""
+        auc, sums = self.auc(), self.sums
+        sides = zip(self.placements(), sums[:2], sums[4:], strict=True)
+        return sum(variance_of_mean(placed - auc, *weights) for placed, *weights in sides)
+
     def auc_interval(self) -> tuple[float, float]:
-        """DeLong's 95% interval."""
-        auc, variance = self.auc(), 0.0
-        for counts, placed in zip((self.goods, self.bads), self.placements(), strict=True):
-            if counts.sum() < 2:
-                return 0.0, 1.0
-            variance += counts @ (placed - auc) ** 2 / (counts.sum() - 1) / counts.sum()
-        reach = Z95 * variance**0.5
+        """At 95%."""
+        auc, reach = self.auc(), Z95 * self.auc_variance() ** 0.5
         return float(max(0, auc - reach)), float(min(1, auc + reach))
 
     def band_ends(self, bands: int) -> np.ndarray:
@@ -71,36 +104,35 @@ class RiskCounts:
     def bands(self, bands: int = 10) -> pd.DataFrame:
         ends = self.band_ends(bands)
         starts = np.append(0, ends[:-1] + 1)
-        rows = np.add.reduceat(self.rows, starts)
+        sums = np.array([np.add.reduceat(line, starts) for line in self.sums])
         table = {
             "risk_from": self.risks[starts],
             "risk_to": self.risks[ends],
-            "mean_risk": np.add.reduceat(self.rows * self.risks, starts) / rows,
-            "count": rows.astype(int),
-            "defaults": np.add.reduceat(self.bads, starts).astype(int),
+            "mean_risk": np.add.reduceat(self.rows * self.risks, starts) / sums[:2].sum(axis=0),
         }
-        return with_rates(pd.DataFrame(table))
+        return pd.DataFrame(table).join(rates_of(sums))
 
-    def decisions(self, gain: float | None, loss: float | None) -> pd.DataFrame:
-        """What approving up to each risk would do."""
-        goods, bads = np.cumsum(self.goods), np.cumsum(self.bads)
-        table = pd.DataFrame(
+    def decisions(self, places: np.ndarray) -> pd.DataFrame:
+        """What approving up to the risk at each of these places would do."""
+        goods, bads, good_rows, bad_rows = (np.cumsum(line)[places] for line in self.sums[:4])
+        return pd.DataFrame(
             {
-                "cutoff": self.risks,
-                "approved": (goods + bads).astype(int),
-                "approval_rate": (goods + bads) / self.rows.sum(),
+                "cutoff": self.risks[places],
+                "approved": (good_rows + bad_rows).astype(int),
+                "approval_rate": (goods + bads) / np.cumsum(self.rows)[-1],
                 "default_rate": bads / (goods + bads),
-                "defaults_avoided": 1 - bads / bads[-1],
+                "defaults_avoided": 1 - bads / np.cumsum(self.bads)[-1],
             }
         )
-        if gain is not None and loss is not None:
-            table["profit"] = gain * goods - loss * bads
-        return table
+
+    def profits(self, gain: float, loss: float) -> np.ndarray:
+        """Of approving up to each risk."""
+        return gain * np.cumsum(self.goods) - loss * np.cumsum(self.bads)
 
     def best_cutoff(self, gain: float | None, loss: float | None) -> float:
         """The cut-off of most profit or, with no amounts given, of the best F1."""
         if gain is not None and loss is not None:
-            return float(self.risks[self.decisions(gain, loss)["profit"].argmax()])
+            return float(self.risks[self.profits(gain, loss).argmax()])
         caught = self.bads.sum() - np.cumsum(self.bads)
         declined = self.rows.sum() - np.cumsum(self.rows)
         return float(self.risks[np.argmax(caught / (declined + self.bads.sum()))])

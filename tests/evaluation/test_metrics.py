@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import loan_analytics as la
 from loan_analytics.evaluation.metrics import auc_lead
+from loan_analytics.evaluation.risk_counts import RiskCounts
 
 
 def outcomes(seed=0, digits=2, rows=500):
@@ -65,6 +66,57 @@ def test_intervals_equal_delong_by_pairs():
     )
     lead = wins(risk) - wins(other)
     assert auc_lead(y, risk, other) == pytest.approx((lead.mean(), margin(lead)))
+
+
+@given(st.integers(0, 99), st.sampled_from([1e-4, 1, 50]), cuts)
+def test_weighted_metrics_equal_scikit_learn_at_any_scale(seed, scale, shares):
+    y, risk = outcomes(seed)
+    weight = pd.Series(np.random.default_rng(seed).integers(0, 5, len(y)))
+    y_, risk_, weight_ = (partitioned(each, shares) for each in (y, risk, weight * scale))
+    result = la.evaluate(y_, risk_, sample_weight=weight_)
+    for name, metric, given_ in [
+        ("auc", metrics.roc_auc_score, risk),
+        ("brier", metrics.brier_score_loss, risk),
+        ("accuracy", metrics.accuracy_score, risk > 0.5),
+        ("precision", metrics.precision_score, risk > 0.5),
+        ("f1", metrics.f1_score, risk > 0.5),
+    ]:
+        assert getattr(result, name) == pytest.approx(metric(y, given_, sample_weight=weight))
+    assert result.true_positives == (y & (risk > 0.5) & (weight > 0)).sum()
+    assert result.auc_low == pytest.approx(la.evaluate(y, risk, sample_weight=weight).auc_low)
+    for row in result.gains().itertuples():
+        band, above = risk.between(row.risk_from, row.risk_to), risk >= row.risk_from
+        assert row.count == (band & (weight > 0)).sum()
+        assert row.rate == pytest.approx(np.average(y[band], weights=weight[band]))
+        assert row.share_of_rows == pytest.approx(np.average(above, weights=weight))
+
+
+def test_weighted_intervals_match_the_spread_of_samples():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(300):
+        y = (rng.random(600) < 0.3).astype(int)
+        first, second = (1 / (1 + np.exp(rng.normal(-y * shift))) for shift in (1, 0.5))
+        weight = rng.choice([1, 8], 600) * np.where(y, 1, 5.0)
+        counts = RiskCounts.sampled(first, y, weight)
+        rate = counts.bands(1).iloc[0]
+        found.append(
+            [
+                (counts.auc(), counts.auc_interval()[1] - counts.auc()),
+                auc_lead(y, first, second, weight),
+                (rate["rate"], (rate["high"] - rate["low"]) / 2),
+            ]
+        )
+    values, margins = np.transpose(found)
+    np.testing.assert_allclose(margins.mean(axis=1), 1.96 * values.std(axis=1), rtol=0.12)
+
+
+@pytest.mark.parametrize(
+    ("weight", "message"),
+    [([1, -1], "one is -1"), ([1, None], "blank"), ([1, 0], "both outcomes"), (2, "one column")],
+)
+def test_bad_weights(weight, message):
+    with pytest.raises(la.InputError, match=message):
+        la.evaluate([0, 1], [0.1, 0.2], sample_weight=weight)
 
 
 def test_tables_equal_brute_force():

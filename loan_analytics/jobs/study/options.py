@@ -1,5 +1,6 @@
 """The options of `run_study`, which are the flags of `run`."""
 
+import math
 from argparse import ArgumentTypeError
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,18 @@ from loan_analytics.columns import as_list
 from loan_analytics.errors import InputError, check_amounts, check_choice, check_whole
 from loan_analytics.jobs.options import CountOptions
 from loan_analytics.models.kinds import STUDIED, Kind
-from loan_analytics.options import COLUMNS, SWITCH, Form, between, column, option, pairs, whole
+from loan_analytics.options import (
+    COLUMNS,
+    SWITCH,
+    YES_OR_NO,
+    Form,
+    between,
+    choice,
+    column,
+    option,
+    pairs,
+    whole,
+)
 
 
 def _model_names(label: str, names: Any) -> list[str]:
@@ -33,7 +45,9 @@ def _checked_cap(label: str, rows: Any) -> Any:
 
 _MODELS = Form({"action": "append", "metavar": "NAME"}, _model_names)
 _CAP = Form({"type": _cap, "metavar": "N"}, _checked_cap)
-_model, _split, _decision = (partial(option, group=g) for g in ("models", "split", "decisions"))
+_column, _model, _card, _split, _decision = (
+    partial(option, group=group) for group in ("columns", "models", "cards", "split", "decisions")
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +76,16 @@ class StudyOptions(CountOptions):
     gain: float | None = _decision(None, between("AMOUNT", 0), "the gain on a good loan")
     loss: float | None = _decision(None, between("AMOUNT", 0), "the loss on a bad one")
     keep_stages: bool = option(False, SWITCH, "also write each stage of the knn job")
+    rules: Any = option(None, Form(), None)
+    max_columns: int | None = _card(None, whole(1), "the most columns on a card")
+    whole_points: bool = _card(False, YES_OR_NO, "give every bin a whole number of points")
+    reasons_against: str = _card(
+        "average", choice("average", "best"), "measure reasons from the 'average' or 'best' points"
+    )
+    base_score: float = _card(600, between("POINTS", -math.inf), "the score at the base odds")
+    base_odds: float = _card(50, between("ODDS", 0), "good loans to one bad, at the base score")
+    pdo: float = _card(20, between("POINTS", 0), "the points that double the odds")
+    weight: str | None = _column(None, column(), "sampling weights")
 
     def __post_init__(self) -> None:
         super().__post_init__()
