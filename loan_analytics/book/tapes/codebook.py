@@ -1,0 +1,103 @@
+"""What each distinct value of a tape means, decided once from all of them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.book.tapes.definition import Definition
+from loan_analytics.book.tapes.months import Calendar, read_months
+from loan_analytics.columns import BLANK
+from loan_analytics.values.categories import key_of, usual_spellings
+
+
+@dataclass(frozen=True)
+class States:
+    """The statuses or the exits: numbers in order, then words, and last the blank."""
+
+    names: list[str]
+    numbers: np.ndarray  # NaN for a word
+    bad: np.ndarray
+    closed: np.ndarray
+    positions: dict[str, int]  # of each spelling
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def filled(self) -> np.ndarray:
+        return np.arange(len(self)) < len(self) - 1
+
+    @classmethod
+    def of(
+        cls,
+        rows: Mapping[str, int],
+        bad: Iterable[str],
+        bad_from: float | None,
+        closed: Iterable[str] | None,
+    ) -> "States":
+        """From the rows of each spelling. With no `closed`, all but the bad ones close a loan."""
+        keys = {spelling: key_of(spelling) for spelling in rows}
+        usual = sorted(set(usual_spellings(pd.Series(rows, dtype=np.int64)).values()))
+        table = pd.DataFrame({"name": usual, "key": [keys[name] for name in usual]}, dtype=object)
+        numbers = pd.to_numeric(table["key"], errors="coerce").astype(float)
+        table["number"] = numbers.where(np.isfinite(numbers))
+        table = table.sort_values(["number", "key"])
+        is_bad = table["key"].isin([key_of(value) for value in bad])
+        closes = ~is_bad if closed is None else table["key"].isin([key_of(v) for v in closed])
+        if bad_from is not None:
+            is_bad |= (table["number"] >= bad_from) & ~closes
+        position = {key: at for at, key in enumerate(table["key"])}
+        return cls(
+            [*table["name"].where(table["number"].isna(), table["key"]), BLANK],
+            np.append(table["number"], np.nan),
+            np.append(is_bad, False),
+            np.append(closes, False),
+            {spelling: position[key] for spelling, key in keys.items()},
+        )
+
+
+@dataclass(frozen=True)
+class Codebook:
+    calendar: Calendar
+    months: dict[str, dict[str, int]]  # by role and spelling
+    statuses: States
+    exits: States
+    current: int  # the status that a cure returns to; -1 if there is none
+
+    @classmethod
+    def of(cls, definition: Definition, words: Mapping[str, Mapping[str, int]]) -> "Codebook":
+        """From the rows of each spelling, by role."""
+        statuses = States.of(
+            words["status"], definition.bad, definition.bad_from, definition.closed
+        )
+        exits = States.of(words.get("exit", {}), definition.exit_bad, None, None)
+        calendar, months = read_months(definition.columns, {r: sorted(words[r]) for r in words})
+        return cls(calendar, months, statuses, exits, _current(statuses, words["status"]))
+
+    @property
+    def exit_bits(self) -> int:
+        return (len(self.exits) - 1).bit_length()
+
+    @property
+    def state_bits(self) -> int:
+        return self.exit_bits + (len(self.statuses) - 1).bit_length()
+
+    def numbers_of(self, role: str, words: Iterable[str]) -> np.ndarray:
+        """The number that stands for each word, and then for a blank."""
+        states = {"status": self.statuses, "exit": self.exits}.get(role)
+        known, blank = (
+            (self.months[role], -1) if states is None else (states.positions, len(states) - 1)
+        )
+        return np.array([*(known[word] for word in words), blank], np.int64)
+
+
+def _current(statuses: States, rows: Mapping[str, int]) -> int:
+    """The status 0 or, on a tape without it, the commonest that is neither bad nor closed."""
+    totals = np.zeros(len(statuses))
+    for spelling, count in rows.items():
+        totals[statuses.positions[spelling]] += count
+    totals[statuses.numbers == 0] = np.inf
+    totals[statuses.bad | statuses.closed] = 0
+    return int(totals.argmax()) if totals.any() else -1

@@ -1,0 +1,69 @@
+"""Each loan's outcome at a given age."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.book.tapes.definition import START, TARGET
+from loan_analytics.book.tapes.histories import NEVER, Histories
+from loan_analytics.book.tapes.ledger import Ledger
+from loan_analytics.book.tapes.months import MOST_MONTHS, Calendar
+from loan_analytics.cluster.partitions import Rows, map_blocks, tally, unboxing
+
+# The first two are the labels 0 and 1.
+FATES = ["good", "defaults", "vanished", "too_young", "too_young_defaults"]
+_LOANS_PER_PARTITION = 4_000_000
+
+
+def count_fates(ledger: Ledger, months: int) -> dict[str, int]:
+    count = partial(_count, ledger.book.calendar, months)
+    fates = dict(zip(FATES, tally(unboxing(count), ledger.histories).tolist(), strict=True))
+    fates["too_young"] += fates["too_young_defaults"]
+    return fates
+
+
+def labels(ledger: Ledger, months: int, fates: dict[str, int]) -> Rows:
+    """Sorted by id, so that no trace of the tape's order or partitioning is left."""
+    name, calendar = ledger.definition.columns["id"], ledger.book.calendar
+    none = np.empty(0, np.int64)
+    meta = _frame(name, pd.array([], ledger.id_type), calendar.values(none), none)
+    label = unboxing(partial(_label, name, calendar, months))
+    frame: Any = map_blocks(label, ledger.histories, meta=meta)
+    parts = math.ceil(ledger.counts["loans"] / _LOANS_PER_PARTITION)
+    frame = frame.repartition(npartitions=min(parts, frame.npartitions))
+    frame = frame.sort_values(name, shuffle_method="tasks")
+    left_out = {"too_young": fates["too_young"], "vanished": fates["vanished"]}
+    return map_blocks(partial(_finished, left_out), frame, meta=_finished(left_out, meta))
+
+
+def _fates(calendar: Calendar, months: int, loans: pd.DataFrame) -> np.ndarray:
+    """Each loan's position in `FATES`."""
+    due = loans[START].to_numpy(np.int64) + min(months, MOST_MONTHS)
+    defaulted, young = loans["default"] <= due, due > calendar.last
+    known = (loans["closed"] != NEVER) | (loans["last"] >= due)
+    return np.select([young & defaulted, young, defaulted, known], [4, 3, 1, 0], 2)
+
+
+def _count(calendar: Calendar, months: int, histories: Histories) -> np.ndarray:
+    return np.bincount(_fates(calendar, months, histories.loans), minlength=len(FATES))
+
+
+def _label(name: Any, calendar: Calendar, months: int, histories: Histories) -> pd.DataFrame:
+    fates = _fates(calendar, months, histories.loans)
+    kept = histories.loans[fates <= 1]
+    return _frame(
+        name, kept["id"].array, calendar.values(kept[START].to_numpy()), fates[fates <= 1]
+    )
+
+
+def _finished(left_out: dict[str, int], block: pd.DataFrame) -> pd.DataFrame:
+    block = block.reset_index(drop=True)
+    block.attrs.update(left_out)
+    return block
+
+
+def _frame(name: Any, ids: Any, starts: np.ndarray, targets: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame({name: pd.Series(ids), START: starts, TARGET: targets})

@@ -1,0 +1,76 @@
+"""What a user should know about a tape before trusting its figures."""
+
+import numpy as np
+
+from loan_analytics.book.tapes import tables
+from loan_analytics.book.tapes.ledger import Ledger
+from loan_analytics.errors import listing, nearest
+from loan_analytics.values.categories import key_of
+
+_LISTED = 20
+
+
+def doubts(ledger: Ledger) -> list[str]:
+    """Signs that the definition does not fit the tape."""
+    definition, book, counts = ledger.definition, ledger.book, ledger.counts
+    notes = list(book.calendar.notes)
+    for option, role, states in [
+        ("bad", "status", book.statuses),
+        ("closed", "status", book.statuses),
+        ("exit_bad", "exit", book.exits),
+    ]:
+        names = states.names[:-1]
+        keys = set(map(key_of, names))
+        notes += [
+            f"No row has {value!r} in {definition.columns[role]!r}, though {option} names it."
+            f"{nearest(value, names)} Its values are {listing(names, _LISTED) or 'all blank'}."
+            for value in getattr(definition, option)
+            if key_of(value) not in keys
+        ]
+    if definition.bad_from is not None and not (book.statuses.numbers >= definition.bad_from).any():
+        notes.append(
+            f"No status in {definition.columns['status']!r} is a number from "
+            f"{definition.bad_from:g} up, though bad_from asks for one."
+        )
+    if not counts["moves"].sum():
+        notes.append(
+            "No loan has rows for two months running, so there are no roll rates. Check that "
+            f"{definition.columns['month']!r} holds months and {definition.columns['id']!r} loans."
+        )
+    if counts["outlive_exit"]:
+        notes.append(
+            f"Loans with rows after their exit: {counts['outlive_exit']:,}. Any value in "
+            f"{definition.columns['exit']!r} is an exit, so it must be blank while a loan runs."
+        )
+    return notes
+
+
+def remarks(ledger: Ledger) -> list[str]:
+    """How the tape's irregular parts were treated."""
+    counts, notes = ledger.counts, []
+    unnamed = tables.statuses(ledger).query("meaning == 'unnamed'")
+    if len(unnamed):
+        commonest = unnamed.sort_values("rows", ascending=False, kind="stable")[:_LISTED]
+        listed = ", ".join(f"{row.status[:80]!r} ({row.rows:,})" for row in commonest.itertuples())
+        more = f" and {len(unnamed) - _LISTED:,} more" if len(unnamed) > _LISTED else ""
+        notes.append(
+            "These statuses are neither numbers nor named, so they count as neither bad nor "
+            f"closed. With their rows: {listed}{more}."
+        )
+    irregular = {
+        "Rows that repeat another, and count once": repeated_rows(ledger),
+        "Gaps in a loan's months, across which no transition is counted": counts["gaps"],
+    }
+    if "start" in ledger.definition.columns:
+        irregular |= {
+            "Loans with a blank start, which start in their first month": counts["no_start"],
+            "Loans that join the tape after their start, and could have defaulted unseen": counts[
+                "enter_late"
+            ],
+            "Loans with rows before their start, which count as age 0": counts["enter_early"],
+        }
+    return notes + [f"{what}: {count:,}." for what, count in irregular.items() if count]
+
+
+def repeated_rows(ledger: Ledger) -> int:
+    return ledger.rows - int(np.sum(ledger.counts["status_rows"]))
