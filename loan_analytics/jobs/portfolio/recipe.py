@@ -1,0 +1,89 @@
+"""`portfolio`, top to bottom."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from loan_analytics.book.tapes import labels, notes, tables
+from loan_analytics.book.tapes.definition import Definition
+from loan_analytics.book.tapes.ledger import take_ledger
+from loan_analytics.cluster.computing import stream
+from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.partitions import as_lazy
+from loan_analytics.jobs.inputs import read, reading_notes
+from loan_analytics.jobs.portfolio.options import PortfolioOptions
+from loan_analytics.output import check_writable, whole_folder, write_blocks, write_rows
+from loan_analytics.progress import step
+from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.report.portfolio.findings import Findings
+from loan_analytics.report.portfolio.sections import report_html
+
+_OWNED = [
+    "labels.parquet",
+    "summary.json",
+    "report.html",
+    "tables/vintages.csv",
+    "tables/roll_rates.csv",
+]
+# A letter may turn up among the statuses long after the rows that types are guessed from.
+_KINDS = {"id": "id", "month": "id", "status": "text", "exit": "text", "start": "id"}
+
+
+class Portfolio:
+    """Checks its inputs when made, so that mistakes show before a cluster starts."""
+
+    def __init__(
+        self, files: Any, out: Path, reading: ReadingOptions, options: PortfolioOptions
+    ) -> None:
+        check_writable(out)
+        self._out, self._options = out, options
+        roles = {role: getattr(options, role) for role in _KINDS}
+        dtypes = {name: _KINDS[role] for role, name in roles.items() if name is not None}
+        self._rows = as_lazy(read(files, reading, dtypes=dtypes))
+        self._definition = Definition.of(
+            self._rows.columns,
+            roles,
+            bad=options.bad,
+            bad_from=options.bad_from,
+            closed=options.closed,
+            exit_bad=options.exit_bad,
+        )
+        self._definition.check_names_a_default()
+
+    def run(self) -> Findings:
+        options = self._options
+        with step("Reading the tape"):
+            ledger = take_ledger(self._rows, self._definition)
+            fates = labels.count_fates(ledger, options.months)
+
+        calendar = ledger.book.calendar
+        findings = Findings(
+            rows=ledger.rows,
+            repeated_rows=notes.repeated_rows(ledger),
+            loans=ledger.counts["loans"],
+            first_month=calendar.name(calendar.first),
+            last_month=calendar.name(calendar.last),
+            months=options.months,
+            fates=fates,
+            vintages=tables.vintages(ledger, options.period),
+            ageing=tables.ageing(ledger),
+            roll_rates=tables.roll_rates(ledger),
+            statuses=tables.statuses(ledger),
+            exits=tables.exits(ledger),
+            doubts=notes.doubts(ledger),
+            remarks=[*reading_notes(self._rows), *notes.remarks(ledger)],
+            options=options.shown(),
+            origin=origin_of(self._rows),
+        )
+
+        with step("Writing the results"), whole_folder(self._out, _OWNED) as draft:
+            blocks = stream(partial(labels.labels, ledger, options.months, fates))
+            write_blocks(blocks, draft / "labels.parquet")
+            (draft / "tables").mkdir()
+            write_rows(findings.vintages, draft / "tables" / "vintages.csv", ",")
+            write_rows(findings.roll_rates, draft / "tables" / "roll_rates.csv", ",")
+            summary = json.dumps(findings.summary(), indent=2, allow_nan=False)
+            (draft / "summary.json").write_text(summary + "\n", encoding="utf-8")
+            (draft / "report.html").write_text(report_html(findings), encoding="utf-8")
+        return findings

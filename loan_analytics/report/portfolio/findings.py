@@ -1,0 +1,126 @@
+"""All that `portfolio` found, and what it says in words."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_WIDTH = 100
+_LEVEL = 0.8  # defaults have levelled off once this share of them has come
+_FEW_DEFAULTS = 10
+# An age says little once fewer than this share of the loans are old enough for it.
+_ENOUGH_LOANS = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    rows: int
+    repeated_rows: int
+    loans: int
+    first_month: str
+    last_month: str
+    months: int
+    fates: dict[str, int]
+    vintages: pd.DataFrame
+    ageing: pd.DataFrame
+    roll_rates: pd.DataFrame
+    statuses: pd.DataFrame
+    exits: pd.DataFrame
+    doubts: list[str]
+    remarks: list[str]
+    options: dict[str, Any]
+    origin: dict[str, Any]
+
+    @property
+    def labels(self) -> int:
+        return self.fates["good"] + self.fates["defaults"]
+
+    @property
+    def rate(self) -> float | None:
+        return self.fates["defaults"] / self.labels if self.labels else None
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.labels:
+            return self.doubts
+        return [*self.doubts, f"No loan has a label at {self.months} months. Try fewer --months."]
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.warnings, *self.remarks]
+
+    def summary(self) -> dict[str, Any]:
+        def rows_by(key: str, table: pd.DataFrame) -> dict[str, int]:
+            return dict(zip(table[key], table["rows"].tolist(), strict=True))
+
+        return {
+            "rows": self.rows,
+            "repeated_rows": self.repeated_rows,
+            "loans": self.loans,
+            "first_month": self.first_month,
+            "last_month": self.last_month,
+            "months": self.months,
+            "labels": self.labels,
+            "defaults": self.fates["defaults"],
+            "rate": self.rate,
+            "too_young": self.fates["too_young"],
+            "too_young_defaults": self.fates["too_young_defaults"],
+            "vanished": self.fates["vanished"],
+            "transitions": int(self.roll_rates["loans"].sum()),
+            "statuses": rows_by("status", self.statuses),
+            "unnamed_statuses": rows_by("status", self.statuses.query("meaning == 'unnamed'")),
+            "exits": rows_by("exit", self.exits),
+            "notes": self.notes,
+        }
+
+    def curve(self) -> pd.Series:
+        """The whole book's default rate by age. Each age adds that of the loans old enough."""
+        ageing = self.ageing[self.ageing["loans"] >= _ENOUGH_LOANS * self.loans]
+        return (ageing["defaults"] / ageing["loans"]).cumsum()
+
+    def definition(self) -> str:
+        options, ways = self.options, []
+        if "bad" in options:
+            ways.append(f"its status is {_either(options['bad'])}")
+        if "bad_from" in options:
+            ways.append(f"its status is {options['bad_from']:g} or more")
+        if "exit_bad" in options:
+            ways.append(f"its exit is {_either(options['exit_bad'])}")
+        return f"A loan defaults in the first month in which {', or '.join(ways)}."
+
+    def timing(self) -> str | None:
+        """How much of the defaults the labels' window catches."""
+        curve = self.curve()
+        if self.ageing["defaults"][: len(curve)].sum() < _FEW_DEFAULTS:
+            return None
+        oldest, shares = len(curve) - 1, curve.to_numpy() / curve.iloc[-1]
+        ages = sorted({int(np.argmax(shares >= _LEVEL)), self.months} & set(range(oldest)))
+        if not ages:
+            return None
+        later = "".join(f", and {shares[age]:.0%} by age {age}" for age in ages[1:])
+        return (
+            f"Of the defaults in the first {oldest} months, {shares[ages[0]]:.0%} have come by "
+            f"age {ages[0]}{later}."
+        )
+
+    def text(self) -> str:
+        fates = self.fates
+        rate = "" if self.rate is None else f" ({self.rate:.2%})"
+        lines = [
+            f"{self.rows:,} rows: {self.loans:,} loans, from month {self.first_month} to "
+            f"{self.last_month}",
+            f"{self.labels:,} labels at {self.months} months, {fates['defaults']:,} of them "
+            f"defaults{rate}",
+            f"Left out: {fates['too_young']:,} too young, and {fates['vanished']:,} that vanish "
+            "sooner without closing",
+            "",
+            textwrap.fill(" ".join(filter(None, [self.definition(), self.timing()])), _WIDTH),
+        ]
+        return "\n".join(lines)
+
+
+def _either(values: list[Any]) -> str:
+    *others, last = map(str, values)
+    return f"{', '.join(others)} or {last}" if others else last

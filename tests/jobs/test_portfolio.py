@@ -1,0 +1,130 @@
+"""The command `portfolio`, from files as lenders keep them to its results."""
+
+import json
+import os
+import subprocess
+import sys
+from functools import partial
+
+import pandas as pd
+import pytest
+from helpers import ROOT, partitioned
+
+import loan_analytics as la
+from loan_analytics.book.tapes import ledger
+from loan_analytics.book.tapes.synthetic import Simulation, make_tape
+from loan_analytics.book.tapes.tape import Tape
+from loan_analytics.report.portfolio.bands import bands
+
+COLUMNS = {"id": "loan_id", "month": "month", "status": "status"}
+FLAGS = [*(f"--{role}={name}" for role, name in COLUMNS.items()), "--bad-from=3", "--closed=C"]
+TABLES = ["labels.parquet", "tables/vintages.csv", "tables/roll_rates.csv", "summary.json"]
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return make_tape(400, months=18)
+
+
+def test_files_by_month_by_vintage_or_in_no_order_give_the_same(rows, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger, "_LEAST_ROWS", 500)
+    starts = rows.groupby("loan_id")["month"].transform("min")
+    for name in ("month", "vintage", "none"):
+        (tmp_path / name).mkdir()
+    for month, part in rows.groupby("month"):
+        part.to_csv(tmp_path / "month" / f"{month}.csv", index=False)
+    for year, part in rows.groupby(starts // 100):
+        part.to_parquet(tmp_path / "vintage" / f"{year}.parquet")
+    rows.sample(frac=1, random_state=0).to_csv(tmp_path / "none" / "t.txt", sep="|", index=False)
+
+    results = []
+    for name in ("month", "vintage", "none"):
+        out = tmp_path / f"out-{name}"
+        status, printed, errors = cli("portfolio", tmp_path / name, "--out", out, *FLAGS)
+        assert (status, errors) == (0, "") and f"{len(rows):,} rows: 400 loans" in printed
+        results.append([(out / table).read_bytes() for table in TABLES])
+    assert results[0] == results[1] == results[2]
+
+    tape = Tape(rows, **COLUMNS, bad_from=3, closed="C")
+    labels, summary = tape.labels().compute(), json.loads(results[0][-1])
+    pd.testing.assert_frame_equal(pd.read_parquet(out / TABLES[0]), labels)
+    pd.testing.assert_frame_equal(pd.read_csv(out / TABLES[1]), tape.vintages())
+    pd.testing.assert_frame_equal(
+        pd.read_csv(out / TABLES[2], dtype={"from": str}), tape.roll_rates()
+    )
+    assert (summary["labels"], summary["defaults"]) == (len(labels), labels["TARGET"].sum())
+    assert summary["labels"] + summary["too_young"] + summary["vanished"] == 400
+    assert summary["statuses"] == rows["status"].value_counts().to_dict()
+
+
+def test_typos_and_strange_statuses_are_reported_as_text(cli, write, tmp_path):
+    path = write("1|201501|0\n1|201502|=<b>\n1|201502|=<b>\n1|201504|Lost\n2|201501|0\n", "t.txt")
+    flags = ["--no-header", "--id=column_1", "--month=column_2", "--status=column_3"]
+    status, _, errors = cli("portfolio", path, "--out", tmp_path, *flags, "--bad=Lsot")
+    report = (tmp_path / "report.html").read_text("utf-8")
+    summary = json.loads((tmp_path / "summary.json").read_text("utf-8"))
+    assert status == 0 and summary["unnamed_statuses"] == {"=<b>": 1, "Lost": 1}
+    for note in ("Did you mean", "No loan has a label", "count once: 1.", "is counted: 1."):
+        assert note in errors and note in report
+    assert "'Lost' (1)" in errors and "=<b>" not in report and "=&lt;b&gt;" in report
+    assert "0,'=<b>,1," in (tmp_path / "tables" / "roll_rates.csv").read_text("utf-8")
+    assert list(pd.read_parquet(tmp_path / "labels.parquet")) == ["column_1", "start", "TARGET"]
+
+
+def test_a_contradiction_leaves_no_results(cli, write, tmp_path):
+    path = write("loan_id,month,status\n7,201501,0\n7,201501,C\n")
+    status, _, errors = cli("portfolio", path, "--out", tmp_path / "out", *FLAGS)
+    assert status == 2 and "loan 7 in month 2015-01 has status '0' and status 'C'" in errors
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("numbers", "bad_from", "expected"),
+    [
+        (range(-1, 40), 3, ["-1", "0", "1", "2", "3", "4", "5", "6 to 39"]),
+        (range(200), 100, ["0", "1 to 29", "30 to 59", "60 to 89", "90 to 99", "100 to 119"]),
+    ],
+)
+def test_many_statuses_are_drawn_in_bands(numbers, bad_from, expected):
+    meanings = ["bad" if number >= bad_from else "number" for number in numbers]
+    columns = {"status": map(str, numbers), "number": numbers, "meaning": meanings, "rows": 1}
+    assert bands(pd.DataFrame(columns), bad_from).unique().tolist()[: len(expected)] == expected
+
+
+def test_the_command_starts_its_own_cluster(tmp_path):
+    call = [sys.executable, "-m", "loan_analytics", "portfolio", ROOT / "data" / "tape.csv"]
+    done = subprocess.run([*call, "--out", tmp_path, *FLAGS], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "") and "600 loans" in done.stdout
+    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 2
+
+
+def test_the_tiny_tape_is_what_its_readme_says():
+    made = Simulation(600, 30)
+    assert made.rows().to_csv(index=False) == (ROOT / "data" / "tape.csv").read_text("utf-8")
+
+
+def test_results_outlast_the_death_of_workers(rows, tmp_path, monkeypatch):
+    def die_once(mark, work, *arguments):
+        try:
+            mark.touch(exist_ok=False)
+        except FileExistsError:
+            return work(*arguments)
+        os._exit(1)
+
+    def results(tape):
+        return tape.labels(6).compute(), tape.vintages(), tape.roll_rates()
+
+    calm = results(Tape(rows, **COLUMNS, bad_from=3))
+    monkeypatch.setattr(ledger, "_LEAST_ROWS", 500)
+    # One dies when the loans' rows have met, and one when only the loans are left.
+    monkeypatch.setattr(ledger, "follow", partial(die_once, tmp_path / "died", ledger.follow))
+    with la.connect(n_workers=2) as client:
+        tape = Tape(partitioned(rows.sort_values("month")), **COLUMNS, bad_from=3)
+        tape.roll_rates()
+        holder = max(client.has_what().items(), key=lambda pair: len(pair[1]))[0]
+        client.restart_workers([holder])
+        rough = results(tape)
+    assert (tmp_path / "died").exists()
+    for one, other in zip(calm, rough, strict=True):
+        pd.testing.assert_frame_equal(one, other)
+    pd.testing.assert_frame_equal(tape.labels(6).compute(), calm[0])  # with that cluster gone
