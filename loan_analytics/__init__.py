@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from loan_analytics.book.min_max_scaler import MinMaxScaler as MinMaxScaler
     from loan_analytics.book.rates import default_rates as default_rates
     from loan_analytics.book.split import train_test_split as train_test_split
+    from loan_analytics.book.tapes.tape import Tape as Tape
     from loan_analytics.cluster.connection import connect as connect
     from loan_analytics.errors import InputError as InputError
     from loan_analytics.evaluation.metrics import evaluate as evaluate
@@ -38,6 +39,7 @@ _MODULES = {
     "NaiveBayes": "models.text.naive_bayes",
     "RiskKNN": "models.neighbours.risk_knn",
     "Scorecard": "models.additive.scorecard",
+    "Tape": "book.tapes.tape",
     "WoEBinner": "binning.woe_binner",
     "connect": "cluster.connection",
     "default_counts": "book.counts",

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -80,6 +80,15 @@ def as_list(values: Any) -> list[Any]:
         return []
     several = isinstance(values, Iterable) and not isinstance(values, str | bytes)
     return list(values) if several and getattr(values, "ndim", None) != 0 else [values]
+
+
+def by_column(option: str, given: Any, columns: Iterable[Hashable]) -> dict[Any, list[Any]]:
+    """An option that maps columns to a value or several, under the table's own names."""
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(
+            f"{option} must map columns to values, as in {{'age': [999]}}, not be {given!r}."
+        )
+    return {find_column(columns, name): as_list(values) for name, values in (given or {}).items()}
 
 
 def named_like_id(name: Hashable) -> bool:

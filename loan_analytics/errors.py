@@ -52,7 +52,13 @@ def nearest(name: Any, candidates: Iterable[Any]) -> str:
 
 def check_choice(option: str, value: Any, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{option} must be one of {listing(choices)}, not {value!r}.")
+        hint = nearest(value, choices)
+        raise InputError(f"{option} must be one of {listing(choices, 20)}, not {value!r}.{hint}")
+
+
+def check_switch(option: str, value: Any) -> None:
+    if value not in (True, False):
+        raise InputError(f"{option} must be true or false, not {value!r}.")
 
 
 def check_whole(option: str, value: Any, least: int) -> None:
@@ -69,7 +75,7 @@ def check_between(option: str, value: Any, low: float, high: float = math.inf) -
 
 
 def check_share(option: str, value: Any) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise InputError(f"{option} must be a risk from 0 to 1, not {value!r}.")
 
 

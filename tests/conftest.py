@@ -1,4 +1,6 @@
 import dask
+import numpy as np
+import pandas as pd
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 from hypothesis import HealthCheck, settings
@@ -37,6 +39,24 @@ def loans():
 @pytest.fixture(scope="session")
 def xy(loans):
     return loans.drop(columns=["SK_ID_CURR", "TARGET"]), loans["TARGET"]
+
+
+@pytest.fixture
+def book():
+    """A few columns of each type, each with a strong link to default."""
+    rng, rows = np.random.default_rng(1), 4000
+    table = pd.DataFrame(
+        {
+            "rate": rng.integers(50, 250, rows) / 10,
+            "employed": rng.integers(0, 9000, rows).astype(float),
+            "home": rng.choice(["Rent", "Own", "Hypothèque"], rows),
+            "branch": rng.choice(["01", "02", "03"], rows),
+            "guarantor": rng.random(rows) < 0.4,
+        }
+    )
+    odds = (table["rate"] - 15) / 5 - table["employed"] / 4000 - table["guarantor"]
+    odds += table["home"].map({"Rent": 1, "Own": 0, "Hypothèque": -1}) + (table["branch"] == "03")
+    return table, pd.Series(rng.random(rows) < 1 / (1 + np.exp(-odds))).astype(int)
 
 
 @pytest.fixture(scope="session")

@@ -1,15 +1,17 @@
-"""The bins of one column, and the weight of evidence of their counts."""
+"""The bins of one column, and which of them a value falls in."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from loan_analytics.binning.derived import Derived
 from loan_analytics.book.sketches import range_labels
 from loan_analytics.columns import BLANK
-from loan_analytics.values.categories import to_categories
-from loan_analytics.values.numbers import to_floats
+from loan_analytics.values.categories import key_of, to_categories
+from loan_analytics.values.numbers import as_written
 
 OTHER = "(other)"
 _FEW_EDGES = 48
@@ -23,25 +25,53 @@ class Bins:
     edges: np.ndarray | None = None  # for numbers: each starts a range
     groups: tuple[tuple[str, ...], ...] = ()  # for text
     specials: tuple[str, ...] = ()
+    derived: Derived | None = None
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The raw columns that it reads."""
+        return self.derived.inputs if self.derived else (self.name,)
+
+    @property
+    def ordinary(self) -> int:
+        """The number of ranges or groups."""
+        return len(self.groups) if self.edges is None else len(self.edges) + 1
 
     @property
     def first_special(self) -> int:
-        return 1 + (len(self.groups) if self.edges is None else len(self.edges))
+        return self.ordinary + (self.edges is None)
 
     def __len__(self) -> int:
         return self.first_special + len(self.specials) + 1
+
+    @cached_property
+    def by_spelling(self) -> dict[str, int]:
+        known = {value: number for number, group in enumerate(self.groups) for value in group}
+        return known | {value: n for n, value in enumerate(self.specials, self.first_special)}
+
+    @cached_property
+    def by_key(self) -> dict[str, int]:
+        known = {key_of(value): number for value, number in self.by_spelling.items()}
+        return known | {"": len(self) - 1}
+
+    def of_category(self, spelling: str) -> int:
+        """The spelling counts first, because format 1 could give two of one value a bin each."""
+        number = self.by_spelling.get(spelling)
+        return self.by_key.get(key_of(spelling), len(self.groups)) if number is None else number
+
+    def values_in(self, block: pd.DataFrame) -> pd.Series:
+        if self.derived is None:
+            return block[self.name]
+        return pd.Series(self.derived.of(block), index=block.index, name=self.name)
 
     def assign(self, column: pd.Series) -> np.ndarray:
         """Each row's bin."""
         blank = len(self) - 1
         dtype = np.min_scalar_type(blank)
         if self.edges is None:
-            known = {value: code for code, group in enumerate(self.groups) for value in group}
-            known |= {value: code for code, value in enumerate(self.specials, self.first_special)}
             rows, spellings = to_categories(column)
-            codes = [known.get(spelling, len(self.groups)) for spelling in spellings]
-            return np.array([*codes, blank], dtype)[rows]
-        values = np.ascontiguousarray(to_floats(column))
+            return np.array([*map(self.of_category, spellings), blank], dtype)[rows]
+        values = np.ascontiguousarray(as_written(column))
         if len(self.edges) > _FEW_EDGES:
             found = np.searchsorted(self.edges, values, side="right").astype(dtype)
         else:  # comparisons vectorise, and a binary search does not
@@ -61,15 +91,20 @@ class Bins:
         return [*ordinary, *(f"{special} (special)" for special in self.specials), BLANK]
 
     def state(self) -> dict[str, Any]:
-        edges = None if self.edges is None else self.edges.tolist()
-        return {"name": self.name, "edges": edges, "groups": self.groups, "specials": self.specials}
+        return {
+            "name": self.name,
+            "edges": None if self.edges is None else self.edges.tolist(),
+            "groups": self.groups,
+            "specials": self.specials,
+            "derived": self.derived and self.derived.state(),
+        }
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Bins":
         edges = None if state["edges"] is None else np.array(state["edges"], dtype=float)
-        return cls(
-            state["name"], edges, tuple(map(tuple, state["groups"])), tuple(state["specials"])
-        )
+        groups, specials = tuple(map(tuple, state["groups"])), tuple(state["specials"])
+        derived = Derived.restore(state["derived"]) if state.get("derived") else None
+        return cls(state["name"], edges, groups, specials, derived)
 
 
 class BinNumbers(dict[Bins, np.ndarray]):
@@ -79,32 +114,18 @@ class BinNumbers(dict[Bins, np.ndarray]):
         self.block, self.rows = block, len(block)
 
     def __missing__(self, bins: Bins) -> np.ndarray:
-        self[bins] = bins.assign(self.block[bins.name])
+        self[bins] = bins.assign(bins.values_in(self.block))
         return self[bins]
 
 
-def weights_of_evidence(counts: np.ndarray) -> np.ndarray:
-    """ln(share of goods / share of bads), from each bin's row of (goods, bads).
-
-    A bin that lacks goods or bads first gets half a loan of the rarer outcome, and as many of the
-    other as the whole table has for that. An empty bin thus has a weight of zero.
-    """
-    totals = counts.sum(axis=0)
-    pure = (counts == 0).any(axis=1, keepdims=True)
-    shares = (counts + pure * 0.5 * totals / totals.min()) / totals
-    return np.where(counts.any(axis=1), np.log(shares[:, 0] / shares[:, 1]), 0.0)
-
-
-def information(counts: np.ndarray) -> np.ndarray:
-    """Each bin's part of the column's information value."""
-    shares = counts / counts.sum(axis=0)
-    return (shares[:, 0] - shares[:, 1]) * weights_of_evidence(counts)
+def raw_columns(bins: Any) -> list[str]:
+    return list(dict.fromkeys(name for each in bins for name in each.inputs))
 
 
 def look_up(bins: list[Bins], tables: list[np.ndarray], block: pd.DataFrame) -> pd.DataFrame:
     """Replace each value by its bin's entry in its column's table."""
     found = np.empty((len(bins), len(block)))
     for out, column, table in zip(found, bins, tables, strict=True):
-        table.take(column.assign(block[column.name]), out=out, mode="clip")
+        table.take(column.assign(column.values_in(block)), out=out, mode="clip")
     names = [column.name for column in bins]
     return pd.DataFrame(found.T, index=block.index, columns=names, copy=False)

@@ -1,132 +1,79 @@
 """Learn every column's bins in two passes: one finds fine bins, the other counts their outcomes."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from loan_analytics.binning.bins import Bins, information, weights_of_evidence
-from loan_analytics.binning.merging import best_cuts
-from loan_analytics.book.classes import class_codes, count_classes, sorted_classes
+from loan_analytics.binning.bins import BinNumbers, Bins
+from loan_analytics.binning.derived import OF_DATES
+from loan_analytics.binning.evidence import (
+    beyond_chance,
+    chance_of_no_link,
+    information,
+    surprise,
+    weights_of_evidence,
+)
+from loan_analytics.binning.fine_bins import Cut, cut, sketch, uncut_bins
+from loan_analytics.binning.learnt import BinnedColumn, Binning, earnings
+from loan_analytics.binning.merging import SMALL_BIN_COST, best_cuts, bin_costs
+from loan_analytics.binning.rules import Rule, locate_rules, read_rules
+from loan_analytics.binning.weighing import Weighing, weights_of
+from loan_analytics.book.classes import class_codes, sorted_classes
 from loan_analytics.book.labels import spells_binary
-from loan_analytics.book.sketches import CategorySketch, NumberSketch
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
-from loan_analytics.columns import LABEL, WEIGHT, as_list, find_column
+from loan_analytics.columns import LABEL, WEIGHT, by_column
 from loan_analytics.errors import InputError, InputWarning, listing
-from loan_analytics.values.categories import spell
-from loan_analytics.values.numbers import is_numeric, numeric_codes, to_finite, to_floats
+from loan_analytics.values.categories import key_of
 
-FINE_BINS = 32
-LEAST_SHARE = 0.01  # of the rows, in a bin
-RARE_SHARE = 0.005  # of the rows, for a category to stand by itself
-LEAST_ROWS = 20  # for either, where the table is large enough
-
-
-@dataclass(frozen=True, eq=False)
-class Binning:
-    classes: np.ndarray  # good, then bad
-    bins: list[Bins]
-    counts: list[np.ndarray]  # for each column, a row of (goods, bads) for each bin
-
-    @property
-    def totals(self) -> np.ndarray:
-        return self.counts[0].sum(axis=0)
-
-    def woe(self) -> list[np.ndarray]:
-        return [weights_of_evidence(counts) for counts in self.counts]
-
-    def information_values(self) -> pd.Series:
-        values = [information(counts).sum() for counts in self.counts]
-        return pd.Series(values, index=[bins.name for bins in self.bins], name="iv")
-
-    def table(self) -> pd.DataFrame:
-        counts = np.vstack(self.counts)
-        rows = counts.sum(axis=1)
-        whole = bool((counts == counts.round()).all())
-        return pd.DataFrame(
-            {
-                "column": [bins.name for bins in self.bins for _ in range(len(bins))],
-                "bin": [label for bins in self.bins for label in bins.labels()],
-                "count": rows.astype(int) if whole else rows,
-                "defaults": counts[:, 1].astype(int) if whole else counts[:, 1],
-                "rate": counts[:, 1] / np.where(rows > 0, rows, np.nan),
-                "woe": np.concatenate(self.woe()),
-                "iv": np.concatenate([information(each) for each in self.counts]),
-            }
-        )
-
-    def state(self) -> dict[str, Any]:
-        columns = zip(self.bins, self.counts, strict=True)
-        return {
-            "classes": self.classes,
-            "columns": [bins.state() | {"counts": counts.tolist()} for bins, counts in columns],
-        }
-
-    @classmethod
-    def restore(cls, state: dict[str, Any]) -> "Binning":
-        bins = [Bins.restore(column) for column in state["columns"]]
-        counts = [
-            np.array(column["counts"], dtype=float).reshape(len(each), 2)
-            for column, each in zip(state["columns"], bins, strict=True)
-        ]
-        return cls(state["classes"].reshape(2), bins, counts)
+LEAST_SHARE = 0.01  # of the rows, in a bin without strong evidence
+RARE_SHARE = 0.005  # of the rows, for a category to stand by itself without it
+LEAST_ROWS = 20  # for any, where the table is large enough
+_MOST_CATEGORIES = 250  # that stand by themselves
 
 
-def learn_binning(rows: Rows, edges: Any, special_codes: Any) -> Binning:
-    """`rows` holds the features, the label and perhaps weights."""
+def learn_binning(
+    rows: Rows,
+    *,
+    rules: Any = None,
+    edges: Any = None,
+    special_codes: Any = None,
+    names: list[str] | None = None,
+    sampled: bool = False,
+) -> Binning:
+    """`rows` holds the raw columns, the label and perhaps weights.
+
+    `names` are the raw columns to bin: by default, all but the dates that columns derive from.
+    `sampled` says that even whole weights are sampling weights.
+    """
     dtypes = meta_of(rows).dtypes.drop([LABEL, WEIGHT], errors="ignore")
-    set_edges = {find_column(dtypes.index, name): cuts for name, cuts in (edges or {}).items()}
-    codes = {find_column(dtypes.index, name): c for name, c in (special_codes or {}).items()}
-    blank = [_no_bins(name, dtype, as_list(codes.get(name))) for name, dtype in dtypes.items()]
-    for name, cuts in set_edges.items():
-        set_edges[name] = _checked_edges(name, cuts, dtypes[name])
+    located = locate_rules(rules, dtypes.index)
+    known = [*dtypes.index, *(name for name in located if name not in dtypes.index)]
+    for name, cuts in by_column("edges", edges, known).items():
+        located[name] = {"edges": cuts} | located.get(name, {})
+    ruled, codes = read_rules(located), by_column("special_codes", special_codes, known)
+    if names is None:
+        spans = [r.derived[1:] for r in ruled.values() if r.derived and r.derived[0] in OF_DATES]
+        dates = {name for span in spans for name in span} - ruled.keys()
+        names = [name for name in dtypes.index if name not in dates]
 
-    class_counts, sketches = tally(partial(_sketch_block, blank), rows)
-    classes = _two_classes(class_counts)
-    total = class_counts.sum()
-    least = min(LEAST_ROWS, total / 5)
-    fine = [
-        replace(bins, edges=set_edges[bins.name])
-        if bins.name in set_edges
-        else _fine_bins(bins, sketch, max(least, RARE_SHARE * total))
-        for bins, sketch in zip(blank, sketches, strict=True)
+    sums, sketches = sketch(rows, uncut_bins(rows, dtypes[names].to_dict(), ruled, codes), ruled)
+    classes = _two_classes(sums["weight"])
+    weighing = Weighing.of(sums.iloc[sums.index.get_indexer(classes.tolist())], sampled)
+    own_rules = [ruled.get(bins.name, Rule()) for bins, _ in sketches]
+    cuts = [
+        cut(bins, each, rule, _least_rows(weighing))
+        for (bins, each), rule in zip(sketches, own_rules, strict=True)
     ]
-    fine_counts = tally(partial(_count_block, fine, classes), rows)
-    merged = [
-        (bins, counts)
-        if bins.name in set_edges
-        else _merged(bins, counts, max(least, LEAST_SHARE * total))
-        for bins, counts in zip(fine, fine_counts, strict=True)
-    ]
-    return Binning(classes, [bins for bins, _ in merged], [counts for _, counts in merged])
-
-
-def weights_of(block: pd.DataFrame) -> np.ndarray | None:
-    if WEIGHT not in block:
-        return None
-    weights = to_floats(block[WEIGHT])
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError("sample_weight must be finite and not negative.")
-    return weights
-
-
-def _no_bins(name: str, dtype: Any, codes: list[Any]) -> Bins:
-    if not is_numeric(dtype):
-        return Bins(name, specials=tuple(dict.fromkeys(map(spell, codes))))
-    if not all(np.isfinite(numeric_codes([code])).any() for code in codes):
-        raise InputError(f"The special codes of {name!r} must be numbers, not {listing(codes)}.")
-    return Bins(name, np.empty(0), specials=tuple(map(spell, numeric_codes(codes))))
-
-
-def _checked_edges(name: str, cuts: Any, dtype: Any) -> np.ndarray:
-    edges = numeric_codes(as_list(cuts))
-    if not is_numeric(dtype) or len(edges) != len(as_list(cuts)):
-        raise InputError(f"edges needs a column of numbers and distinct numbers; see {name!r}.")
-    return edges[np.isfinite(edges)]
+    counted = [bins for each in cuts for bins in (each.fine, each.given) if bins is not None]
+    found = tally(partial(_count_block, counted, classes, sampled), rows)
+    counts = dict(zip(counted, found, strict=True))
+    columns = [_column(*pair, counts, weighing) for pair in zip(cuts, own_rules, strict=True)]
+    return Binning(classes, _screened(columns, weighing), weighing)
 
 
 def _two_classes(counts: pd.Series) -> np.ndarray:
@@ -146,54 +93,95 @@ def _two_classes(counts: pd.Series) -> np.ndarray:
     return classes
 
 
-def _sketch_block(blank: list[Bins], block: pd.DataFrame) -> tuple[pd.Series, list[Any]]:
-    weights = weights_of(block)
-    sketches: list[Any] = []
-    for bins in blank:
-        if bins.edges is None:
-            sketches.append(CategorySketch.of(block[bins.name], weights))
-            continue
-        values = to_finite(block[bins.name])
-        if bins.specials:
-            values = np.where(np.isin(values, numeric_codes(bins.specials)), np.nan, values)
-        sketches.append(NumberSketch.of(values, weights))
-    return count_classes(block[LABEL], weights), sketches
+def _least_rows(weighing: Weighing) -> float:
+    return min(LEAST_ROWS * weighing.per_row, weighing.total / 5) * (1 - 1e-9)
 
 
-def _fine_bins(bins: Bins, sketch: Any, least_rows: float) -> Bins:
-    if bins.edges is not None:
-        return replace(bins, edges=sketch.edges(FINE_BINS))
-    if sketch.counts is None:
-        return bins
-    counts = sketch.counts.drop(list(bins.specials), errors="ignore")
-    if (counts < least_rows).sum() == 1:  # nothing to pool it with
-        least_rows = min(least_rows, LEAST_ROWS)
-    common = counts.index[counts >= least_rows]
-    return replace(bins, groups=tuple((category,) for category in sorted(common)))
-
-
-def _count_block(fine: list[Bins], classes: np.ndarray, block: pd.DataFrame) -> list[np.ndarray]:
+def _count_block(
+    counted: list[Bins], classes: np.ndarray, sampled: bool, block: pd.DataFrame
+) -> list[np.ndarray]:
+    """For each bin, the weights of its goods and bads, and of a sample their numbers too."""
     labels, weights = (class_codes(block[LABEL], classes) == 1).astype(np.intp), weights_of(block)
-    return [
-        np.bincount(labels * len(bins) + bins.assign(block[bins.name]), weights, 2 * len(bins))
-        .reshape(2, -1)
-        .T.astype(float)
-        for bins in fine
-    ]
+    counts = []
+    for bins in counted:
+        cells = labels * len(bins) + BinNumbers(block)[bins]
+        sums = [np.bincount(cells, each, 2 * len(bins)) for each in [weights, None][: 1 + sampled]]
+        counts.append(np.concatenate(sums, dtype=float).reshape(-1, len(bins)).T)
+    return counts
 
 
-def _merged(bins: Bins, counts: np.ndarray, least_rows: float) -> tuple[Bins, np.ndarray]:
-    ordinary = len(bins.groups) if bins.edges is None else len(bins.edges) + 1
-    own, rest = counts[:ordinary], counts[ordinary:]
-    if not ordinary:
-        return bins, counts
-    if bins.edges is not None:
-        cuts = best_cuts(own, least_rows, may_turn=True)
-        bins = replace(bins, edges=bins.edges[np.array(cuts, dtype=int) - 1])
+def _column(cuts: Cut, rule: Rule, all: dict[Bins, np.ndarray], weighing: Weighing) -> BinnedColumn:
+    fine, fine_counts = cuts.fine, all[cuts.fine]
+    if fine.edges is None:
+        fine, fine_counts = _pooled(fine, fine_counts, weighing)
+    if cuts.given is None:
+        bins, counts = _merged(fine, fine_counts, rule, weighing)
     else:
-        order = np.argsort(own[:, 1] / own.sum(axis=1), kind="stable")
-        own, categories = own[order], [bins.groups[place][0] for place in order]
-        cuts = best_cuts(own, least_rows, may_turn=False)
-        groups = (sorted(categories[a:b]) for a, b in pairwise([0, *cuts, ordinary]))
-        bins = replace(bins, groups=tuple(map(tuple, groups)))
-    return bins, np.vstack([np.add.reduceat(own, [0, *cuts]), rest])
+        bins, counts = cuts.given, all[cuts.given]
+    loans = counts[:, :2] * weighing.loans
+    rare = (
+        None if cuts.seen is None else tuple(c for c in cuts.seen if key_of(c) not in bins.by_key)
+    )
+    return BinnedColumn(
+        bins,
+        counts[:, :2],
+        woe=earnings(bins, rule, loans),
+        iv=information(loans, weights_of_evidence(loans, loans.sum(axis=0))),
+        rule=rule,
+        rows=counts[:, 2:] if counts.shape[1] > 2 else None,
+        rare=rare,
+        fine=fine,
+        fine_counts=fine_counts[:, :2],
+    )
+
+
+def _pooled(bins: Bins, counts: np.ndarray, weighing: Weighing) -> tuple[Bins, np.ndarray]:
+    """Move rare categories to "other", unless their evidence is strong."""
+    own, rest = counts[: bins.ordinary], counts[bins.ordinary :].copy()
+    loans, rows = counts[:, :2] * weighing.loans, own[:, :2].sum(axis=1)
+    strong = surprise(loans[: bins.ordinary], loans.sum(axis=0)) >= SMALL_BIN_COST
+    stays = (rows >= RARE_SHARE * weighing.total) | strong
+    stays |= (~stays).sum() == 1 and not rest[0].any()  # nothing to pool it with
+    stays[np.argsort(-rows * stays, kind="stable")[_MOST_CATEGORIES:]] = False
+    rest[0] += own[~stays].sum(axis=0)
+    return replace(bins, groups=tuple(compress(bins.groups, stays))), np.vstack([own[stays], rest])
+
+
+def _merged(
+    bins: Bins, counts: np.ndarray, rule: Rule, weighing: Weighing
+) -> tuple[Bins, np.ndarray]:
+    if not bins.ordinary:
+        return bins, counts
+    loans = counts[:, :2] * weighing.loans
+    totals, order, trend = loans.sum(axis=0), np.arange(bins.ordinary), rule.trend
+    if bins.edges is None:
+        order, trend = (
+            np.argsort(-weights_of_evidence(loans[order], totals), kind="stable"),
+            "rising",
+        )
+    least, usual = _least_rows(weighing), LEAST_SHARE * weighing.total
+    if rule.min_share is not None:
+        least = usual = rule.min_share * weighing.total
+    costs = bin_costs(counts[order, :2].sum(axis=1), least, usual)
+    cuts = best_cuts(loans[order], totals, costs, trend, rule.max_bins)
+    merged = np.vstack([np.add.reduceat(counts[order], [0, *cuts]), counts[bins.ordinary :]])
+    if bins.edges is not None:
+        return replace(bins, edges=bins.edges[np.array(cuts, dtype=int) - 1]), merged
+    categories = [bins.groups[place][0] for place in order]
+    groups = (sorted(categories[a:b]) for a, b in pairwise([0, *cuts, bins.ordinary]))
+    return replace(bins, groups=tuple(map(tuple, groups))), merged
+
+
+def _screened(columns: list[BinnedColumn], weighing: Weighing) -> list[BinnedColumn]:
+    """Bins that were fitted to noise look good on the same rows, so judge the fine ones."""
+    chances = [
+        chance_of_no_link(
+            c.fine_counts * weighing.loans, c.fine.ordinary * (c.fine.edges is not None)
+        )
+        for c in columns
+        if c.fine is not None and c.fine_counts is not None
+    ]
+    return [
+        replace(column, admitted=linked or column.rule.keep or column.rule.gives_bins)
+        for column, linked in zip(columns, beyond_chance(np.array(chances)).tolist(), strict=True)
+    ]

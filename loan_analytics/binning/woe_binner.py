@@ -10,8 +10,9 @@ import pandas as pd
 from sklearn.utils import ClassifierTags
 from sklearn.utils.validation import check_is_fitted
 
-from loan_analytics.binning.bins import look_up
-from loan_analytics.binning.learning import Binning, learn_binning
+from loan_analytics.binning.bins import Bins, look_up, raw_columns
+from loan_analytics.binning.learning import learn_binning
+from loan_analytics.binning.learnt import Binning
 from loan_analytics.book.estimator import Inputs, TableEstimator, TableTransformer, with_labels
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.columns import WEIGHT
@@ -25,6 +26,7 @@ class BinnedEstimator(TableEstimator):
 
     edges: dict[str, Any] | None
     special_codes: dict[str, Any] | None
+    rules: dict[str, Any] | None
     _binning: Binning
 
     def __sklearn_tags__(self) -> Any:
@@ -42,8 +44,22 @@ class BinnedEstimator(TableEstimator):
         return self._binning.information_values()
 
     def _inputs(self) -> Inputs:
-        text = [bins.name for bins in self._binning.bins if bins.edges is None]
-        return replace(super()._inputs(), text=text)
+        text = {bins.name for bins in self._binning.bins if bins.edges is None}
+        inputs = super()._inputs()
+        return replace(inputs, text=[name for name in inputs.columns if name in text])
+
+    def _counting(self) -> list[Bins]:
+        """The bins that make a difference to the result."""
+        return self._binning.bins
+
+    def _needed(self) -> list[str]:
+        needed = set(raw_columns(self._counting()))
+        return [name for name in self._columns if name in needed]
+
+    def _learn_binning(self, rows: Rows) -> Binning:
+        return learn_binning(
+            rows, rules=self.rules, edges=self.edges, special_codes=self.special_codes
+        )
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any = None) -> Rows:
         self.__dict__.pop("_binning", None)
@@ -72,6 +88,7 @@ class WoEBinner(BinnedEstimator, TableTransformer):
     ----------
     edges : column to the numbers at which its bins start, in place of learnt ones.
     special_codes : column to the value or values that get a bin of their own.
+    rules : column to its rules, such as {"trend": "rising"} or {"ratio": ["debt", "income"]}.
 
     Attributes
     ----------
@@ -79,22 +96,34 @@ class WoEBinner(BinnedEstimator, TableTransformer):
     """
 
     def __init__(
-        self, *, edges: dict[str, Any] | None = None, special_codes: dict[str, Any] | None = None
+        self,
+        *,
+        edges: dict[str, Any] | None = None,
+        special_codes: dict[str, Any] | None = None,
+        rules: dict[str, Any] | None = None,
     ) -> None:
         self.edges = edges
         self.special_codes = special_codes
+        self.rules = rules
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A weight of 2 counts as two rows."""
+        """A weight of 2 counts as two rows. Weights that are not whole are sampling weights."""
         rows = self._training_rows(X, y, sample_weight)
         with step("Binning"):
-            self._binning = learn_binning(rows, self.edges, self.special_codes)
+            self._binning = self._learn_binning(rows)
         return self
 
     def table(self) -> pd.DataFrame:
         """A row for each bin: `column`, `bin`, `count`, `defaults`, `rate`, `woe` and `iv`."""
         check_is_fitted(self)
         return self._binning.table()
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The columns that it bins, and then those that it derives."""
+        raw = dict(zip(self._columns, super().get_feature_names_out(input_features), strict=True))
+        return np.array(
+            [raw.get(bins.name, bins.name) for bins in self._binning.bins], dtype=object
+        )
 
     def _kernel(self) -> Callable[[pd.DataFrame], pd.DataFrame]:
         return partial(look_up, self._binning.bins, self._binning.woe())

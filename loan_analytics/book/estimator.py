@@ -4,17 +4,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import dask.array
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from loan_analytics.cluster.partitions import Rows, is_lazy, meta_of, transform_blocks, with_column
-from loan_analytics.columns import LABEL, READING, find_columns
+from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.partitions import Rows, is_lazy, transform_blocks, with_column
+from loan_analytics.columns import LABEL, check_names, find_columns
 from loan_analytics.errors import InputError
 from loan_analytics.values.special_codes import blank_out
 
@@ -60,31 +63,43 @@ class TableEstimator(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if _is_named(frame):
             self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
-        self._note_reading(meta_of(frame).attrs.get(READING, {}).get("special_codes", {}), None)
-        return self._in_order(frame)
+        self._note_reading(origin_of(frame).get("special_codes", {}), None)
+        return self._in_order(frame, self._columns)
 
     def _note_reading(self, blanked: dict[str, list[str]], id: str | None) -> None:
         self._blanked, self._id = {c: blanked[c] for c in self._columns if c in blanked}, id
 
+    def _needed(self) -> list[str]:
+        """The training columns that make a difference to the result."""
+        return self._columns
+
     def _inputs(self) -> Inputs:
-        return Inputs(self._columns, special_codes=self._blanked, id=self._id)
+        needed = self._needed()
+        codes = {name: self._blanked[name] for name in needed if name in self._blanked}
+        return Inputs(needed, special_codes=codes, id=self._id)
 
-    def _match_columns(self, X: Any) -> Rows:
-        """The training columns of `X`, in the training order."""
+    def _match_columns(self, X: Any, names: list[str] | None = None) -> Rows:
+        """These training columns of `X`, or the needed ones, under their training names."""
         check_is_fitted(self)
-        return self._in_order(self._as_frame(X))
+        return self._in_order(self._as_frame(X), self._needed() if names is None else names)
 
-    def _in_order(self, frame: Rows) -> Rows:
+    def _in_order(self, frame: Rows, names: list[str]) -> Rows:
         if hasattr(self, "feature_names_in_") and _is_named(frame):
-            frame = frame[find_columns(frame.columns, self._columns)]
-        elif len(frame.columns) != self.n_features_in_:
+            found = find_columns(frame.columns, names)
+        elif len(frame.columns) == self.n_features_in_:
+            by_position = dict(zip(self._columns, frame.columns, strict=True))
+            found = [by_position[name] for name in names]
+        else:
             raise InputError(
                 f"X has {len(frame.columns)} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        if list(frame.columns) != self._columns:
-            frame = frame.rename(columns=dict(zip(frame.columns, self._columns, strict=True)))
-        if codes := self._blanked:
+        frame = frame[found or list(frame.columns[:1])]  # dask loses the rows of no columns
+        if len(frame.columns) > max(1, len(names)):
+            raise InputError("Some columns have the same name. Give each only once.")
+        if found != names:
+            frame = frame.rename(columns=dict(zip(found, names, strict=True)))
+        if codes := {name: self._blanked[name] for name in names if name in self._blanked}:
             frame = transform_blocks(partial(blank_out, codes=codes), frame)
         return frame
 
@@ -95,6 +110,11 @@ class TableEstimator(BaseEstimator):
             return X
         if isinstance(X, dd.Series):
             raise InputError("X must be a table. For one column, write frame[['NAME']].")
+        if not isinstance(X, pd.DataFrame | pd.Series) and hasattr(X, "__arrow_c_stream__"):
+            with as_input_errors():  # Polars, Arrow and the like, whose names must be kept
+                X = pa.table(X).to_pandas(ignore_metadata=True)
+        elif isinstance(X, np.ndarray) and X.dtype.names:
+            X = pd.DataFrame(X)
         if not isinstance(X, pd.DataFrame):
             with as_input_errors():
                 dtype = None if self._takes_text else "numeric"
@@ -163,4 +183,8 @@ def as_input_errors() -> Iterator[None]:
 
 
 def _is_named(frame: Rows) -> bool:
-    return all(isinstance(name, str) for name in frame.columns)
+    """Columns are named, or else just numbered."""
+    if len(frame.columns) and all(isinstance(name, Integral) for name in frame.columns):
+        return False
+    check_names(frame.columns)
+    return True

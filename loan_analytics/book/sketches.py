@@ -9,9 +9,11 @@ import pandas as pd
 
 from loan_analytics.cluster.partitions import add_up
 from loan_analytics.values.categories import TEXT, spell, to_categories
+from loan_analytics.values.numerals import Numerals
 
 _MOST_KEYS = 4096
 MOST_CATEGORIES = 10_000
+_FEW_CODES, _CODE_ROWS = 32, 5
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,11 @@ class NumberSketch:
     def distinct(self) -> float:
         return math.inf if self.dropped_bits else len(self.keys)
 
-    def edges(self, bands: int) -> np.ndarray:
-        """Round numbers that cut the values into about this many bands of equal size."""
+    def edges(self, bands: int, least_rows: float = math.inf) -> np.ndarray:
+        """Round numbers that cut the values into about this many bands of equal size.
+
+        The lowest or highest value is set apart if it has `least_rows`: it may be a cap or a code.
+        """
         last = len(self.keys) - 1
         if last < bands:
             windows = [(key, key + 1) for key in range(last)]
@@ -72,6 +77,8 @@ class NumberSketch:
             windows = list(zip(below, np.maximum(above, below + 1), strict=True))
             for common in np.flatnonzero(self.counts >= self.counts.sum() / bands).tolist():
                 windows += [(common - 1, common), (common, common + 1)]
+            windows += [(0, 1)] * bool(self.counts[0] >= least_rows)
+            windows += [(last - 1, last)] * bool(self.counts[last] >= least_rows)
         lowest = _reordered(self.keys << self.dropped_bits).view(np.float64)
         highest = _reordered(((self.keys + 1) << self.dropped_bits) - 1).view(np.float64)
         return np.unique(
@@ -83,23 +90,38 @@ class NumberSketch:
 class CategorySketch:
     """Counts of categories; None once there are too many for the column to be categorical."""
 
-    counts: pd.Series | None
+    counts: pd.Series | None  # by spelling
+    numerals: Numerals
 
     @classmethod
     def of(cls, column: pd.Series, weights: np.ndarray | None = None) -> "CategorySketch":
         codes, spellings = to_categories(column)
         totals = np.bincount(codes + 1, weights, minlength=len(spellings) + 1)[1:]
-        return cls._bounded(pd.Series(totals, index=pd.Index(spellings, dtype=TEXT))[totals > 0])
+        counts = pd.Series(totals, index=pd.Index(spellings, dtype=TEXT))[totals > 0]
+        numerals = Numerals.of(spellings)
+        if pd.api.types.infer_dtype(column) == "decimal":
+            numerals = Numerals.QUANTITIES
+        return cls._bounded(counts, numerals)
 
     @classmethod
     def merged(cls, parts: list["CategorySketch"]) -> "CategorySketch":
+        numerals = max(part.numerals for part in parts)
         if any(part.counts is None for part in parts):
-            return cls(None)
-        return cls._bounded(add_up([part.counts for part in parts]))
+            return cls(None, numerals)
+        return cls._bounded(add_up([part.counts for part in parts]), numerals)
 
     @classmethod
-    def _bounded(cls, counts: pd.Series) -> "CategorySketch":
-        return cls(counts if len(counts) <= MOST_CATEGORIES else None)
+    def _bounded(cls, counts: pd.Series, numerals: Numerals) -> "CategorySketch":
+        return cls(counts if len(counts) <= MOST_CATEGORIES else None, numerals)
+
+    def holds_numbers(self) -> bool:
+        """Whether these are amounts in another type. Bare digits may be codes, if they repeat."""
+        if self.numerals in (Numerals.QUANTITIES, Numerals.WORDS):
+            return self.numerals == Numerals.QUANTITIES
+        if self.counts is None:
+            return True
+        repeats = self.numerals == Numerals.WHOLE and self.counts.median() >= _CODE_ROWS
+        return len(self.counts) > _FEW_CODES and not repeats
 
 
 def range_labels(edges: np.ndarray) -> list[str]:

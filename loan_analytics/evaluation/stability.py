@@ -1,6 +1,7 @@
 """How far new rows have drifted from a model's training rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,14 @@ class Baseline:
     risks: RiskCounts
     fill: dict[str, float] = field(default_factory=dict)  # what the model puts in place of blanks
 
+    def within(self, columns: list[str]) -> "Baseline":
+        """Only the bins that these raw columns fill."""
+        has = set(columns)
+        kept = [has.issuperset(bins.inputs) for bins in self.bins]
+        return replace(
+            self, bins=[*compress(self.bins, kept)], counts=[*compress(self.counts, kept)]
+        )
+
     def count_risks(self, risks: Any) -> np.ndarray:
         edges = self.risks.risks[self.risks.band_ends(10)[:-1]]
         return np.bincount(np.searchsorted(edges, risks), minlength=len(edges) + 1)
@@ -42,10 +51,10 @@ class Baseline:
         return self.count_columns(BinNumbers(block))
 
     def column_psi(self, counts: list[np.ndarray]) -> pd.Series:
-        if not counts[0].sum():
+        if counts and not counts[0].sum():
             raise InputError("There are no rows to compare with the training rows.")
         values = [psi(*pair) for pair in zip(self.counts, counts, strict=True)]
-        return pd.Series(values, index=[bins.name for bins in self.bins], name="psi")
+        return pd.Series(values, index=[bins.name for bins in self.bins], name="psi", dtype=float)
 
 
 def psi(expected: np.ndarray, actual: np.ndarray) -> float:

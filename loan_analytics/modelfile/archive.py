@@ -20,7 +20,7 @@ import pyarrow as pa
 from loan_analytics.errors import InputError
 
 FORMAT = "loan_analytics model"
-VERSION = 1
+VERSION = 2
 
 _DOCUMENT = "model.json"
 _MOST_JSON_BYTES = 2**26
@@ -36,6 +36,10 @@ _FAULTS = (
     zipfile.BadZipFile,
     pa.ArrowException,
 )
+
+
+class Newer(Exception):
+    """What the file has that only a later release knows."""
 
 
 def write_archive(path: Path, model: dict[str, Any], written_by: str) -> None:
@@ -72,8 +76,8 @@ def write_archive(path: Path, model: dict[str, Any], written_by: str) -> None:
 
 
 @contextmanager
-def read_archive(path: Path) -> Iterator[dict[str, Any]]:
-    """Give the model. Whatever goes wrong with it inside the block is reported as damage."""
+def read_archive(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
+    """Give the model and its format version. Whatever goes wrong inside the block is damage."""
     if not path.is_file():
         raise InputError(f"No such model file: {path}.")
     try:
@@ -87,18 +91,19 @@ def read_archive(path: Path) -> Iterator[dict[str, Any]]:
             head = json.loads(text)
             if head["format"] != FORMAT:
                 raise ValueError("it is another kind of archive")
-            if head["version"] <= VERSION:
-                yield json.loads(text, object_hook=_Members(archive).resolve)["model"]
-                return
+            if head["version"] > VERSION:
+                raise Newer(
+                    f"format version {head['version']}, and this release reads up to {VERSION}"
+                )
+            model = json.loads(text, object_hook=_Members(archive).resolve)["model"]
+            yield model, range(1, VERSION + 1).index(head["version"]) + 1
+    except Newer as newer:
+        raise InputError(f"{path} has {newer}. Upgrade loan_analytics.") from None
     except _FAULTS as error:
         raise InputError(
             f"{path} is damaged, or is not a loan_analytics model ({type(error).__name__}: "
             f"{str(error)[:120]}). Save the model again."
         ) from error
-    raise InputError(
-        f"{path} has format version {head['version']}, and this release reads up to {VERSION}. "
-        "Upgrade loan_analytics."
-    )
 
 
 class _Members:

@@ -1,24 +1,46 @@
 """`save_model` and `load_model`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 import loan_analytics
-from loan_analytics.columns import as_list
 from loan_analytics.errors import InputError, listing
-from loan_analytics.modelfile.archive import read_archive, write_archive
+from loan_analytics.modelfile.archive import Newer, read_archive, write_archive
+from loan_analytics.modelfile.migrations import migrated
+from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import BY_CLASS
+from loan_analytics.models.policy import Policy
 from loan_analytics.output import PathLike, whole_file
+from loan_analytics.values.categories import spell
 
 
-def save_model(model: Any, path: PathLike) -> None:
+def save_model(
+    model: Any,
+    path: PathLike,
+    *,
+    cutoff: float | None = None,
+    grades: dict[str, float] | None = None,
+) -> None:
     """Save a fitted estimator of this package, or a pipeline of them, as one file with no pickle.
+
+    `cutoff`, the highest risk that is approved, and `grades`, each grade's highest risk, are saved
+    with it. Without them it keeps any that it has.
 
     A kNN model's file contains its training rows: treat it as you treat the applications.
     """
+    if cutoff is not None or grades is not None:
+        fitted = Fitted(model)
+        own = fitted.policy
+        policy = Policy(
+            own.cutoff if cutoff is None else cutoff, own.grades if grades is None else grades
+        )
+        model = fitted.noted(policy=policy)
     described = _describe(model)
     with whole_file(path) as draft:
         write_archive(draft, described, loan_analytics.__version__)
@@ -26,8 +48,8 @@ def save_model(model: Any, path: PathLike) -> None:
 
 def load_model(path: PathLike) -> Any:
     """Load a model that this or any earlier release saved. It runs no code from the file."""
-    with read_archive(Path(path)) as described:
-        return _rebuild(described)
+    with read_archive(Path(path)) as (described, version):
+        return _rebuild(described, version)
 
 
 def _describe(model: Any) -> dict[str, Any]:
@@ -48,18 +70,28 @@ def _describe(model: Any) -> dict[str, Any]:
         check_is_fitted(model)
     except ValueError:
         raise InputError(f"This {type(model).__name__} is not fitted. Call fit first.") from None
-    options = {
-        name: {column: as_list(each) for column, each in value.items()}
-        if isinstance(value, dict)
-        else value
-        for name, value in model.get_params().items()
-    }
+    options = _plain(model.get_params())
     return {"kind": type(model).__name__, "options": options, "state": model._state()}
 
 
-def _rebuild(described: dict[str, Any]) -> Any:
-    if described["kind"] == "Pipeline":
-        return Pipeline([(name, _rebuild(step)) for name, step in described["steps"]])
-    model = BY_CLASS[described["kind"]].estimator(**described["options"])
+def _plain(value: Any) -> Any:
+    """An option as JSON can hold it, whatever containers and kinds of number it was given in."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if pd.api.types.is_list_like(value):
+        return [_plain(each) for each in value]
+    return value if value is None or isinstance(value, int | float | np.generic) else spell(value)
+
+
+def _rebuild(described: dict[str, Any], version: int) -> Any:
+    kind = described["kind"]
+    if kind == "Pipeline":
+        return Pipeline([(name, _rebuild(step, version)) for name, step in described["steps"]])
+    if kind.isidentifier() and kind not in BY_CLASS:
+        raise Newer(f"a model of the kind {kind[:80]!r}, which is newer than this release")
+    described, estimator = migrated(described, version), BY_CLASS[kind].estimator
+    if unknown := described["options"].keys() - estimator().get_params().keys():
+        raise Newer(f"the option {listing(sorted(unknown))}, which is newer than this release")
+    model = estimator(**described["options"])
     model._restore(described["state"])
     return model

@@ -1,67 +1,103 @@
 """Training rows reduced to their bin numbers and kept in memory, for the passes that follow."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from loan_analytics.binning.bins import BinNumbers, Bins
-from loan_analytics.binning.learning import Binning, weights_of
+from loan_analytics.binning.learnt import BinnedColumn, Binning
+from loan_analytics.binning.weighing import weights_of
 from loan_analytics.book.classes import class_codes
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.terms import Sum, Term
-from loan_analytics.models.logistic import Design, fit_logistic
+from loan_analytics.models.logistic import Design, Regression, fit_logistic, newton_sums
 
 PENALTY = 5.0
+NO_LINK = "no link to default beyond chance"
+# In log-odds, from the best bin to the worst, for a column that the rules keep.
+_LEAST_SPREAD = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class BinnedRows:
+    """A place is an index into `used`."""
+
     binning: Binning
     raw: Rows
-    used: list[int]  # the columns that tell anything
+    used: list[BinnedColumn]  # the columns that tell anything
     codes: Rows  # their bins, and then the label as 0 or 1, and any weight
-    _regressions: dict[float, tuple[float, np.ndarray]] = field(default_factory=dict)
+    _regressions: dict[Any, Regression] = field(default_factory=dict)
 
     @classmethod
     def of(cls, raw: Rows, binning: Binning) -> "BinnedRows":
-        used = np.flatnonzero(binning.information_values() > 1e-12).tolist()
-        encode = partial(_encode, [binning.bins[column] for column in used], binning.classes)
-        codes = transform_blocks(encode, raw)
-        return cls(binning, raw, used, persist(codes)[0] if is_lazy(codes) else codes)
+        used = [column for column in binning.columns if column.admitted and _spread(column) > 1e-9]
+        return cls(binning, raw, used, encode(raw, [column.bins for column in used], binning))
 
     @property
     def prior_log_odds(self) -> float:
         goods, bads = self.binning.totals
         return float(np.log(bads / goods))
 
-    def design(self) -> Design:
+    @property
+    def kept(self) -> list[int]:
+        """The places that the rules force into the model."""
+        return [place for place, column in enumerate(self.used) if column.rule.keep]
+
+    def design(self, places: Sequence[int]) -> Design:
         """The inputs are minus the weights of evidence, so that more always means riskier."""
-        woe = self.binning.woe()
-        return partial(_inputs, [-woe[column] for column in self.used])
+        return partial(_inputs, {place: -self.used[place].woe for place in places})
 
-    def regress(self, penalty: float) -> tuple[float, np.ndarray]:
-        """The intercept and every column's coefficient. Models that share these rows share it."""
-        if penalty not in self._regressions:
-            start = np.append(self.prior_log_odds, np.zeros(len(self.used)))
-            fitted = fit_logistic(self.codes, self.design(), start, penalty)
-            coefficients = np.zeros(len(self.binning.bins))
-            coefficients[self.used] = fitted[1:]
-            self._regressions[penalty] = float(fitted[0]), coefficients
-        return self._regressions[penalty]
+    @cached_property
+    def correlations(self) -> np.ndarray:
+        """Between the weights of evidence of all places."""
+        # At zero, the Hessian holds the sums of products that correlations are made of.
+        design, origin = self.design(range(len(self.used))), np.zeros(len(self.used) + 1)
+        return as_correlations(tally(partial(newton_sums, design, origin), self.codes)[2])
 
-    def sum_of(self, intercept: float, tables: list[np.ndarray]) -> Sum:
-        pairs = zip(self.binning.bins, tables, strict=True)
-        return Sum(intercept, [Term((bins,), table) for bins, table in pairs])
+    def regress(self, penalty: float, places: Sequence[int] | None = None) -> Regression:
+        """On these places, or on all. Models that share these rows share the result."""
+        places = tuple(range(len(self.used)) if places is None else places)
+        if (penalty, places) not in self._regressions:
+            columns = [self.used[place] for place in places]
+            floors = [column.rule.keep * _LEAST_SPREAD / _spread(column) for column in columns]
+            start = np.array([self.prior_log_odds, *floors])
+            fitted = fit_logistic(self.codes, self.design(places), start, penalty, start[1:])
+            self._regressions[penalty, places] = fitted
+        return self._regressions[penalty, places]
+
+    def sum_of(self, intercept: float, coefficients: dict[int, float]) -> Sum:
+        """A term for every column, with zeros for those that have no place in `coefficients`."""
+        own = {self.used[place]: coefficient for place, coefficient in coefficients.items()}
+        terms = [Term((c.bins,), -own.get(c, 0.0) * c.woe, c.counts) for c in self.binning.columns]
+        return Sum(float(intercept), terms)
 
     def count_risks(self, log_odds: Sum) -> RiskCounts:
-        used = [self.binning.bins[column] for column in self.used]
-        return tally(partial(_count_risks, used, log_odds), self.codes)
+        return count_risks(self.codes, [column.bins for column in self.used], log_odds)
+
+    def fates(self) -> dict[str, str]:
+        """Why each column that is not used is not."""
+        used = set(self.used)
+        return {column.bins.name: NO_LINK for column in self.binning.columns if column not in used}
+
+
+def encode(raw: Rows, bins: list[Bins], binning: Binning) -> Rows:
+    """The rows' bin numbers, labels and weights, kept in memory."""
+    strength = 1.0 if binning.weighing is None else binning.weighing.strength
+    codes = transform_blocks(partial(_encode, bins, binning.classes, strength), raw)
+    return persist(codes)[0] if is_lazy(codes) else codes
+
+
+def count_risks(codes: Rows, bins: list[Bins], log_odds: Sum) -> RiskCounts:
+    """Of rows that were encoded with these bins."""
+    return tally(partial(_count_risks, bins, log_odds), codes)
 
 
 def bin_numbers(block: pd.DataFrame, width: int) -> np.ndarray:
@@ -69,28 +105,45 @@ def bin_numbers(block: pd.DataFrame, width: int) -> np.ndarray:
     return block.iloc[:, :width].to_numpy().T
 
 
-def _encode(bins: list[Bins], classes: np.ndarray, block: pd.DataFrame) -> pd.DataFrame:
+def as_correlations(products: np.ndarray) -> np.ndarray:
+    """From the sums of products of a column of ones and some others."""
+    means = products[0, 1:] / products[0, 0]
+    covariances = products[1:, 1:] / products[0, 0] - np.outer(means, means)
+    spreads = np.sqrt(covariances.diagonal().clip(1e-300))
+    return covariances / np.outer(spreads, spreads)
+
+
+def _spread(column: BinnedColumn) -> float:
+    return float(np.ptp(column.woe[column.counts.any(axis=1)]))
+
+
+def _encode(
+    bins: list[Bins], classes: np.ndarray, strength: float, block: pd.DataFrame
+) -> pd.DataFrame:
     codes = np.empty((len(bins), len(block)), np.min_scalar_type(max(map(len, bins), default=0)))
     for out, column in zip(codes, bins, strict=True):
-        out[:] = column.assign(block[column.name])
+        out[:] = column.assign(column.values_in(block))
     encoded = pd.DataFrame(codes.T, block.index, [column.name for column in bins], copy=False)
     encoded[LABEL] = (class_codes(block[LABEL], classes) == 1).astype(np.int8)
-    if WEIGHT in block:
-        encoded[WEIGHT] = weights_of(block)
+    if (weights := weights_of(block)) is not None:
+        encoded[WEIGHT] = strength * weights
     return encoded
 
 
-def _inputs(tables: list[np.ndarray], block: pd.DataFrame) -> np.ndarray:
-    inputs = np.empty((len(tables) + 1, len(block)))
+def _inputs(tables: dict[int, np.ndarray], block: pd.DataFrame) -> np.ndarray:
+    inputs, codes = (
+        np.empty((len(tables) + 1, len(block))),
+        bin_numbers(block, max(tables, default=-1) + 1),
+    )
     inputs[0] = 1
-    for out, table, codes in zip(inputs[1:], tables, bin_numbers(block, len(tables)), strict=True):
-        table.take(codes, out=out, mode="clip")
+    for out, (place, table) in zip(inputs[1:], tables.items(), strict=True):
+        table.take(codes[place], out=out, mode="clip")
     return inputs
 
 
-def _count_risks(used: list[Bins], log_odds: Sum, block: pd.DataFrame) -> RiskCounts:
+def _count_risks(bins: list[Bins], log_odds: Sum, block: pd.DataFrame) -> RiskCounts:
     found = BinNumbers(block)
-    found.update(zip(used, bin_numbers(block, len(used)), strict=True))
+    found.update(zip(bins, bin_numbers(block, len(bins)), strict=True))
     weights = weights_of(block)
     labels = block[LABEL].to_numpy()
     return RiskCounts.rounded(expit(log_odds.of(found)), labels, 1 if weights is None else weights)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from loan_analytics.binning.learning import weights_of
+from loan_analytics.binning.weighing import weights_of
 from loan_analytics.book.classes import class_codes
 from loan_analytics.book.estimator import TableEstimator, with_labels
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
@@ -16,6 +16,7 @@ from loan_analytics.errors import InputError
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import Sum
+from loan_analytics.models.policy import Development, Policy
 from loan_analytics.values.categories import TEXT
 
 
@@ -57,6 +58,33 @@ class Classifier(ClassifierMixin):
 
 class TableClassifier(Classifier, TableEstimator):
     """What `Fitted` asks of a model of loans."""
+
+    _policy = Policy()
+    _development = Development()
+
+    def _learn_columns(self, X: Any) -> Rows:
+        self._policy, self._development = Policy(), Development()  # they were another fit's
+        return super()._learn_columns(X)
+
+    def _state(self) -> dict[str, Any]:
+        grades, mix = self._policy.grades or {}, self._development.grade_mix or {}
+        return super()._state() | {
+            "policy": {"cutoff": self._policy.cutoff, "grades": list(grades.items())},
+            "development": {"auc": self._development.auc, "grade_mix": list(mix.items())},
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        policy, built = state.get("policy", {}), state.get("development", {})
+        self._policy = Policy(policy.get("cutoff"), dict(policy.get("grades", [])))
+        self._development = Development(built.get("auc"), dict(built.get("grade_mix", [])) or None)
+
+    def _recalibrate(self, intercept: float, slope: float) -> None:
+        """From now on, give intercept + slope * the log-odds that it gave."""
+        raise InputError(
+            f"A {type(self).__name__} gives shares of votes, which have no log-odds to "
+            "recalibrate. Use RiskKNN or a scorecard."
+        )
 
     def _baseline(self) -> Baseline:
         raise NotImplementedError

@@ -1,19 +1,24 @@
 """How a job sees any fitted model of default risk, alone or at the end of a pipeline."""
 
+from copy import copy
 from typing import Any
 
 import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from loan_analytics.binning.learnt import Binning
 from loan_analytics.book.estimator import Inputs, TableEstimator
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally
+from loan_analytics.columns import match_column
 from loan_analytics.errors import InputError, listing
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import Sum
 from loan_analytics.models.classifier import TableClassifier
 from loan_analytics.models.kinds import STUDIED
+from loan_analytics.models.policy import Development, Policy
+from loan_analytics.models.risk_model import RiskModel
 
 
 class Fitted:
@@ -30,6 +35,10 @@ class Fitted:
         self._last = last
         self.log_odds: Sum | None = last._log_odds()  # of an additive model
         self.card: Card | None = last._card()  # of one that is told in points
+        self.policy, self.development = last._policy, last._development
+        binned = last if isinstance(last, RiskModel) else None
+        self.binning: Binning | None = binned and binned._binning
+        self.fates: dict[str, str] = binned._fates if binned else {}  # of columns that do not count
 
     @property
     def inputs(self) -> Inputs:
@@ -47,24 +56,47 @@ class Fitted:
 
     @property
     def baseline(self) -> Baseline:
-        return self._last._baseline()
+        """Of the columns that count."""
+        whole = self._last._baseline()
+        return whole.within(self._last._needed())
+
+    def noted(self, *, policy: Policy | None = None, development: Development | None = None) -> Any:
+        """A copy of the model that carries these."""
+        last = copy(self._last)
+        last._policy, last._development = policy or self.policy, development or self.development
+        return _ending_in(last, self.model)
+
+    def recalibrated(self, intercept: float, slope: float) -> Any:
+        """A copy of the model whose log-odds are intercept + slope * this one's."""
+        last = copy(self._last)
+        last._recalibrate(intercept, slope)
+        return _ending_in(last, self.model)
 
     def risks(self, X: Any) -> Any:
         """A lazy Series for dask input, and an array for any other."""
         shares = self.model.predict_proba(X)
         return shares.iloc[:, -1] if is_lazy(shares) else shares[:, -1]
 
-    def prepared(self, X: Any) -> Rows:
+    def prepared(self, X: Any, columns: list[str] | None = None) -> Rows:
         """The rows as the terms, the card and the baseline take them."""
         for step in self._steps[:-1]:
             X = step.transform(X)
-        return self._last._match_columns(X)
+        return self._last._match_columns(X, columns)
 
-    def column_psi(self, counts: list[Any]) -> pd.Series:
-        found = self.baseline.column_psi(counts)
+    def column_psi(self, counts: list[Any], baseline: Baseline | None = None) -> pd.Series:
+        found = (baseline or self.baseline).column_psi(counts)
         # A pipeline passes arrays from step to step, so only its first may know the names.
         names = getattr(self._steps[0], "feature_names_in_", [])
-        return found.set_axis(names) if len(self._steps) > 1 and len(names) == len(found) else found
+        if hasattr(self._last, "feature_names_in_") or len(names) != self._last.n_features_in_:
+            return found
+        return found.rename(dict(zip(self._last._columns, names, strict=True)))
+
+    def columns_in(self, X: Any) -> list[str]:
+        """The last step's columns that count, and those of its others that `X` has."""
+        needed, has = set(self._last._needed()), getattr(X, "columns", None)
+        if len(self._steps) > 1 or has is None or not hasattr(self._last, "feature_names_in_"):
+            return self._last._columns
+        return [n for n in self._last._columns if n in needed or match_column(has, n) is not None]
 
 
 def stability(model: Any, X: Any) -> pd.Series:
@@ -73,13 +105,21 @@ def stability(model: Any, X: Any) -> pd.Series:
     Below 0.1 is commonly read as stable, and above 0.25 as a real shift.
     """
     fitted = Fitted(model)
-    baseline = fitted.baseline
-    columns = fitted.column_psi(tally(baseline.count_block, fitted.prepared(X)))
+    names = fitted.columns_in(X)
+    baseline = fitted._last._baseline().within(names)
+    columns = fitted.column_psi(tally(baseline.count_block, fitted.prepared(X, names)), baseline)
     counts = tally(
         baseline.count_risks, (lambda: fitted.risks(X)) if is_lazy(X) else fitted.risks(X)
     )
     name = "(score)" if "score" in columns else "score"
     return pd.concat([pd.Series({name: baseline.risk_psi(counts)}, name="psi"), columns])
+
+
+def _ending_in(last: Any, model: Any) -> Any:
+    if not isinstance(model, Pipeline):
+        return last
+    *before, (name, end) = model.steps
+    return Pipeline([*before, (name, _ending_in(last, end))])
 
 
 def _steps(model: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """The one table of model kinds. It imports nothing slow."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import loan_analytics
@@ -13,6 +14,7 @@ class Kind:
     binned: bool = True  # it learns from the study's bins, and not from scaled numbers
     options: dict[str, str] = field(default_factory=dict)  # its parameter to the study's option
     exports: tuple[str, ...] = ()
+    weighs: bool = False  # it takes sampling weights
 
     @property
     def estimator(self) -> Any:
@@ -22,10 +24,12 @@ class Kind:
         return self.estimator(**{own: getattr(study_options, n) for own, n in self.options.items()})
 
 
+_CARD = ["max_columns", "whole_points", "reasons_against", "base_score", "base_odds", "pdo"]
+_card = partial(Kind, options={name: name for name in _CARD}, exports=("sql", "pmml"), weighs=True)
 _KINDS = [
     Kind("KNNClassifier", "knn", binned=False, options={"n_neighbors": "neighbors"}),
     Kind("BinnedBayes", "binned-bayes"),
-    Kind("Scorecard", "scorecard", exports=("sql",)),
+    _card("Scorecard", "scorecard"),
     Kind("RiskKNN", "risk-knn", options={"max_rows": "max_index_rows", "seed": "seed"}),
     Kind("MinMaxScaler"),
     Kind("WoEBinner"),

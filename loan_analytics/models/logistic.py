@@ -1,6 +1,7 @@
 """Logistic regression by Newton steps, each one pass of sums over the partitions."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import scipy.linalg
 from scipy.special import expit
 
-from loan_analytics.binning.learning import weights_of
+from loan_analytics.binning.weighing import weights_of
 from loan_analytics.cluster.partitions import Rows, tally
 from loan_analytics.columns import LABEL
 
@@ -22,21 +23,39 @@ _MOST_PASSES = 50
 _SETTLED = 1e-4
 
 
-def fit_logistic(rows: Rows, design: Design, start: np.ndarray, penalty: float) -> np.ndarray:
-    """The intercept, and then coefficients that are not negative, under an L2 penalty."""
+@dataclass(frozen=True, eq=False)
+class Regression:
+    point: np.ndarray  # the intercept, and then the coefficients
+    # Near it, the penalised loss is x' hessian x / 2 - pull' x.
+    hessian: np.ndarray
+    pull: np.ndarray
+
+    def quadratic(self) -> tuple[np.ndarray, np.ndarray]:
+        """The Hessian and pull of the coefficients alone, with the intercept always at its best."""
+        hessian, through = self.hessian, self.hessian[1:, 0] / self.hessian[0, 0]
+        return hessian[1:, 1:] - np.outer(through, hessian[0, 1:]), self.pull[
+            1:
+        ] - through * self.pull[0]
+
+
+def fit_logistic(
+    rows: Rows, design: Design, start: np.ndarray, penalty: float, floors: np.ndarray
+) -> Regression:
+    """Under an L2 penalty, with no coefficient below its floor."""
     ridge = np.append(1e-9, np.full(len(start) - 1, penalty))
-    point, best, best_loss = start, start, np.inf
+    point, best_loss = start, np.inf
+    best = Regression(start, np.diag(ridge), ridge * start)
     for _ in range(_MOST_PASSES):
         loss, gradient, hessian = tally(partial(newton_sums, design, point), rows)
         loss += ridge @ point**2 / 2
         if loss > best_loss * (1 + 1e-12):
-            point = (point + best) / 2  # the step overshot
+            point = (point + best.point) / 2  # the step overshot
             continue
-        best, best_loss = point, loss
-        point = _bounded_step(point, gradient + ridge * point, hessian + np.diag(ridge))
+        best = Regression(point, hessian + np.diag(ridge), hessian @ point - gradient)
+        point, best_loss = _bounded_step(best, floors), loss
         # Newton's error squares with each step, so this one lands within about 1e-8.
-        if np.abs(point - best).max() < _SETTLED:
-            return point
+        if np.abs(point - best.point).max() < _SETTLED:
+            return replace(best, point=point)
     return best
 
 
@@ -44,14 +63,18 @@ def fit_line(
     rows: Rows, log_odds: Callable[[pd.DataFrame], np.ndarray], start: float
 ) -> np.ndarray:
     """Platt's calibration: the intercept and slope that turn a score into true log-odds."""
-    return fit_logistic(rows, partial(_with_ones, log_odds), np.array([start, 0.0]), 0.1)
+    design = partial(_with_ones, log_odds)
+    return fit_logistic(rows, design, np.array([start, 0.0]), 0.1, np.zeros(1)).point
+
+
+def cached_parts(rows: int) -> list[slice]:
+    return [slice(start, start + _CACHED_ROWS) for start in range(0, rows, _CACHED_ROWS)]
 
 
 def newton_sums(design: Design, point: np.ndarray, block: pd.DataFrame) -> Sums:
     loss, gradient, hessian = 0.0, np.zeros(len(point)), np.zeros((len(point), len(point)))
     labels, weights = block[LABEL].to_numpy(), weights_of(block)
-    for start in range(0, len(block), _CACHED_ROWS):
-        part = slice(start, start + _CACHED_ROWS)
+    for part in cached_parts(len(block)):
         inputs, weight = design(block.iloc[part]), 1.0 if weights is None else weights[part]
         log_odds = point @ inputs
         risk = expit(log_odds)
@@ -66,15 +89,15 @@ def _with_ones(log_odds: Callable[[pd.DataFrame], np.ndarray], block: pd.DataFra
     return np.vstack([np.ones(len(block)), log_odds(block)])
 
 
-def _bounded_step(point: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
-    """The minimum of the quadratic model, with only the intercept free to be negative."""
+def _bounded_step(near: Regression, floors: np.ndarray) -> np.ndarray:
+    """The minimum of the quadratic model, with only the intercept free of a floor."""
     from scipy.optimize import nnls  # slow to import, and workers never need it
 
-    pull = hessian @ point - gradient
-    coefficients = np.empty(0)
-    if len(point) > 1:
-        through_intercept = hessian[1:, 0] / hessian[0, 0]
-        root = scipy.linalg.cholesky(hessian[1:, 1:] - np.outer(through_intercept, hessian[0, 1:]))
-        target = scipy.linalg.solve_triangular(root, pull[1:] - through_intercept * pull[0], "T")
-        coefficients = nnls(root, target, maxiter=100 * len(point))[0]
-    return np.append((pull[0] - hessian[0, 1:] @ coefficients) / hessian[0, 0], coefficients)
+    coefficients = floors
+    if len(floors):
+        curvature, pull = near.quadratic()
+        root = scipy.linalg.cholesky(curvature)
+        target = scipy.linalg.solve_triangular(root, pull - curvature @ floors, "T")
+        coefficients = floors + nnls(root, target, maxiter=100 * len(near.point))[0]
+    intercept = (near.pull[0] - near.hessian[0, 1:] @ coefficients) / near.hessian[0, 0]
+    return np.append(intercept, coefficients)

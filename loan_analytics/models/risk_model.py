@@ -1,12 +1,15 @@
 """What the models on binned columns share."""
 
+import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
-from loan_analytics.binning.learning import learn_binning
 from loan_analytics.binning.woe_binner import BinnedEstimator
+from loan_analytics.errors import InputWarning, listing
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.models.binned_rows import BinnedRows
@@ -16,6 +19,7 @@ from loan_analytics.progress import step
 
 class RiskModel(TableClassifier, BinnedEstimator):
     _training_risks: RiskCounts
+    _fates: dict[str, str]  # why each binned column that does not count does not
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -29,14 +33,24 @@ class RiskModel(TableClassifier, BinnedEstimator):
         self._check_options()
         rows = self._training_rows(X, y, sample_weight)
         with step(f"Fitting {type(self).__name__}"):
-            binning = learn_binning(rows, self.edges, self.special_codes)
+            binning = self._learn_binning(rows)
             return self._fit_binned(BinnedRows.of(rows, binning))
 
     def _fit_binned(self, rows: BinnedRows) -> Self:
         """Several models can learn from one binning."""
-        self.classes_ = rows.binning.classes
+        self._check_options()
+        self.classes_, self._fates = rows.binning.classes, rows.fates()
         self._training_risks = self._learn(rows)
         self._binning = rows.binning
+        if flat := [
+            c.bins.name for c in rows.binning.columns if c.rule.keep and c.bins.name in self._fates
+        ]:
+            warnings.warn(
+                f"The rules keep {listing(flat)}, but all its bins earn the same, so it cannot "
+                "count. Give it edges or groups, or another trend.",
+                InputWarning,
+                stacklevel=2,
+            )
         return self
 
     def _check_options(self) -> None:
@@ -46,6 +60,15 @@ class RiskModel(TableClassifier, BinnedEstimator):
         """Fit, and return the risks of the training rows."""
         raise NotImplementedError
 
+    def _recalibrate(self, intercept: float, slope: float) -> None:
+        self._bend(intercept, slope)
+        risks = expit(intercept + slope * logit(self._training_risks.risks))
+        self._training_risks = replace(self._training_risks, risks=risks)
+
+    def _bend(self, intercept: float, slope: float) -> None:
+        """Change what was learnt, without writing into any array: a copy shares those."""
+        raise NotImplementedError
+
     def _baseline(self) -> Baseline:
         check_is_fitted(self)
         counts = [each.sum(axis=1) for each in self._binning.counts]
@@ -53,9 +76,13 @@ class RiskModel(TableClassifier, BinnedEstimator):
 
     def _state(self) -> dict[str, Any]:
         risks = self._training_risks
-        return super()._state() | {"risks": np.array([risks.risks, risks.goods, risks.bads])}
+        return super()._state() | {
+            "risks": np.array([risks.risks, risks.goods, risks.bads]),
+            "fates": list(self._fates.items()),
+        }
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         self.classes_ = self._binning.classes
         self._training_risks = RiskCounts(*state["risks"])
+        self._fates = dict(state.get("fates", []))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from enum import IntEnum
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +34,34 @@ _UNDRESSING = [
 _STEPS = [(re.compile(pattern), replacement) for pattern, replacement in _UNDRESSING]
 _FORMS = {mark: re.compile(pattern) for mark, pattern in NUMBER.items()}
 _GROUPING = {mark: re.compile(rf"[^\w+\-{mark}]") for mark in NUMBER}
+_PLAIN = re.compile(r"-?(?:0|[1-9]\d{0,14})(\.\d+(?:e-?\d+)?)?")
+_CODE = re.compile(r"[\d\s+\-eE]+")
 _USUAL = re.compile(r"\$?(-?\d+(?:\.\d+)?)%?")
+
+
+class Numerals(IntEnum):
+    """What some texts look like. The greatest of several such findings holds for them all."""
+
+    WHOLE = 0
+    FRACTIONS = 1
+    QUANTITIES = 2  # with a currency, a percent sign or marks between thousands
+    WORDS = 3  # or codes with leading zeros
+
+    @classmethod
+    def of(cls, texts: list[str]) -> "Numerals":
+        found = cls.WHOLE
+        for text in texts:
+            if plain := _PLAIN.fullmatch(text):
+                found = max(found, cls.FRACTIONS if plain[1] else cls.WHOLE)
+                continue
+            try:
+                number = read_number(text)
+            except ValueError:
+                return cls.WORDS
+            if _CODE.fullmatch(text) or text.strip().lower() in TRUTHS:
+                return cls.WORDS
+            found = max(found, cls.QUANTITIES if math.isfinite(number) else cls.WHOLE)
+        return found
 
 
 def read_number(raw: str) -> float:

@@ -1,3 +1,4 @@
+import re
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +10,8 @@ from hypothesis import strategies as st
 from scipy.special import xlogy
 
 import loan_analytics as la
-from loan_analytics.binning.merging import BIN_COST, TURN_COST, best_cuts
+from loan_analytics.binning.evidence import weights_of_evidence
+from loan_analytics.binning.merging import BIN_COST, SMALL_BIN_COST, TURN_COST, best_cuts, bin_costs
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +64,6 @@ def test_rows_are_scored_as_the_table_shows(table):
         ("days", "365243 (special)", table["days"] == 365243),
         ("days", "(blank)", table["days"].isna()),
         ("kind", "(blank)", table["kind"].isna()),
-        ("kind", "(other)", table["kind"].isin(["rare", "rarer"])),
         ("rising", "[0, 1)", table["rising"].between(0, 1, inclusive="left")),
     ]:
         shown = bins_of(binner, column).loc[label]
@@ -80,6 +81,12 @@ def test_unseen_values_and_pure_bins():
     assert woe.ravel() == pytest.approx([np.log(101), -np.log(101), 0, 0])
 
 
+def test_rare_categories_share_a_bin(table):
+    rows = table["kind"].isin(["rare", "rarer"])
+    shown = bins_of(fitted(table), "kind").loc["(other)"]
+    assert (shown["count"], shown["defaults"]) == (rows.sum(), table["y"][rows].sum())
+
+
 def test_a_weight_counts_as_repeated_rows(table):
     weights = np.random.default_rng(1).integers(3, size=len(table))
     lazy = partitioned(table)
@@ -87,21 +94,28 @@ def test_a_weight_counts_as_repeated_rows(table):
     assert weighted.table().equals(fitted(table.loc[table.index.repeat(weights)]).table())
 
 
-@settings(max_examples=100)
-@given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 60)), min_size=2, max_size=7))
-def test_merging_finds_the_best_of_all_merges(pairs):
-    counts = np.array(pairs, dtype=float) + np.array([[10, 0]] + [[0, 0]] * (len(pairs) - 1))
+@settings(max_examples=200)
+@given(
+    pairs=st.lists(st.tuples(st.integers(0, 60), st.integers(0, 60)), min_size=2, max_size=7),
+    trend=st.sampled_from([None, "rising", "falling", "peak", "valley"]),
+    most=st.sampled_from([None, 1, 2, 3]),
+)
+def test_merging_finds_the_best_of_all_merges(pairs, trend, most):
+    counts = np.array(pairs, dtype=float) + np.array([[10, 1]] + [[0, 0]] * (len(pairs) - 1))
+    totals = counts.sum(axis=0)
+    shapes = {None: "u*d*|d*u*", "rising": "u*", "falling": "d*", "peak": "u*d*", "valley": "d*u*"}
 
     def worth(starts):
-        goods, bads = np.add.reduceat(counts, [0, *starts]).T
-        if (goods + bads < 10).any():
+        merged = np.add.reduceat(counts, [0, *starts])
+        (goods, bads), rows = merged.T, merged.sum(axis=1)
+        rises = -np.diff(weights_of_evidence(merged, totals)).round(12)
+        steps = "".join("d-u"[int(step) + 1] for step in np.sign(rises))
+        if rows.min() < 10 or len(rows) > (most or 99) or not re.fullmatch(shapes[trend], steps):
             return -np.inf
-        rates = bads / (goods + bads)
-        steps = np.sign(np.diff(rates))
-        turns = np.count_nonzero(np.diff(steps))
-        if turns > 1 or not steps.all():
-            return -np.inf
-        return (xlogy(bads, rates) + xlogy(goods, 1 - rates) - BIN_COST).sum() - turns * TURN_COST
+        costs = np.where(rows < 30, SMALL_BIN_COST, BIN_COST).sum()
+        costs += TURN_COST * (trend is None and len(set(steps)) == 2)
+        return (xlogy(bads, bads / rows) + xlogy(goods, goods / rows)).sum() - costs
 
     merges = (c for n in range(len(counts)) for c in combinations(range(1, len(counts)), n))
-    assert worth(best_cuts(counts, 10, may_turn=True)) == pytest.approx(max(map(worth, merges)))
+    found = best_cuts(counts, totals, bin_costs(counts.sum(axis=1), 10, 30), trend, most)
+    assert worth(found) == pytest.approx(max(map(worth, merges)))

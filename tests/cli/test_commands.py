@@ -57,10 +57,10 @@ def test_mistakes_get_one_line_and_leave_nothing(cli, loans_csv, tmp_path, flags
     assert not (tmp_path / "out").exists()
 
 
-def test_a_fault_on_a_worker_gets_one_line(cli, loans, tmp_path):
-    loans.replace({"CNT_CHILDREN": {2: np.inf}}).to_csv(tmp_path / "t.csv", index=False)
+def test_a_fault_in_the_rows_gets_one_line(cli, loans, tmp_path):
+    loans.replace({"WEEKDAY_APPR_PROCESS_START": {"SUNDAY": "Funday"}}).to_csv(tmp_path / "t.csv")
     status, _, error = cli("run", tmp_path / "t.csv", "--out", tmp_path / "out")
-    assert status == 2 and "'CNT_CHILDREN' holds an infinite" in error and error.count("\n") == 1
+    assert status == 2 and "'Funday'" in error and error.count("\n") == 1
 
 
 def test_an_unreachable_scheduler(capsys, monkeypatch):

@@ -12,17 +12,23 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import loan_analytics as la
+from loan_analytics.models.fitted import Fitted
 
 SAVED = ROOT / "tests" / "saved" / "version-1"
 NUMBERS = ["DAYS_BIRTH", "DAYS_EMPLOYED", "DEF_30_CNT_SOCIAL_CIRCLE"]
 MIXED = [*NUMBERS, "ORGANIZATION_TYPE"]
+RULES = {
+    "share": {"ratio": ("DAYS_EMPLOYED", "DAYS_BIRTH"), "keep": True, "reason": "New in the job"},
+    "DAYS_BIRTH": {"edges": np.array([-20_000, -15_000]), "blank": "worst"},
+}
 KINDS = {
     "scaler": (la.MinMaxScaler, NUMBERS),
     "binner": (lambda: la.WoEBinner(edges={"DAYS_BIRTH": np.array([-15_000])}), MIXED),
     "knn": (lambda: la.KNNClassifier(3, weights="distance"), NUMBERS),
     "pipeline": (lambda: make_pipeline(la.MinMaxScaler(), la.KNNClassifier()), NUMBERS),
     "scorecard": (lambda: la.Scorecard(special_codes={"DAYS_EMPLOYED": 365243}), MIXED),
-    "risk-knn": (la.RiskKNN, MIXED),
+    "whole": (lambda: la.Scorecard(whole_points=True, rules=RULES), MIXED),
+    "risk-knn": (lambda: la.RiskKNN(rules=RULES), MIXED),
     "binned-bayes": (la.BinnedBayes, MIXED),
     "naive-bayes": (la.NaiveBayes, "ORGANIZATION_TYPE"),
 }
@@ -46,6 +52,21 @@ def test_a_loaded_model_is_identical(xy, tmp_path, kind):
             pd.testing.assert_frame_equal(getattr(loaded, method)(X), getattr(model, method)(X))
     if hasattr(model, "table"):
         pd.testing.assert_frame_equal(loaded.table(), model.table())
+    if hasattr(model, "coefficients"):
+        pd.testing.assert_frame_equal(loaded.coefficients(), model.coefficients())
+
+
+def test_a_policy_is_saved_with_the_model_and_stays_with_it(xy, tmp_path):
+    model = make_pipeline(la.WoEBinner(), la.Scorecard()).fit(xy[0][NUMBERS], xy[1])
+    la.save_model(model, tmp_path / "a", grades={"C": 1, "A": 0.1, "B": 0.2})
+    la.save_model(la.load_model(tmp_path / "a"), tmp_path / "b", cutoff=0.2)
+    policy = Fitted(la.load_model(tmp_path / "b")).policy
+    assert list(policy.grades_of([0, 0.1, 0.11, 0.2, 1])) == list("AABBC")
+    assert list(policy.decisions([0.2, 0.21])) == ["approve", "decline"]
+    assert Fitted(model).policy.grades is None
+    for grades, message in [({"A": 0.5}, "no grade"), ({"A": 1, "B": 1}, "same"), ([1], "map")]:
+        with pytest.raises(la.InputError, match=message):
+            la.save_model(model, tmp_path / "c", grades=grades)
 
 
 @pytest.mark.parametrize("labels", [["é", "b"], [True, False], [2.0, 1.0], [-1, 2**60]])
@@ -101,8 +122,12 @@ def test_damaged_packed_and_newer_files_are_refused(tmp_path, write):
             la.load_model(write(data))
     with pytest.raises(la.InputError, match="unpack"):
         la.load_model(rewritten(tmp_path, lambda *_: None, zipfile.ZIP_DEFLATED))
-    with pytest.raises(la.InputError, match=r"version 2.*Upgrade"):
-        la.load_model(rewritten(tmp_path, lambda document, _: document.update(version=2)))
+    with pytest.raises(la.InputError, match=r"version 3.*Upgrade"):
+        la.load_model(rewritten(tmp_path, lambda document, _: document.update(version=3)))
+    with pytest.raises(la.InputError, match=r"'Forest', which is newer.*Upgrade"):
+        la.load_model(rewritten(tmp_path, lambda doc, _: doc["model"].update(kind="Forest")))
+    with pytest.raises(la.InputError, match=r"'metric', which is newer.*Upgrade"):
+        la.load_model(rewritten(tmp_path, lambda doc, _: doc["model"]["options"].update(metric=1)))
 
 
 def test_what_cannot_be_saved_leaves_nothing(tmp_path):

@@ -55,7 +55,7 @@ def test_the_regression_equals_scikit_learn(xy):
 
 def test_points_and_reasons(xy):
     X, y = xy
-    card = la.Scorecard(base_score=500, base_odds=20, pdo=40).fit(X, y)
+    card = la.Scorecard(base_score=500, base_odds=20, pdo=40, reasons_against="best").fit(X, y)
     points, (good, bad) = card.points(partitioned(X)).compute(), card.predict_proba(X).T
     np.testing.assert_allclose(points.sum(axis=1), 500 + 40 * np.log2(good / bad / 20))
     table = card.table()
@@ -68,7 +68,7 @@ def test_points_and_reasons(xy):
     for row in range(50):
         assert reasons.loc[row].tolist() == lost.loc[row].nlargest(4).index.tolist()
 
-    one_column = la.Scorecard().fit(X[FEW[:1]], y)
+    one_column = la.Scorecard(reasons_against="best").fit(X[FEW[:1]], y)
     lost_any = one_column.points(X).iloc[:, 0] < one_column.points(X).iloc[:, 0].max()
     assert one_column.reasons(X).notna().sum(axis=1).equals(lost_any.astype(int))
 
@@ -119,9 +119,12 @@ def test_risk_knn_says_when_it_samples(xy):
 
 def test_binned_bayes_is_naive_bayes_without_the_duplicates(xy):
     X, y = xy[0][FEW], xy[1]
-    X = X.loc[:, la.WoEBinner().fit(X, y).information_values_ >= 0.01]
+    table = la.WoEBinner().fit(X, y).table().query("count > 0")
+    solid = table.groupby("column")["defaults"].min() >= 10  # thinner bins are shrunk
+    X = X[solid.index[solid]]
+    assert X.shape[1] > 1
     codes = pd.DataFrame(la.WoEBinner().fit_transform(X, y)).rank(method="dense").astype(int) - 1
-    expected = CategoricalNB().fit(codes, y).predict_log_proba(codes)
+    expected = CategoricalNB(alpha=1e-9).fit(codes, y).predict_log_proba(codes)
     repeated = X.assign(again=X["DAYS_BIRTH"])
     found = np.log(la.BinnedBayes().fit(repeated, y).predict_proba(repeated))
     # Calibration is a straight line in the log-odds.

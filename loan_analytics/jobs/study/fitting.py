@@ -1,20 +1,25 @@
 """Fit the study's models on the training rows."""
 
-from functools import partial
+import warnings
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn.pipeline import make_pipeline
 
 from loan_analytics.binning.learning import learn_binning
+from loan_analytics.binning.rules import read_rules
 from loan_analytics.book.min_max_scaler import MinMaxScaler
-from loan_analytics.cluster.partitions import Rows, meta_of, transform_blocks
-from loan_analytics.columns import LABEL
-from loan_analytics.errors import InputError
+from loan_analytics.cluster.partitions import Rows, meta_of, tally, transform_blocks
+from loan_analytics.columns import LABEL, WEIGHT
+from loan_analytics.errors import InputError, InputWarning, listing
+from loan_analytics.jobs.study.leaks import probable_leaks
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.kinds import Kind
 from loan_analytics.values.categories import spell
-from loan_analytics.values.numbers import is_numeric
+from loan_analytics.values.numbers import is_numeric, to_floats
 from loan_analytics.values.special_codes import blank_out
 
 
@@ -22,40 +27,83 @@ class Fitter:
     """Bins the training rows once, for all the models that need it."""
 
     def __init__(
-        self, train: Rows, features: list[str], options: StudyOptions, blanked: dict[str, list[str]]
+        self,
+        train: Rows,
+        features: list[str],
+        options: StudyOptions,
+        blanked: dict[str, list[str]],
+        test: Rows | None = None,
     ) -> None:
         """`blanked` holds the special codes that reading has already turned into blanks."""
-        self._train, self._features, self._options = train, features, options
-        self._codes = {n: c for n, c in options.special_codes.items() if n in features}
-        self._blanked = blanked
-        self._rows = train[[*features, options.target]].rename(columns={options.target: LABEL})
-        self.binning = learn_binning(self._rows, None, self._codes)
-        self._binned: BinnedRows | None = None
-        self.numeric = [name for name in features if is_numeric(meta_of(train)[name].dtype)]
+        self._sides = [train] if test is None else [train, test]
+        self._options, self._blanked = options, blanked
+        rules = read_rules(options.rules)
+        derived = {name: rule.derived[1:] for name, rule in rules.items() if rule.derived}
+        binned = {*features, *derived}
+        if lost := [name for name, rule in rules.items() if rule.keep and name not in binned]:
+            raise InputError(f"The rules keep {listing(lost)}, which other options leave out.")
+        needed = {*features, *(name for inputs in derived.values() for name in inputs)}
+        self._raw = [name for name in train.columns if name in needed]
+        self._steering = {
+            "rules": {n: options.rules[n] for n in rules if n in binned} or None,
+            "special_codes": {
+                n: c for n, c in options.special_codes.items() if n in needed | binned
+            }
+            or None,
+        }
+        weighted = options.weight is not None
+        beside = {options.target: LABEL} | ({options.weight: WEIGHT} if weighted else {})
+        self._rows = train[[*self._raw, *beside]].rename(columns=beside)
+        self.binning = learn_binning(self._rows, names=features, sampled=weighted, **self._steering)
+        dtypes = meta_of(train).dtypes
+        self.numeric = [
+            bins.name
+            for bins in self.binning.bins
+            if not bins.derived and (bins.edges is not None or is_numeric(dtypes[bins.name]))
+        ]
+
+    @cached_property
+    def binned(self) -> BinnedRows:
+        return BinnedRows.of(self._rows, self.binning)
+
+    def leaks(self) -> list[str]:
+        return probable_leaks(self.binning, lambda: self.binned)
 
     def fit(self, kind: Kind) -> Any:
         model = kind.build(self._options)
         if not kind.binned:
             return self._fit_scaled(kind, model)
-        self._binned = self._binned or BinnedRows.of(self._rows, self.binning)
-        model.set_params(special_codes=self._codes or None)
-        model._learn_columns(self._train[self._features])
+        model.set_params(**self._steering)
+        model._learn_columns(self._sides[0][self._raw])
         model._note_reading(self._blanked, self._options.id)
-        return model._fit_binned(self._binned)
+        return model._fit_binned(self.binned)
 
     def _fit_scaled(self, kind: Kind, model: Any) -> Any:
         if not self.numeric:
             raise InputError(f"{kind.name} needs columns of numbers, and there is none.")
-        # A distance to a code means nothing, so here codes are blanks.
-        codes = {
-            name: [*self._blanked.get(name, []), *map(spell, self._codes.get(name, []))]
-            for name in self.numeric
-            if name in self._blanked or name in self._codes
-        }
-        X = self._train[self.numeric]
+        # A distance to a code or to infinity means nothing, so here they are blanks.
+        endless = dict.fromkeys(self._with_infinities(), ("inf", "-inf"))
+        if endless:
+            note = f"{kind.name} takes the infinite values in {listing(endless)} as blanks."
+            warnings.warn(note, InputWarning, stacklevel=2)
+        sources = (self._blanked, self._options.special_codes, endless)
+        codes = {n: [spell(c) for each in sources for c in each.get(n, [])] for n in self.numeric}
+        codes = {name: own for name, own in codes.items() if own}
+        X = self._sides[0][self.numeric]
         if codes:
             X = transform_blocks(partial(blank_out, codes=codes), X)
         scaler = MinMaxScaler().fit(X)
         scaler._note_reading(codes, self._options.id)
-        model.fit(scaler.transform(X), self._train[self._options.target])
+        model.fit(scaler.transform(X), self._sides[0][self._options.target])
         return make_pipeline(scaler, model)
+
+    def _with_infinities(self) -> list[str]:
+        found = sum(tally(_count_infinities, side[self.numeric]) for side in self._sides)
+        return [self.numeric[place] for place in np.flatnonzero(found)]
+
+
+def _count_infinities(block: pd.DataFrame) -> np.ndarray:
+    columns = (column for _, column in block.items())
+    return np.array(
+        [c.dtype.kind not in "iub" and np.isinf(to_floats(c)).any() for c in columns], int
+    )

@@ -22,7 +22,7 @@ from loan_analytics.cluster.partitions import (
 )
 from loan_analytics.columns import POSITION
 from loan_analytics.values.categories import TEXT
-from loan_analytics.values.numbers import is_numeric, to_floats
+from loan_analytics.values.numbers import as_written, is_numeric, is_short
 
 
 def load(loans: Rows, id_column: Any) -> Rows:
@@ -74,14 +74,15 @@ def _compact(id_column: Any, block: pd.DataFrame) -> pd.DataFrame:
 def _narrow(column: pd.Series) -> Any:
     if column.dtype == TEXT:
         return pd.Categorical.from_codes(*pd.factorize(column), validate=False)
-    if is_numeric(column.dtype) and not pd.api.types.is_bool_dtype(column.dtype):
-        values = to_floats(column)
-        with np.errstate(invalid="ignore", over="ignore"):
-            for dtype in (np.int8, np.float32):
-                narrow = values.astype(dtype)
-                if np.array_equal(narrow, values, equal_nan=dtype is np.float32):
-                    return narrow
-    return column.array
+    if not is_numeric(column.dtype) or column.dtype.kind == "b":
+        return column.array
+    values = as_written(column)
+    with np.errstate(invalid="ignore"):
+        if np.array_equal(small := values.astype(np.int8), values):
+            return small
+    if is_short(values).all():
+        return values.astype(np.float32)
+    return column.array if column.dtype.kind in "iu" else values
 
 
 def _with_outcome(target: str, id_column: Any, outcomes: Outcomes, block: pd.DataFrame) -> Any:

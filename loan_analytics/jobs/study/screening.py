@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from loan_analytics.binning.learning import Binning
+from loan_analytics.binning.learnt import Binning
 from loan_analytics.book.sketches import CategorySketch
 from loan_analytics.cluster.partitions import Rows, add_up, meta_of, tally
 from loan_analytics.columns import named_like_id
-from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.reading.dates import looks_like_date
-from loan_analytics.values.categories import TEXT
+from loan_analytics.jobs.study.leaks import leaks_alone
+from loan_analytics.reading.dates import are_compact_dates, looks_like_date
+from loan_analytics.values.categories import TEXT, key_of
 from loan_analytics.values.numbers import is_numeric, to_floats
 from loan_analytics.values.special_codes import blank_out
 
 _LEAST_ROWS_TO_JUDGE = 50
-_LEAKY_AUC, _LEAKY_INFORMATION = 0.9, 3.0
+_LEAST_DATE = 190_000
+_DATES = "dates, which new applications will not share"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Profile:
     categories: CategorySketch | None  # of text, and of numbers with a name like an id's
     # The first and last value, while all are whole and each is above the one before.
     ascent: tuple[float, float] | None
+    compact_dates: bool  # no number is other than a date like 20200131 or a month like 202001
 
     @classmethod
     def of(cls, column: pd.Series, codes: list[Any]) -> "Profile":
@@ -40,14 +43,21 @@ class Profile:
                 - blanks
             )
         numeric, ascent = is_numeric(column.dtype), None
+        dates = numeric
         if numeric and len(column):
             values = to_floats(column)
             if (np.diff(values) > 0).all() and (values == np.floor(values)).all():
                 ascent = values[0], values[-1]
+            least = np.fmin.reduce(values)
+            dates = bool(
+                np.isnan(least) or (least > _LEAST_DATE and are_compact_dates(pd.unique(values)))
+            )
         categories = (
             CategorySketch.of(column) if not numeric or named_like_id(column.name) else None
         )
-        return cls(len(column), blanks, specials, categories, ascent)
+        if categories is not None and categories.counts is not None and not numeric:
+            blanks += int(categories.counts[[not key_of(c) for c in categories.counts.index]].sum())
+        return cls(len(column), blanks, specials, categories, ascent, dates)
 
     @classmethod
     def merged(cls, parts: list["Profile"]) -> "Profile":
@@ -56,9 +66,9 @@ class Profile:
         ascending = not np.isnan(ends).any() and (ends[1:, 0] > ends[:-1, 1]).all()
         rows, blanks, specials = add_up([(p.rows, p.blanks, p.specials) for p in parts])
         categories = parts[0].categories and add_up([part.categories for part in parts])
-        return cls(
-            rows, blanks, specials, categories, (ends[0, 0], ends[-1, 1]) if ascending else None
-        )
+        ascent = (ends[0, 0], ends[-1, 1]) if ascending else None
+        dates = all(part.compact_dates for part in parts)
+        return cls(rows, blanks, specials, categories, ascent, dates)
 
     def mostly_distinct(self, least_rows: int) -> bool:
         if self.categories is None:
@@ -79,19 +89,7 @@ def unusable(rows: Rows, profiles: dict[str, Profile]) -> dict[str, str]:
 
 
 def probable_leaks(binning: Binning) -> list[str]:
-    notes = []
-    for (name, information), counts, woe in zip(
-        binning.information_values().items(), binning.counts, binning.woe(), strict=True
-    ):
-        auc = RiskCounts.of(np.tile(-woe, 2), np.repeat([0, 1], len(woe)), counts.T.ravel()).auc()
-        suspicious = auc >= _LEAKY_AUC or information >= _LEAKY_INFORMATION
-        if suspicious and counts.sum() >= _LEAST_ROWS_TO_JUDGE:
-            notes.append(
-                f"{name!r} alone has an AUC of {auc:.2f} (information value {information:.1f}), so "
-                "it probably leaks the outcome. If it is not known when a loan is applied for, "
-                "leave it out with --drop."
-            )
-    return notes
+    return leaks_alone(binning)
 
 
 def _profile_block(codes: dict[str, list[Any]], block: pd.DataFrame) -> dict[str, Profile]:
@@ -101,16 +99,23 @@ def _profile_block(codes: dict[str, list[Any]], block: pd.DataFrame) -> dict[str
 def _fault(name: str, dtype: Any, found: Profile) -> str | None:
     if named_like_id(name) and found.mostly_distinct(0):
         return "looks like an id"
+    if isinstance(dtype, pd.ArrowDtype) and pa.types.is_nested(dtype.pyarrow_dtype):
+        return "lists or records, which are no single value"
+    if found.compact_dates and found.blanks < found.rows:
+        return _DATES
     if is_numeric(dtype):
         counts_rows = found.ascent is not None and found.rows >= _LEAST_ROWS_TO_JUDGE
         return "looks like an id: it rises with every row" if counts_rows else None
     counts = found.categories.counts if found.categories else None
+    if counts is not None:
+        counts = counts[[bool(key_of(category)) for category in counts.index]]
     if pd.api.types.is_datetime64_any_dtype(dtype) or (
         counts is not None
         and len(counts)
         and looks_like_date(pd.Series(counts.index, dtype=TEXT)).all()
     ):
-        return "dates, which new applications will not share"
-    if found.mostly_distinct(_LEAST_ROWS_TO_JUDGE):
+        return _DATES
+    amounts = found.categories is not None and found.categories.holds_numbers()
+    if found.mostly_distinct(_LEAST_ROWS_TO_JUDGE) and not amounts:
         return "free text, or too many different values"
     return None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.binning.learning import Binning
+from loan_analytics.binning.learnt import Binning
 from loan_analytics.book.rates import count_by_day, default_rates, with_rates
 from loan_analytics.book.weekdays import WEEKDAYS, weekdays_of
 from loan_analytics.cluster.partitions import Rows, tally

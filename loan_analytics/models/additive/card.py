@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from loan_analytics.models.additive.terms import Sum, Term
 from loan_analytics.values.categories import TEXT
 
 REASONS = [f"reason_{rank}" for rank in range(1, 5)]
+LEAST_SHORTFALL = 1e-9  # less is rounding, and no reason
 
 
 @dataclass(frozen=True)
@@ -20,45 +22,74 @@ class Scale:
     base_odds: float
     pdo: float
 
+    @property
+    def factor(self) -> float:
+        """The points that one unit of log-odds is worth."""
+        return self.pdo / math.log(2)
+
     def score_at(self, log_odds: float) -> float:
         """The score of an applicant with these log-odds of default."""
         return self.base_score - self.pdo * (math.log(self.base_odds) + log_odds) / math.log(2)
+
+    def log_odds_of(self, points: Sum) -> Sum:
+        return replace(points, offset=self.score_at(0) / self.factor, slope=-1 / self.factor)
+
+    def points_of(self, log_odds: Sum) -> Sum:
+        """The terms that count share the base points equally."""
+        counting = _counting([term.table for term in log_odds.terms])
+        shares = self.score_at(log_odds.start) * counting / counting.sum()
+        pairs = zip(shares, log_odds.terms, strict=True)
+        return Sum(0.0, [replace(t, table=share - self.factor * t.table) for share, t in pairs])
+
+    def whole_points_of(self, log_odds: Sum) -> Sum:
+        """As `points_of`, in integers. The base makes up for what rounding does to the mean."""
+        exact = [replace(term, table=-self.factor * term.table) for term in log_odds.terms]
+        whole = [replace(term, table=term.table.round()) for term in exact]
+        whole = [term if term.varies else replace(term, table=0 * term.table) for term in whole]
+        lost = sum(a.mean - b.mean for a, b in zip(exact, whole, strict=True))
+        counting = _counting([term.table for term in whole])
+        each, rest = divmod(round(self.score_at(log_odds.start) + lost), int(counting.sum()))
+        shares = counting * (each + (np.cumsum(counting) <= rest))
+        pairs = zip(shares, whole, strict=True)
+        return Sum(0.0, [replace(term, table=term.table + share + 0.0) for share, term in pairs])
 
 
 @dataclass(frozen=True, eq=False)
 class Card:
     scale: Scale
     points: Sum
-    shortfalls: list[Term]  # how far each bin falls below the best
+    against: str  # shortfalls are from each term's "average" points, or from its "best"
+    words: dict[str, str]  # that stand for a column among the reasons, where not its name
 
-    @classmethod
-    def of(cls, log_odds: Sum, counts: list[np.ndarray], scale: Scale) -> "Card":
-        """`counts` has each term's training rows. The terms that count share the base points."""
-        counting = np.array([term.table.any() for term in log_odds.terms])
-        counting |= not counting.any()
-        shares = scale.score_at(log_odds.start) * counting / counting.sum()
-        points = [
-            replace(term, table=share - scale.pdo / math.log(2) * term.table)
-            for share, term in zip(shares, log_odds.terms, strict=True)
-        ]
-        shortfalls = [
-            replace(term, table=term.table[rows > 0].max() - term.table)
-            for term, rows in zip(points, counts, strict=True)
-        ]
-        return cls(scale, Sum(0.0, points), shortfalls)
+    @cached_property
+    def shortfalls(self) -> dict[str, list[Term]]:
+        """For each reason, the terms that add up to its lost points. A pair gives half to each."""
+        found: dict[str, list[Term]] = {}
+        for term in self.points.terms:
+            if term.varies:
+                level = term.mean if self.against == "average" else term.table[term.rows > 0].max()
+                share = replace(term, table=(level - term.table) / len(term.bins))
+                for name in term.columns:
+                    found.setdefault(self.words.get(name, name), []).append(share)
+        return found
 
     def reasons(self, found: BinNumbers) -> dict[str, Any]:
-        """The columns on which each row lost most points, worst first."""
-        lost = np.column_stack([term.of(found) for term in self.shortfalls])
-        names = pd.array([term.name for term in self.shortfalls], dtype=TEXT)
-        rows, ranked = np.arange(found.rows), {}
+        """Where each row lost most points, worst first. Ties go to the earlier column."""
+        lost = np.zeros((found.rows, max(1, len(self.shortfalls))))
+        for place, terms in enumerate(self.shortfalls.values()):
+            lost[:, place] = Sum(0.0, terms).of(found)
+        names, rows, ranked = pd.array(list(self.shortfalls), dtype=TEXT), np.arange(found.rows), {}
         for reason in REASONS:
             worst = lost.argmax(axis=1)
-            ranked[reason] = names.take(
-                np.where(lost[rows, worst] > 1e-9, worst, -1), allow_fill=True
-            )
+            chosen = np.where(lost[rows, worst] > LEAST_SHORTFALL, worst, -1)
+            ranked[reason] = names.take(chosen, allow_fill=True)
             lost[rows, worst] = 0
         return ranked
 
     def reasons_of(self, block: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(self.reasons(BinNumbers(block)), index=block.index)
+
+
+def _counting(tables: list[np.ndarray]) -> np.ndarray:
+    counting = np.array([table.any() for table in tables])
+    return counting | (not counting.any())

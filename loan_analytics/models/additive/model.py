@@ -1,6 +1,7 @@
 """What the estimators whose log-odds are a sum of terms share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from loan_analytics.binning.bins import Bins
 from loan_analytics.cluster.partitions import Rows, transform_blocks
 from loan_analytics.models.additive.terms import Sum, Term, probabilities
 from loan_analytics.models.risk_model import RiskModel
@@ -27,14 +29,37 @@ class AdditiveModel(RiskModel):
     def _apply(self, kernel: Callable[[pd.DataFrame], pd.DataFrame], X: Any) -> Rows:
         return transform_blocks(kernel, self._match_columns(X))
 
+    def _counting(self) -> list[Bins]:
+        return self._sum.bins
+
+    def _bend(self, intercept: float, slope: float) -> None:
+        terms = [replace(term, table=slope * term.table) for term in self._sum.terms]
+        self._sum = Sum(intercept + slope * self._sum.start, terms)
+
     def _state(self) -> dict[str, Any]:
-        tables = [term.table.tolist() for term in self._sum.terms]
-        return super()._state() | {"intercept": self._sum.start, "log_odds": tables}
+        """A term on the binning's own bins points to its column. Any other brings its bins."""
+        places: dict[tuple[Bins, ...], int] = {(b,): n for n, b in enumerate(self._binning.bins)}
+        terms = [
+            {"table": term.table.tolist()}
+            | (
+                {"column": places[term.bins]}
+                if term.bins in places
+                else {"bins": [bins.state() for bins in term.bins], "counts": term.counts.tolist()}
+            )
+            for term in self._sum.terms
+        ]
+        return super()._state() | {"intercept": self._sum.start, "terms": terms}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        terms = [
-            Term((bins,), np.array(table, dtype=float).reshape(len(bins)))
-            for table, bins in zip(state["log_odds"], self._binning.bins, strict=True)
-        ]
-        self._sum = Sum(float(state["intercept"]), terms)
+        self._sum = Sum(float(state["intercept"]), list(map(self._term_from, state["terms"])))
+
+    def _term_from(self, state: dict[str, Any]) -> Term:
+        if "column" in state:
+            column = self._binning.columns[state["column"]]
+            bins, counts = [column.bins], column.counts
+        else:
+            bins, counts = list(map(Bins.restore, state["bins"])), np.array(state["counts"], float)
+        shape = tuple(map(len, bins))
+        table = np.array(state["table"], dtype=float).reshape(shape)
+        return Term(tuple(bins), table, counts.reshape(*shape, 2))

@@ -1,6 +1,8 @@
 """A sum of terms, each a table over the bins of one column or two."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from loan_analytics.binning.bins import BinNumbers, Bins
 class Term:
     bins: tuple[Bins, ...]
     table: np.ndarray  # an axis for each column
+    counts: np.ndarray  # the training rows in each cell, with a last axis of (goods, bads)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -22,9 +25,22 @@ class Term:
     def name(self) -> str:
         return " × ".join(self.columns)
 
-    @property
+    @cached_property
     def varies(self) -> bool:
         return bool(np.ptp(self.table))
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.counts.sum(axis=-1)
+
+    @property
+    def mean(self) -> float:
+        """Over the training rows."""
+        return float(np.average(self.table, weights=self.rows))
+
+    def labels(self) -> list[str]:
+        """Of the cells, in the order of `table.ravel()`."""
+        return [" × ".join(cell) for cell in product(*(bins.labels() for bins in self.bins))]
 
     def of(self, found: BinNumbers) -> np.ndarray:
         """Each row's entry. A column whose table is flat is never looked at."""
@@ -35,15 +51,24 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Sum:
+    """offset + slope * (start + the terms). The line turns whole points into log-odds."""
+
     start: float
     terms: list[Term]
+    offset: float = 0.0
+    slope: float = 1.0
+
+    @property
+    def bins(self) -> list[Bins]:
+        """Those that make a difference."""
+        return list(dict.fromkeys(bins for term in self.terms if term.varies for bins in term.bins))
 
     def of(self, found: BinNumbers) -> np.ndarray:
         """Adds term by term, so that a row gets the same bits alone as in a batch."""
         total = np.full(found.rows, self.start)
         for term in self.terms:
             total += term.of(found)
-        return total
+        return self.offset + self.slope * total
 
     def by_term(self, block: pd.DataFrame) -> pd.DataFrame:
         found = BinNumbers(block)

@@ -10,8 +10,8 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from loan_analytics.binning.bins import look_up
-from loan_analytics.binning.learning import Binning
+from loan_analytics.binning.bins import Bins, look_up, raw_columns
+from loan_analytics.binning.learnt import Binning
 from loan_analytics.book.classes import class_codes
 from loan_analytics.book.hashing import draws
 from loan_analytics.cluster.computing import collect
@@ -25,6 +25,7 @@ from loan_analytics.cluster.partitions import (
 from loan_analytics.columns import LABEL, POSITION
 from loan_analytics.errors import InputError, InputWarning, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.models.additive.selection import NO_GAIN
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows
 from loan_analytics.models.logistic import fit_line
 from loan_analytics.models.neighbours.search import Finish, search, search_others
@@ -38,7 +39,7 @@ from loan_analytics.models.neighbours.votes import (
 )
 from loan_analytics.models.risk_model import RiskModel
 from loan_analytics.values.categories import to_text
-from loan_analytics.values.numbers import is_numeric, to_floats
+from loan_analytics.values.numbers import as_written
 
 _TUNING_ROWS = 10_000
 _MOST_NEIGHBOURS = 1000
@@ -57,7 +58,7 @@ class RiskKNN(RiskModel):
     n_neighbors : k. By default it is chosen on the training rows.
     max_rows : a larger table is indexed by a sample of this size, with a warning. None for all.
     seed : decides that sample.
-    edges, special_codes : as for `WoEBinner`.
+    edges, special_codes, rules : as for `WoEBinner`.
 
     Attributes
     ----------
@@ -73,12 +74,14 @@ class RiskKNN(RiskModel):
         seed: int = 47,
         edges: dict[str, Any] | None = None,
         special_codes: dict[str, Any] | None = None,
+        rules: dict[str, Any] | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.max_rows = max_rows
         self.seed = seed
         self.edges = edges
         self.special_codes = special_codes
+        self.rules = rules
 
     def similar_loans(self, X: Any, *, n: int = 5) -> Rows:
         """For each row, under its index, the `n` most similar past loans.
@@ -114,28 +117,31 @@ class RiskKNN(RiskModel):
 
     def _learn(self, rows: BinnedRows) -> RiskCounts:
         # Rounded, so that the order of a sum over partitions cannot reorder tied neighbours.
-        self._weights = rows.regress(PENALTY)[1].round(4)
-        names = [rows.binning.bins[column].name for column in self._counting()]
-        sample = self._sample(rows.raw[[*names, LABEL]], int(rows.binning.totals.sum()))
+        found = dict(zip(rows.used, rows.regress(PENALTY).point[1:].round(4), strict=True))
+        self._weights = np.array([found.get(column, 0.0) for column in rows.binning.columns])
+        self._fates |= {column.bins.name: NO_GAIN for column in found if not found[column]}
+        counting = list(self._tables(rows.binning))
+        needed = rows.raw[[*raw_columns(counting), LABEL]]
+        sample = self._sample(needed, int(rows.binning.totals.sum()))
         self._labels = class_codes(sample[LABEL], self.classes_).astype(np.uint8)
         self._loans = pd.DataFrame(
-            {
-                name: _plain(sample[name], numeric=is_numeric(meta_of(rows.raw)[name].dtype))
-                for name in names
-            },
+            {b.name: _plain(b.values_in(sample), numeric=b.edges is not None) for b in counting},
             index=sample.index.to_flat_index(),
         )
         self._index(rows.binning)
         return self._tune(rows.prior_log_odds)
 
-    def _counting(self) -> np.ndarray:
-        """The columns that distance is taken over: the first, if none tells anything."""
-        return np.flatnonzero(self._weights) if self._weights.any() else np.zeros(1, int)
+    def _tables(self, binning: Binning) -> dict[Bins, np.ndarray]:
+        """Of the columns that distance is taken over: the first, if none tells anything."""
+        places = np.flatnonzero(self._weights).tolist() or [0]
+        return {binning.columns[p].bins: self._weights[p] * binning.columns[p].woe for p in places}
+
+    def _counting(self) -> list[Bins]:
+        return list(self._tables(self._binning))
 
     def _placing(self, binning: Binning) -> Any:
-        columns, woe = self._counting(), binning.woe()
-        tables = [self._weights[column] * woe[column] for column in columns]
-        return partial(look_up, [binning.bins[column] for column in columns], tables)
+        tables = self._tables(binning)
+        return partial(look_up, list(tables), list(tables.values()))
 
     def _sample(self, rows: Rows, total: int) -> pd.DataFrame:
         """In a seeded order too, so that ties favour no part of a sorted file."""
@@ -154,7 +160,10 @@ class RiskKNN(RiskModel):
         return sample.iloc[np.argsort(draws(sample[POSITION].to_numpy(), seed))[:size]]
 
     def _index(self, binning: Binning) -> None:
-        columns = self._placing(binning)(self._loans).to_numpy().T
+        columns = [
+            table[bins.assign(self._loans[bins.name])]
+            for bins, table in self._tables(binning).items()
+        ]
         self._shards = Shards.collect([columns], len(columns))
         self.n_indexed_ = len(self._loans)
 
@@ -187,6 +196,9 @@ class RiskKNN(RiskModel):
         self.n_neighbors_, self._line = int(self.n_neighbors or k), np.array([intercept, slope])
         return RiskCounts.rounded(expit(intercept + slope * raw), labels)
 
+    def _bend(self, intercept: float, slope: float) -> None:
+        self._line = slope * self._line + [intercept, 0]
+
     def _state(self) -> dict[str, Any]:
         return super()._state() | {
             "weights": self._weights,
@@ -201,7 +213,7 @@ class RiskKNN(RiskModel):
         super()._restore(state)
         self._weights = state["weights"].reshape(len(self._binning.bins))
         self._line = state["calibration"].reshape(2)
-        bins = [self._binning.bins[column] for column in self._counting()]
+        bins = self._counting()
         columns = {
             each.name: _plain(pd.Series(values), numeric=each.edges is not None)
             for each, values in zip(bins, state["loans"], strict=True)
@@ -214,4 +226,4 @@ class RiskKNN(RiskModel):
 
 
 def _plain(column: pd.Series, numeric: bool) -> Any:
-    return to_floats(column) if numeric else to_text(column).array
+    return as_written(column) if numeric else to_text(column).array

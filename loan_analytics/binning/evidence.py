@@ -1,0 +1,67 @@
+"""What counts of (goods, bads) are worth as evidence. The last axis of `counts` is that pair."""
+
+import numpy as np
+from scipy.special import chdtrc, xlogy
+
+# In loans of the rarer outcome: the most that is added to a thin bin, and when a bin is not thin.
+_PRIOR_LOANS, _ENOUGH_LOANS = 5.0, 10.0
+_FALSE_SHARE = 0.1  # of the admitted columns, at most, in expectation
+_DECILES = 10
+
+
+def surprise(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """The log-likelihood that a bin gains from a default rate of its own."""
+    expected = counts.sum(axis=-1, keepdims=True) * totals / totals.sum()
+    return xlogy(counts, counts / np.where(expected > 0, expected, 1)).sum(axis=-1)
+
+
+def weights_of_evidence(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """ln(share of goods / share of bads), after a thin bin has been given some average loans.
+
+    The more a bin's own rate stands out from chance, the fewer it gets. An empty bin has 0.
+    """
+    thinness = np.maximum(0, 1 - counts.min(axis=-1) / _ENOUGH_LOANS)
+    added = thinness * np.maximum(0.5, _PRIOR_LOANS - surprise(counts, totals) / 2)
+    shares = counts / totals + (added / totals.min())[..., None]
+    return np.log(shares[..., 0] / shares[..., 1])
+
+
+def information(counts: np.ndarray, woe: np.ndarray) -> np.ndarray:
+    """Each bin's part of the column's information value."""
+    shares = counts / counts.sum(axis=0)
+    return (shares[:, 0] - shares[:, 1]) * woe
+
+
+def chance_of_no_link(counts: np.ndarray, ranges: int) -> float:
+    """A p-value for bins that were cut without the labels. The first `ranges` are in order.
+
+    It is NaN for a column with one value.
+    """
+    ordered = counts[:ranges][counts[:ranges].any(axis=1)]
+    rows = ordered.sum(axis=1)
+    ranks = (np.cumsum(rows) - rows / 2) / (rows.sum() or 1)
+    deciles = ordered
+    if len(ordered) > _DECILES:
+        deciles = np.add.reduceat(ordered, np.unique(ranks * _DECILES // 1, return_index=True)[1])
+    cells = np.vstack([deciles, counts[ranges:]])
+    cells = cells[cells.any(axis=1)]
+    if len(cells) < 2:
+        return np.nan
+    differs = float(chdtrc(len(cells) - 1, 2 * max(0, surprise(cells, cells.sum(axis=0)).sum())))
+    if len(cells) == 2 or len(ordered) < 2 or not ordered.sum(axis=0).all():
+        return differs
+    rate = ordered[:, 1].sum() / rows.sum()
+    spread = rate * (1 - rate) * (rows @ (ranks - 0.5) ** 2)
+    trends = float(chdtrc(1, (ordered[:, 1] @ (ranks - 0.5)) ** 2 / spread))
+    return 1 - (1 - min(differs, trends)) ** 2
+
+
+def beyond_chance(p_values: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's rule: strict among many columns of noise, mild among real ones.
+
+    Half of all noise has a p-value above a half, which shows how much there is (Storey's estimate).
+    """
+    ranked = np.sort(p_values[p_values <= 0.5])
+    noise = min(len(p_values), 2 * (p_values > 0.5).sum() + 1)
+    passing = ranked <= _FALSE_SHARE * np.arange(1, len(ranked) + 1) / noise
+    return p_values <= ranked[passing].max(initial=-1)

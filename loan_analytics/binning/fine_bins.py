@@ -1,0 +1,151 @@
+"""The first pass of binning: cut each column into fine bins, without looking at the labels."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.binning.bins import Bins, raw_columns
+from loan_analytics.binning.derived import OF_DATES, Derived
+from loan_analytics.binning.rules import Rule
+from loan_analytics.binning.weighing import sum_weights, weights_of
+from loan_analytics.book.sketches import CategorySketch, NumberSketch
+from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
+from loan_analytics.columns import LABEL, WEIGHT
+from loan_analytics.errors import InputError, InputWarning, listing, nearest
+from loan_analytics.reading.dates import DateStyle
+from loan_analytics.values.categories import key_of, merge_spellings, spell, usual_spellings
+from loan_analytics.values.numbers import as_written, is_numeric, numeric_codes
+from loan_analytics.values.special_codes import blank_out
+
+FINE_BINS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    fine: Bins
+    given: Bins | None  # by the rules
+    seen: tuple[str, ...] | None = None  # all its categories, unless there are too many
+
+
+def uncut_bins(
+    rows: Rows, dtypes: dict[str, Any], rules: dict[str, Rule], codes: dict[str, list[Any]]
+) -> list[Bins]:
+    """For each column of `dtypes`, and then each derived one, whether it is numbers or text."""
+    found = []
+    for name, dtype in dtypes.items():
+        rule = rules.get(name, Rule())
+        numeric = is_numeric(dtype) or rule.edges is not None or rule.trend is not None
+        found.append(_uncut(name, numeric and rule.groups is None, codes.get(name, [])))
+    for name, rule in rules.items():
+        if rule.derived is not None:
+            derived = _derived(rows, *rule.derived, codes)
+            found.append(replace(_uncut(name, True, codes.get(name, [])), derived=derived))
+    return found
+
+
+def sketch(
+    rows: Rows, uncut: list[Bins], rules: dict[str, Rule]
+) -> tuple[pd.DataFrame, list[tuple[Bins, Any]]]:
+    """The sums of each label's weights, and each column's sketch."""
+    sums, sketches = tally(partial(_sketch_block, uncut), rows)
+    found = {bins.name: (bins, each) for bins, each in zip(uncut, sketches, strict=True)}
+    numbers = [
+        _uncut(name, True, list(numeric_codes(bins.specials)))
+        for name, (bins, each) in found.items()
+        if bins.edges is None and each.holds_numbers() and rules.get(name, Rule()).groups is None
+    ]
+    if numbers:
+        needed = [
+            *raw_columns(numbers),
+            *(name for name in (LABEL, WEIGHT) if name in rows.columns),
+        ]
+        again = tally(partial(_sketch_block, numbers), rows[needed])[1]
+        found |= {bins.name: (bins, each) for bins, each in zip(numbers, again, strict=True)}
+    return sums, list(found.values())
+
+
+def cut(bins: Bins, sketched: Any, rule: Rule, least_rows: float) -> Cut:
+    if bins.edges is not None:
+        given = None if rule.edges is None else replace(bins, edges=np.array(rule.edges, float))
+        return Cut(replace(bins, edges=sketched.edges(FINE_BINS, least_rows)), given)
+    counts = None if sketched.counts is None else _categories(bins, sketched.counts)
+    given = (
+        None if rule.groups is None else replace(bins, groups=_groups(bins, rule.groups, counts))
+    )
+    if counts is None:
+        return Cut(bins, given)
+    common = tuple((category,) for category in counts.index[counts >= least_rows])
+    return Cut(replace(bins, groups=common), given, tuple(counts.index))
+
+
+def _uncut(name: str, numeric: bool, codes: list[Any]) -> Bins:
+    if not numeric:
+        return Bins(name, specials=tuple({key_of(code): spell(code) for code in codes}.values()))
+    if not all(np.isfinite(numeric_codes([code])).any() for code in codes):
+        raise InputError(f"The special codes of {name!r} must be numbers, not {listing(codes)}.")
+    return Bins(name, np.empty(0), specials=tuple(map(spell, numeric_codes(codes))))
+
+
+def _derived(rows: Rows, how: str, a: str, b: str, codes: dict[str, list[Any]]) -> Derived:
+    own = {name: list(map(spell, codes[name])) for name in (a, b) if name in codes}
+    styles: tuple[DateStyle, ...] = ()
+    if how in OF_DATES:
+        dates = transform_blocks(partial(blank_out, codes=own), rows[list(dict.fromkeys([a, b]))])
+        styles = DateStyle.of(dates[a]), DateStyle.of(dates[b])
+        for note in filter(None, (style.note for style in styles)):
+            warnings.warn(note, InputWarning, stacklevel=2)
+    return Derived(how, (a, b), own, styles)
+
+
+def _sketch_block(uncut: list[Bins], block: pd.DataFrame) -> tuple[pd.DataFrame, list[Any]]:
+    weights = weights_of(block)
+    sketches: list[Any] = []
+    for bins in uncut:
+        if bins.edges is None:
+            sketches.append(CategorySketch.of(block[bins.name], weights))
+            continue
+        values = as_written(bins.values_in(block))
+        if bins.specials:
+            values = np.where(np.isin(values, numeric_codes(bins.specials)), np.nan, values)
+        sketches.append(NumberSketch.of(values, weights))
+    return sum_weights(block), sketches
+
+
+def _categories(bins: Bins, counts: pd.Series) -> pd.Series:
+    """The rows with each value, under its usual spelling, without blanks and special codes."""
+    merged = [f"{a!r} with {b!r}" for a, b in usual_spellings(counts).items() if b and a != b]
+    if merged:
+        more = f" and {len(merged) - 5:,} more" if len(merged) > 5 else ""
+        warnings.warn(
+            f"In {bins.name!r}, spellings of one value are merged: {', '.join(merged[:5])}{more}.",
+            InputWarning,
+            stacklevel=2,
+        )
+    counts = merge_spellings(counts)
+    return counts[[key_of(category) not in bins.by_key for category in counts.index]]
+
+
+def _groups(bins: Bins, given: Any, counts: pd.Series | None) -> tuple[tuple[str, ...], ...]:
+    groups = tuple(tuple(map(spell, group)) for group in given)
+    taken = set(bins.by_key)
+    for group in groups:
+        if again := [category for category in group if key_of(category) in taken]:
+            raise InputError(
+                f"rules.{bins.name}.groups cannot hold {again[0]!r}: it is in another group too, "
+                "or is a blank or a special code."
+            )
+        taken |= set(map(key_of, group))
+    if counts is not None:
+        seen = set(map(key_of, counts.index))
+        if absent := [each for group in groups for each in group if key_of(each) not in seen]:
+            warnings.warn(
+                f"rules.{bins.name}.groups names {listing(absent)}, which no training row has."
+                + nearest(absent[0], counts.index),
+                InputWarning,
+                stacklevel=2,
+            )
+    return groups

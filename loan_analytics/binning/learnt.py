@@ -1,0 +1,137 @@
+"""What binning learnt: each column's bins, their counts, and what each bin earns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.binning.bins import Bins
+from loan_analytics.binning.evidence import weights_of_evidence
+from loan_analytics.binning.merging import best_cuts
+from loan_analytics.binning.rules import Rule
+from loan_analytics.binning.weighing import Weighing
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedColumn:
+    bins: Bins
+    counts: np.ndarray  # a row of (goods, bads) for each bin, by weight
+    woe: np.ndarray  # after the rules
+    iv: np.ndarray  # each bin's part, before the rules
+    rule: Rule = field(default_factory=Rule)  # a model file keeps only its reason
+    rows: np.ndarray | None = None  # as `counts`, unweighted, where the weights are a sample's
+    rare: tuple[str, ...] | None = None  # the categories that training put in "other", if known
+    # These serve fitting, and are not saved.
+    admitted: bool = True  # its link to default is more than chance, or the rules vouch for it
+    fine: Bins | None = None  # before any merging, and whatever bins the rules give
+    fine_counts: np.ndarray | None = None
+
+    def state(self) -> dict[str, Any]:
+        arrays = {"counts": self.counts, "woe": self.woe, "iv": self.iv, "rows": self.rows}
+        lists = {name: each.tolist() for name, each in arrays.items() if each is not None}
+        return self.bins.state() | lists | {"reason": self.rule.reason, "rare": self.rare}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "BinnedColumn":
+        bins = Bins.restore(state)
+
+        def array(name: str, *shape: int) -> np.ndarray:
+            return np.array(state[name], dtype=float).reshape(len(bins), *shape)
+
+        rows = array("rows", 2) if "rows" in state else None
+        rare = None if state.get("rare") is None else tuple(state["rare"])
+        rule = Rule(reason=state.get("reason"))
+        return cls(bins, array("counts", 2), array("woe"), array("iv"), rule, rows, rare)
+
+
+@dataclass(frozen=True, eq=False)
+class Binning:
+    classes: np.ndarray  # good, then bad
+    columns: list[BinnedColumn]
+    weighing: Weighing | None = None  # not saved
+
+    @property
+    def bins(self) -> list[Bins]:
+        return [column.bins for column in self.columns]
+
+    @property
+    def counts(self) -> list[np.ndarray]:
+        return [column.counts for column in self.columns]
+
+    @property
+    def totals(self) -> np.ndarray:
+        return self.columns[0].counts.sum(axis=0)
+
+    @property
+    def loans(self) -> np.ndarray:
+        """What turns (goods, bads) by weight into effective numbers of loans."""
+        return np.ones(2) if self.weighing is None else self.weighing.loans
+
+    def woe(self) -> list[np.ndarray]:
+        return [column.woe for column in self.columns]
+
+    def information_values(self) -> pd.Series:
+        values = [column.iv.sum() for column in self.columns]
+        return pd.Series(values, index=[bins.name for bins in self.bins], name="iv")
+
+    def table(self) -> pd.DataFrame:
+        return bin_table(
+            [bins.name for bins in self.bins for _ in range(len(bins))],
+            [label for bins in self.bins for label in bins.labels()],
+            np.vstack(self.counts),
+            np.vstack([c.counts if c.rows is None else c.rows for c in self.columns]),
+            np.concatenate(self.woe()),
+            np.concatenate([column.iv for column in self.columns]),
+        )
+
+    def as_rules(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
+        """The bins of these columns, as rules that give them again."""
+        bins = {each.name: each for each in self.bins}
+        return {
+            name: {"groups": list(map(list, bins[name].groups))}
+            if (edges := bins[name].edges) is None
+            else {"edges": [int(e) if e % 1 == 0 and abs(e) < 2**53 else e for e in edges.tolist()]}
+            for name in names
+        }
+
+    def state(self) -> dict[str, Any]:
+        return {"classes": self.classes, "columns": [column.state() for column in self.columns]}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "Binning":
+        return cls(state["classes"].reshape(2), list(map(BinnedColumn.restore, state["columns"])))
+
+
+def bin_table(
+    names: Any, labels: list[str], counts: np.ndarray, rows: np.ndarray, woe: Any, iv: Any
+) -> pd.DataFrame:
+    """`counts` give the rates, and `rows` the numbers of loans."""
+    rows = rows.astype(int) if (rows == rows.round()).all() else rows
+    weights = counts.sum(axis=1)
+    rates = counts[:, 1] / np.where(weights > 0, weights, np.nan)
+    lines = {"column": names, "bin": labels, "count": rows.sum(axis=1), "defaults": rows[:, 1]}
+    return pd.DataFrame(lines | {"rate": rates, "woe": woe, "iv": iv})
+
+
+def earnings(bins: Bins, rule: Rule, loans: np.ndarray) -> np.ndarray:
+    """Each bin's weight of evidence under the rule, from its effective (goods, bads)."""
+    totals, ordinary = loans.sum(axis=0), loans[: bins.ordinary]
+    if not totals.all():
+        return np.zeros(len(bins))
+    woe = weights_of_evidence(loans, totals)
+    if rule.trend and len(ordinary):  # neighbours that break it share their evidence
+        starts = [0, *best_cuts(ordinary, totals, 0.0, rule.trend)]
+        pooled = weights_of_evidence(np.add.reduceat(ordinary, starts), totals)
+        woe[: bins.ordinary] = np.repeat(pooled, np.diff(starts, append=bins.ordinary))
+    return treated(bins, rule, woe)
+
+
+def treated(bins: Bins, rule: Rule, safety: np.ndarray) -> np.ndarray:
+    """Apply the rules for blanks and other categories to a table in which 0 is neutral."""
+    safety, fixed = safety.copy(), {"neutral": 0.0, "worst": safety.min()}
+    safety[-1] = fixed.get(rule.blank, safety[-1])
+    if bins.edges is None:  # a mistyped category falls here, and must gain nothing by it
+        safety[bins.ordinary] = min(0.0, fixed.get(rule.other, safety[bins.ordinary]))
+    return safety

@@ -1,0 +1,61 @@
+"""How much evidence a row's weight stands for.
+
+A whole weight counts that many loans. Any other is a sampling weight: it says how much of the book
+the row represents, and each outcome is worth only its effective number of loans.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.book.classes import count_classes
+from loan_analytics.columns import LABEL, WEIGHT
+from loan_analytics.errors import InputError
+from loan_analytics.values.numbers import to_floats
+
+
+@dataclass(frozen=True, eq=False)
+class Weighing:
+    total: float  # of all weights
+    per_row: float  # the weight of a usual loan
+    loans: np.ndarray  # that a unit of weight is worth, among goods and among bads
+    strength: float  # what a regression multiplies weights by, so that its penalty keeps its sense
+
+    @classmethod
+    def of(cls, sums: pd.DataFrame, sampled: bool) -> "Weighing":
+        """`sums` are those of `sum_weights`, goods first. `sampled` holds for whole weights too."""
+        total = float(sums["weight"].sum())
+        if not sampled and not sums["fractions"].any():
+            return cls(total, 1.0, np.ones(2), 1.0)
+        loans = (sums["weight"] / sums["squares"]).to_numpy()
+        rarer = float(loans[(sums["weight"] * loans).argmin()])
+        return cls(total, total / sums["rows"].sum(), loans, rarer if sampled else max(rarer, 1))
+
+
+def weights_of(block: pd.DataFrame) -> np.ndarray | None:
+    if WEIGHT not in block:
+        return None
+    weights = to_floats(block[WEIGHT])
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("Every row's weight (sample_weight) must be a number, and not negative.")
+    return weights
+
+
+def sum_weights(block: pd.DataFrame) -> pd.DataFrame:
+    """A line for each label."""
+    labels, weights = block[LABEL], weights_of(block)
+    if weights is None:
+        rows = count_classes(labels)
+        return pd.DataFrame({"weight": rows, "squares": rows, "rows": rows, "fractions": 0})
+    parts = {
+        "weight": weights,
+        "squares": weights**2,
+        "rows": weights > 0,
+        "fractions": weights % 1,
+    }
+    index = count_classes(labels, weights).index
+    sums = {
+        n: count_classes(labels, part).reindex(index, fill_value=0) for n, part in parts.items()
+    }
+    return pd.DataFrame(sums)

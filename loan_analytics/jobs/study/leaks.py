@@ -1,0 +1,61 @@
+"""Find columns that foretell the outcome too well to have been known at application."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from loan_analytics.binning.learnt import BinnedColumn, Binning
+from loan_analytics.errors import listing
+from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.models.binned_rows import PENALTY, BinnedRows
+
+_LEAST_ROWS_TO_JUDGE = 50
+_LEAKY_AUC, _LEAKY_INFORMATION = 0.9, 3.0  # of one column
+_TOO_GOOD, _PLAUSIBLE = 0.95, 0.88  # the training AUC of a regression on all
+# Columns with less information than this, added up, cannot reach that AUC.
+_LEAST_INFORMATION = 3.0
+_REMEDY = "not known when a loan is applied for, leave"
+
+
+def probable_leaks(binning: Binning, binned: Callable[[], BinnedRows]) -> list[str]:
+    if (binning.totals * binning.loans).sum() < _LEAST_ROWS_TO_JUDGE:
+        return []
+    information = sum(column.iv.sum() for column in binning.columns if column.admitted)
+    together = _leaks_together(binned()) if information >= _LEAST_INFORMATION else []
+    return leaks_alone(binning) + together
+
+
+def leaks_alone(binning: Binning) -> list[str]:
+    return [
+        f"{column.bins.name!r} alone has an AUC of {auc:.2f} (information value "
+        f"{column.iv.sum():.1f}), so it probably leaks the outcome. If it is {_REMEDY} it out with "
+        "--drop."
+        for column in binning.columns
+        if (auc := _auc_alone(column)) >= _LEAKY_AUC or column.iv.sum() >= _LEAKY_INFORMATION
+    ]
+
+
+def _auc_alone(column: BinnedColumn) -> float:
+    labels = np.repeat([0, 1], len(column.woe))
+    return RiskCounts.of(np.tile(-column.woe, 2), labels, column.counts.T.ravel()).auc()
+
+
+def _leaks_together(rows: BinnedRows) -> list[str]:
+    """Take away the column that carries most, again and again, until the rest is plausible."""
+    places, aucs = list(range(len(rows.used))), []
+    carriers: list[str] = []
+    while True:
+        intercept, *coefficients = rows.regress(PENALTY, places).point
+        log_odds = rows.sum_of(intercept, dict(zip(places, coefficients, strict=True)))
+        aucs.append(rows.count_risks(log_odds).auc())
+        if aucs[-1] < (_PLAUSIBLE if carriers else _TOO_GOOD) or not places:
+            break
+        carried = [c * rows.used[p].iv.sum() for p, c in zip(places, coefficients, strict=True)]
+        carriers.append(rows.used[places.pop(int(np.argmax(carried)))].bins.name)
+    if not carriers:
+        return []
+    return [
+        f"An AUC of {aucs[0]:.2f} on the training rows is too good to be true of an application. "
+        f"It is carried by {listing(carriers, len(carriers))}: without them it is {aucs[-1]:.2f}. "
+        f"If they are {_REMEDY} them out with --drop."
+    ]

@@ -1,0 +1,107 @@
+"""What the estimators that are told in points share."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from loan_analytics.binning.evidence import information, weights_of_evidence
+from loan_analytics.binning.learnt import bin_table
+from loan_analytics.cluster.partitions import Rows
+from loan_analytics.errors import check_between, check_choice, check_switch, check_whole
+from loan_analytics.models.additive.card import Card, Scale
+from loan_analytics.models.additive.model import AdditiveModel
+from loan_analytics.models.additive.points_sql import sum_of_cases
+from loan_analytics.models.additive.terms import Sum, Term
+
+
+class CardModel(AdditiveModel):
+    """A subclass's `_learn` ends by giving its log-odds to `_settle`."""
+
+    base_score: float
+    base_odds: float
+    pdo: float
+    max_columns: int | None
+    whole_points: bool
+    reasons_against: str
+    _in_points: bool  # `_sum` holds whole points, and not log-odds
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A weight of 2 counts as two rows. Weights that are not whole are sampling weights."""
+        return self._fit(X, y, sample_weight)
+
+    def points(self, X: Any) -> Rows:
+        """A frame of each row's points for each column. `.sum(axis=1)` is the score."""
+        return self._apply(self._card().points.by_term, X)
+
+    def reasons(self, X: Any) -> Rows:
+        """`reason_1` to `reason_4`: the columns on which a row loses most points."""
+        return self._apply(self._card().reasons_of, X)
+
+    def table(self) -> pd.DataFrame:
+        """The columns of `WoEBinner.table()`, with the `points` of each bin."""
+        terms = self._card().points.terms
+        if [term.bins for term in terms] == [(bins,) for bins in self._binning.bins]:
+            lines = self._binning.table()
+        else:
+            lines = pd.concat(map(_lines, terms), ignore_index=True)
+        return lines.assign(points=np.concatenate([term.table.ravel() for term in terms]))
+
+    def to_sql(self) -> str:
+        """One standard SQL expression for the score, over columns with the training names."""
+        return sum_of_cases(self._card().points, self._blanked)
+
+    @property
+    def _scale(self) -> Scale:
+        return Scale(self.base_score, self.base_odds, self.pdo)
+
+    def _check_options(self) -> None:
+        check_between("base_score", self.base_score, -math.inf)
+        check_between("base_odds", self.base_odds, 0)
+        check_between("pdo", self.pdo, 0)
+        if self.max_columns is not None:
+            check_whole("max_columns", self.max_columns, 1)
+        check_switch("whole_points", self.whole_points)
+        check_choice("reasons_against", self.reasons_against, ["average", "best"])
+
+    def _settle(self, log_odds: Sum) -> Sum:
+        """Returns the log-odds as the model gives them, after any rounding."""
+        self._in_points, self._sum = bool(self.whole_points), log_odds
+        if not self._in_points:
+            return log_odds
+        self._sum = self._scale.whole_points_of(log_odds)
+        gone = {bins.name for bins in log_odds.bins} - {bins.name for bins in self._sum.bins}
+        self._fates |= dict.fromkeys(sorted(gone), "its points round to nothing")
+        return self._scale.log_odds_of(self._sum)
+
+    def _log_odds(self) -> Sum:
+        check_is_fitted(self)
+        return self._scale.log_odds_of(self._sum) if self._in_points else self._sum
+
+    def _card(self) -> Card:
+        check_is_fitted(self)
+        points = self._sum if self._in_points else self._scale.points_of(self._sum)
+        words = {c.bins.name: c.rule.reason for c in self._binning.columns if c.rule.reason}
+        return Card(self._scale, points, self.reasons_against, words)
+
+    def _bend(self, intercept: float, slope: float) -> None:
+        if not self._in_points:
+            super()._bend(intercept, slope)
+            return
+        # The printed card stays, and only what its points mean changes.
+        self.base_odds, self.pdo = self.base_odds**slope / math.exp(intercept), self.pdo / slope
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"in_points": self._in_points}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._in_points = bool(state.get("in_points"))
+
+
+def _lines(term: Term) -> pd.DataFrame:
+    counts = term.counts.reshape(-1, 2)
+    woe = weights_of_evidence(counts, counts.sum(axis=0))
+    return bin_table(term.name, term.labels(), counts, counts, woe, information(counts, woe))

@@ -1,0 +1,44 @@
+"""How sure a regression's coefficients are, and how far its columns overlap."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from loan_analytics.binning.weighing import weights_of
+from loan_analytics.cluster.partitions import tally
+from loan_analytics.columns import LABEL
+from loan_analytics.models.binned_rows import BinnedRows, as_correlations
+from loan_analytics.models.logistic import Design, cached_parts
+
+_NEARLY_ZERO = 1e-12  # keeps identical columns from making a matrix singular
+
+
+def errors_and_overlaps(rows: BinnedRows, places: list[int], point: np.ndarray) -> np.ndarray:
+    """For each place, the standard error and the variance inflation factor."""
+    sampled = bool((rows.binning.loans != 1).any())
+    sums = tally(partial(_sums, rows.design(places), point, sampled), rows.codes)
+    covariance = _inverse(sums[1])
+    if sampled:  # the sandwich estimate, since a weight is then no number of loans
+        covariance = covariance @ sums[2] @ covariance
+    overlaps = _inverse(as_correlations(sums[0])).diagonal()
+    return np.column_stack([np.sqrt(np.abs(covariance.diagonal()[1:])), overlaps])
+
+
+def _inverse(matrix: np.ndarray) -> np.ndarray:
+    return np.linalg.inv(matrix + np.diag(_NEARLY_ZERO * matrix.diagonal() + 1e-300))
+
+
+def _sums(design: Design, point: np.ndarray, sampled: bool, block: pd.DataFrame) -> np.ndarray:
+    """Sums of products of the inputs: plain, by the risk's variance, and by squared residuals."""
+    sums = np.zeros((2 + sampled, len(point), len(point)))
+    labels, weights = block[LABEL].to_numpy(), weights_of(block)
+    for part in cached_parts(len(block)):
+        inputs, weight = design(block.iloc[part]), 1.0 if weights is None else weights[part]
+        risk = expit(point @ inputs)
+        factors = [weight, weight * risk * (1 - risk), (weight * (labels[part] - risk)) ** 2]
+        for total, factor in zip(sums, factors, strict=False):
+            scaled = inputs * np.sqrt(factor)
+            total += scaled @ scaled.T
+    return sums
