@@ -17,7 +17,8 @@ from loan_analytics.cli.flags import build_parser
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/api.md"])
 def test_examples(page, cli, tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
-    shutil.copy(ROOT / "data" / "sample.csv", tmp_path / "data")
+    for name in ("sample", "tape", "applications"):
+        shutil.copy(ROOT / "data" / f"{name}.csv", tmp_path / "data")
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
     assert examples
