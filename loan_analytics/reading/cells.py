@@ -1,6 +1,7 @@
 """Turn text, as lenders write it, into numbers, dates and blanks."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loan_analytics.reading.dates import parse_dates
+from loan_analytics.reading.dates import DateStyle, parse_dates
+from loan_analytics.values.blanks import BLANK_NUMBERS
 from loan_analytics.values.categories import TEXT
-
-# "None" is missing here: it is a real category in columns such as home ownership.
-BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "\\N"]
-_BLANK_NUMBERS = pa.array(
-    [*{blank.lower() for blank in BLANKS}, "none", "n.a.", "?", ".", "-", "--", "–", "—"]
-)
+from loan_analytics.values.numerals import CURRENCY, NUMBER, matches, undressed
 
 # "whole" is for whole numbers that are known to have no blank.
 DTYPES: dict[str, Any] = {
@@ -28,19 +25,9 @@ DTYPES: dict[str, Any] = {
     "date-mdy": np.dtype("datetime64[us]"),
 }
 
-_CURRENCY = "[$€£¥₹]"
-_SPACE = "[ \u00a0\u202f]"
-_DRESSING = rf"^\+|^{_CURRENCY}{_SPACE}*|{_SPACE}*({_CURRENCY}|%)$"
-
-
-def _number_pattern(decimal: str, group: str) -> str:
-    whole = rf"[1-9]\d{{0,2}}(([{group}'’]|{_SPACE})\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}|\d+"
-    fraction = rf"[{decimal}]\d"
-    return rf"^-?((({whole})({fraction}*)?|{fraction}+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
-
-
-NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-_NUMBER_CELL = re.compile(rf"[-+(]?{_CURRENCY}?[-+]?[.,]?\d[\d.,]*([eE][+-]?\d+)? ?[%)€]?")
+# pandas works through a frame's columns one by one unless they share an array, and warns at 100.
+_MOST_SEPARATE_COLUMNS = 80
+_NUMBER_CELL = re.compile(rf"[-+(]?{CURRENCY}?[-+]?[.,]?\d[\d.,]*([eE][+-]?\d+)? ?[%)€]?")
 
 
 class Misfit(Exception):
@@ -61,20 +48,23 @@ class Format:
     declared: bool = False
     direct: str = "string"  # the Arrow type that the CSV parser itself can be asked for
     blanks: tuple[str, ...] = ()
+    last_year: int = DateStyle.last_year  # of the century that two-digit years fall in
 
 
 def looks_like_number(cell: str) -> bool:
     return _NUMBER_CELL.fullmatch(cell) is not None
 
 
-def convert(values: pa.Array, form: Format, name: str) -> pa.Array:
+def convert(values: Any, form: Format, name: str) -> Any:
     """Bring text, or numbers that Arrow has parsed, to the column's type."""
     if not pa.types.is_string(values.type):
         if pa.types.is_floating(values.type) and not form.declared:
-            largest = pc.max(pc.abs(values)).as_py() or 0
-            if 2**53 <= largest < np.inf:
+            ends = pc.min_max(values).values()
+            if any(abs(end.as_py() or 0) >= 2**53 for end in ends) and _has_long_number(values):
                 raise Misfit(0, "needs a look at its digits")
         return values
+    if isinstance(values, pa.ChunkedArray):
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     if form.kind == "text":
         spaces = pc.utf8_is_space(values)
         return pc.if_else(spaces, None, values) if pc.any(spaces).as_py() else values
@@ -93,10 +83,39 @@ def convert(values: pa.Array, form: Format, name: str) -> pa.Array:
 
 
 def to_pandas(values: pa.Array | pa.ChunkedArray, dtype: Any) -> Any:
+    if isinstance(dtype, pd.Int64Dtype):  # pandas' own way is slow on a short column
+        blanks = values.is_null().to_numpy(zero_copy_only=False)
+        filled = values.fill_null(0) if values.null_count else values
+        return pd.arrays.IntegerArray(to_pandas(filled, dtype.numpy_dtype), blanks)
     if hasattr(dtype, "__from_arrow__"):
         return dtype.__from_arrow__(values)
     array = values.to_numpy(zero_copy_only=False).astype(dtype, copy=False)
     return array if array.flags.writeable else array.copy()
+
+
+def to_frame(runs: Mapping[str, Sequence[Any]], dtypes: dict[str, Any], rows: int) -> pd.DataFrame:
+    """Each column comes as runs of Arrow values."""
+    columns, nothing = {}, {}
+    for name, arrays in runs.items():
+        dtype = dtypes[name]
+        if not arrays:
+            if dtype not in nothing:
+                nothing[dtype] = pd.Series(dtype=dtype).array
+            columns[name] = np.empty(0, dtype) if isinstance(dtype, np.dtype) else nothing[dtype]
+        elif len(arrays) == 1:
+            columns[name] = to_pandas(arrays[0], dtype)
+        else:
+            chunks = [chunk for array in arrays for chunk in getattr(array, "chunks", [array])]
+            columns[name] = to_pandas(pa.concat_arrays(chunks), dtype)
+    index = pd.RangeIndex(rows)
+    if len(columns) <= _MOST_SEPARATE_COLUMNS:
+        return pd.DataFrame(columns, index=index, copy=False)
+    by_type = {name: columns[name] for name in sorted(columns, key=lambda n: dtypes[n].kind)}
+    return pd.DataFrame(by_type, index=index, copy=True)[list(columns)]
+
+
+def _has_long_number(values: Any) -> bool:
+    return pc.any(pc.and_(pc.is_finite(values), pc.greater_equal(pc.abs(values), 2.0**53))).as_py()
 
 
 def _is_bare_integers(values: pa.Array) -> bool:
@@ -109,8 +128,10 @@ def _is_bare_integers(values: pa.Array) -> bool:
 
 
 def _dates(text: pa.Array, form: Format) -> pa.Array:
-    dates = parse_dates(pd.Series(text, dtype=TEXT), day_first=form.kind == "date-dmy")
-    _refuse(dates.isna().to_numpy() & ~matches(text, r"^\s*$"), "is not a date in that order.")
+    written = pd.Series(text, dtype=TEXT)
+    dates = parse_dates(written, form.kind == "date-dmy", form.last_year)
+    blank = written.str.strip().str.lower().isin(BLANK_NUMBERS)
+    _refuse((dates.isna() & ~blank).to_numpy(), "is not a date in that order.")
     return pa.array(dates, pa.timestamp("us"))
 
 
@@ -146,26 +167,6 @@ def _numbers(raw: pa.Array, form: Format) -> pa.Array:
         too_long[position] = len(digits) > 20 or abs(int(digits)) >= 2**63
     _refuse(too_long, "is too long for a number. " + set_type.format("text"))
     return text.cast(pa.int64())
-
-
-def undressed(values: pa.Array, blanks: tuple[str, ...]) -> pa.Array:
-    """Strip currency, percent and spaces, put any minus first, and make blanks null."""
-    text = pc.replace_substring(pc.utf8_trim_whitespace(values), "−", "-")
-    blank = pc.or_(
-        pc.is_in(pc.utf8_lower(text), _BLANK_NUMBERS), pc.is_in(text, pa.array(blanks, pa.string()))
-    )
-    for pattern, replacement in [
-        (r"^\((.+)\)$", r"-\1"),
-        (rf"^-{_CURRENCY}{_SPACE}*", "-"),
-        (_DRESSING, ""),
-        (r"^(.*\d)-$", r"-\1"),
-    ]:
-        text = pc.replace_substring_regex(text, pattern, replacement)
-    return pc.if_else(blank, None, text)
-
-
-def matches(text: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def _refuse(faulty: np.ndarray, reason: str) -> None:

@@ -1,7 +1,7 @@
 """`read_documents`: lines of `label:word,word,…` as a lazy frame."""
 
+import warnings
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import dask.dataframe as dd
@@ -10,12 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loan_analytics.cluster.partitions import from_blocks
-from loan_analytics.errors import InputError
-from loan_analytics.reading.cells import to_pandas
+from loan_analytics.errors import InputError, InputWarning
+from loan_analytics.reading.cells import to_frame
 from loan_analytics.reading.delimited.records import Records, split_rows
-from loan_analytics.reading.plain_text import open_text
-from loan_analytics.reading.sources import block_bytes, find_sources
+from loan_analytics.reading.finding import find_sources
+from loan_analytics.reading.formats import TEXT_ENDINGS, format_of
+from loan_analytics.reading.plain_text import encoding_named, open_text
+from loan_analytics.reading.plan import Piece, Plan, block_bytes, lazy_frame
 from loan_analytics.values.categories import TEXT
 
 
@@ -32,22 +33,38 @@ def read_documents(
     The label ends at the first colon. With `labelled=False` the whole line is the text, and the
     label is blank. Empty lines are skipped. The other options are those of `read_loans`.
     """
-    blocks, sizes = [], []
-    for source in find_sources(paths, storage_options, []):
+    size, encoding = block_bytes(blocksize), encoding_named(encoding)
+    notes: list[str] = []
+    sources = find_sources(paths, storage_options, TEXT_ENDINGS, notes)
+    pieces = []
+    for source in sources:
+        if (form := format_of(source)).open:
+            raise InputError(
+                f"{source.name} is {form.name}, not lines of text. Name its text and label "
+                "columns (--text and --target), or read it with read_loans."
+            )
         text = open_text(source, encoding)
-        lines = Records(text, None, text.first_byte(), text.size)
-        for start, end in text.ranges(lines.start, lines.end, block_bytes(blocksize)):
-            blocks.append(partial(_read_lines, lines, start, end, labelled))
-            sizes.append(end - start)
-    if not any(sizes):
+        lines = Records(text, None, text.first_byte, text.size)
+        for start, end in text.ranges(lines.start, lines.end, size):
+            pieces.append(Piece(source, end - start, end - start, (lines, start, end)))
+    if not any(piece.size for piece in pieces):
         raise InputError(f"{source.name} is empty.")
+    for note in notes:
+        warnings.warn(note, InputWarning, stacklevel=2)
+    dtypes = {"label": TEXT, "text": TEXT}
     meta = pd.DataFrame({"label": [], "text": []}, dtype=TEXT)
-    return from_blocks(blocks, meta, list(accumulate((max(1, n) for n in sizes), initial=0)))
+    return lazy_frame(Plan(dtypes, sources, pieces, partial(_read, labelled)), meta, size)
 
 
-def _read_lines(
-    records: Records, start: int, end: int, labelled: bool, columns: list[str]
+def _read(
+    labelled: bool, ranges: list[tuple[Records, int, int]], columns: list[str]
 ) -> pd.DataFrame:
+    found = [_read_lines(*each, labelled) for each in ranges]
+    runs = {name: [each[name] for each in found] for name in columns}
+    return to_frame(runs, dict.fromkeys(columns, TEXT), sum(len(each["text"]) for each in found))
+
+
+def _read_lines(records: Records, start: int, end: int, labelled: bool) -> dict[str, pa.Array]:
     offset, data = records.block(start, end)
     records.text.decode(data, offset)
     bounds = split_rows(data, None)
@@ -73,5 +90,4 @@ def _read_lines(
                 "table, name its text and label columns (--text and --target).",
             )
         found["text"] = pc.utf8_trim_whitespace(pc.list_element(parts, 1))
-    frame = {name: to_pandas(found[name], TEXT) for name in columns}
-    return pd.DataFrame(frame, index=pd.RangeIndex(len(lines)))
+    return found

@@ -1,43 +1,103 @@
-"""Turn paths, globs, folders and URLs into a list of files."""
+"""One input file: its bytes, and whether it is still the file that was planned."""
 
-import os
-import re
-from dataclasses import dataclass
+import importlib
+import socket
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
-import fsspec
-from dask.utils import natural_sort_key, parse_bytes
+from fsspec.implementations.local import LocalFileSystem
 
-from loan_analytics.columns import as_list
-from loan_analytics.errors import InputError, listing, nearest
+from loan_analytics.errors import InputError, listing
+from loan_analytics.reading.copies import Copy, Scratch, changed
 
-_PARQUET = (".parquet", ".parq", ".pq")
-_TABLES = (".csv", ".tsv", ".txt", ".data", ".gz", ".bz2", ".xz", ".zip", ".xlsx", *_PARQUET)
-_MEMBER = re.compile(r"(?:zip|sheet)://(.+?)::(.+)")
-_SECRETS = re.compile(r"(?<=://)[^/@]*@|(?<=[^/])\?.*=.*")
+_SIGNS_OF_CHANGE = ("mtime", "ino", "created", "Last-Modified", "LastModified", "last_modified")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     name: str  # for messages
     filesystem: Any
     path: str
+    ending: str  # tells the format; for a table that is a folder, its marker
     size: int
-    version: str  # changes when the file does
+    version: dict[str, Any]  # changes when the file does
     member: str | None  # of a zip archive or a workbook
     root_length: int  # how much of the path the user wrote out
+    scratch: Scratch  # for a copy, if it needs one
+    download: Copy | None = None  # from a server that sends only whole files
+    host: str = field(default_factory=socket.gethostname)
+    found_at: float = field(default_factory=time.time)
 
     @property
-    def suffix(self) -> str:
-        return os.path.splitext(self.path.partition("?")[0])[1].lower()
+    def is_folder(self) -> bool:
+        return not self.version
 
     @property
-    def is_parquet(self) -> bool:
-        return self.suffix in _PARQUET
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, LocalFileSystem)
 
     def open(self) -> Any:
-        try:
+        if self.download is not None:
+            return self.download.open()
+        with self._reachable():
             return self.filesystem.open(self.path, "rb")
+
+    def read(self, start: int, end: int) -> bytes:
+        if self.download is not None:
+            return self.download.read(start, end)
+        with self._reachable():
+            return self.filesystem.cat_file(self.path, start=start, end=end)
+
+    def check_unchanged(self) -> None:
+        """Call after reading: then all that was read is of one version."""
+        if self.download is not None:
+            return
+        try:
+            self.filesystem.invalidate_cache()
+            now = version_of(self.filesystem.info(self.path))
+        except FileNotFoundError:
+            return  # a read that needed the file has said so
+        if now != self.version and not self._is_replica(now):
+            raise changed(self.name)
+
+    def choose_member(self, names: list[str], scheme: str, what: str) -> str | None:
+        """The member to read, or None if there is none."""
+        if self.member in names or not names:
+            return self.member if names else None
+        if self.member is None and len(names) == 1:
+            return names[0]
+        raise InputError(
+            f"{self.name} holds these {what}: {listing(names, 20)}. Choose one by writing the path "
+            f"as {scheme}://{names[-1]}::{self.name}"
+        )
+
+    def library(self, module: str, extra: str) -> Any:
+        """Import what this file's format needs."""
+        try:
+            return importlib.import_module(module)
+        except ImportError:
+            raise InputError(
+                f"Reading {self.name} needs {module}. Install it, or this package's {extra} extra, "
+                "wherever the file is read."
+            ) from None
+
+    def _is_replica(self, now: dict[str, Any]) -> bool:
+        """Another machine may hold its own copy at the path, with other times and numbers."""
+        return (
+            self.is_local
+            and socket.gethostname() != self.host
+            and now["size"] == self.size
+            and (now["mtime"] == self.version["mtime"] or now["created"] < self.found_at)
+        )
+
+    @contextmanager
+    def _reachable(self) -> Iterator[None]:
+        try:
+            yield
         except FileNotFoundError:
             raise InputError(
                 f"{self.name} has gone, or a worker cannot see it. On a cluster, every worker "
@@ -47,82 +107,15 @@ class Source:
             raise InputError(f"Cannot read {self.name}: permission denied.") from None
 
 
-def find_sources(
-    paths: Any, storage_options: dict[str, Any] | None, notes: list[str]
-) -> list[Source]:
-    urls = as_list(paths)
-    if not urls or not all(isinstance(url, str | os.PathLike) for url in urls):
-        raise InputError("Give the path or URL of a file or folder, a glob, or a list of them.")
-    return [
-        source for url in urls for source in _expand(os.fspath(url), storage_options or {}, notes)
-    ]
+def map_sources(work: Callable[[Any], Any], items: list[Any], sources: list[Source]) -> list[Any]:
+    """`work` for each source's item. Threads hide the wait for a network, but only slow a disk."""
+    if all(source.is_local for source in sources):
+        return list(map(work, items))
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(work, items))
 
 
-def block_bytes(blocksize: int | str | None) -> int:
-    try:
-        size = 2**62 if blocksize is None else parse_bytes(blocksize)
-    except (ValueError, AttributeError):
-        size = 0
-    if size < 1:
-        raise InputError(f"blocksize must be a size such as '32MB', not {blocksize!r}.")
-    return size
-
-
-def _expand(url: str, storage_options: dict[str, Any], notes: list[str]) -> list[Source]:
-    member = None
-    if chained := _MEMBER.fullmatch(url):
-        member, url = chained.groups()
-    shown = _SECRETS.sub("", url) if "://" in url else url
-    try:
-        filesystem, path = fsspec.core.url_to_fs(url, **storage_options)
-        filesystem.invalidate_cache()
-        if filesystem.isfile(path):
-            found = {path: filesystem.info(path)}
-        elif filesystem.isdir(path):
-            found = _tables_in(filesystem, path, shown, notes)
-        else:
-            found = filesystem.glob(path, detail=True)
-    except Exception as error:  # each storage library has errors of its own
-        raise InputError(f"Cannot open {shown}: {error}") from error
-    files = sorted((name for name in found if found[name]["type"] != "directory"), key=_order)
-    if not files:
-        raise InputError(_nothing_at(filesystem, path, shown))
-    return [
-        Source(
-            name=shown if name == path else name,
-            filesystem=filesystem,
-            path=name,
-            size=found[name]["size"],
-            version=str([found[name].get(key) for key in ("size", "mtime", "ETag", "created")]),
-            member=member,
-            root_length=len(
-                name if name == path else re.split(r"/[^/]*[*?\[]", path)[0].rstrip("/")
-            ),
-        )
-        for name in files
-    ]
-
-
-def _order(name: str) -> Any:
-    return natural_sort_key(name), name
-
-
-def _tables_in(filesystem: Any, folder: str, shown: str, notes: list[str]) -> dict[str, Any]:
-    visible = {
-        name: details
-        for name, details in filesystem.find(folder, detail=True).items()
-        if not re.search(r"/[._~]", name[len(folder.rstrip("/")) :])
-    }
-    others = [name for name in visible if not name.lower().endswith(_TABLES)]
-    if others:
-        names = listing(map(os.path.basename, others))
-        notes.append(f"{shown}: skipped files that are no tables: {names}.")
-    return {name: visible[name] for name in visible.keys() - others}
-
-
-def _nothing_at(filesystem: Any, path: str, shown: str) -> str:
-    if filesystem.isdir(path):
-        return f"The folder {shown} holds no CSV, Parquet or Excel file."
-    folder, name = os.path.split(path)
-    siblings = os.listdir(folder) if os.path.isdir(folder) else []
-    return f"No such file: {shown}.{nearest(name, siblings)}"
+def version_of(details: dict[str, Any]) -> dict[str, Any]:
+    """The part of a file system's details that changes with the file."""
+    tags = [key for key in details if key.lower() == "etag"]
+    return {key: details.get(key) for key in ("size", *(tags or _SIGNS_OF_CHANGE))}

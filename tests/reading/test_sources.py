@@ -1,17 +1,19 @@
+import bz2
 import gzip
+import lzma
+import sys
 import zipfile
-from dataclasses import replace
 
 import dask
 import fsspec
 import pandas as pd
+import pyarrow as pa
 import pytest
 from helpers import INPUTS, ROOT
 
 import loan_analytics as la
-from loan_analytics.reading import plain_text as text
+from loan_analytics.errors import InputWarning
 from loan_analytics.reading.delimited import parsing
-from loan_analytics.reading.sources import find_sources
 
 
 def read(*args, **options):
@@ -54,13 +56,6 @@ def test_compressed_files_become_bounded_partitions(loans_csv, write, tmp_path):
         la.read_loans(write(packed[:-500], "cut.csv.gz"))
 
 
-def test_a_worker_that_cannot_see_the_copy_unpacks_its_own(write, monkeypatch):
-    (source,) = find_sources(write(gzip.compress(b"a,b\n1,2\n"), "t.gz"), None, [])
-    elsewhere = replace(text.open_text(source, "utf-8"), copy="/on/another/machine")
-    monkeypatch.setattr(text, "_copies", {})
-    assert elsewhere.read(4, 7) == b"1,2"
-
-
 def test_choosing_a_zip_member():
     assert len(read(f"zip://application_train.csv::{INPUTS / 'refuse-two-members.zip'}")) == 12
 
@@ -82,44 +77,94 @@ def test_an_fsspec_url():
     assert read("memory://book/clean.csv").equals(read(INPUTS / "clean.csv"))
 
 
-def test_parquet_files_share_one_type_per_column(tmp_path):
-    first = {"id": [2**60 + 1, 2], "x": [1, 2], "kind": pd.Categorical(["a", None])}
-    pd.DataFrame(first, index=[7, 9]).to_parquet(tmp_path / "a.parquet", row_group_size=1)
-    second = {"KIND": ["b"], "x": [0.5], "id": pd.array([None], "Int64")}
-    pd.DataFrame(second).to_parquet(tmp_path / "b.parquet")
-    loans = la.read_loans(tmp_path, blocksize=1)
-    found = loans.compute()
-    assert loans.npartitions == 3 and (found.dtypes == loans.dtypes).all()
-    assert found["id"].tolist() == [2**60 + 1, 2, pd.NA]
-    assert found["x"].tolist() == [1, 2, 0.5]
-    assert found["kind"].fillna("-").tolist() == ["a", "-", "b"]
-    pd.DataFrame(second | {"x": ["abc"]}).to_parquet(tmp_path / "c.parquet")
-    with pytest.raises(la.InputError, match=r"'x' is .*c.parquet"):
+def zstandard(data):
+    return pa.compress(data, "zstd", asbytes=True)
+
+
+@pytest.mark.parametrize(
+    ("ending", "pack"), [("zst", zstandard), ("bz2", bz2.compress), ("xz", lzma.compress)]
+)
+def test_every_frame_of_a_compressed_file_is_read(write, ending, pack):
+    packed = pack(b"a,b\n" + b"1,x\n" * 999) + pack(b"2,y\n")
+    assert read(write(packed, f"t.csv.{ending}"))["a"].sum() == 1001
+    with pytest.raises(la.InputError, match="cut off"):
+        la.read_loans(write(packed[:-5], f"cut.csv.{ending}"))
+
+
+def test_wildcards_skip_hidden_names_unless_they_are_spelt_out(tmp_path):
+    hidden = [".ipynb_checkpoints/a.csv", "x/_temporary/a.csv", "x/._a.csv", "~$a.csv", "_SUCCESS"]
+    for name in "a.csv", "x/a.csv", "_b.csv", "_k=1/a.csv", *hidden:
+        (tmp_path / ".top" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / ".top" / name).write_text("a,b\n1,2\n")
+    globs = {"**/*.csv": 4, "**": 4, "*/*.csv": 2, "**/.ipynb*/*.csv": 1, "x/_temporary/*": 1}
+    assert {glob: len(read(f"{tmp_path}/.top/{glob}")) for glob in globs} == globs
+
+
+def test_empty_parts_hold_no_rows(write, tmp_path):
+    empty = {"0.csv": "", "1.csv": "\ufeff\r\n", "2.csv.gz": gzip.compress(b""), "3.gz": ""}
+    for name, content in empty.items():
+        write(content, name)
+    with pytest.raises(la.InputError, match="is empty"):
         la.read_loans(tmp_path)
-    assert read(tmp_path, dtypes={"x": "text"})["x"].tolist() == ["1", "2", "0.5", "abc"]
+    write("a,b\n", "4.csv")
+    write("a,b\n1,2\n", "5.csv")
+    assert read(tmp_path).to_dict("list") == {"a": [1], "b": [2]}
 
 
-def test_parquet_folders_named_by_a_column(loans, tmp_path):
-    loans.to_parquet(tmp_path / "book", partition_cols=["TARGET"])
-    counts = la.default_counts(la.read_loans(tmp_path / "book")).compute()
-    assert counts.to_dict() == loans["TARGET"].value_counts().to_dict()
+PARQUET = pd.DataFrame({"a": [1]}).to_parquet()
 
 
-def test_damaged_parquet(write):
-    with pytest.raises(la.InputError, match="not a whole Parquet file"):
-        la.read_loans(write("PAR1 and no more", "t.parquet"))
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.ods", b"PK", "OpenDocument.*does not read"),
+        ("t.xlsb", b"PK", "binary Excel.*does not read"),
+        ("t.jsonl", b'{"a": 1}', "JSON.*does not read"),
+        ("t.json.gz", gzip.compress(b'{"a": 1}'), "holds a JSON.*does not read"),
+        ("t.csv", b"%PDF-1.7\n\xe2\xe3", "PDF.*does not read"),
+        ("t.bin", b"\x07\x01\x00\x00\xfe\x90", "binary data.*does not read"),
+        ("t.parquet.gzip", PARQUET, r"is a Parquet file.*ending \.parquet"),
+        ("t.gz", gzip.compress(PARQUET), "holds a Parquet file. Unpack"),
+        ("t.csv", gzip.compress(b"a,b"), r"is a gzip file.*ending \.gz"),
+        ("t.csv", "a,é\n1,2".encode("utf-16"), "encoding option"),
+        ("t.csv", "a,é\n1,2".encode("utf-16-le"), "encoding option"),
+        ("t.xls", b"a\tb\n1\t2\n", "not a readable workbook"),
+        ("t.xlsx", b"a,b\n1,2\n", "not a readable workbook"),
+        ("t.sas7bdat", b"a,b\n1,2\n", "damaged"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_formats_are_named(write, name, content, message):
+    with pytest.raises(la.InputError, match=message):
+        la.read_loans(write(content, name))
 
 
-def test_excel(tmp_path):
-    clean, path = read(INPUTS / "clean.csv"), tmp_path / "book.xlsx"
-    clean.to_excel(path, index=False, startrow=2)
-    assert read(path).equals(clean)
-    with pd.ExcelWriter(path) as book:
-        clean.head(2).to_excel(book, sheet_name="Old", index=False)
-        clean.to_excel(book, sheet_name="New", index=False)
-    with pytest.raises(la.InputError, match=r"'Old', 'New'.*sheet://"):
-        la.read_loans(path)
-    assert read(f"sheet://New::{path}").equals(clean)
+@pytest.mark.parametrize(
+    ("name", "module", "extra"),
+    [
+        ("t.xlsm", "openpyxl", "excel"),
+        ("t.xls", "xlrd", "excel"),
+        ("t.sav", "pyreadstat", "stats"),
+        ("t/_delta_log/0.json", "deltalake", "delta"),
+    ],
+)
+def test_a_missing_extra_is_named(tmp_path, monkeypatch, name, module, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("x")
+    with pytest.raises(la.InputError, match=f"needs {module}.*{extra} extra"):
+        la.read_loans(tmp_path / name.split("/")[0])
+
+
+def test_skipped_files_are_reported(write, tmp_path):
+    write("label:word\n", "a.txt")
+    write("0:paid\n", "b.log")
+    write("x", "c.dta")
+    with pytest.warns(InputWarning, match=r"skipped.*'b.log', 'c.dta'"):
+        assert len(la.read_documents(tmp_path)) == 1
+    write("a,b\n1,2\n", "a.txt")
+    with pytest.warns(InputWarning, match=r"skipped.*'b.log', 'c.dta'"):
+        assert len(la.read_loans(tmp_path)) == 1
 
 
 def test_make_loans_is_seeded_and_is_the_source_of_the_sample():

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from clevercsv import Detector
@@ -11,21 +11,16 @@ from clevercsv import Detector
 from loan_analytics.errors import InputError, listing
 from loan_analytics.reading.cells import looks_like_number
 from loan_analytics.reading.delimited.records import Records, split_cells, split_rows
+from loan_analytics.reading.delimited.totals import find_totals
 from loan_analytics.reading.plain_text import Text
-
-MAX_COLUMNS = 10_000
+from loan_analytics.reading.plan import MAX_COLUMNS
 
 _SEPARATORS = ",;\t|"
 _EDGE_BYTES = 2**16
 _HEAD_ROWS = 100
 _TAIL_ROWS = 20
+_LINE = re.compile(r"[^\r\n]+")
 _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)?")
-_TOTAL = r"(grand |sub-?)?totals?|sum(me|ma)?|gesamt(summe)?|合计|总计"
-_ONLY_TOTAL = re.compile(rf"(?i)({_TOTAL}):?")
-_REMARK = re.compile(
-    rf"(?i)({_TOTAL}|average|count|rows|records|end of|generated|exported|printed|source:|page \d)"
-    r"(\W|$)|#\s|\(?\d+ (rows?|records?|loans?)\b"
-)
 
 
 class _Row(NamedTuple):
@@ -35,7 +30,7 @@ class _Row(NamedTuple):
 
     @property
     def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
+        return list(filter(None, self.cells))
 
 
 @dataclass(frozen=True)
@@ -46,14 +41,17 @@ class Layout:
     first_header_cell: str | None
 
 
-def find_layout(text: Text, sep: str | None, header: Any, notes: list[str]) -> Layout:
+def find_layout(
+    text: Text, sep: str | None, header: Any, separators: dict[str, str], notes: list[str]
+) -> Layout | None:
+    """None for an empty file. `separators` remembers those found, by the line that showed them."""
     name = text.source.name
-    lines = Records(text, None, text.first_byte(), text.size)
-    sep = sep or ("," if text.source.suffix == ".xlsx" else _find_separator(lines))
+    lines = Records(text, None, text.first_byte, text.size)
+    sep = sep or _find_separator(lines, separators)
     whole = replace(lines, sep=sep)
     rows = _head(whole, sep)
     if not rows:
-        raise InputError(f"{name} is empty.")
+        return None
 
     widths = Counter(len(row.cells) for row in rows)
     width = max(widths, key=lambda count: (count > 1 and widths[count] > 1, widths[count], count))
@@ -83,9 +81,11 @@ def find_layout(text: Text, sep: str | None, header: Any, notes: list[str]) -> L
     return Layout(records, sep, tuple(names), first_cell or None)
 
 
-def _find_separator(lines: Records) -> str:
+def _find_separator(lines: Records, known: dict[str, str]) -> str:
     offset, data = lines.block(lines.start, min(lines.end, lines.start + _EDGE_BYTES))
-    sample = [line for line in re.split(r"[\r\n]+", lines.text.decode(data, offset)) if line][:40]
+    sample = [line[0] for line in islice(_LINE.finditer(lines.text.decode(data, offset)), 40)]
+    if sample and sample[0] in known:
+        return known[sample[0]]
     candidates = [sep for sep in _SEPARATORS if any(sep in line for line in sample)]
     # Spaces fill any text, so they count only where nothing else separates most lines.
     if 2 * sum(any(sep in line for sep in candidates) for line in sample) < len(sample):
@@ -99,6 +99,8 @@ def _find_separator(lines: Records) -> str:
             f"Cannot tell what separates the columns of {lines.text.source.name}. "
             "Name it with the sep option (--sep)."
         )
+    if dialect.delimiter in sample[0]:
+        known[sample[0]] = dialect.delimiter
     return str(dialect.delimiter)
 
 
@@ -121,7 +123,7 @@ def _head(records: Records, sep: str) -> list[_Row]:
     start = records.start
     for _ in range(20):
         more = _rows(records, sep, start, min(records.end, start + _EDGE_BYTES), slice(_HEAD_ROWS))
-        rows += [row for row in more if row.filled]
+        rows += [row for row in more if any(row.cells)]
         if not more or len(rows) >= 10:
             break
         start = more[-1].end
@@ -153,12 +155,12 @@ def _looks_like_data(rows: list[_Row]) -> bool:
     """Whether the first row has a number wherever the next ones do."""
     first = rows[0].cells
     body = [row.cells for row in rows[1:10] if len(row.cells) == len(first)]
-    above_numbers = [
+    above_numbers = (
         looks_like_number(cell)
         for position, cell in enumerate(first)
         if cell and body and all(looks_like_number(cells[position]) for cells in body)
-    ]
-    return bool(above_numbers) and all(above_numbers)
+    )
+    return next(above_numbers, False) and all(above_numbers)
 
 
 def _names(rows: list[_Row], file: str, notes: list[str]) -> list[str | None]:
@@ -168,8 +170,8 @@ def _names(rows: list[_Row], file: str, notes: list[str]) -> list[str | None]:
         cells = [*cells, ""]  # a separator ends each row but the header
     names: list[str | None] = []
     for position, cell in enumerate(cells):
-        empty = not any(row[position] for row in body if len(row) > position)
-        if _UNNAMED.fullmatch(cell) and (empty or not any(names)):
+        below = (row[position] for row in body if len(row) > position)
+        if _UNNAMED.fullmatch(cell) and not (any(below) and any(names)):
             notes.append(f"{file}: skipped column {position + 1}, which has no name.")
             names.append(None)
         else:
@@ -180,36 +182,16 @@ def _names(rows: list[_Row], file: str, notes: list[str]) -> list[str | None]:
 def _without_totals(records: Records, sep: str, width: int, notes: list[str]) -> Records:
     start = max(records.start, records.end - _EDGE_BYTES)
     rows = _rows(records, sep, start, records.end, slice(-_TAIL_ROWS, None))
-    totals: list[_Row] = []
-    for position in reversed(range(len(rows))):
-        row = rows[position]
-        if not row.filled:
-            continue
-        above = [
-            other for other in rows[:position] if len(other.cells) == width or not other.filled
-        ]
-        if not _is_total(row, width, set_apart=bool(above) and not above[-1].filled):
-            break
-        totals.insert(0, row)
+    name, whole = records.text.source.name, not rows or rows[0].start == records.start
+    first, doubt = find_totals([row.cells for row in rows], width, whole)
+    if doubt:
+        notes.append(
+            f"{name}: the row near its end that starts with {doubt[:80]!r} is read as a loan. "
+            "If it is a total line, remove it."
+        )
+    totals = [row for row in rows[first:] if row.filled]
     if not totals:
         return records
     skipped = listing(" ".join(row.filled) for row in totals)
-    notes.append(
-        f"{records.text.source.name}: skipped {len(totals)} total line(s) below the table: "
-        f"{skipped}."
-    )
+    notes.append(f"{name}: skipped {len(totals)} total line(s) below the table: {skipped}.")
     return replace(records, end=totals[0].start)
-
-
-def _is_total(row: _Row, width: int, set_apart: bool) -> bool:
-    """A row that is merely short may be cut off, so it needs a further sign to be skipped."""
-    opening = row.filled[0]
-    if width == 1 or any("\n" in cell or "\r" in cell for cell in row.cells):
-        return False
-    if len(row.cells) == width:
-        words = [cell for cell in row.filled[1:] if not looks_like_number(cell)]
-        if _ONLY_TOTAL.fullmatch(opening):
-            return not words and width > 2
-        return 2 * len(row.filled) < width and _REMARK.match(opening) is not None
-    prose = len(row.filled) == 1 and re.search(r"[^\W\d]\W* \S", opening) is not None
-    return _REMARK.match(opening) is not None or (set_apart and prose)

@@ -10,6 +10,8 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
+from loan_analytics.compiled import kernel
+
 _QUOTE, _FEED, _RETURN = b'"\n\r'
 _STRIDE = 64
 
@@ -59,7 +61,7 @@ def _find(data: np.ndarray, start: int, byte: int) -> int:
     return bits
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _narrow(data: np.ndarray, sep: int, wanted: np.ndarray, out: np.ndarray) -> int:
     size = column = field_start = 0
     inside, last_close = False, -2

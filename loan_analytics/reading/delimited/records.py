@@ -6,6 +6,7 @@ and outside. Any other run leaves us outside: it closes a field, or is a stray, 
 it is enough to look back to the last run of that second kind, or as far as a row can be long.
 """
 
+import csv
 import re
 from dataclasses import dataclass
 
@@ -29,6 +30,10 @@ class Records:
     sep: str | None
     start: int
     end: int
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
 
     def block(self, start: int, end: int) -> tuple[int, bytes]:
         """The offset and bytes of the whole rows that start in this range."""
@@ -123,10 +128,10 @@ def split_rows(data: bytes, sep: str | None) -> np.ndarray:
 
 
 def split_cells(row: str, sep: str) -> list[str]:
-    """The trimmed cells of one row. Unlike the csv module, this has no limit on their length."""
-    mark = re.escape(sep)
-    cells = re.findall(rf'{mark}(?:"((?:[^"]++|"")*+)"?)?([^{mark}]*)', sep + row.rstrip("\r\n"))
-    return [(quoted.replace('""', '"') + rest).strip() for quoted, rest in cells]
+    """The trimmed cells of one row."""
+    if len(row) > csv.field_size_limit():
+        csv.field_size_limit(len(row))
+    return list(map(str.strip, next(csv.reader([row], delimiter=sep)))) or [""]
 
 
 def _odd_runs(data: bytes, sep: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

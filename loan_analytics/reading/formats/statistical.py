@@ -1,0 +1,144 @@
+"""SAS, Stata and SPSS files, read through pyreadstat a bounded run of rows at a time."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loan_analytics.columns import named_like_id
+from loan_analytics.errors import InputError, listing
+from loan_analytics.reading.plan import Request
+from loan_analytics.reading.sources import Source
+from loan_analytics.reading.typed import Span, TypedFile
+
+_READERS = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".dta": "dta", ".por": "por"}
+_SAMPLE_CELLS = 200_000
+_CELL_BYTES = 16  # pyreadstat makes a Python object of each, so its runs are shorter
+_TRANSPORT_RECORD = 80
+_NUMBERS = {"string": pa.string(), "float": pa.float32(), "double": pa.float64()}
+
+# Dates are numbers with a display format. Each pattern of those has an origin and a unit.
+_SAS_DATES = {
+    r"(DATETIME|DATEAMPM|MDYAMPM|NLDATM\w*?|DT[A-Z]+|(E|B|IS)8601D[TNXZ])[\d.]*": ("1960", "s"),
+    r"(DATE|DAY|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQ)[BCDNPS]?|MONYY|YYMON|JULIAN|WEEKDAT[EX]"
+    r"|WORDDAT[EX]|NLDATE\w*?|EURDF(DD|DE|MY)|(E|B|IS)8601DA|DOWNAME|MONNAME)[\d.]*": ("1960", "D"),
+}
+_SPSS_DATES = {r"([AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR)[\d.]*": ("1582-10-14", "s")}
+_STATA_DATES = {
+    r"%-?t?d.*": ("1960", "D"),
+    r"%-?t[cC].*": ("1960", "ms"),
+    r"%-?tm.*": ("1960", "M"),
+    r"%-?tq.*": ("1960", "3M"),
+    r"%-?th.*": ("1960", "6M"),
+}
+_DATES = {".sas7bdat": _SAS_DATES, ".xpt": _SAS_DATES, ".dta": _STATA_DATES}
+
+
+@dataclass(frozen=True)
+class _Reader:
+    source: Source
+    encoding: str
+    stored: dict[str, pa.DataType]
+    dates: dict[str, tuple[str, str]]
+    labels: dict[str, dict[Any, str]]
+
+    def raw(self, **options: Any) -> tuple[dict[str, list[Any]], Any]:
+        pyreadstat = self.source.library("pyreadstat", "stats")
+        read = getattr(pyreadstat, "read_" + _READERS.get(self.source.ending, "sav"))
+        if self.encoding != "utf-8" and self.source.ending != ".por":
+            options["encoding"] = self.encoding
+        with self.source.open() as file:
+            try:
+                return read(file, output_format="dict", disable_datetime_conversion=True, **options)
+            except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+                raise InputError(
+                    f"Cannot read {self.source.name} ({error}). It is damaged or cut off, or its "
+                    "text needs the encoding option (--encoding), such as cp1252."
+                ) from error
+
+    def read(self, start: int, rows: int, columns: list[str]) -> pa.Table:
+        values, _ = self.raw(row_offset=start, row_limit=rows, usecols=columns)
+        return pa.table({name: self._column(name, values.pop(name)) for name in columns})
+
+    def _column(self, name: str, values: list[Any]) -> pa.Array:
+        column = pa.array(values, self.stored[name], from_pandas=True)
+        if name in self.labels:
+            codes = pa.array(self.labels[name], pa.float64())
+            places = pc.index_in(column.cast(pa.float64()), codes)
+            words = pa.array(self.labels[name].values(), pa.string()).take(places)
+            return pc.coalesce(words, column.cast(pa.string()))
+        if name in self.dates:
+            return _as_dates(column, *self.dates[name])
+        if pa.types.is_string(column.type):
+            return pc.if_else(pc.equal(column, ""), None, column)
+        return column
+
+
+def open_statistical(source: Source, request: Request) -> list[TypedFile]:
+    reader = _Reader(source, request.encoding, {}, {}, {})
+    _, about = reader.raw(metadataonly=True)
+    if not about.column_names:
+        return []
+    if source.ending == ".xpt":
+        _check_transport_file(source)
+    rows = about.number_rows
+    if not rows or rows < 0:  # not every writer records it
+        rows = len(reader.raw(usecols=about.column_names[:1])[0][about.column_names[0]])
+    stored = {
+        name: _NUMBERS.get(kind, pa.int64()) for name, kind in about.readstat_variable_types.items()
+    }
+    numeric = [name for name in stored if stored[name] != pa.string()]
+    dates = {
+        name: meaning
+        for pattern, meaning in _DATES.get(source.ending, _SPSS_DATES).items()
+        for name in numeric
+        if re.fullmatch(pattern, about.original_variable_types.get(name) or "")
+    }
+    sample, _ = reader.raw(row_limit=max(100, _SAMPLE_CELLS // len(stored)))
+    seen = {name: set(sample[name]) - {None} for name in numeric if name not in dates}
+    labels = {
+        name: {code: word for code, word in words.items() if not isinstance(code, str)}
+        for name, words in about.variable_value_labels.items()
+        if seen.get(name) and seen[name] <= words.keys() and not request.wants_numbers(name)
+    }
+    if labels:
+        request.notes.append(
+            f"{source.name}: read the value labels of {listing(labels)}. For the codes, set the "
+            "type with the dtypes option (--type COLUMN=int)."
+        )
+    # These programs store whole numbers as floats, and an id should not end in ".0".
+    whole = {name for name in seen.keys() - labels if all(value % 1 == 0 for value in seen[name])}
+    types = (
+        stored
+        | dict.fromkeys(filter(named_like_id, whole), pa.int64())
+        | dict.fromkeys(dates, pa.timestamp("us"))
+        | dict.fromkeys(labels, pa.string())
+    )
+    reader = replace(reader, stored=stored, dates=dates, labels=labels)
+    row_bytes = max(_CELL_BYTES * len(stored), source.size // max(1, rows))
+    step = max(1, request.blocksize // row_bytes)
+    runs = [(start, min(step, rows - start)) for start in range(0, rows, step)]
+    spans = [Span(n, n * row_bytes, partial(reader.read, start, n)) for start, n in runs]
+    return [TypedFile(source, types, spans, whole=frozenset(whole))]
+
+
+def _as_dates(column: pa.Array, origin: str, unit: str) -> pa.Array:
+    counts = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if not unit.endswith("M"):
+        counts, unit = np.round(counts * (np.timedelta64(1, unit) / np.timedelta64(1, "us"))), "us"  # type: ignore[call-overload]
+    dates = np.datetime64(origin) + counts.astype(f"timedelta64[{unit}]")
+    return pa.array(dates.astype("datetime64[us]"), from_pandas=True)
+
+
+def _check_transport_file(source: Source) -> None:
+    """It has no count of rows, so a cut or a second table would pass for data."""
+    if source.size % _TRANSPORT_RECORD:
+        raise InputError(f"{source.name} is cut off. Export or copy it again.")
+    with source.open() as file:
+        chunks = iter(partial(file.read, _TRANSPORT_RECORD * 2**14), b"")
+        if sum(chunk.count(b"HEADER RECORD*******MEMB") for chunk in chunks) > 1:
+            raise InputError(f"{source.name} holds several tables. Export one to each file.")

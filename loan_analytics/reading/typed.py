@@ -1,0 +1,220 @@
+"""Plan and read files that state their own types, with one type per column across the files."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loan_analytics.errors import InputError
+from loan_analytics.reading.cells import DTYPES, Format, Misfit, convert, to_frame
+from loan_analytics.reading.copies import changed
+from loan_analytics.reading.plan import Piece, Plan, Request, by_column, match_files
+from loan_analytics.reading.sources import Source
+from loan_analytics.values.numbers import as_written
+
+CELL_BYTES = 4  # about what a value takes as text, so that a blocksize means the same
+_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+
+
+class Span(NamedTuple):
+    """A run of rows that fits in memory."""
+
+    rows: int
+    size: int
+    read: Callable[[list[str]], pa.Table]  # these columns of it
+
+
+@dataclass(frozen=True)
+class TypedFile:
+    source: Source
+    types: dict[str, pa.DataType]
+    spans: list[Span]
+    never_blank: frozenset[str] = frozenset()
+    whole: frozenset[str] = frozenset()  # stored with fractions, but seeming to have none
+    constants: dict[str, pa.Scalar] = field(default_factory=dict)  # not stored in the file
+
+
+class _Part(NamedTuple):
+    name: str
+    first_row: int
+    span: Span
+    own_names: dict[str, str]
+    constants: dict[str, pa.Scalar]
+
+    def table(self, columns: list[str]) -> pa.Table:
+        own = [self.own_names[name] for name in columns]
+        stored = [name for name in own if name not in self.constants]
+        table = self.span.read(stored) if stored and self.span.rows else None
+        if table is not None and len(table) != self.span.rows:
+            raise changed(self.name)
+        if table is None or table.column_names != own:
+            table = pa.table(
+                {
+                    name: table[name]
+                    if table is not None and name not in self.constants
+                    else pa.repeat(self.constants.get(name, pa.NULL), self.span.rows)
+                    for name in own
+                }
+            )
+        return table.rename_columns(columns)
+
+
+def plan_typed(files: list[TypedFile], request: Request) -> Plan:
+    # A part with no rows may also have no columns, or untrue types.
+    files = [file for file in files if any(span.rows for span in file.spans)] or files[:1]
+    matched = match_files([file.source for file in files], [file.types for file in files])
+    declared = by_column(request.kinds, matched[0])
+    ids = {name for name, kind in declared.items() if kind == "id"}
+    declared = {name: kind for name, kind in declared.items() if name not in ids}
+    dtypes = {
+        name: DTYPES[declared[name]]
+        if name in declared
+        else _common_dtype(name, files, [own_names[name] for own_names in matched], name in ids)
+        for name in matched[0]
+    }
+    pieces = []
+    for file, own_names in zip(files, matched, strict=True):
+        first_row = 0
+        for span in file.spans or [Span(0, 0, pa.table)]:
+            part = _Part(file.source.name, first_row, span, own_names, file.constants)
+            pieces.append(Piece(file.source, span.size, span.rows, part))
+            first_row += span.rows
+    return Plan(dtypes, [file.source for file in files], pieces, partial(_read, dtypes, declared))
+
+
+def _common_dtype(name: str, files: list[TypedFile], own_names: list[str], is_id: bool) -> Any:
+    """The one pandas type that holds this column of every file."""
+    found: dict[Any, str] = {}
+    blanks = False
+    for file, own in zip(files, own_names, strict=True):
+        blanks |= own not in file.never_blank
+        kind = pa.int64() if is_id and own in file.whole else file.types[own]
+        found.setdefault(kind, file.source.name)
+    found.pop(pa.null(), None)
+    found = {_dtype(kind): found[kind] for kind in found}
+    if DTYPES["float"] in found:
+        found.pop(DTYPES["int"], None)
+    if len(found) > 1:
+        (one, first), (other, second) = list(found.items())[:2]
+        raise InputError(
+            f"Column {name!r} is {one} in {first} but {other} in {second}. Set its type with the "
+            f"dtypes option (--type {name}=text)."
+        )
+    dtype = next(iter(found), DTYPES["text"])
+    if not blanks and dtype in (DTYPES["int"], pd.BooleanDtype()):
+        return dtype.numpy_dtype
+    return dtype
+
+
+@lru_cache(maxsize=256)
+def _dtype(arrow: pa.DataType) -> Any:
+    if pa.types.is_dictionary(arrow):
+        return _dtype(arrow.value_type)
+    if pa.types.is_integer(arrow) or (pa.types.is_decimal(arrow) and arrow.scale <= 0):
+        return DTYPES["int"]
+    if pa.types.is_floating(arrow) or pa.types.is_decimal(arrow) or pa.types.is_duration(arrow):
+        return DTYPES["float"]
+    if pa.types.is_boolean(arrow):
+        return pd.BooleanDtype()
+    if pa.types.is_timestamp(arrow) and arrow.tz:
+        return pd.DatetimeTZDtype("us", arrow.tz)
+    if pa.types.is_timestamp(arrow) or pa.types.is_date(arrow):
+        return np.dtype("datetime64[us]")
+    return pd.ArrowDtype(arrow) if pa.types.is_nested(arrow) else DTYPES["text"]
+
+
+def _read(
+    dtypes: dict[str, Any], declared: dict[str, str], parts: list[_Part], columns: list[str]
+) -> pd.DataFrame:
+    def converted(table: pa.Table, part: _Part) -> list[pa.Array]:
+        return [
+            _convert(values, dtypes[name], declared.get(name), name, part)
+            for name, values in zip(columns, table.columns, strict=True)
+        ]
+
+    runs = []
+    tables = ((part.table(columns), part) for part in parts)
+    for _, grouped in groupby(tables, key=lambda pair: pair[0].schema):
+        alike = list(grouped)
+        try:
+            runs.append(converted(pa.concat_tables(table for table, _ in alike), alike[0][1]))
+        except InputError:  # one by one, to name the right file and row
+            runs += [converted(*pair) for pair in alike]
+    arrays = dict(zip(columns, zip(*runs, strict=True), strict=True))
+    return to_frame(arrays, dtypes, sum(part.span.rows for part in parts))
+
+
+def _convert(values: Any, dtype: Any, declared: str | None, name: str, part: _Part) -> pa.Array:
+    try:
+        return _as_dtype(values, dtype, declared, name)
+    except Misfit as misfit:
+        row = part.first_row + misfit.position + 1
+        raise InputError(f"{part.name}, row {row}: {misfit.reason}") from None
+    except pa.ArrowException as error:
+        raise InputError(
+            f"{part.name}: column {name!r} does not fit the type {dtype} ({error}). Set its type "
+            f"with the dtypes option (--type {name}=text)."
+        ) from None
+
+
+def _as_dtype(values: Any, dtype: Any, declared: str | None, name: str) -> pa.Array:
+    values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if isinstance(values, pa.ExtensionArray):
+        values = values.storage
+    kind = values.type
+    if pa.types.is_duration(kind):
+        days = values.cast(pa.int64()).cast(pa.float64(), safe=False)
+        values = pc.divide(days, float(_PER_DAY[kind.unit]))
+    if pa.types.is_floating(values.type) and dtype != DTYPES["float"]:
+        values = pc.if_else(pc.is_nan(values), None, values)
+    if declared or dtype == DTYPES["text"]:
+        if declared == "int" and pa.types.is_signed_integer(kind):
+            return values.cast(pa.int64())
+        if declared == "float" and values.type == pa.float64():
+            return values
+        return convert(_as_text(values), Format(declared or "text", declared=True), name)
+    if isinstance(dtype, pd.ArrowDtype):
+        return values.cast(dtype.pyarrow_dtype)
+    if dtype.kind == "M":
+        return values.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False)
+    if dtype.kind == "f" and pa.types.is_decimal(kind):
+        values = values.cast(pa.string())  # Arrow's direct cast can miss the nearest float
+    elif pa.types.is_floating(kind) and kind != pa.float64():
+        values = pa.array(as_written(values.to_pandas()), from_pandas=True)
+    return values.cast({"i": "int64", "f": "float64", "b": "bool"}[dtype.kind])
+
+
+def _as_text(values: pa.Array) -> pa.Array:
+    kind = values.type
+    if pa.types.is_nested(kind):
+        return pa.array([None if v is None else str(v) for v in values.to_pylist()], pa.string())
+    if pa.types.is_floating(kind):  # Arrow would write a long id with an exponent
+        is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
+        whole = pc.if_else(is_whole, values, None).cast(pa.int64())
+        return pc.coalesce(whole.cast(pa.string()), values.cast(pa.string()))
+    try:
+        if kind != pa.binary(16):
+            return values.cast(pa.string())
+    except pa.ArrowInvalid:
+        pass
+    return pa.array(map(_spelt_bytes, values.to_pylist()), pa.string())
+
+
+def _spelt_bytes(value: bytes | None) -> str | None:
+    if value is None:
+        return None
+    try:
+        if (text := value.decode()).isprintable() or len(value) != 16:
+            return text
+    except UnicodeDecodeError:
+        pass
+    return str(uuid.UUID(bytes=value)) if len(value) == 16 else value.hex()
