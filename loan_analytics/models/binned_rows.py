@@ -1,6 +1,6 @@
 """Training rows reduced to their bin numbers and kept in memory, for the passes that follow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -130,15 +130,18 @@ def _encode(
     return encoded
 
 
-def _inputs(tables: dict[int, np.ndarray], block: pd.DataFrame) -> np.ndarray:
-    inputs, codes = (
-        np.empty((len(tables) + 1, len(block))),
-        bin_numbers(block, max(tables, default=-1) + 1),
-    )
-    inputs[0] = 1
-    for out, (place, table) in zip(inputs[1:], tables.items(), strict=True):
-        table.take(codes[place], out=out, mode="clip")
-    return inputs
+def _inputs(tables: dict[int, np.ndarray], block: pd.DataFrame) -> Callable[[slice], np.ndarray]:
+    codes = bin_numbers(block, max(tables, default=-1) + 1)
+
+    def of(part: slice) -> np.ndarray:
+        own = codes[:, part]
+        inputs = np.empty((len(tables) + 1, own.shape[1]))
+        inputs[0] = 1
+        for out, (place, table) in zip(inputs[1:], tables.items(), strict=True):
+            table.take(own[place], out=out, mode="clip")
+        return inputs
+
+    return of
 
 
 def _count_risks(bins: list[Bins], log_odds: Sum, block: pd.DataFrame) -> RiskCounts:

@@ -1,8 +1,9 @@
 """Logistic regression by Newton steps, each one pass of sums over the partitions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,8 @@ from loan_analytics.binning.weighing import weights_of
 from loan_analytics.cluster.partitions import Rows, tally
 from loan_analytics.columns import LABEL
 
-# Gives a block's inputs, a row for each input, after a first row of ones.
-Design = Callable[[pd.DataFrame], np.ndarray]
+# For a block, gives the inputs of any run of its rows: a row of ones, then a row for each input.
+Design = Callable[[pd.DataFrame], Callable[[slice], np.ndarray]]
 # The loss, its gradient and its Hessian.
 Sums = tuple[float, np.ndarray, np.ndarray]
 
@@ -67,26 +68,29 @@ def fit_line(
     return fit_logistic(rows, design, np.array([start, 0.0]), 0.1, np.zeros(1)).point
 
 
-def cached_parts(rows: int) -> list[slice]:
-    return [slice(start, start + _CACHED_ROWS) for start in range(0, rows, _CACHED_ROWS)]
+def cached_parts(design: Design, block: pd.DataFrame) -> Iterator[tuple[Any, Any, Any]]:
+    """The inputs, labels and weights of runs of rows that fit the processor's cache."""
+    inputs, labels, weights = design(block), block[LABEL].to_numpy(), weights_of(block)
+    for start in range(0, len(block), _CACHED_ROWS):
+        part = slice(start, start + _CACHED_ROWS)
+        yield inputs(part), labels[part], 1.0 if weights is None else weights[part]
 
 
 def newton_sums(design: Design, point: np.ndarray, block: pd.DataFrame) -> Sums:
     loss, gradient, hessian = 0.0, np.zeros(len(point)), np.zeros((len(point), len(point)))
-    labels, weights = block[LABEL].to_numpy(), weights_of(block)
-    for part in cached_parts(len(block)):
-        inputs, weight = design(block.iloc[part]), 1.0 if weights is None else weights[part]
+    for inputs, labels, weight in cached_parts(design, block):
         log_odds = point @ inputs
         risk = expit(log_odds)
-        loss += float((weight * (np.logaddexp(0, log_odds) - labels[part] * log_odds)).sum())
-        gradient += inputs @ (weight * (risk - labels[part]))
+        loss += float((weight * (np.logaddexp(0, log_odds) - labels * log_odds)).sum())
+        gradient += inputs @ (weight * (risk - labels))
         inputs *= np.sqrt(weight * risk * (1 - risk))
         hessian += inputs @ inputs.T
     return loss, gradient, hessian
 
 
-def _with_ones(log_odds: Callable[[pd.DataFrame], np.ndarray], block: pd.DataFrame) -> np.ndarray:
-    return np.vstack([np.ones(len(block)), log_odds(block)])
+def _with_ones(log_odds: Callable[[pd.DataFrame], np.ndarray], block: pd.DataFrame) -> Any:
+    inputs = np.vstack([np.ones(len(block)), log_odds(block)])
+    return lambda part: inputs[:, part]
 
 
 def _bounded_step(near: Regression, floors: np.ndarray) -> np.ndarray:

@@ -18,8 +18,8 @@ TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 _NUMERAL = re.compile(r"([+-]?)(?=\.?[0-9])0*([0-9]*?)(?:\.([0-9]*?)0*)?")
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 _WORDS = dict.fromkeys(BLANK_WORDS, "") | {word: str(value) for word, value in TRUTHS.items()}
-# Whole numbers, and ASCII words with a digit, which need no more than lower case to be a key.
-_SIMPLE = r"^([0-9]+|[A-Za-z][A-Za-z_-]*[0-9][A-Za-z0-9_-]*)$"
+# ASCII words with a digit, which need only lower case to be a key, or else their zeros trimmed.
+_SIMPLE = r"^([0-9]|[A-Za-z][A-Za-z_/-]*[0-9])[A-Za-z0-9_/-]*$"
 
 
 def spell(value: Any) -> str:
@@ -95,7 +95,9 @@ def to_keys(column: pd.Series) -> pd.Series:
         spelt = distinct if distinct.dtype == TEXT else list(map(spell, scalars(distinct)))
         text = pa.array(spelt, pa.large_string())
         text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-        keys = pc.ascii_lower(pc.ascii_ltrim(text, "0"))
+        keys = pc.if_else(
+            pc.ascii_is_decimal(text), pc.ascii_ltrim(text, "0"), pc.ascii_lower(text)
+        )
         others = ~matches(text, _SIMPLE) | matches(keys, "^$")
         exact = [key_of(each) or None for each in text.filter(others).to_pylist()]
         keys = pc.replace_with_mask(keys, others, pa.array(exact, keys.type))

@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from loan_analytics.binning.weighing import weights_of
 from loan_analytics.cluster.partitions import tally
-from loan_analytics.columns import LABEL
 from loan_analytics.models.binned_rows import BinnedRows, as_correlations
 from loan_analytics.models.logistic import Design, cached_parts
 
@@ -33,11 +31,9 @@ def _inverse(matrix: np.ndarray) -> np.ndarray:
 def _sums(design: Design, point: np.ndarray, sampled: bool, block: pd.DataFrame) -> np.ndarray:
     """Sums of products of the inputs: plain, by the risk's variance, and by squared residuals."""
     sums = np.zeros((2 + sampled, len(point), len(point)))
-    labels, weights = block[LABEL].to_numpy(), weights_of(block)
-    for part in cached_parts(len(block)):
-        inputs, weight = design(block.iloc[part]), 1.0 if weights is None else weights[part]
+    for inputs, labels, weight in cached_parts(design, block):
         risk = expit(point @ inputs)
-        factors = [weight, weight * risk * (1 - risk), (weight * (labels[part] - risk)) ** 2]
+        factors = [weight, weight * risk * (1 - risk), (weight * (labels - risk)) ** 2]
         for total, factor in zip(sums, factors, strict=False):
             scaled = inputs * np.sqrt(factor)
             total += scaled @ scaled.T
