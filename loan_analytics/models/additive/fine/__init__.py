@@ -1,0 +1,1 @@
+"""`FineScorecard`. Start at `fitting.py`."""

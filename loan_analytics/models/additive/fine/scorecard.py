@@ -1,0 +1,152 @@
+"""`FineScorecard`."""
+
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from loan_analytics.binning.learnt import BinnedColumn
+from loan_analytics.errors import InputError, check_between, check_whole
+from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.models.additive.card_model import CardModel
+from loan_analytics.models.additive.fine import finishing
+from loan_analytics.models.additive.fine.fitting import Fit
+from loan_analytics.models.additive.fine.terms import as_term, on_fine_bins, on_own_bins
+from loan_analytics.models.additive.selection import NO_GAIN, select_columns
+from loan_analytics.models.additive.terms import Sum, Term
+from loan_analytics.models.binned_rows import PENALTY, BinnedRows, encode
+
+# These bound the one dense matrix. Further columns keep their tables from the plain card.
+MOST_COLUMNS, MOST_BINS, MOST_PAIRS = 40, 2000, 50
+
+
+class FineScorecard(CardModel):
+    """A scorecard with a smooth curve over each column's fine bins, and a few tables of pairs.
+
+    It starts from `Scorecard`, and departs from it as far as the training rows support. In `points`
+    and `table`, a pair is named "A × B".
+
+    Parameters
+    ----------
+    pairs : the most pairs of columns to take, up to 50. It takes only those that help.
+    penalty, edges : as for `Scorecard`. They shape only the card that it starts from.
+    base_score, base_odds, pdo, special_codes, rules, max_columns, whole_points, reasons_against :
+        as for `Scorecard`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> loans = pd.DataFrame({"home": ["own", "rent"] * 400, "car": ["yes"] * 400 + ["no"] * 400})
+    >>> defaulted = ([1, 0] * 150 + [0, 1] * 50) + ([1, 0] * 50 + [0, 1] * 150)
+    >>> list(FineScorecard().fit(loans, defaulted).points(loans))
+    ['home', 'car', 'home × car']
+    """
+
+    def __init__(
+        self,
+        *,
+        pairs: int = 10,
+        base_score: float = 600,
+        base_odds: float = 50,
+        pdo: float = 20,
+        penalty: float = PENALTY,
+        edges: dict[str, Any] | None = None,
+        special_codes: dict[str, Any] | None = None,
+        rules: dict[str, Any] | None = None,
+        max_columns: int | None = None,
+        whole_points: bool = False,
+        reasons_against: str = "average",
+    ) -> None:
+        self.pairs = pairs
+        self.base_score = base_score
+        self.base_odds = base_odds
+        self.pdo = pdo
+        self.penalty = penalty
+        self.edges = edges
+        self.special_codes = special_codes
+        self.rules = rules
+        self.max_columns = max_columns
+        self.whole_points = whole_points
+        self.reasons_against = reasons_against
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_between("penalty", self.penalty, 0)
+        check_whole("pairs", self.pairs, 0)
+        if self.pairs > MOST_PAIRS:
+            raise InputError(f"pairs can be at most {MOST_PAIRS}, not {self.pairs}.")
+
+    def _learn(self, rows: BinnedRows) -> RiskCounts:
+        places, passed_over = select_columns(rows, self.penalty, self.max_columns)
+        intercept, *coefficients = rows.regress(self.penalty, places).point.tolist()
+        plain = rows.sum_of(intercept, dict(zip(places, coefficients, strict=True)))
+        terms = dict(zip(rows.binning.columns, plain.terms, strict=True))
+        chosen = [rows.used[place] for place in places]
+        self._fates |= passed_over | {column.bins.name: NO_GAIN for column in chosen}
+        if refined := _screen(terms if self.max_columns is None else {c: terms[c] for c in chosen}):
+            # On matrices this small, NumPy's and SciPy's pools of threads only hinder each other.
+            with threadpool_limits(1, "blas"):
+                risks = self._refine(rows, intercept, terms, refined)
+        else:
+            risks = rows.count_risks(self._settle(plain))
+        counting = {bins.name for bins in self._sum.bins}
+        self._fates = {name: why for name, why in self._fates.items() if name not in counting}
+        return risks
+
+    def _refine(
+        self,
+        rows: BinnedRows,
+        intercept: float,
+        plain: dict[BinnedColumn, Term],
+        refined: list[BinnedColumn],
+    ) -> RiskCounts:
+        used = [column for column, term in plain.items() if term.varies or column in refined]
+        described = [
+            (on_fine_bins if c in refined else on_own_bins)(c, plain[c].table) for c in used
+        ]
+        bins = [each for each, _ in described]
+        codes = encode(rows.raw, bins, rows.binning)
+
+        fit = Fit(codes, [column for _, column in described], intercept)
+        places = [used.index(column) for column in refined]
+        fit.add_curves([place for place in places if used[place].admitted])
+        if self.pairs:
+            fit.add_pairs(places, self.pairs)
+
+        unit = 1 / self._scale.factor if self.whole_points else finishing.FINEST_UNIT
+        tables = finishing.final_tables(fit, unit)
+        intercept, counts = finishing.calibrate(codes, float(fit.parts[0].table()[0]), tables)
+        terms = {t.columns: Term(t.bins, np.zeros(len(t.table)), t.counts) for t in plain.values()}
+        for part, own in zip(tables, counts, strict=True):
+            term = as_term(part, bins, own * (rows.binning.totals.sum() / own.sum()))
+            terms[term.columns] = term
+        exact = Sum(intercept, list(terms.values()))
+        rounding = _mean(self._settle(exact)) - _mean(exact)  # of the base points
+        return finishing.count_risks(codes, intercept + rounding, tables)
+
+
+def _screen(plain: dict[BinnedColumn, Term]) -> list[BinnedColumn]:
+    """The columns that are worth their fine bins: the plain card's strongest, and then others.
+
+    Those with no link to default may still matter in a pair. They come in the table's order, since
+    the strongest of many would be the luckiest.
+    """
+
+    def weakness(column: BinnedColumn) -> tuple[float, float]:
+        term = plain[column]
+        variance = np.average((term.table - term.mean) ** 2, weights=term.rows)
+        return -round(variance, 9), -round(column.iv.sum(), 9) * column.admitted
+
+    found, room = [], MOST_BINS
+    for column in sorted(plain, key=weakness):
+        fine = on_fine_bins(column, plain[column].table)[1]
+        if np.count_nonzero(fine.free_loans) > 1 and len(fine.loans) <= room:
+            found.append(column)
+            room -= len(fine.loans)
+        if len(found) == MOST_COLUMNS:
+            break
+    return found
+
+
+def _mean(log_odds: Sum) -> float:
+    return log_odds.offset + log_odds.slope * (log_odds.start + sum(t.mean for t in log_odds.terms))

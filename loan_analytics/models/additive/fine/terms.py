@@ -1,0 +1,62 @@
+"""Between the binning's columns and terms, and the fit's arrays over bin numbers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from loan_analytics.binning.bins import Bins
+from loan_analytics.binning.learnt import BinnedColumn
+from loan_analytics.models.additive.fine.parts import Column, Part
+from loan_analytics.models.additive.terms import Term
+
+
+def on_fine_bins(column: BinnedColumn, plain: np.ndarray) -> tuple[Bins, Column]:
+    """`plain` is the column's table on the plain card."""
+    bins, fine = column.bins, column.fine
+    assert fine is not None and column.fine_counts is not None
+    if bins.edges is None or fine.edges is None:
+        ordinary = [bins.of_category(group[0]) for group in fine.groups]
+    else:
+        ordinary = np.searchsorted(bins.edges, [-np.inf, *fine.edges], side="right").tolist()
+    table = plain[[*ordinary, *range(bins.ordinary, len(bins))]]
+    return fine, _described(column, fine, column.fine_counts, table)
+
+
+def on_own_bins(column: BinnedColumn, plain: np.ndarray) -> tuple[Bins, Column]:
+    return column.bins, _described(column, column.bins, column.counts, plain)
+
+
+def as_term(part: Part, bins: list[Bins], counts: np.ndarray) -> Term:
+    """`bins` are those of the fit's columns. In a column's own table, equal bins become one."""
+    own = [_grouped(bins[c], groups) for c, groups in zip(part.columns, part.groups, strict=True)]
+    table = part.table().reshape(part.grid)
+    if len(own) == 2:
+        return Term(tuple(own), table, counts.reshape(*part.grid, 2))
+    ordinary = table[: own[0].ordinary]
+    if own[0].edges is None:
+        groups = np.unique(ordinary.round(9), return_inverse=True)[1]
+    else:
+        groups = np.cumsum(np.abs(np.diff(ordinary, prepend=ordinary[0])) > 1e-9)
+    groups = np.append(groups, groups.max(initial=-1) + 1 + np.arange(len(table) - len(ordinary)))
+    totals = np.column_stack([np.bincount(groups, each) for each in counts.T])
+    firsts = np.unique(groups, return_index=True)[1]
+    return Term((_grouped(own[0], groups),), table[firsts], totals)
+
+
+def _described(column: BinnedColumn, bins: Bins, counts: np.ndarray, plain: np.ndarray) -> Column:
+    ruled, worst = np.zeros((2, len(bins)), bool)
+    ruled[-1], worst[-1] = column.rule.blank != "own", column.rule.blank == "worst"
+    if text := bins.edges is None:  # a mistyped category must gain nothing, as on the plain card
+        ruled[bins.ordinary], worst[bins.ordinary] = True, column.rule.other == "worst"
+    ranges, categories = (0, bins.ordinary) if text else (bins.ordinary, 0)
+    return Column(counts.sum(axis=1), ranges, categories, plain, ruled, worst, column.rule.trend)
+
+
+def _grouped(bins: Bins, groups: np.ndarray) -> Bins:
+    groups = groups[: bins.ordinary]
+    if bins.edges is not None:
+        return replace(bins, edges=bins.edges[np.diff(groups) > 0])
+    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    return replace(
+        bins, groups=tuple(tuple(sorted(c for m in own for c in bins.groups[m])) for own in members)
+    )
