@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from loan_analytics.reading.dates import DateStyle, parse_dates
 from loan_analytics.values.blanks import BLANK_NUMBERS
 from loan_analytics.values.categories import TEXT
-from loan_analytics.values.numerals import CURRENCY, NUMBER, matches, undressed
+from loan_analytics.values.numerals import CURRENCY, NUMBER, TRUTHS, matches, undressed
 
 # "whole" is for whole numbers that are known to have no blank.
 DTYPES: dict[str, Any] = {
@@ -137,6 +137,9 @@ def _dates(text: pa.Array, form: Format) -> pa.Array:
 
 def _numbers(raw: pa.Array, form: Format) -> pa.Array:
     text = undressed(raw, form.blanks)
+    if form.declared or form.kind != "float":
+        for word, number in TRUTHS.items():
+            text = pc.if_else(pc.equal(pc.ascii_lower(text), word), str(number), text)
     filled = text.is_valid().to_numpy(zero_copy_only=False)
     set_type = "Correct it, or set the column's type with the dtypes option (--type COLUMN={})."
     set_mark = "Name the decimal mark with the decimal option (--decimal . or --decimal ,)."

@@ -43,7 +43,7 @@ def read_documents(
                 f"{source.name} is {form.name}, not lines of text. Name its text and label "
                 "columns (--text and --target), or read it with read_loans."
             )
-        text = open_text(source, encoding)
+        text = open_text(source, encoding).without_head()
         lines = Records(text, None, text.first_byte, text.size)
         for start, end in text.ranges(lines.start, lines.end, size):
             pieces.append(Piece(source, end - start, end - start, (lines, start, end)))

@@ -23,6 +23,13 @@ from loan_analytics.reading.typed import TypedFile, plan_typed
 from loan_analytics.values.special_codes import blank_out
 
 
+class _Origin(dict[str, Any]):
+    """pandas copies `attrs` for every column that it touches, which is slow for many files."""
+
+    def __deepcopy__(self, memo: Any) -> "_Origin":
+        return self
+
+
 @taking(ReadingOptions)
 def read_loans(paths: Any, options: ReadingOptions) -> dd.DataFrame:
     """Read CSV, Parquet, Excel, SAS, Stata, SPSS or Delta input as one lazy dask DataFrame.
@@ -55,7 +62,7 @@ def read_loans(paths: Any, options: ReadingOptions) -> dd.DataFrame:
         "notes": request.notes,
         "options": used | {"header": request.header, "dtypes": request.kinds},
     }
-    meta.attrs = {READING: meta.attrs.get(READING, {}) | origin}
+    meta.attrs = {READING: _Origin(meta.attrs.get(READING, {}) | origin)}
     for note in request.notes:
         warnings.warn(note, InputWarning, stacklevel=3)
     return lazy_frame(plan, meta, request.blocksize)

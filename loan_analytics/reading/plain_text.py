@@ -8,7 +8,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
 from typing import Any
@@ -30,7 +30,8 @@ TOO_LONG = (
 )
 
 _CHUNK = 2**18
-_HEAD_BYTES = 512
+_SIGNATURE_BYTES = 512
+_HEAD_BYTES = 2**17
 _in_use: WeakValueDictionary[tuple[Any, ...], Copy] = WeakValueDictionary()
 
 
@@ -40,15 +41,21 @@ class Text:
     size: int
     first_byte: int  # after any byte order mark
     copy: Copy | None
+    head: bytes = b""  # the first bytes, while the layout is being found
 
     def read(self, start: int, end: int) -> bytes:
         end = min(end, self.size)
         if start >= end:
             return b""
+        if end <= len(self.head):
+            return self.head[start:end]
         data = (self.copy or self.source).read(start, end)
         if len(data) != end - start:
             raise changed(self.source.name)
         return data
+
+    def without_head(self) -> "Text":
+        return replace(self, head=b"")
 
     def ranges(self, start: int, end: int, blocksize: int) -> list[tuple[int, int]]:
         """Cut into equal ranges."""
@@ -87,14 +94,14 @@ def open_text(source: Source, encoding: str) -> Text:
     if encoding == "utf-8" and format_of(source) is PLAIN:
         copy, size = None, source.size
         head = source.read(0, min(size, _HEAD_BYTES))
-        refuse_other_than_text(source, head, in_utf8=True)
+        refuse_other_than_text(source, head[:_SIGNATURE_BYTES], in_utf8=True)
     else:
         key = (source.filesystem, source.path, source.member, str(source.version), encoding)
         with step(f"Unpacking {source.name}"):
             make = partial(_as_utf8, source, encoding)
             copy = _in_use[key] = _in_use.get(key) or Copy.of(source.name, make, source.scratch)
         size, head = copy.extent.size, copy.read(0, _HEAD_BYTES)
-    return Text(source, size, len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8), copy)
+    return Text(source, size, len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8), copy, head)
 
 
 def count_line_ends(data: bytes) -> int:
@@ -137,7 +144,7 @@ def _unpack(source: Source, encoding: str) -> Iterator[str]:
                 yield from form.as_csv(source, raw)
             elif form.unpack:
                 stream = form.unpack(source, raw)
-                head = stream.read(_HEAD_BYTES)
+                head = stream.read(_SIGNATURE_BYTES)
                 refuse_other_than_text(source, head, encoding == "utf-8")
                 chunks = chain([head], iter(partial(stream.read, _CHUNK), b""))
                 yield from codecs.iterdecode(chunks, encoding)

@@ -50,6 +50,10 @@ class Source:
         if self.download is not None:
             return self.download.read(start, end)
         with self._reachable():
+            if self.is_local:  # fsspec takes longer to open a small file than to read it
+                with open(self.path, "rb") as file:
+                    file.seek(start)
+                    return file.read(end - start)
             return self.filesystem.cat_file(self.path, start=start, end=end)
 
     def check_unchanged(self) -> None:

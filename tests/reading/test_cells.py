@@ -28,6 +28,8 @@ def column(write, values, sep=",", **options):
         (["123456789012345678901", "1"], ["123456789012345678901", "1"]),
         (["00123", "45"], ["00123", "45"]),
         (["2015-12-03", "03/04/2015"], ["2015-12-03", "03/04/2015"]),
+        (["TRUE", "0", "false", "1"], [1, 0, 0, 1]),
+        (["TRUE", "FALSE"], ["TRUE", "FALSE"]),
         (["None", "RENT"], ["None", "RENT"]),
     ],
 )
@@ -43,6 +45,10 @@ def test_a_special_code_among_whole_numbers(write, code):
 def test_a_few_words_among_numbers_are_pointed_out(write):
     with pytest.warns(InputWarning, match="'x' is read as text.*'about 5'"):
         assert column(write, ["1", "2", "3", "about 5"]).tolist() == ["1", "2", "3", "about 5"]
+
+
+def test_truths_declared_as_numbers(write):
+    assert column(write, ["TRUE", "False"], dtypes={"x": float}).tolist() == [1, 0]
 
 
 def test_blank_markers(write):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from loan_analytics.reading.dates import DateClues
 from loan_analytics.values.blanks import SPREADSHEET_ERRORS
 from loan_analytics.values.categories import TEXT
-from loan_analytics.values.numerals import NUMBER, POINT_CURRENCY, matches, undressed
+from loan_analytics.values.numerals import NUMBER, POINT_CURRENCY, TRUTHS, matches, undressed
 
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
@@ -21,6 +21,7 @@ class Trait(IntFlag):
 
     NUMBER = auto()
     WORD = auto()  # neither a number nor a blank
+    TRUTH = auto()  # a word that can stand for 1 or 0
     ERROR = auto()  # of a spreadsheet
     DRESSED = auto()  # Arrow cannot parse it unaided
     POINT = auto()  # it proves the decimal mark
@@ -34,6 +35,9 @@ class Trait(IntFlag):
     ZERO = auto()
     ONE = auto()
     OTHER_NUMBER = auto()
+
+
+_COUNTED = (Trait.NUMBER, Trait.WORD, Trait.TRUTH, Trait.ERROR)
 
 
 class Evidence(NamedTuple):
@@ -57,7 +61,7 @@ class Survey:
         self.rows = 0
         self.traits: list[np.ndarray] = []  # for each file, of each column
         self.date_clues: dict[str, DateClues] = {}
-        self._counts = np.zeros((3, len(names)), int)
+        self._counts = np.zeros((len(_COUNTED), len(names)), int)
         self._strays: dict[int, str] = {}
 
     def add(self, samples: list[pa.Table]) -> None:
@@ -77,9 +81,7 @@ class Survey:
         traits = distinct[codes]
 
         self.rows += len(table)
-        for counts, trait in zip(
-            self._counts, (Trait.NUMBER, Trait.WORD, Trait.ERROR), strict=True
-        ):
+        for counts, trait in zip(self._counts, _COUNTED, strict=True):
             counts += np.count_nonzero(traits & np.uint16(trait), axis=1)
         ends = np.cumsum([len(each) for each in samples])
         self.traits += [
@@ -91,13 +93,15 @@ class Survey:
             self._strays[column] = word.as_py().strip()
 
     def evidence(self) -> dict[str, Evidence]:
-        traits = np.bitwise_or.reduce(self.traits).tolist()
-        return {
-            name: Evidence(self.rows, numbers, words, errors, Trait(traits[i]), self._strays.get(i))
-            for i, (name, (numbers, words, errors)) in enumerate(
-                zip(self.names, self._counts.T.tolist(), strict=True)
-            )
-        }
+        found = {}
+        for column, bits in enumerate(np.bitwise_or.reduce(self.traits).tolist()):
+            numbers, words, truths, errors = self._counts[:, column].tolist()
+            traits, stray = Trait(bits), self._strays.get(column)
+            if numbers and 0 < truths == words and Trait.OTHER_NUMBER not in traits:  # a flag
+                numbers, words, stray = numbers + truths, 0, None
+                traits |= Trait.ZERO | Trait.ONE
+            found[self.names[column]] = Evidence(self.rows, numbers, words, errors, traits, stray)
+        return found
 
 
 def _traits(raw: pa.Array) -> np.ndarray:
@@ -116,6 +120,7 @@ def _traits(raw: pa.Array) -> np.ndarray:
     found = {
         Trait.NUMBER: number,
         Trait.WORD: text.is_valid().to_numpy(zero_copy_only=False) & ~number,
+        Trait.TRUTH: matches(text, f"(?i)^({'|'.join(TRUTHS)})$"),
         Trait.ERROR: error,
         Trait.DRESSED: ~plain & ~error,
         Trait.POINT: with_point & ~with_comma,

@@ -11,7 +11,7 @@ from clevercsv import Detector
 from loan_analytics.errors import InputError, listing
 from loan_analytics.reading.cells import looks_like_number
 from loan_analytics.reading.delimited.records import Records, split_cells, split_rows
-from loan_analytics.reading.delimited.totals import find_totals
+from loan_analytics.reading.delimited.totals import find_totals, is_suspect
 from loan_analytics.reading.plain_text import Text
 from loan_analytics.reading.plan import MAX_COLUMNS
 
@@ -39,6 +39,11 @@ class Layout:
     sep: str
     names: tuple[str | None, ...]  # None for a column that we skip
     first_header_cell: str | None
+
+    @property
+    def style(self) -> tuple[Any, ...]:
+        """Files of one style can be parsed as one text."""
+        return self.sep, self.names, self.first_header_cell
 
 
 def find_layout(
@@ -78,6 +83,7 @@ def find_layout(
     if repeated:
         raise InputError(f"{name} has several columns named {listing(repeated)}. Rename them.")
     records = _without_totals(replace(whole, start=start), sep, len(names), notes)
+    records = replace(records, text=text.without_head())
     return Layout(records, sep, tuple(names), first_cell or None)
 
 
@@ -181,6 +187,9 @@ def _names(rows: list[_Row], file: str, notes: list[str]) -> list[str | None]:
 
 def _without_totals(records: Records, sep: str, width: int, notes: list[str]) -> Records:
     start = max(records.start, records.end - _EDGE_BYTES)
+    last = _rows(records, sep, start, records.end, slice(-1, None))
+    if last and not is_suspect(last[0].cells):
+        return records
     rows = _rows(records, sep, start, records.end, slice(-_TAIL_ROWS, None))
     name, whole = records.text.source.name, not rows or rows[0].start == records.start
     first, doubt = find_totals([row.cells for row in rows], width, whole)

@@ -21,7 +21,10 @@ def narrow(data: bytes, sep: str, wanted: list[bool]) -> bytes | None:
     if not data.endswith(b"\n"):
         data += b"\n"
     out = np.empty(len(data), np.uint8)
-    size = _narrow(np.frombuffer(data, np.uint8), ord(sep), np.array(wanted), out)
+    # The last field is always visited, to see that it ends the line.
+    stops = np.flatnonzero([*wanted[:-1], True])
+    skips = np.diff(stops, prepend=-1) - 1
+    size = _narrow(np.frombuffer(data, np.uint8), ord(sep), skips, wanted[-1], out)
     return None if size < 0 else out[:size].tobytes()
 
 
@@ -51,6 +54,22 @@ def _lowest_bit(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), emit
 
 
+@intrinsic
+def _bit_count(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def _highest_bit(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sub(ir.IntType(64)(63), builder.ctlz(arguments[0], ir.IntType(1)(0)))
+
+    return types.int64(types.int64), emit
+
+
 @njit(inline="always")
 def _find(data: np.ndarray, start: int, byte: int) -> int:
     if start + _STRIDE <= len(data):
@@ -62,8 +81,10 @@ def _find(data: np.ndarray, start: int, byte: int) -> int:
 
 
 @kernel
-def _narrow(data: np.ndarray, sep: int, wanted: np.ndarray, out: np.ndarray) -> int:
-    size = column = field_start = 0
+def _narrow(data: np.ndarray, sep: int, skips: np.ndarray, keep_last: bool, out: np.ndarray) -> int:
+    """`skips` holds the number of fields to pass over before each that is visited."""
+    size = stop = field_start = 0
+    skip = skips[0]
     inside, last_close = False, -2
     for start in range(0, len(data), _STRIDE):
         quoted = -1 if inside else 0
@@ -90,17 +111,29 @@ def _narrow(data: np.ndarray, sep: int, wanted: np.ndarray, out: np.ndarray) -> 
 
         field_ends = _find(data, start, sep) & ~quoted | line_ends
         while field_ends:
+            if skip:
+                count, passed = _bit_count(field_ends), field_ends
+                if count <= skip:
+                    field_ends, skip = 0, skip - count
+                else:
+                    for _ in range(skip):
+                        field_ends &= field_ends - 1
+                    passed, skip = passed ^ field_ends, 0
+                if passed & line_ends:
+                    return -1
+                field_start = start + _highest_bit(passed) + 1
+                continue
             bit = _lowest_bit(field_ends)
             field_ends ^= 1 << bit
-            if wanted[np.uint64(column)]:
+            stop += 1
+            last = stop == len(skips)
+            if last != (line_ends >> bit & 1):
+                return -1
+            if keep_last or not last:
                 for place in range(field_start, start + bit + 1):
                     out[np.uint64(size)] = data[np.uint64(place)]
                     size += 1
-            column, field_start = column + 1, start + bit + 1
-            if line_ends >> bit & 1:
-                if column != len(wanted):
-                    return -1
-                out[size - 1], column = _FEED, 0
-            elif column == len(wanted):
-                return -1
+            if last:
+                out[size - 1], stop = _FEED, 0
+            field_start, skip = start + bit + 1, skips[np.uint64(stop)]
     return size

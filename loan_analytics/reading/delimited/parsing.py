@@ -1,5 +1,6 @@
 """Parse blocks of delimited text with Arrow, and name the line of any fault."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress, groupby
@@ -16,16 +17,14 @@ from loan_analytics.reading.cells import Format, Misfit, convert, to_frame
 from loan_analytics.reading.delimited.layout import Layout
 from loan_analytics.reading.delimited.records import split_rows
 from loan_analytics.reading.plain_text import count_line_ends
-from loan_analytics.values.blanks import BLANKS, SPREADSHEET_ERRORS
+from loan_analytics.values.blanks import BLANKS
 
-_SPAN_BYTES = 2**16
 # Arrow is twice as fast on pieces that stay in cache, unless they hold only a few rows.
 _PIECE_BYTES = 2**19
 _PIECE_BYTES_PER_COLUMN = 2**11
 # Below this, loading the compiled kernel takes longer than it saves.
 _NARROW_FROM_BYTES = 2**28
 _ARROW = {"string": pa.string(), "float64": pa.float64(), "int64": pa.int64()}
-_BLANKS_BUT_ERRORS = [blank for blank in BLANKS if blank not in SPREADSHEET_ERRORS]
 
 Parsed = tuple[int, dict[str, Any]]  # the number of rows, and each column's Arrow values
 
@@ -34,29 +33,30 @@ Parsed = tuple[int, dict[str, Any]]  # the number of rows, and each column's Arr
 class DelimitedFile:
     layout: Layout
     formats: dict[str, Format]
+    input_bytes: int  # of all the files that are read with it
 
     def read(self, start: int, end: int, columns: list[str]) -> Parsed:
         """The rows that start in this range of bytes."""
-        records = self.layout.records
+        layout, records = self.layout, self.layout.records
         offset, data = records.block(start, end)
         table = self.by_line(data, columns)
         row_per_line = table is not None
         if table is None:
             with suppress(pa.ArrowInvalid):
-                table = _parse(self.layout, data, self._types(columns))
+                table = parse(layout, data, self._types(columns))
         if parsed := self.if_tidy(table, columns):
             records.check_quotes(offset, data, row_per_line)
             return parsed
-        starts, table = _parse_text(self.layout, offset, data, columns, BLANKS)
+        starts, table = parse_carefully(layout, offset, data, columns, BLANKS)
         try:
             return len(table), self._convert(table, columns)
         except Misfit as misfit:
             raise records.text.fault(int(starts[misfit.position]), misfit.reason) from None
 
     def by_line(self, data: bytes, columns: list[str]) -> pa.Table | None:
-        """The fast way, or None unless every line is one row."""
+        """As `parse_by_line`, after cutting out a few columns of a large input."""
         layout, types = self.layout, self._types(columns)
-        if layout.records.text.size >= _NARROW_FROM_BYTES and 2 * len(types) < len(layout.names):
+        if self.input_bytes >= _NARROW_FROM_BYTES and 2 * len(types) < len(layout.names):
             from loan_analytics.reading.delimited.narrowing import narrow
 
             wanted = [position == 0 or name in types for position, name in enumerate(layout.names)]
@@ -64,12 +64,7 @@ class DelimitedFile:
             if narrowed is None:
                 return None
             data, layout = narrowed, replace(layout, names=tuple(compress(layout.names, wanted)))
-        piece = max(_PIECE_BYTES, _PIECE_BYTES_PER_COLUMN * len(layout.names))
-        try:
-            table = _parse(layout, data, types, piece=piece)
-        except pa.ArrowInvalid:
-            return None
-        return table if len(table) == count_line_ends(data) + (data[-1:] not in b"\r\n") else None
+        return parse_by_line(layout, data, types)
 
     def if_tidy(self, table: pa.Table | None, columns: list[str]) -> Parsed | None:
         """None if anything needs a closer look."""
@@ -79,15 +74,7 @@ class DelimitedFile:
             values = self._convert(table, columns)
         except (pa.ArrowInvalid, Misfit):
             return None
-        first = table.column(0)
-        empty = first.is_null()
-        if pa.types.is_string(first.type):
-            empty = pc.or_kleene(empty, pc.utf8_is_space(first))
-        for array in values.values() if pc.any(empty).as_py() else []:
-            empty = pc.and_(empty, array.is_null())
-        if pc.any(empty).as_py() or len(_header_repeats(self.layout, first)):
-            return None
-        return len(table), values
+        return (len(table), values) if is_tidy(self.layout, table, values.values()) else None
 
     def _types(self, columns: list[str]) -> dict[str, str]:
         return {name: self.formats[name].direct for name in columns}
@@ -102,12 +89,8 @@ Range = tuple[DelimitedFile, int, int]
 def read_ranges(dtypes: dict[str, Any], ranges: list[Range], columns: list[str]) -> pd.DataFrame:
     """One partition. Neighbouring files that are written alike are parsed in one go."""
 
-    def style(each: Range) -> tuple[Any, ...]:
-        layout = each[0].layout
-        return layout.sep, layout.names, layout.first_header_cell, each[0].formats
-
     runs = []
-    for _, grouped in groupby(ranges, style):
+    for _, grouped in groupby(ranges, lambda each: (each[0].layout.style, each[0].formats)):
         alike = list(grouped)
         joined = _read_joined(alike, columns) if len(alike) > 1 else None
         runs += (
@@ -118,35 +101,46 @@ def read_ranges(dtypes: dict[str, Any], ranges: list[Range], columns: list[str])
 
 
 def _read_joined(ranges: list[Range], columns: list[str]) -> Parsed | None:
-    texts = []
-    for file, start, end in ranges:
-        offset, data = file.layout.records.block(start, end)
-        texts += [data, b"" if data[-1:] in b"\n" else b"\n"]
-    table = file.by_line(b"".join(texts), columns)
-    if not data or not (parsed := file.if_tidy(table, columns)):
+    blocks = [file.layout.records.block(start, end) for file, start, end in ranges]
+    file, (offset, last) = ranges[-1][0], blocks[-1]
+    data = b"".join(with_line_end(data) for _, data in blocks)
+    parsed = file.if_tidy(file.by_line(data, columns), columns)
+    if not last or not parsed:
         return None
-    file.layout.records.check_quotes(offset, data, row_per_line=True)
+    file.layout.records.check_quotes(offset, last, row_per_line=True)
     return parsed
 
 
-def sample(layout: Layout, names: list[str], budget: int) -> pa.Table:
-    """The columns' text: all of it up to four budgets, or else spans from first row to last."""
-    records, span = layout.records, min(_SPAN_BYTES, budget // 2)
-    complete = records.size <= 4 * budget
-    first = records.block(records.start, records.end if complete else records.start + span)
-    parts = [_parse_text(layout, *first, names, _BLANKS_BUT_ERRORS)[1]]
-    spans = 0 if complete else budget // span
-    for start in np.linspace(records.start, records.end - span, spans, dtype=int)[1:]:
-        # A short look back for quotes is nearly always right, and a wrong span seldom parses.
-        # Real faults are reported when the block is read.
-        with suppress(pa.ArrowInvalid, InputError):
-            ends = [records.next_start(int(at), _SPAN_BYTES) for at in (start, start + span)]
-            types = dict.fromkeys(names, "string")
-            parts.append(_parse(layout, records.text.read(*ends), types, _BLANKS_BUT_ERRORS))
-    return pa.concat_tables(parts).select(names)
+def with_line_end(data: bytes) -> bytes:
+    return data if data[-1:] in b"\n" else data + b"\n"
 
 
-def _parse(
+def is_tidy(layout: Layout, table: pa.Table, values: Iterable[Any]) -> bool:
+    """Whether no row can be an empty one, or the header again."""
+    first = table.column(0)
+    empty = first.is_null()
+    if pa.types.is_string(first.type):
+        empty = pc.or_kleene(empty, pc.utf8_is_space(first))
+    for array in values:
+        if not pc.any(empty).as_py():
+            break
+        empty = pc.and_(empty, array.is_null())
+    return not pc.any(empty).as_py() and not len(_header_repeats(layout, first))
+
+
+def parse_by_line(
+    layout: Layout, data: bytes, types: dict[str, str], blanks: list[str] = BLANKS
+) -> pa.Table | None:
+    """The fast way, or None unless every line is one row."""
+    piece = max(_PIECE_BYTES, _PIECE_BYTES_PER_COLUMN * len(layout.names))
+    try:
+        table = parse(layout, data, types, blanks, piece=piece)
+    except pa.ArrowInvalid:
+        return None
+    return table if len(table) == count_line_ends(data) + (data[-1:] not in b"\r\n") else None
+
+
+def parse(
     layout: Layout, data: Any, types: dict[str, str], blanks: list[str] = BLANKS,
     ragged: Any = None, piece: int | None = None,
 ) -> pa.Table:  # fmt: skip
@@ -174,10 +168,10 @@ def _parse(
     )
 
 
-def _parse_text(
+def parse_carefully(
     layout: Layout, offset: int, data: bytes, columns: list[str], blanks: list[str]
 ) -> tuple[np.ndarray, pa.Table]:
-    """As `_parse`, all as text and without the empty rows, and also each row's offset."""
+    """As `parse`, all as text and without the empty rows, and also each row's offset."""
     records, text = layout.records, layout.records.text
     text.decode(data, offset)
     records.check_quotes(offset, data)
@@ -192,7 +186,7 @@ def _parse_text(
     ragged: list[Any] = []
     try:
         types = dict.fromkeys(columns, "string")
-        table = _parse(layout, data, types, blanks, lambda row: ragged.append(row) or "error")  # type: ignore[func-returns-value]
+        table = parse(layout, data, types, blanks, lambda row: ragged.append(row) or "error")  # type: ignore[func-returns-value]
     except pa.ArrowInvalid as error:
         if not ragged:
             raise InputError(f"Cannot read {text.source.name}: {error}") from error

@@ -1,6 +1,5 @@
 """Plan the blocks of text files under one set of columns and types."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +13,8 @@ from loan_analytics.reading.delimited.inference import (
     note_on_text,
 )
 from loan_analytics.reading.delimited.layout import Layout, find_layout
-from loan_analytics.reading.delimited.parsing import DelimitedFile, read_ranges, sample
+from loan_analytics.reading.delimited.parsing import DelimitedFile, read_ranges
+from loan_analytics.reading.delimited.sampling import budget_for, is_complete, sample_all
 from loan_analytics.reading.formats import format_of
 from loan_analytics.reading.plain_text import open_text
 from loan_analytics.reading.plan import Piece, Plan, Request, by_column, match_files
@@ -22,13 +22,11 @@ from loan_analytics.reading.sources import Source, map_sources
 from loan_analytics.values.categories import spell
 from loan_analytics.values.numbers import numeric_codes
 
-_SAMPLE_BYTES = 2**20
-_SAMPLE_BYTES_PER_COLUMN = 2**10
 _FILES_AT_A_TIME = 64
 
 
 def plan_text(sources: list[Source], request: Request) -> Plan:
-    layouts = _matched(list(_layouts(sources, request)))
+    layouts = _matched(_layouts(sources, request))
     if not layouts:
         raise InputError(f"{sources[0].name} is empty.")
     sources = [layout.records.text.source for layout in layouts]
@@ -40,17 +38,15 @@ def plan_text(sources: list[Source], request: Request) -> Plan:
     }
 
     survey = Survey(names, blanks, [name for name in declared if "date" in declared[name]])
-    budget = _budget(len(layouts), len(names))
-    complete = all(layout.records.size <= 4 * budget for layout in layouts)
+    budget = budget_for(len(layouts), len(names))
+    complete = all(is_complete(layout, budget) for layout in layouts)
     for first in range(0, len(layouts), _FILES_AT_A_TIME):
-        some = slice(first, first + _FILES_AT_A_TIME)
-        look = partial(sample, names=names, budget=budget)
-        survey.add(map_sources(look, layouts[some], sources[some]))
+        survey.add(sample_all(layouts[first : first + _FILES_AT_A_TIME], names, budget))
     if complete and not survey.rows:
         raise InputError(f"{sources[0].name} has a header but no rows.")
 
-    columns = {}
-    for name, evidence in survey.evidence().items():
+    columns, seen = {}, survey.evidence()
+    for name, evidence in seen.items():
         fixed = declared.get(name, "id") != "id"
         kind = declared[name] if fixed else choose_kind(name, evidence, complete, name in declared)
         columns[name] = Format(kind, declared=fixed, blanks=blanks.get(name, ()))
@@ -58,13 +54,14 @@ def plan_text(sources: list[Source], request: Request) -> Plan:
             request.notes.extend(note_on_text(name, evidence))
     for name, clues in survey.date_clues.items():
         columns[name] = replace(columns[name], last_year=clues.last_year())
-    request.notes.extend(note_on_errors(survey.evidence(), complete))
+    request.notes.extend(note_on_errors(seen, complete))
 
     marks = [request.decimal or ("." if format_of(s).as_csv else None) for s in sources]
     formats = choose_formats(columns, survey, marks, [layout.sep for layout in layouts])
+    size = sum(layout.records.size for layout in layouts)
     pieces = [
         Piece(records.text.source, end - start, end - start, (file, start, end))
-        for file in map(DelimitedFile, layouts, formats)
+        for file in map(partial(DelimitedFile, input_bytes=size), layouts, formats)
         for records in [file.layout.records]
         for start, end in records.text.ranges(records.start, records.end, request.blocksize)
     ]
@@ -72,14 +69,19 @@ def plan_text(sources: list[Source], request: Request) -> Plan:
     return Plan(dtypes, sources, pieces, partial(read_ranges, dtypes))
 
 
-def _layouts(sources: list[Source], request: Request) -> Iterator[Layout]:
+def _layouts(sources: list[Source], request: Request) -> list[Layout]:
     """Of the files that hold anything."""
     separators: dict[str, str] = {}
-    for source in sources:
+
+    def look(source: Source) -> tuple[Layout | None, list[str]]:
+        notes: list[str] = []
         sep = request.sep or ("," if format_of(source).as_csv else None)
         text = open_text(source, request.encoding)
-        if layout := find_layout(text, sep, request.header, separators, request.notes):
-            yield layout
+        return find_layout(text, sep, request.header, separators, notes), notes
+
+    found = map_sources(look, sources, sources)
+    request.notes.extend(note for _, notes in found for note in notes)
+    return [layout for layout, _ in found if layout]
 
 
 def _matched(layouts: list[Layout]) -> list[Layout]:
@@ -94,9 +96,3 @@ def _matched(layouts: list[Layout]) -> list[Layout]:
             shared = {own: name for name, own in own_names.items()}
             renamed[layout.names] = tuple(shared.get(own or "") for own in layout.names)
     return [replace(layout, names=renamed[layout.names]) for layout in layouts]
-
-
-def _budget(files: int, columns: int) -> int:
-    """The bytes to sample from each file, which must show its own decimal mark."""
-    total = max(_SAMPLE_BYTES, _SAMPLE_BYTES_PER_COLUMN * columns)
-    return max(total // files, min(total // 8, 4 * total // files), total // 128)

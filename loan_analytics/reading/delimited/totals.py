@@ -26,7 +26,7 @@ def find_totals(rows: list[Cells], width: int, whole: bool) -> tuple[int, str | 
     Also the label of a row that stays although it could be one.
     """
     start = len(rows)
-    while start and width > 1 and _is_suspect(rows[start - 1]):
+    while start and width > 1 and is_suspect(rows[start - 1]):
         start -= 1
     doubt = None
     for position, row in enumerate(rows[start:], start):
@@ -45,7 +45,7 @@ def find_totals(rows: list[Cells], width: int, whole: bool) -> tuple[int, str | 
     return len(rows), doubt
 
 
-def _is_suspect(row: Cells) -> bool:
+def is_suspect(row: Cells) -> bool:
     filled = list(filter(None, row))
     if not filled or any("\n" in cell or "\r" in cell for cell in filled):
         return not filled
