@@ -17,7 +17,9 @@ dependencies:
   - pyarrow>=21.0.0
   - scikit-learn>=1.7.2
   - scipy>=1.15.0
+  - sqlglot>=28
   - threadpoolctl>=3.5.0
+  - tomlkit>=0.13.0
   - pip
   - pip:
       - --editable .[dev]

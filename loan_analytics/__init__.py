@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from loan_analytics.modelfile.saving import load_model as load_model
     from loan_analytics.modelfile.saving import save_model as save_model
     from loan_analytics.models.additive.binned_bayes import BinnedBayes as BinnedBayes
+    from loan_analytics.models.additive.fine.scorecard import FineScorecard as FineScorecard
     from loan_analytics.models.additive.scorecard import Scorecard as Scorecard
     from loan_analytics.models.fitted import stability as stability
     from loan_analytics.models.neighbours.knn import KNNClassifier as KNNClassifier
@@ -33,6 +34,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `--help` and starting workers import only what they need.
 _MODULES = {
     "BinnedBayes": "models.additive.binned_bayes",
+    "FineScorecard": "models.additive.fine.scorecard",
     "InputError": "errors",
     "KNNClassifier": "models.neighbours.knn",
     "MinMaxScaler": "book.min_max_scaler",

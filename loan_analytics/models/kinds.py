@@ -31,6 +31,7 @@ _KINDS = [
     Kind("BinnedBayes", "binned-bayes"),
     _card("Scorecard", "scorecard"),
     Kind("RiskKNN", "risk-knn", options={"max_rows": "max_index_rows", "seed": "seed"}),
+    _card("FineScorecard", "fine-scorecard"),
     Kind("MinMaxScaler"),
     Kind("WoEBinner"),
     Kind("NaiveBayes"),

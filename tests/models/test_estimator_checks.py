@@ -13,6 +13,7 @@ import loan_analytics as la
         la.KNNClassifier(),
         la.WoEBinner(),
         la.Scorecard(),
+        la.FineScorecard(),
         la.RiskKNN(),
         la.BinnedBayes(),
     ]

@@ -61,14 +61,17 @@ class Card:
     against: str  # shortfalls are from each term's "average" points, or from its "best"
     words: dict[str, str]  # that stand for a column among the reasons, where not its name
 
+    def level(self, term: Term) -> float:
+        """The points from which a term's shortfall is measured."""
+        return term.mean if self.against == "average" else float(term.table[term.rows > 0].max())
+
     @cached_property
     def shortfalls(self) -> dict[str, list[Term]]:
         """For each reason, the terms that add up to its lost points. A pair gives half to each."""
         found: dict[str, list[Term]] = {}
         for term in self.points.terms:
             if term.varies:
-                level = term.mean if self.against == "average" else term.table[term.rows > 0].max()
-                share = replace(term, table=(level - term.table) / len(term.bins))
+                share = replace(term, table=(self.level(term) - term.table) / len(term.bins))
                 for name in term.columns:
                     found.setdefault(self.words.get(name, name), []).append(share)
         return found
