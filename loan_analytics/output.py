@@ -18,6 +18,7 @@ from loan_analytics.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+_STOPS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _FORMULA = r"(?s)\s*[=+\-@].*|[\t\r].*"
 _NUMBER = r"[+-]?\d+\.?\d*([eE][+-]?\d+)?"
 
@@ -130,15 +131,16 @@ def _flush(path: Path) -> None:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C back until the block ends."""
+    """Hold Ctrl-C, a hang-up and a request to end back until the block ends."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    pressed = []
-    previous = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    held: list[int] = []
+    previous = {each: signal.signal(each, lambda n, _: held.append(n)) for each in _STOPS}
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, previous)
-    if pressed:
-        signal.raise_signal(signal.SIGINT)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    if held:
+        signal.raise_signal(held[0])

@@ -1,4 +1,4 @@
-"""Show the step under way, on a terminal or in a notebook, and nowhere else."""
+"""Show the step under way, on a terminal or in a notebook, and nowhere else; and print notes."""
 
 import sys
 import threading
@@ -8,6 +8,11 @@ from contextlib import contextmanager
 
 _QUIET_SECONDS = 0.5
 _showing = threading.Lock()
+
+
+def tell(note: str) -> None:
+    """Print a note wherever errors go, on a line of its own."""
+    print("\n" * _showing.locked() + f"Note: {note}", file=sys.stderr, flush=True)
 
 
 @contextmanager

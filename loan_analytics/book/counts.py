@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.book.labels import Outcomes, spells_binary
-from loan_analytics.book.weekdays import WEEKDAYS, as_days, weekdays_of
+from loan_analytics.book.weekdays import WEEKDAYS, as_days, note_on_dates, weekdays_of
 from loan_analytics.cluster.partitions import Rows, as_lazy, lazy_tally, tally
 from loan_analytics.columns import BLANK, NAME_TARGET, WEEKDAY_COLUMN, find_column
 from loan_analytics.errors import InputError
-from loan_analytics.values.categories import TEXT, to_categories
+from loan_analytics.values.categories import TEXT, merge_spellings, to_categories
 
 _FEW_KEYS = 100
 
@@ -56,6 +56,7 @@ def by_weekday(column: Hashable, days: pd.Series) -> pd.Series:
 
 
 def _by_label(column: Hashable, counts: pd.Series) -> pd.Series:
+    counts = merge_spellings(counts)
     written = counts.drop("", errors="ignore")
     if any(map(spells_binary, written.index)):
         written = written.groupby(Outcomes().read(list(written.index), column).astype(int)).sum()
@@ -89,6 +90,7 @@ def take_census(loans: Rows, target: str, weekday: str | None, outcomes: Outcome
     labels, days = tally(partial(_count_block, target, weekday), used)
     if labels.empty:
         raise InputError("The table has no rows.")
+    labels = merge_spellings(labels)
     written = labels.drop("", errors="ignore").sort_values(ascending=False, kind="stable")
     outcomes.check_found(list(written.index), target)
     meanings = outcomes.read(list(written.index), target)
@@ -106,6 +108,7 @@ def take_census(loans: Rows, target: str, weekday: str | None, outcomes: Outcome
         )
     else:
         counted = by_weekday(weekday, days)
+        notes += filter(None, [note_on_dates(days.index, weekday)])
         weekdays = dict(zip(counted.index.fillna(BLANK), counted.tolist(), strict=True))
     defaults = {str(label): int(written[meanings == label].sum()) for label in (0, 1)} | blank
     return Census(int(labels.sum()), defaults, weekdays, left_out, notes)

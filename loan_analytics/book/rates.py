@@ -7,66 +7,34 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.book.labels import Outcomes
-from loan_analytics.book.sketches import NumberSketch, range_labels
+from loan_analytics.book.segments import Segments
 from loan_analytics.book.weekdays import as_days
-from loan_analytics.cluster.partitions import Rows, as_lazy, meta_of, tally
-from loan_analytics.columns import BLANK, NAME_TARGET, find_column
-from loan_analytics.values.categories import TEXT, spell, to_categories
-from loan_analytics.values.numbers import is_numeric, to_floats
+from loan_analytics.cluster.partitions import Rows, as_lazy, tally
+from loan_analytics.columns import NAME_TARGET, find_column
+from loan_analytics.values.categories import TEXT, to_categories
 
 Z95 = 1.959963984540054
-_MOST_VALUES = 20
 
 
 def default_rates(loans: Rows, by: str, *, target: str = "TARGET") -> pd.DataFrame:
     """`count`, `defaults`, `rate` and its 95% interval (`low`, `high`) for each value of `by`.
 
     Numbers with more than 20 distinct values go into about ten bands of equal size. For bands of
-    your own, add a column. Rows with a blank label are left out.
+    your own, add a column. Dates come in time order, by month if there are more than 20 of them.
+    Rows with a blank label are left out.
     """
     loans = as_lazy(loans)
     by, target = find_column(loans.columns, by), find_column(loans.columns, target, NAME_TARGET)
-    loans = loans[list(dict.fromkeys([by, target]))]
-    dtype = meta_of(loans)[by].dtype
-    edges = None
-    if is_numeric(dtype):
-        sketch = tally(_sketch, loans[by])
-        if sketch.distinct > _MOST_VALUES:
-            edges = sketch.edges(10)
-    counts = tally(partial(_count_segments, by, target, edges), loans)
-    order: list[Any] = sorted(counts.index.drop(BLANK, errors="ignore"))
-    if edges is not None:
-        order = range_labels(edges)
-    elif is_numeric(dtype) and not pd.api.types.is_bool_dtype(dtype):
-        order.sort(key=float)
-    elif isinstance(dtype, pd.CategoricalDtype):
-        ranks = {spell(value): rank for rank, value in enumerate(dtype.categories)}
-        order.sort(key=lambda value: ranks.get(value, len(ranks)))
-    counts = counts.loc[[segment for segment in (*order, BLANK) if segment in counts.index]]
-    return with_rates(counts).rename_axis(index=by)
-
-
-def _count_segments(by: Any, target: Any, edges: Any, block: pd.DataFrame) -> pd.DataFrame:
-    labels = Outcomes().of_rows(block[target])
-    if edges is None:
-        codes, segments = to_categories(block[by])
-        codes, segments = codes % (len(segments) + 1), [*segments, BLANK]
-    else:
-        values, segments = to_floats(block[by]), [*range_labels(edges), BLANK]
-        codes = np.where(np.isnan(values), len(edges) + 1, edges.searchsorted(values, "right"))
-    counts = pd.DataFrame(
-        {
-            "count": np.bincount(codes[~np.isnan(labels)], minlength=len(segments)),
-            "defaults": np.bincount(codes[labels == 1], minlength=len(segments)),
-        },
-        index=pd.Index(segments, dtype=TEXT),
-    )
-    return counts[counts["count"] > 0]
+    segments = Segments.of(loans[by])
+    used = loans[list(dict.fromkeys([by, target]))]
+    counts = tally(partial(_count_segments, by, target, segments), used)
+    return with_rates(_as_table(counts, segments.labels)).rename_axis(index=by)
 
 
 def count_by_day(column: Any, target: Any, block: pd.DataFrame) -> pd.DataFrame:
     """Rows and defaults for each weekday or date as it is written, under "" for blanks."""
-    counts = _count_segments(column, target, None, block).rename(index={BLANK: ""})
+    codes, spellings = to_categories(block[column])
+    counts = _as_table(_count(codes + 1, len(spellings) + 1, block[target]), ["", *spellings])
     return counts.groupby(as_days(counts.index)).sum()
 
 
@@ -81,5 +49,16 @@ def with_rates(counts: pd.DataFrame) -> pd.DataFrame:
     return counts.assign(rate=rate, low=low, high=high)
 
 
-def _sketch(column: pd.Series) -> NumberSketch:
-    return NumberSketch.of(to_floats(column))
+def _count_segments(by: Any, target: Any, segments: Segments, block: pd.DataFrame) -> np.ndarray:
+    return _count(segments.assign(block[by]), len(segments.labels), block[target])
+
+
+def _count(codes: np.ndarray, segments: int, outcomes: pd.Series) -> np.ndarray:
+    labels = Outcomes().of_rows(outcomes)
+    kinds = (~np.isnan(labels), labels == 1)
+    return np.column_stack([np.bincount(codes[rows], minlength=segments) for rows in kinds])
+
+
+def _as_table(counts: np.ndarray, segments: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame(counts, pd.Index(segments, dtype=TEXT), ["count", "defaults"])
+    return table[table["count"] > 0]

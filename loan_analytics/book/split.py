@@ -15,6 +15,7 @@ from loan_analytics.cluster.partitions import (
     Lazy,
     Rows,
     as_lazy,
+    in_fixed_order,
     is_lazy,
     map_blocks,
     meta_of,
@@ -23,7 +24,7 @@ from loan_analytics.cluster.partitions import (
 )
 from loan_analytics.columns import find_column
 from loan_analytics.errors import InputError, check_between, check_whole
-from loan_analytics.values.categories import to_text
+from loan_analytics.values.categories import to_keys
 
 # Says which rows of a block are test rows, given each row's draw.
 Rule = Callable[[pd.DataFrame, np.ndarray], np.ndarray]
@@ -56,6 +57,7 @@ def train_test_split(
         the place of `test_size`.
 
     The frames are lazy, but `stratify` and `by_time` first take one pass to find where to cut.
+    Without a key, a table that dask has shuffled, as in a merge, is first persisted.
     """
     check_between("test_size (--test-size)", test_size, 0, 1)
     check_whole("seed", seed, 0)
@@ -68,6 +70,8 @@ def train_test_split(
         None if name is None else find_column(frame.columns, name)
         for name in (key, stratify, by_time)
     )
+    if key is None:
+        frame = in_fixed_order(frame)
     rule: Rule = partial(_by_draw, test_size)
     if stratify is not None:
         needed = frame[list(dict.fromkeys(name for name in (stratify, key) if name is not None))]
@@ -130,7 +134,7 @@ def _unchanged(counts: pd.Series) -> pd.Series:
 
 
 def _count_strata(column: Any, block: pd.DataFrame, drawn: np.ndarray) -> pd.Series:
-    strata = to_text(block[column]).fillna("").array
+    strata = to_keys(block[column]).fillna("").array
     buckets = (drawn * _BUCKETS).astype(np.int64)
     return (
         pd.DataFrame({"stratum": strata, "bucket": buckets}).groupby(["stratum", "bucket"]).size()

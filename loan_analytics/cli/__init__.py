@@ -10,11 +10,13 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from loan_analytics.cli.flags import build_parser
 from loan_analytics.cluster.head_start import head_start
 from loan_analytics.errors import ClusterError, InputError
+
+_ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,15 +41,27 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"loan-analytics: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        print("\nloan-analytics: stopped.", file=sys.stderr)
+        with suppress(OSError):  # after a hang-up there is no terminal
+            print("\nloan-analytics: stopped.", file=sys.stderr)
         return 130
     return 0
 
 
 def _tune_process(flags: Namespace) -> None:
     """When the process is ours alone, set it up for one short job."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in _ENDINGS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves it
+            signal.signal(number, _stop)
+    # dask logs from other threads too, also after the command has ended.
+    logging.disable()
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # spares a last collection, which takes a second
-    if flags.command.WORKERS_IMPORT and not flags.scheduler:
+    joins = flags.scheduler or (os.environ.get("DASK_SCHEDULER_ADDRESS") and not flags.workers)
+    if flags.command.WORKERS_IMPORT and not joins:
         head_start([flags.command.WORKERS_IMPORT])
+
+
+def _stop(number: int, frame: object) -> None:
+    """End as Ctrl-C does. A hang-up often comes twice, which must not cut the cleaning short."""
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt

@@ -1,21 +1,27 @@
 """What all commands do around their job: connect, and tell notes. It imports nothing slow."""
 
-import sys
 from argparse import Namespace
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import loan_analytics as la
+from loan_analytics import progress
 from loan_analytics.errors import check_whole
 
 
-def connect(flags: Namespace) -> Any:
+@contextmanager
+def connect(flags: Namespace) -> Iterator[None]:
+    from loan_analytics.cluster.watching import blaming_a_lost_scheduler
+
     if flags.workers is None:
-        return la.connect(flags.scheduler)
-    check_whole("--workers", flags.workers, 1)
-    return la.connect(n_workers=flags.workers)
+        client = la.connect(flags.scheduler)
+    else:
+        check_whole("--workers", flags.workers, 1)
+        client = la.connect(n_workers=flags.workers)
+    with client, blaming_a_lost_scheduler(client):
+        yield
 
 
 def tell(notes: Iterable[str]) -> None:
     for note in notes:
-        print(f"Note: {note}", file=sys.stderr)
+        progress.tell(note)

@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
+from functools import partial
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import dask.base
@@ -13,15 +14,16 @@ import pandas as pd
 from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError
 
+from loan_analytics.cluster.origins import keep_origin
 from loan_analytics.cluster.versions import check_versions
+from loan_analytics.cluster.watching import blaming_a_lost_scheduler, is_lost, watched
 from loan_analytics.errors import ClusterError
 
-T = TypeVar("T")
-
 ATTEMPTS = 5
-_TIMEOUT_SETTING = "loan-analytics.worker-timeout"
-_TIMEOUT_SECONDS = 120
 _LOSSES = (CancelledError, asyncio.CancelledError, KilledWorker, CommClosedError)
+# Tuning joins the files of dask's Parquet reader by the columns in use, which would give X other
+# partitions than y, and a persisted frame fewer than it claims.
+_UNTUNED = {"optimization.tune.active": False}
 
 
 def current_client() -> Client | None:
@@ -36,13 +38,15 @@ def share(value: Any, *, everywhere: bool = True) -> Any:
     The stand-in dies with the workers that hold it, so keep `value` and share it for each use.
     """
     client = current_client()
-    for _ in range(ATTEMPTS):
-        if client is None or not client.nthreads():
-            break
+    for _ in range(ATTEMPTS if client else 0):
         try:
-            return client.scatter([value], hash=False, broadcast=everywhere, timeout=2)[0]
+            with blaming_a_lost_scheduler(client):
+                scattered = watched(client, partial(_scatter, client, value, everywhere))
+            if scattered:
+                return scattered[0]
+            break
         except (OSError, KeyError, *_LOSSES):
-            time.sleep(0.5)  # a worker died as we sent; let the scheduler notice
+            time.sleep(0.3)  # a worker died as we sent; let the scheduler notice
     return dask.delayed(value, traverse=False)
 
 
@@ -50,14 +54,10 @@ def compute(build: Callable[[], Any]) -> Any:
     """Compute the collection that `build` returns, building it anew if shared data is lost."""
     client = current_client()
     if client is None:
-        return build().compute()
-    for attempt in count(1):
-        try:
-            _await_workers(client)
-            return _gather(client, client.compute(build()))
-        except _LOSSES as loss:
-            _give_up_or_pause(client, attempt, loss)
-    raise AssertionError("unreachable")
+        with dask.config.set(_UNTUNED):
+            return build().compute()
+    (result,) = _results(client, lambda: [build()])
+    return result
 
 
 def stream(build: Callable[[], Any]) -> Iterator[Any]:
@@ -65,22 +65,12 @@ def stream(build: Callable[[], Any]) -> Iterator[Any]:
 
     After a loss the frame is built anew, and goes on from the partition that was due.
     """
-    client = current_client()
-    if client is None:
-        yield from dask.compute(*build().to_delayed())
+    if client := current_client():
+        yield from _results(client, lambda: build().to_delayed())
         return
-    done = 0
-    for attempt in count(1):
-        try:
-            _await_workers(client)
-            waiting = client.compute(build().to_delayed()[done:])[::-1]
-            while waiting:
-                yield _gather(client, waiting.pop())
-                done += 1
-            return
-        except _LOSSES as loss:
-            waiting = []
-            _give_up_or_pause(client, attempt, loss)
+    with dask.config.set(_UNTUNED):
+        partitions = dask.compute(*build().to_delayed())
+    yield from partitions
 
 
 def collect(build: Callable[[], Any]) -> Any:
@@ -96,53 +86,55 @@ def concat_filled(parts: list[Any]) -> Any:
 def persist(*frames: Any) -> tuple[Any, ...]:
     """Keep frames in the workers' memory. The scheduler recomputes the parts that it loses."""
     if client := current_client():
-        _await_workers(client)
-    return dask.persist(*frames)
+        with blaming_a_lost_scheduler(client):
+            watched(client, partial(_first_worker, client))
+    with dask.config.set(_UNTUNED):
+        kept = dask.persist(*frames)
+    for frame, persisted in zip(frames, kept, strict=True):
+        keep_origin(frame, persisted)
+    return kept
 
 
-def _await_workers(client: Client) -> None:
-    async def first_worker() -> None:
-        while not await client.nthreads(asynchronous=True):
+def _results(client: Client, build: Callable[[], list[Any]]) -> Iterator[Any]:
+    done = 0
+    with blaming_a_lost_scheduler(client):
+        for attempt in count(1):
+            try:
+                watched(client, partial(_first_worker, client))
+                with dask.config.set(_UNTUNED):
+                    waiting = client.compute(build()[done:])[::-1]
+                while waiting:
+                    yield watched(client, partial(client.gather, waiting.pop(), asynchronous=True))
+                    done += 1
+                return
+            except _LOSSES as loss:
+                waiting = []
+                if is_lost(client):
+                    raise
+                _give_up_or_pause(attempt, loss)
+
+
+async def _first_worker(client: Client) -> None:
+    if not (workers := await client.nthreads()):
+        # An adaptive cluster starts workers only while a task waits.
+        demand = client.submit(int, pure=False)
+        while not (workers := await client.nthreads()):
             await asyncio.sleep(0.1)
-
-    _watched(client, first_worker)
-    check_versions(client)
-
-
-def _gather(client: Client, future: Any) -> Any:
-    return _watched(client, lambda: client.gather(future, asynchronous=True))
+        demand.release()
+    await check_versions(client, workers)
 
 
-def _watched(client: Client, start: Callable[[], Awaitable[T]]) -> T:
-    """Wait for a coroutine, but not for ever on a cluster that has no worker."""
-    patience = dask.utils.parse_timedelta(dask.config.get(_TIMEOUT_SETTING, _TIMEOUT_SECONDS))
-
-    async def watch() -> T:
-        task = asyncio.ensure_future(start())
-        last_seen = time.monotonic()
-        try:
-            while not (await asyncio.wait([task], timeout=0.5))[0]:
-                if await client.nthreads(asynchronous=True):
-                    last_seen = time.monotonic()
-                elif time.monotonic() - last_seen > patience:
-                    raise ClusterError(
-                        f"The cluster has had no worker for {patience:g} seconds. Start one with "
-                        "`dask worker`, or raise DASK_LOAN_ANALYTICS__WORKER_TIMEOUT."
-                    )
-            return task.result()
-        finally:
-            task.cancel()
-
-    return client.sync(watch)
+async def _scatter(client: Client, value: Any, everywhere: bool) -> list[Any]:
+    if not await client.nthreads():
+        return []
+    return await client.scatter([value], hash=False, broadcast=everywhere, timeout=2)
 
 
-def _give_up_or_pause(client: Client, attempt: int, loss: BaseException) -> None:
-    if client.status != "running":
-        raise ClusterError("The connection to the scheduler was lost.") from loss
+def _give_up_or_pause(attempt: int, loss: BaseException) -> None:
     if attempt >= ATTEMPTS:
         raise ClusterError(
             f"Workers died or lost their data {ATTEMPTS} times in one step. If they run out of "
             "memory, give them more, or read with a smaller blocksize. A lazy prediction made "
             "before a worker died must be made again."
         ) from loss
-    time.sleep(0.2 * attempt)
+    time.sleep(0.2 * (attempt - 1))

@@ -13,14 +13,19 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, Nanny
 
-from loan_analytics.cluster.head_start import ALLOCATOR, restore_environment
+from loan_analytics.cluster.head_start import ALLOCATOR, SAFE_PATH, restore_environment
 from loan_analytics.cluster.versions import check_versions
+from loan_analytics.cluster.watching import watched
 from loan_analytics.errors import InputError, check_whole, listing
 
 _CONNECT_SECONDS = 5
 # Each process costs about 300 MB of imports, and the kernels release the GIL.
 _MOST_PROCESSES = 8
+# The scheduler looks this often for workers that have been silent this long, and restarts them.
+_SILENCE = "25s"
+_SILENCE_SETTING = "distributed.scheduler.worker-ttl"
 _LOCAL_SETTINGS = {
+    "scheduler-address": None,
     # Sampling profilers take the GIL from short tasks, and only the dashboard reads them.
     "distributed.worker.profile.enabled": False,
 } | {f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in ALLOCATOR.items()}
@@ -30,8 +35,16 @@ def connect(address: str | None = None, **cluster_options: Any) -> Client:
     """Return a `distributed.Client` for the scheduler at `address`.
 
     Without an address, start a local cluster that listens on loopback only and closes with the
-    client. `cluster_options` go to `distributed.LocalCluster`.
+    client. `cluster_options` go to `distributed.LocalCluster`. Given neither, follow dask's own
+    setting, DASK_SCHEDULER_ADDRESS, if there is one.
     """
+    remedy = "Check the address, such as tcp://host:8786, and that `dask scheduler` runs there."
+    if address is None and not cluster_options:
+        address = dask.config.get("scheduler-address", None) or None
+        remedy = (
+            "That address is from DASK_SCHEDULER_ADDRESS, or dask's configuration. To work on this "
+            "machine, unset it, or give n_workers (--workers)."
+        )
     if address is None:
         return _start(cluster_options)
     if cluster_options:
@@ -42,12 +55,13 @@ def connect(address: str | None = None, **cluster_options: Any) -> Client:
     try:
         client = Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"No scheduler answers at {address}. Check the address, such as tcp://host:8786, and "
-            "that `dask scheduler` runs there."
-        ) from error
+        raise InputError(f"No scheduler answers at {address}. {remedy}") from error
+
+    async def check() -> None:
+        await check_versions(client, await client.nthreads())
+
     try:
-        check_versions(client)
+        watched(client, check)
     except BaseException:
         client.close()
         raise
@@ -64,12 +78,24 @@ def _start(options: dict[str, Any]) -> Client:
     }
     if options.get("n_workers") is not None:
         check_whole("n_workers (--workers)", options["n_workers"], 0)
-    if options.get("processes", True):
+    settings = dict(_LOCAL_SETTINGS)
+    if not options.get("processes", True):
+        defaults["protocol"] = "tcp://"  # with dask's choice for threads, `host` is an error
+    else:
+        if dask.config.get(_SILENCE_SETTING) == dask.config.get(
+            _SILENCE_SETTING, config=_factory()
+        ):
+            settings[_SILENCE_SETTING] = _SILENCE
         defaults["worker_class"] = _ScriptFreeNanny
         if "threads_per_worker" not in options:
             defaults["n_workers"] = min(CPU_COUNT, _MOST_PROCESSES)
-    with dask.config.set(_LOCAL_SETTINGS):
+    with dask.config.set(settings):
         return Client(direct_to_workers=True, **(defaults | options))
+
+
+def _factory() -> dict[str, Any]:
+    """The settings as dask ships them."""
+    return dask.config.merge(*dask.config.defaults)
 
 
 class _ScriptFreeNanny(Nanny):
@@ -90,7 +116,8 @@ def _spawning(limits: Iterable[str]) -> Iterator[None]:
     global _spawns
     main = sys.modules["__main__"]
     if _spawns == 0:
-        _before_spawning["environ"] = {name: os.environ.get(name) for name in limits}
+        _before_spawning["environ"] = {name: os.environ.get(name) for name in (*limits, *SAFE_PATH)}
+        os.environ.update(SAFE_PATH)
         _before_spawning["spec"] = getattr(main, "__spec__", None)
         # multiprocessing never re-imports a main module that goes by this name.
         main.__spec__ = ModuleSpec("__main__", None)

@@ -10,9 +10,9 @@ def inputs_of(step: Any) -> list[Any]:
     return [each for each in step.dependencies() if type(each).__name__ not in _DELAYED]
 
 
-def steps_of(frame: Any) -> list[Any]:
-    """Each step once, after its inputs."""
-    steps, waiting = {}, [frame.expr]
+def steps_of(last: Any) -> list[Any]:
+    """Each step of an expression once, after its inputs."""
+    steps, waiting = {}, [last]
     while waiting:
         if needed := [step for step in inputs_of(waiting[-1]) if step._name not in steps]:
             waiting += needed[::-1]

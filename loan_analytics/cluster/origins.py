@@ -1,5 +1,6 @@
 """Recover what the readers noted about a frame. dask drops `attrs` in a merge, but not sources."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,10 +8,12 @@ import dask.dataframe as dd
 
 from loan_analytics.cluster.lineage import inputs_of, steps_of
 from loan_analytics.columns import READING
+from loan_analytics.errors import InputWarning, listing
 
 Codes = dict[Any, list[str]]
 
 _RENAMING = {"RenameFrame", "RenameSeries", "ColumnsSetter", "AddPrefix", "AddSuffix", "ToFrame"}
+_ever_coded: set[Any] = set()  # the columns that this process has read with special codes
 
 
 def origin_of(frame: Any) -> dict[str, Any]:
@@ -22,9 +25,10 @@ def origin_of(frame: Any) -> dict[str, Any]:
         return dict(_noted(frame))
     origin: dict[str, Any] = {}
     codes: dict[str, Codes] = {}
-    for step in steps_of(frame):
+    for step in steps_of(frame.expr):
         codes[step._name] = _codes_of(step, codes)
         if not inputs_of(step):
+            _warn_if_untraceable(step)
             for key, value in _noted(step._meta).items():
                 known = origin.setdefault(key, [] if isinstance(value, list) else value)
                 if isinstance(value, list):
@@ -39,6 +43,27 @@ def noted_meta(frame: Any) -> Any:
     if origin := origin_of(frame):
         meta.attrs = meta.attrs | {READING: origin}
     return meta
+
+
+def note_source(meta: Any) -> None:
+    _ever_coded.update(_noted(meta).get("special_codes", ()))
+
+
+def keep_origin(frame: Any, persisted: Any) -> None:
+    """A persisted frame is a new source, which knows nothing of the steps that made it."""
+    persisted._meta.attrs = persisted._meta.attrs | {READING: origin_of(frame)}
+
+
+def _warn_if_untraceable(source: Any) -> None:
+    persisted = type(source).__name__ == "FromGraph" and READING not in source._meta.attrs
+    if persisted and (doubtful := [name for name in source.columns if name in _ever_coded]):
+        warnings.warn(
+            f"Special codes were given for {listing(doubtful)}, but a table that is persisted "
+            "after a join no longer tells them, so a model will not read them as blanks in new "
+            "rows. Persist before the join, or make the codes blank in new rows too.",
+            InputWarning,
+            stacklevel=2,
+        )
 
 
 def _noted(data: Any) -> dict[str, Any]:

@@ -10,8 +10,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster.computing import compute, concat_filled, stream
-from loan_analytics.cluster.origins import noted_meta
+from loan_analytics.cluster import order
+from loan_analytics.cluster.computing import collect, compute, concat_filled, persist, stream
+from loan_analytics.cluster.origins import note_source, noted_meta
 from loan_analytics.errors import InputError
 
 T = TypeVar("T")
@@ -87,6 +88,7 @@ def from_blocks(
 
     `starts` holds the first index label of each block, and then one past the last label of all.
     """
+    note_source(meta)
     with _strings_as_they_are():
         return dd.from_map(
             _read,
@@ -179,33 +181,87 @@ def _add_by_key(first: Any, parts: list[Any]) -> Any:
     return {key: add_up([part[key] for part in parts]) for key in first}
 
 
+def in_fixed_order(frame: Lazy) -> Lazy:
+    """The same rows, in one order each time that they are computed. Shuffled ones are persisted."""
+    if not order.is_shuffled(frame):
+        return frame
+    return persist(_by_content(frame))[0]
+
+
 def with_positions(function: Callable[..., Any], data: Rows, meta: Any) -> Any:
-    """Apply `function(block, positions)`, where positions number the rows of the whole table."""
+    """Apply `function(block, positions)`, where positions number the rows of the whole table.
+
+    A shuffled table that is to be numbered twice alike must go through `in_fixed_order` first.
+    """
     if not is_lazy(data):
         return function(data, np.arange(len(data)))
+    data = _by_content(data) if order.is_shuffled(data) else data
     # Both steps take whole blocks, so the optimiser cannot partition them differently.
     ends = map_blocks(_length, data, meta=pd.Series([], dtype="int64")).cumsum()
     return map_blocks(partial(_positioned, function), data, ends, meta=meta)
 
 
 def with_column(frame: Rows, name: str, values: Any) -> Rows:
-    """`frame` plus a column that holds `values` row for row, however each is partitioned."""
-    if is_lazy(values) and not is_lazy(frame):
-        values = compute(lambda: values)
-    if not is_lazy(values):
-        values = values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
-        rows = tally(len, frame)
-        if rows != len(values):
-            raise InputError(f"There are {rows:,} rows but {len(values):,} values to go with them.")
+    """`frame` plus a column that holds `values` row for row, however each is partitioned.
+
+    dask may have sorted its side, so a pandas and a dask object with the same labels meet by index.
+    """
+    labelled = is_lazy(values) or isinstance(values, pd.Series)
+    values = values if labelled else pd.Series(np.asarray(values))
     meta = meta_of(frame).assign(**{name: meta_of(values).array})
-    if not is_lazy(values) or not is_lazy(frame):
-        return with_positions(partial(_take_by_position, name, values), frame, meta)
+    if is_lazy(frame) and is_lazy(values):
+        return _paired(frame, name, values, meta)
+    lazy = next((each for each in (frame, values) if is_lazy(each)), None)
+    shuffled = lazy is not None and order.is_shuffled(lazy)
+    if lazy is values:
+        # pandas gives an array of risks or features this index, which then says nothing.
+        labelled = not _is_numbered(frame)
+        values = collect(lambda: lazy)
+    if shuffled and not (labelled and lazy is not None and lazy.known_divisions):
+        raise InputError(order.SHUFFLED)
+    if lazy is None or not labelled:
+        order.check_lengths(tally(len, frame), len(values))
+    elif order.meet_by_index(_index_of(frame), values.index, fixed_order=not shuffled):
+        return map_blocks(partial(_take_by_index, name, values), frame, meta=meta)
+    return with_positions(partial(_take_by_position, name, values), frame, meta)
+
+
+def _paired(frame: Lazy, name: str, values: Lazy, meta: pd.DataFrame) -> Rows:
+    indexed = frame.known_divisions and values.known_divisions
     if values.divisions != frame.divisions:
-        if frame.known_divisions and values.known_divisions:
+        if indexed:
             values = values.repartition(divisions=frame.divisions, force=True)
         elif values.npartitions != frame.npartitions:
             raise InputError(_APART)
-    return map_blocks(partial(_take_in_order, name), frame, values, meta=meta)
+    paired = map_blocks(partial(_take_in_order, name), frame, values, meta=meta)
+    # A merge numbers each partition's rows anew, so equal indexes prove nothing.
+    if not indexed and order.is_shuffled(paired):
+        order.check_shuffled_alike(paired)
+    return paired
+
+
+def _by_content(frame: Lazy) -> Rows:
+    if order.is_sorted(frame):
+        return frame
+    return map_blocks(order.by_content, frame, meta=noted_meta(frame))
+
+
+def _is_numbered(frame: Any) -> bool:
+    return isinstance(frame.index, pd.RangeIndex) and frame.index.equals(pd.RangeIndex(len(frame)))
+
+
+def _index_of(frame: Any) -> pd.Index:
+    return (
+        collect(lambda: transform_blocks(_no_columns, frame)) if is_lazy(frame) else frame
+    ).index
+
+
+def _no_columns(block: pd.DataFrame) -> pd.DataFrame:
+    return block.iloc[:, :0]
+
+
+def _take_by_index(name: str, values: pd.Series, block: pd.DataFrame) -> pd.DataFrame:
+    return block.assign(**{name: values.reindex(block.index).array})
 
 
 def _take_by_position(

@@ -1,5 +1,6 @@
 """Check that a cluster runs the same release of this package as the client."""
 
+from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 from distributed import Client
@@ -10,7 +11,7 @@ from loan_analytics.errors import InputError
 _checked: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 
-def check_versions(client: Client) -> None:
+async def check_versions(client: Client, workers: Iterable[str]) -> None:
     """Ask the scheduler and each worker, once each."""
 
     # Defined here so that it travels by value, to processes that may lack the package.
@@ -23,10 +24,10 @@ def check_versions(client: Client) -> None:
     checked = _checked.setdefault(client, set())
     versions = {}
     if not checked:
-        versions["scheduler"] = client.run_on_scheduler(installed)
-    if new := [address for address in client.nthreads() if address not in checked]:
+        versions["scheduler"] = await client.run_on_scheduler(installed)
+    if new := [address for address in workers if address not in checked]:
         # A worker that dies meanwhile is no version problem.
-        versions |= client.run(installed, workers=new, on_error="ignore")
+        versions |= await client.run(installed, workers=new, on_error="ignore")
     wanted = loan_analytics.__version__
     for name, version in versions.items():
         if version != wanted:

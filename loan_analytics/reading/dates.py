@@ -68,22 +68,32 @@ class DateClues:
             dict(examples),
         )
 
+    @property
+    def misfit(self) -> str | None:
+        """A value that is no date, whichever of day and month comes first."""
+        return self.examples.get("no date")
+
     def style(self, column: Hashable) -> DateStyle:
-        if "no date" in self.examples:
-            raise _no_date(self.examples["no date"], column)
-        last_year, notes = self.last_year(), []
-        read = sorted(last_year - (last_year - year) % 100 for year in self.short_years)
-        if read and not 2000 <= read[0] <= read[-1] <= _this_year():
-            notes.append(
-                f"The two-digit years in {column!r} are read as {read[0]} to {read[-1]}. If that "
-                "is wrong, write them with four digits."
-            )
+        if self.misfit:
+            raise _no_date(self.misfit, column)
+        notes = [self.century_note(column)]
         if serial := self.examples.get("serial"):
             day = parse_dates(pd.Series([serial]), None).iloc[0]
             notes.append(
                 f"The numbers in {column!r} are read as Excel's dates: {serial} is {day:%Y-%m-%d}."
             )
-        return DateStyle(self.day_first(column), last_year, " ".join(notes))
+        return DateStyle(self.day_first(column), self.last_year(), " ".join(notes).strip())
+
+    def century_note(self, column: Hashable) -> str:
+        """Nothing, if all two-digit years fall between 2000 and now."""
+        last = self.last_year()
+        read = sorted(last - (last - year) % 100 for year in self.short_years)
+        if not read or 2000 <= read[0] <= read[-1] <= _this_year():
+            return ""
+        return (
+            f"The two-digit years in {column!r} are read as {read[0]} to {read[-1]}. If that is "
+            "wrong, write them with four digits."
+        )
 
     def day_first(self, column: Hashable) -> bool | None:
         one, other = self.examples.get("day first"), self.examples.get("month first")
@@ -149,7 +159,9 @@ def are_compact_dates(numbers: Iterable[float]) -> bool:
 
     Amounts fail, since few numbers end in a month and a day.
     """
-    values = pd.Series(list(numbers), dtype=np.float64).dropna()
+    values = pd.Series(
+        numbers if isinstance(numbers, np.ndarray) else list(numbers), dtype=np.float64
+    ).dropna()
     lengths = (values.between(190001, 209912), values.between(19000101, 20991231))
     if values.empty or not any(fits.all() for fits in lengths):
         return False

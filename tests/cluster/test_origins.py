@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import loan_analytics as la
+from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.origins import origin_of
 
 CODES = {"days": ["999"]}
@@ -53,3 +54,9 @@ def test_several_sources_are_merged(read, write):
     assert origin_of(EXTRA) == {} and "synthetic" in origin_of(
         la.make_loans(5).head(2, compute=False)
     )
+
+
+def test_a_table_persisted_after_a_join_is_warned_of(read):
+    with pytest.warns(UserWarning, match="'days'.*Persist before the join"):
+        origin_of(read.merge(EXTRA, on="ref").persist())
+    assert origin_of(persist(read.merge(EXTRA, on="ref"))[0]) == origin_of(read)

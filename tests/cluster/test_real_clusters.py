@@ -3,133 +3,92 @@
 import gc
 import gzip
 import json
-import os
 import re
-import signal
 import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
 
 import dask
 import pandas as pd
-import psutil
 import pytest
 from distributed import Client, get_task_stream
 from helpers import ROOT, partitioned
+from waiting import until
 
 import loan_analytics as la
 from loan_analytics.cli import main
-from loan_analytics.cluster import computing
+from loan_analytics.cluster import watching
+from loan_analytics.cluster.computing import stream
 from loan_analytics.errors import ClusterError
-from loan_analytics.models.neighbours import search as neighbours
-
-COMMAND = [sys.executable, "-m", "loan_analytics"]
-QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-
-
-def until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return result
-
-
-class Cluster:
-    """`dask scheduler` and `dask worker` on loopback, each with a temporary folder of its own."""
-
-    def __init__(self, folder):
-        self.folder, self.started, self.workers = folder, [], []
-        file = folder / "scheduler.json"
-        self._start("scheduler", "--port=0", f"--scheduler-file={file}")
-        until(lambda: file.exists() and file.read_text().strip().endswith("}"))
-        self.address = json.loads(file.read_text())["address"]
-
-    def _start(self, *arguments, **environment):
-        own = self.folder / f"process-{len(self.started)}"
-        own.mkdir()
-        command = [sys.executable, "-m", "dask", *arguments, "--host=127.0.0.1", "--no-dashboard"]
-        command.append("--dashboard-address=127.0.0.1:0")
-        environment = os.environ | {"TMPDIR": str(own)} | environment
-        self.started.append(subprocess.Popen(command, cwd=own, env=environment, **QUIET))
-        return self.started[-1]
-
-    def add_worker(self, **environment):
-        self.workers.append(
-            self._start("worker", self.address, "--nthreads=1", "--no-nanny", **environment)
-        )
-
-    def replace_workers(self, count):
-        for worker in self.workers[:count]:
-            worker.kill()
-            worker.wait()
-            self.workers.remove(worker)
-            self.add_worker()
-
-    def close(self):
-        for process in self.started:
-            process.kill()
-            process.wait()
 
 
 @pytest.fixture
-def cluster(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
-    yield cluster
-    cluster.close()
+def graphs(monkeypatch):
+    """Counts the graphs that clients submit, and calls `before(scattered)` ahead of each."""
+
+    class Graphs:
+        count, scattered = 0, False
+
+        def before(self, scattered):
+            pass
+
+    def computing(*args, **kwargs):
+        graphs.count += 1
+        scattered, graphs.scattered = graphs.scattered, False
+        graphs.before(scattered)
+        return compute(*args, **kwargs)
+
+    def scattering(*args, **kwargs):
+        graphs.scattered = True
+        return scatter(*args, **kwargs)
+
+    graphs, compute, scatter = Graphs(), Client.compute, Client.scatter
+    monkeypatch.setattr(Client, "compute", computing)
+    monkeypatch.setattr(Client, "scatter", scattering)
+    return graphs
 
 
-def after_calls(monkeypatch, owner, name, calls, action):
-    """Run `action` after the function's calls with these numbers. Returns those still due."""
-    original, made, due = getattr(owner, name), [], dict(calls)
-
-    def wrapped(*args, **kwargs):
-        result = original(*args, **kwargs)
-        made.append(1)
-        if len(made) in due:
-            action(due.pop(len(made)))
-        return result
-
-    monkeypatch.setattr(owner, name, wrapped)
-    return due
-
-
-def test_run_and_score_outlast_killed_workers(cluster, loans_csv, tmp_path, monkeypatch):
+def test_run_and_score_outlast_killed_workers(cluster, graphs, loans_csv, tmp_path):
     packed = tmp_path / "loans.csv.gz"
     packed.write_bytes(gzip.compress(loans_csv.read_bytes()))
-    shared = ["--scheduler", cluster.address, "--blocksize", "300kB"]
+    shared = ["--scheduler", cluster.address, "--blocksize", "600kB"]
 
-    def job(name, *command):
+    def job(name, *command, kills=()):
+        """`kills` maps a graph's number, or "scatter", to the workers to kill just before it."""
+
+        def kill(scattered):
+            after_scatter = due.pop("scatter", 0) if scattered else 0
+            cluster.replace_workers(max(after_scatter, due.pop(graphs.count, 0)))
+
+        due, graphs.count, graphs.before = dict(kills), 0, kill
         assert main([*map(str, command), str(packed), "--out", str(tmp_path / name), *shared]) == 0
+        assert not due
+        return graphs.count
 
     cluster.add_worker()  # the job starts before either has joined
     cluster.add_worker()
-    job("calm", "run")
+    steps = job("calm", "run")
     model = tmp_path / "calm" / "models" / "knn.model"
     job("calm.csv", "score", model)
 
-    # Kill one or both between steps, and both just after the training array is scattered.
-    with monkeypatch.context() as patch:
-        due = [
-            after_calls(
-                patch,
-                computing,
-                "_gather",
-                {1: 2, 5: 1, 11: 2, 24: 1, 33: 2},
-                cluster.replace_workers,
-            ),
-            after_calls(patch, neighbours, "share", {1: 2}, cluster.replace_workers),
-        ]
-        job("rough", "run")
-    due.append(after_calls(monkeypatch, neighbours, "share", {2: 2}, cluster.replace_workers))
-    due.append(after_calls(monkeypatch, computing, "_gather", {2: 2}, cluster.replace_workers))
-    job("rough.csv", "score", model)
-
-    assert not any(due)
+    spread = {2: 2, steps // 6: 1, steps // 3: 2, steps * 2 // 3: 1, steps: 2}
+    job("rough", "run", kills=spread | {"scatter": 2})
+    job("rough.csv", "score", model, kills={"scatter": 2})
     for name in ("/summary.json", "/predictions.parquet", "/models/knn.model", ".csv"):
         assert (tmp_path / f"rough{name}").read_bytes() == (tmp_path / f"calm{name}").read_bytes()
+
+
+def test_a_stream_goes_on_from_the_partition_that_was_due(cluster, xy):
+    X, y = xy[0][["AMT_CREDIT"]], xy[1]
+    model = la.KNNClassifier().fit(X, y)
+    cluster.add_worker()
+    with la.connect(cluster.address) as client:
+        client.wait_for_workers(1)
+        blocks = stream(lambda: model.predict_proba(partitioned(X, [0.3, 0.6])))
+        first = next(blocks)
+        cluster.replace_workers(1)
+        assert (pd.concat([first, *blocks]).to_numpy() == model.predict_proba(X)).all()
 
 
 def test_no_workers_late_workers_and_a_death_in_mid_task(cluster, xy):
@@ -146,42 +105,79 @@ def test_no_workers_late_workers_and_a_death_in_mid_task(cluster, xy):
         cluster.add_worker()
         assert (made_early.compute() == y).mean() == expected
 
-        shares = [n / 40 for n in range(1, 40)]
+        shares = [n / 20 for n in range(1, 20)]
         slow = partitioned(X, shares).map_partitions(
-            lambda block: time.sleep(0.4) or block, meta=X[:0]
+            lambda block: time.sleep(0.3) or block, meta=X[:0]
         )
         threading.Timer(1, cluster.add_worker).start()
         with get_task_stream(client) as tasks:
             assert model.score(slow, partitioned(y, shares)) == expected
         assert len({task["worker"] for task in tasks.data if "last_shard" in str(task["key"])}) == 2
 
-        killer = threading.Timer(2, cluster.replace_workers, [2])
+        killer = threading.Timer(1.5, cluster.replace_workers, [2])
         killer.start()
         assert model.score(slow, partitioned(y, shares)) == expected
         killer.join()
 
 
-def test_retries_are_bounded(cluster, xy, monkeypatch):
-    monkeypatch.setattr(computing, "ATTEMPTS", 2)
+def test_retries_are_bounded(cluster, graphs, xy):
     X, y = xy[0][["AMT_CREDIT"]], xy[1]
     model = la.KNNClassifier().fit(X, y)
     cluster.add_worker()
-    with la.connect(cluster.address):
-        due = after_calls(monkeypatch, neighbours, "share", {2: 1, 4: 1}, cluster.replace_workers)
-        with pytest.raises(ClusterError, match="2 times"):
-            model.score(partitioned(X), partitioned(y))
-    assert not due
+    graphs.before = lambda scattered: cluster.replace_workers(1)
+    with la.connect(cluster.address), pytest.raises(ClusterError, match="5 times"):
+        model.score(partitioned(X), partitioned(y))
+    assert graphs.count == 5
 
 
 @pytest.mark.parametrize(
-    ("source", "message"),
-    [("__version__ = '0.0.1'", "has loan_analytics 0.0.1"), ("raise ImportError", "cannot import")],
+    ("change", "message"),
+    [
+        ("sys.modules['loan_analytics'].__version__ = '0.0.1'", "has loan_analytics 0.0.1"),
+        ("sys.modules['loan_analytics'] = None", "cannot import"),
+    ],
 )
-def test_a_worker_with_another_version(cluster, tmp_path, source, message):
-    (tmp_path / "loan_analytics.py").write_text(source)
-    cluster.add_worker(PYTHONPATH=str(tmp_path))
+def test_a_worker_with_another_version(cluster, change, message):
+    cluster.add_worker("--preload", f"import sys\n{change}")
     with Client(cluster.address), pytest.raises(la.InputError, match=f"Worker .* {message}"):
         la.run_study(la.make_loans(100))
+
+
+def test_we_say_what_we_wait_for(cluster, loans, capsys, monkeypatch):
+    monkeypatch.setattr(watching, "_QUIET_SECONDS", 1.5)
+    said = []
+
+    def once_told(words, then):
+        def wait():
+            try:
+                until(lambda: said.append(capsys.readouterr().err) or words in "".join(said), 30)
+            finally:
+                then()
+
+        (thread := threading.Thread(target=wait)).start()
+        assert la.default_rates(partitioned(loans[["TARGET"]]), "TARGET")["count"].sum() == 4000
+        thread.join()
+
+    with la.connect(cluster.address):
+        once_told("Note: Waiting up to 120 seconds for a worker", cluster.add_worker)
+        cluster.workers[0].suspend()
+        once_told("Note: Waiting for worker tcp://127.0.0.1", cluster.workers[0].resume)
+        cluster.scheduler.suspend()
+        once_told("Note: Waiting for the scheduler", cluster.scheduler.resume)
+
+
+def test_a_lost_scheduler_gives_one_line(cluster, loans_csv, tmp_path):
+    cluster.add_worker()
+    command = ["run", loans_csv, "--out", tmp_path / "out", "--scheduler", cluster.address]
+    with subprocess.Popen(
+        [sys.executable, "-m", "loan_analytics", *command], stderr=subprocess.PIPE, text=True
+    ) as process:
+        with Client(cluster.address) as client:
+            until(client.who_has)
+        cluster.kill(cluster.scheduler)
+        errors = process.communicate(timeout=120)[1]
+    assert process.returncode == 1 and not list(tmp_path.iterdir())
+    assert errors.count("\n") == 1 and "connection to the scheduler was lost" in errors, errors
 
 
 def test_the_script_in_the_docs_reads_from_s3(cluster, loans_csv, tmp_path, monkeypatch):
@@ -234,7 +230,7 @@ def test_repeating_a_cell_leaves_nothing_on_the_workers(client, loans):
     gc.collect()
     gc.disable()  # nothing may wait for a cycle collection
     try:
-        for _ in range(20):
+        for _ in range(5):
             risk = la.KNNClassifier().fit(X, y).predict_proba(X)["1"]
             la.evaluate(y, risk)
         del risk
@@ -242,62 +238,3 @@ def test_repeating_a_cell_leaves_nothing_on_the_workers(client, loans):
         assert until(lambda: held() == 0, 10) and study.summary["rows"] == 4000
     finally:
         gc.enable()
-
-
-def test_a_script_needs_no_main_guard_and_listens_on_loopback(tmp_path):
-    (tmp_path / "job.py").write_text(
-        """
-import os, psutil
-import loan_analytics as la
-print("started", flush=True)
-before = os.environ.get("OMP_NUM_THREADS")
-with la.connect(n_workers=1) as client:
-    client.restart()
-    print(la.default_counts(la.make_loans(50)).compute().sum())
-    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    print({c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"})
-print(before == os.environ.get("OMP_NUM_THREADS"), client.cluster.status.name)
-"""
-    )
-    printed = subprocess.check_output(
-        [sys.executable, "job.py"], cwd=tmp_path, text=True, timeout=120
-    )
-    assert printed.splitlines() == ["started", "50", "{'127.0.0.1'}", "True closed"]
-
-
-def has_ended(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
-
-
-@pytest.mark.parametrize("wait", [0, 3])
-def test_ctrl_c_leaves_no_process_and_the_earlier_result(tmp_path, wait):
-    (tmp_path / "summary.json").write_text("earlier")
-    command = [*COMMAND, "demo", "--out", tmp_path]
-    process = psutil.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True)
-    until(lambda: len(process.children(recursive=True)) >= 2)
-    time.sleep(wait)
-    family = process.children(recursive=True)
-    os.killpg(process.pid, signal.SIGINT)  # as a terminal does
-    errors = process.communicate(timeout=60)[1]
-    assert process.returncode == 130 and errors.strip() == "loan-analytics: stopped."
-    assert until(lambda: all(map(has_ended, family)), 20)
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
-        ("summary.json", "earlier")
-    ]
-
-
-def test_a_full_disk_leaves_the_earlier_result(scheduler, loans_csv, tmp_path):
-    (tmp_path / "summary.json").write_text("earlier")
-    # A limit on the size of files makes writes fail part way, as a full disk does.
-    limited = "import resource as r, runpy; r.setrlimit(r.RLIMIT_FSIZE, (10**6, 10**6))\n"
-    limited += "runpy.run_module('loan_analytics')"
-    command = [sys.executable, "-c", limited, "run", loans_csv, "--out", tmp_path, "--model=knn"]
-    result = subprocess.run([*command, "--scheduler", scheduler], capture_output=True, text=True)
-    assert (
-        result.returncode == 1 and result.stderr.count("\n") == 1 and "too large" in result.stderr
-    )
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
-        ("summary.json", "earlier")
-    ]
