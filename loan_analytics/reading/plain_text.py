@@ -88,7 +88,8 @@ def encoding_named(encoding: str) -> str:
         raise InputError(f"Unknown encoding {encoding!r}. Try cp1252 or utf-16.") from None
 
 
-def open_text(source: Source, encoding: str) -> Text:
+def open_text(source: Source, encoding: str, mark: str = ".") -> Text:
+    """`mark` is the decimal mark to write a workbook's numbers with, as its text cells have it."""
     if not source.size:
         return Text(source, 0, 0, None)
     if encoding == "utf-8" and format_of(source) is PLAIN:
@@ -96,9 +97,9 @@ def open_text(source: Source, encoding: str) -> Text:
         head = source.read(0, min(size, _HEAD_BYTES))
         refuse_other_than_text(source, head[:_SIGNATURE_BYTES], in_utf8=True)
     else:
-        key = (source.filesystem, source.path, source.member, str(source.version), encoding)
+        key = (source.filesystem, source.path, source.member, str(source.version), encoding, mark)
         with step(f"Unpacking {source.name}"):
-            make = partial(_as_utf8, source, encoding)
+            make = partial(_as_utf8, source, encoding, mark)
             copy = _in_use[key] = _in_use.get(key) or Copy.of(source.name, make, source.scratch)
         size, head = copy.extent.size, copy.read(0, _HEAD_BYTES)
     return Text(source, size, len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8), copy, head)
@@ -126,9 +127,9 @@ def _undecodable(encoding: str) -> str:
     )
 
 
-def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:
+def _as_utf8(source: Source, encoding: str, mark: str) -> Iterator[bytes]:
     unbroken = 0
-    for text in _unpack(source, encoding):
+    for text in _unpack(source, encoding, mark):
         last_break = max(text.rfind("\n"), text.rfind("\r"))
         unbroken = unbroken + len(text) if last_break < 0 else len(text) - last_break - 1
         if unbroken > MAX_ROW_BYTES:
@@ -136,12 +137,12 @@ def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:
         yield text.encode()
 
 
-def _unpack(source: Source, encoding: str) -> Iterator[str]:
+def _unpack(source: Source, encoding: str, mark: str) -> Iterator[str]:
     form = format_of(source)
     try:
         with source.open() as raw:
             if form.as_csv:
-                yield from form.as_csv(source, raw)
+                yield from form.as_csv(source, raw, mark)
             elif form.unpack:
                 stream = form.unpack(source, raw)
                 head = stream.read(_SIGNATURE_BYTES)

@@ -176,11 +176,10 @@ def _as_dtype(values: Any, dtype: Any, declared: str | None, name: str) -> pa.Ar
         values = pc.divide(days, float(_PER_DAY[kind.unit]))
     if pa.types.is_floating(values.type) and dtype != DTYPES["float"]:
         values = pc.if_else(pc.is_nan(values), None, values)
-    if declared or dtype == DTYPES["text"]:
-        if declared == "int" and pa.types.is_signed_integer(kind):
-            return values.cast(pa.int64())
-        if declared == "float" and values.type == pa.float64():
-            return values
+    is_whole = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
+    if declared == "float" and (is_whole or values.type == pa.float64()):
+        return values.cast(pa.float64(), safe=False)
+    if dtype == DTYPES["text"] or (declared and not (declared == "int" and is_whole)):
         return convert(_as_text(values), Format(declared or "text", declared=True), name)
     if isinstance(dtype, pd.ArrowDtype):
         return values.cast(dtype.pyarrow_dtype)

@@ -43,6 +43,14 @@ def test_a_misfit_names_its_own_file_and_row(tmp_path):
         read(tmp_path, dtypes={"n": "int"})
 
 
+@pytest.mark.parametrize("kind", ["int", "float"])
+def test_any_column_can_be_declared_as_numbers(tmp_path, kind):
+    table = pd.DataFrame({"a": [True, None], "b": pd.array([1, None]), "c": [1.0, None]})
+    table.assign(d=["TRUE", "n/a"]).to_parquet(tmp_path / "t.parquet")
+    found = read(tmp_path, dtypes=dict.fromkeys("abcd", kind))
+    assert found.fillna(-1).to_numpy().tolist() == [[1] * 4, [-1] * 4]
+
+
 def test_folders_named_by_a_column(loans, tmp_path):
     loans.to_parquet(tmp_path / "book", partition_cols=["TARGET"])
     counts = la.default_counts(la.read_loans(tmp_path / "book")).compute()

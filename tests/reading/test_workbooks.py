@@ -26,6 +26,11 @@ def test_titles_and_sheets(tmp_path):
     assert read(f"sheet://New::{path}").equals(clean)
 
 
+def test_a_decimal_comma_for_text_cells_leaves_number_cells_right(tmp_path):
+    pd.DataFrame({"typed": ["7,5"], "stored": [1.234]}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert read(tmp_path, decimal=",").iloc[0].tolist() == [7.5, 1.234]
+
+
 # Each column's value, its display format, and the text that means the same.
 CELLS = {
     "rate": (0.135, "0.0%", "13.5%"),

@@ -76,7 +76,7 @@ def _layouts(sources: list[Source], request: Request) -> list[Layout]:
     def look(source: Source) -> tuple[Layout | None, list[str]]:
         notes: list[str] = []
         sep = request.sep or ("," if format_of(source).as_csv else None)
-        text = open_text(source, request.encoding)
+        text = open_text(source, request.encoding, request.decimal or ".")
         return find_layout(text, sep, request.header, separators, notes), notes
 
     found = map_sources(look, sources, sources)

@@ -22,7 +22,7 @@ class FileFormat(NamedTuple):
     endings: tuple[str, ...]  # for a table that is a folder, what marks it
     signature: bytes | None = None  # a pattern for its first bytes, used only in messages
     unpack: Callable[[Source, IO[bytes]], IO[bytes]] | None = None
-    as_csv: Callable[[Source, IO[bytes]], Iterator[str]] | None = None
+    as_csv: Callable[[Source, IO[bytes], str], Iterator[str]] | None = None  # given a decimal mark
     open: Callable[[Source, Request], list[TypedFile]] | None = None
     aside: bool = False  # in a folder that has other tables, it is skipped
 
@@ -85,8 +85,8 @@ FOLDER_FORMATS = {
 _BY_ENDING = {ending: row for row in FORMATS for ending in row.endings} | FOLDER_FORMATS
 TABLE_ENDINGS = {ending for row in FORMATS if row.is_read for ending in row.endings}
 TEXT_ENDINGS = {ending for ending in TABLE_ENDINGS if not _BY_ENDING[ending].open}
-# UTF-16 has control bytes too, but starts with a byte order mark or a letter and a zero.
-_BINARY = re.compile(rb"(?!\xff\xfe|\xfe\xff|[^\0]\0[^\0]\0|\0[^\0]\0[^\0]).*\0.*[\x80-\xff]", re.S)
+# It has zeros too, but starts with a byte order mark, or with letters between them.
+_UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|\0?[^\0]\0[^\0]\0")
 
 
 def format_of(source: Source) -> FileFormat:
@@ -113,7 +113,8 @@ def refuse_other_than_text(source: Source, head: bytes, in_utf8: bool) -> None:
     if found is not PLAIN:
         remedy = "Unpack it first" if is_packed else f"Give it the ending {found.endings[0]}"
         raise InputError(f"{said} {found.name}. {remedy}.")
-    if in_utf8 and _BINARY.match(head):
+    undecodable = "\ufffd" in head.decode(errors="replace")[:-1]  # the last may be cut in two
+    if in_utf8 and undecodable and b"\0" in head and not _UTF_16.match(head):
         raise _unread(f"{said} binary data")
 
 

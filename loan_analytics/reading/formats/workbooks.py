@@ -18,7 +18,7 @@ from loan_analytics.reading.sources import Source
 _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*\]')
 
 
-def xlsx_as_csv(source: Source, raw: IO[bytes]) -> Iterator[str]:
+def xlsx_as_csv(source: Source, raw: IO[bytes], mark: str) -> Iterator[str]:
     openpyxl = source.library("openpyxl", "excel")
     try:
         with warnings.catch_warnings():
@@ -26,16 +26,16 @@ def xlsx_as_csv(source: Source, raw: IO[bytes]) -> Iterator[str]:
             options = {"read_only": True, "data_only": True, "keep_links": False}
             with closing(openpyxl.load_workbook(raw, **options)) as book:
                 sheets = {sheet.title: sheet for sheet in book.worksheets}
-                filled = [name for name in sheets if any(map(any, _xlsx_rows(sheets[name])))]
+                filled = [name for name in sheets if any(map(any, _xlsx_rows(sheets[name], mark)))]
                 name = source.choose_member(filled, "sheet", "sheets")
-                return _as_csv(_xlsx_rows(sheets[name]) if name else [])
+                return _as_csv(_xlsx_rows(sheets[name], mark) if name else [])
     except InputError:
         raise
     except (KeyError, ValueError, SyntaxError, TypeError, zipfile.BadZipFile) as error:
         raise _unreadable(source, error) from error
 
 
-def xls_as_csv(source: Source, raw: IO[bytes]) -> Iterator[str]:
+def xls_as_csv(source: Source, raw: IO[bytes], mark: str) -> Iterator[str]:
     xlrd = source.library("xlrd", "excel")
     try:
         book = xlrd.open_workbook(
@@ -59,7 +59,7 @@ def xls_as_csv(source: Source, raw: IO[bytes]) -> Iterator[str]:
             value = xlrd.error_text_from_code[value]
         elif cell.ctype == xlrd.XL_CELL_BOOLEAN:
             value = bool(value)
-        return _spelt(value, patterns[cell.xf_index])
+        return _spelt(value, patterns[cell.xf_index], mark)
 
     filled = [
         sheet.name for sheet in book.sheets() if any(c.value != "" for row in sheet for c in row)
@@ -68,20 +68,22 @@ def xls_as_csv(source: Source, raw: IO[bytes]) -> Iterator[str]:
     return _as_csv(list(map(spelt, row)) for row in (book.sheet_by_name(name) if name else []))
 
 
-def _xlsx_rows(sheet: Any) -> Iterator[list[str]]:
+def _xlsx_rows(sheet: Any, mark: str) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some programs write wrong ones
     for row in sheet.rows:
-        yield ["" if c.value is None else _spelt(c.value, c.number_format) for c in row]
+        yield ["" if c.value is None else _spelt(c.value, c.number_format, mark) for c in row]
 
 
-def _spelt(value: Any, pattern: str | None) -> str:
+def _spelt(value: Any, pattern: str | None, mark: str) -> str:
     if isinstance(value, datetime.timedelta):
         value = value / datetime.timedelta(days=1)
     if type(value) not in (int, float):
         return str(value)
     if _is_percent(pattern):
-        return f"{Decimal(f'{value:.15g}').scaleb(2):f}%"  # Excel keeps 15 digits
-    return str(int(value) if value % 1 == 0 else value)
+        return f"{Decimal(f'{value:.15g}').scaleb(2):f}%".replace(
+            ".", mark
+        )  # Excel keeps 15 digits
+    return str(int(value) if value % 1 == 0 else value).replace(".", mark)
 
 
 @lru_cache(maxsize=256)
