@@ -188,9 +188,10 @@ def test_infinities_are_numbers(write, other):
     assert found.tolist() == [1.5, math.inf, -math.inf, math.inf, math.inf]
 
 
-def test_a_declared_date_takes_its_century_from_the_whole_column(write, recwarn):
+def test_a_declared_date_takes_its_century_from_the_whole_column(write):
     days = [f"28/02/{year % 100:02}" for year in range(1962, 2012)]
-    dates = column(write, [*days, "n.a."], dtypes={"x": "date-dmy"}, blocksize=100)
+    with pytest.warns(InputWarning, match="1962 to 2011"):
+        dates = column(write, [*days, "n.a."], dtypes={"x": "date-dmy"}, blocksize=100)
     assert dates.dt.year.dropna().tolist() == list(range(1962, 2012))
 
 

@@ -54,6 +54,7 @@ def plan_text(sources: list[Source], request: Request) -> Plan:
             request.notes.extend(note_on_text(name, evidence))
     for name, clues in survey.date_clues.items():
         columns[name] = replace(columns[name], last_year=clues.last_year())
+        request.notes.extend(filter(None, [clues.century_note(name)]))
     request.notes.extend(note_on_errors(seen, complete))
 
     marks = [request.decimal or ("." if format_of(s).as_csv else None) for s in sources]
