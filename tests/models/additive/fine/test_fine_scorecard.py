@@ -9,7 +9,6 @@ from sklearn.metrics import roc_auc_score
 import loan_analytics as la
 from loan_analytics.errors import InputError
 from loan_analytics.models.additive.fine import scorecard
-from loan_analytics.models.additive.fine.scorecard import FineScorecard
 
 
 def book(rows, seed=0):
@@ -42,26 +41,26 @@ def fresh():
 
 @pytest.fixture(scope="module")
 def model(train):
-    return FineScorecard().fit(*train)
+    return la.FineScorecard().fit(*train)
 
 
 def test_it_finds_the_curve_and_the_pairs_and_no_more(model, train, fresh):
     assert pairs_of(model) == {"debt × income", "debt × home"}
     assert model.points(fresh[0])["noise"].eq(0).all()
-    models = [la.Scorecard().fit(*train), FineScorecard(pairs=0).fit(*train), model]
+    models = [la.Scorecard().fit(*train), la.FineScorecard(pairs=0).fit(*train), model]
     plain, curves, full = (roc_auc_score(fresh[1], risks(each, fresh[0])) for each in models)
     assert plain + 0.01 < curves < full - 0.03
 
 
 def test_pairs_is_a_limit(train):
-    assert pairs_of(FineScorecard(pairs=1).fit(*train)) == {"debt × income"}
+    assert pairs_of(la.FineScorecard(pairs=1).fit(*train)) == {"debt × income"}
 
 
 def test_columns_that_matter_only_together_are_found():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(3000, 8)), columns=list("abcdefgh"))
     y = rng.random(len(X)) < expit(np.sign(X.c * X.f) - 1)
-    assert pairs_of(FineScorecard().fit(X, y)) == {"c × f"}
+    assert pairs_of(la.FineScorecard().fit(X, y)) == {"c × f"}
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -69,7 +68,7 @@ def test_an_additive_book_gets_no_pair_and_loses_nothing_on_1000_rows(seed):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.normal(size=(6000, 12))).add_prefix("x")
     y = rng.random(len(X)) < expit(X @ np.linspace(0, 0.6, 12) - 1.5)
-    plain, fine = (each.fit(X[:1000], y[:1000]) for each in (la.Scorecard(), FineScorecard()))
+    plain, fine = (each.fit(X[:1000], y[:1000]) for each in (la.Scorecard(), la.FineScorecard()))
     assert not pairs_of(fine)
     aucs = [roc_auc_score(y[1000:], risks(each, X[1000:])) for each in (plain, fine)]
     assert aucs[1] > aucs[0] - 0.002
@@ -118,7 +117,7 @@ def test_a_pair_shares_its_shortfall_between_its_columns(model, train):
 def test_a_trend_holds_whatever_the_other_columns_are(train, trend, whole_points):
     X, y = train
     rules = {"debt": {"trend": trend}, "income": {"trend": "falling"}}
-    model = FineScorecard(rules=rules, whole_points=whole_points).fit(X, y)
+    model = la.FineScorecard(rules=rules, whole_points=whole_points).fit(X, y)
     assert trend == "falling" or "debt × income" in pairs_of(model)
     grid = np.linspace(-3, 3, 150)
     for name, rule in rules.items():
@@ -135,7 +134,7 @@ def test_a_trend_holds_whatever_the_other_columns_are(train, trend, whole_points
 
 def test_whole_points_are_the_model(train, model):
     X, y = train
-    whole = FineScorecard(whole_points=True).fit(X, y)
+    whole = la.FineScorecard(whole_points=True).fit(X, y)
     points = whole.points(X)
     assert (points == points.round()).all(axis=None)
     np.testing.assert_allclose(
@@ -148,7 +147,7 @@ def test_whole_points_are_the_model(train, model):
 @pytest.mark.parametrize("name", ["income", "home"])
 def test_a_blank_that_earns_the_worst_never_lowers_the_risk(train, name):
     X, y = train
-    model = FineScorecard(rules={name: {"blank": "worst"}}).fit(X, y)
+    model = la.FineScorecard(rules={name: {"blank": "worst"}}).fit(X, y)
     blanked = X.assign(**{name: X[name].where(X.index < 0)})
     assert (risks(model, blanked) >= risks(model, X)).all()
     assert model.points(blanked)[name].eq(model.points(X)[name].min()).all()
@@ -156,13 +155,13 @@ def test_a_blank_that_earns_the_worst_never_lowers_the_risk(train, name):
 
 def test_a_neutral_blank_and_an_unseen_category_earn_only_their_share_of_the_base(train):
     X, y = train
-    model = FineScorecard(rules={"income": {"blank": "neutral"}}).fit(X, y)
+    model = la.FineScorecard(rules={"income": {"blank": "neutral"}}).fit(X, y)
     points = model.points(X[:50].assign(income=np.nan, home="castle"))
     assert np.ptp(points[["income", "home", "debt × income", "debt × home"]].to_numpy()) == 0
 
 
 def test_max_columns_counts_the_columns_of_pairs_too(train):
-    model = FineScorecard(max_columns=2, rules={"income": {"keep": True}}).fit(*train)
+    model = la.FineScorecard(max_columns=2, rules={"income": {"keep": True}}).fit(*train)
     points = model.points(train[0])
     assert list(points.columns[points.nunique() > 1]) == ["debt", "income", "debt × income"]
 
@@ -171,7 +170,7 @@ def test_it_keeps_its_finer_bins_and_takes_derived_columns_and_special_codes(tra
     X, y = train
     X = X.assign(debt=X.debt.mask(X.index % 20 == 0, 999), age=X.age + X.noise)
     rules = {"debt": {"edges": [0]}, "real": {"difference": ["age", "noise"]}}
-    model = FineScorecard(rules=rules, special_codes={"debt": [999]}).fit(X, y)
+    model = la.FineScorecard(rules=rules, special_codes={"debt": [999]}).fit(X, y)
     assert model.points(X)[["debt", "real"]].nunique().min() > 20
     assert "999 (special)" in model.table().query("column == 'debt'")["bin"].tolist()
 
@@ -179,8 +178,8 @@ def test_it_keeps_its_finer_bins_and_takes_derived_columns_and_special_codes(tra
 def test_a_weight_counts_as_so_many_rows(train):
     X, y = train
     weights = np.random.default_rng(0).integers(0, 4, len(y))
-    weighed = FineScorecard().fit(X, y, weights)
-    repeated = FineScorecard().fit(X.loc[X.index.repeat(weights)], y.repeat(weights))
+    weighed = la.FineScorecard().fit(X, y, weights)
+    repeated = la.FineScorecard().fit(X.loc[X.index.repeat(weights)], y.repeat(weights))
     np.testing.assert_allclose(risks(weighed, X), risks(repeated, X), atol=1e-8)
 
 
@@ -188,7 +187,7 @@ def test_a_weight_counts_as_so_many_rows(train):
 def test_sampling_weights_are_no_evidence_for_more_pairs(train, weight):
     X, y = train
     weights = weight * np.where(y, 1, 4)
-    model = FineScorecard().fit(X, y, weights)
+    model = la.FineScorecard().fit(X, y, weights)
     assert pairs_of(model) == {"debt × income", "debt × home"}
     mean = np.average(risks(model, X), weights=weights)
     assert mean == pytest.approx(np.average(y, weights=weights), rel=1e-4)
@@ -198,20 +197,20 @@ def test_sampling_weights_are_no_evidence_for_more_pairs(train, weight):
 @given(cuts)
 def test_partitioning_does_not_matter(model, train, shares):
     rows = partitioned(train[0].assign(y=train[1]).sort_values("debt"), shares)
-    again = FineScorecard().fit(rows.drop(columns="y"), rows["y"])
+    again = la.FineScorecard().fit(rows.drop(columns="y"), rows["y"])
     pd.testing.assert_frame_equal(again.table(), model.table(), atol=1e-6)
 
 
 def test_on_a_cluster(client, model, train):
     rows = partitioned(train[0].assign(y=train[1]))
-    points = FineScorecard().fit(rows.drop(columns="y"), rows["y"]).points(rows).compute()
+    points = la.FineScorecard().fit(rows.drop(columns="y"), rows["y"]).points(rows).compute()
     np.testing.assert_allclose(points, model.points(train[0]), atol=1e-6)
 
 
 def test_columns_beyond_the_limit_keep_their_plain_tables(train, monkeypatch):
     monkeypatch.setattr(scorecard, "MOST_COLUMNS", 1)
     X, y = train
-    plain, fine = (each.fit(X, y).points(X) for each in (la.Scorecard(), FineScorecard()))
+    plain, fine = (each.fit(X, y).points(X) for each in (la.Scorecard(), la.FineScorecard()))
     assert list((fine - plain).std().loc[lambda spread: spread > 1e-9].index) == ["debt"]
 
 
@@ -221,13 +220,13 @@ def test_columns_beyond_the_limit_keep_their_plain_tables(train, monkeypatch):
 )
 def test_columns_that_say_nothing_or_everything(column):
     X, y = pd.DataFrame({"a": column, "b": column}), (np.arange(400) >= 300).astype(int)
-    assert risks(FineScorecard().fit(X, y), X).mean() == pytest.approx(0.25, abs=1e-4)
+    assert risks(la.FineScorecard().fit(X, y), X).mean() == pytest.approx(0.25, abs=1e-4)
 
 
 @pytest.mark.parametrize("pairs", [-1, 2.5, "10", 51])
 def test_a_bad_number_of_pairs_is_refused(train, pairs):
     with pytest.raises(InputError, match="pairs"):
-        FineScorecard(pairs=pairs).fit(*train)
+        la.FineScorecard(pairs=pairs).fit(*train)
 
 
 @needs_real_data
@@ -239,5 +238,5 @@ def test_five_fold_auc(file, target, least):
     loans = pd.read_csv(REAL / file)
     X, y = loans.drop(columns=[target, "ID"], errors="ignore"), loans[target]
     tests = [np.arange(len(y)) % 5 == fold for fold in range(5)]
-    aucs = [roc_auc_score(y[t], risks(FineScorecard().fit(X[~t], y[~t]), X[t])) for t in tests]
+    aucs = [roc_auc_score(y[t], risks(la.FineScorecard().fit(X[~t], y[~t]), X[t])) for t in tests]
     assert np.mean(aucs) >= least
