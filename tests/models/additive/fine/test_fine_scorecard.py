@@ -240,3 +240,11 @@ def test_five_fold_auc(file, target, least):
     tests = [np.arange(len(y)) % 5 == fold for fold in range(5)]
     aucs = [roc_auc_score(y[t], risks(la.FineScorecard().fit(X[~t], y[~t]), X[t])) for t in tests]
     assert np.mean(aucs) >= least
+
+
+def test_a_saved_model_is_the_same_card(model, fresh, tmp_path):
+    la.save_model(model, tmp_path / "fine.model")
+    loaded = la.load_model(tmp_path / "fine.model")
+    np.testing.assert_array_equal(risks(loaded, fresh[0]), risks(model, fresh[0]))
+    pd.testing.assert_frame_equal(loaded.table(), model.table())
+    pd.testing.assert_frame_equal(loaded.reasons(fresh[0]), model.reasons(fresh[0]))
