@@ -27,7 +27,7 @@ def rows():
 
 
 def test_files_by_month_by_vintage_or_in_no_order_give_the_same(rows, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(ledger, "_LEAST_ROWS", 500)
+    monkeypatch.setattr(ledger, "_ROWS_PER_TASK", 500)
     starts = rows.groupby("loan_id")["month"].transform("min")
     for name in ("month", "vintage", "none"):
         (tmp_path / name).mkdir()
@@ -114,12 +114,12 @@ def test_results_outlast_the_death_of_workers(rows, tmp_path, monkeypatch):
     def results(tape):
         return tape.labels(6).compute(), tape.vintages(), tape.roll_rates()
 
-    calm = results(Tape(rows, **COLUMNS, bad_from=3))
-    monkeypatch.setattr(ledger, "_LEAST_ROWS", 500)
+    calm = results(Tape(rows, **COLUMNS, bad_from=3, closed="C"))
+    monkeypatch.setattr(ledger, "_ROWS_PER_TASK", 500)
     # One dies when the loans' rows have met, and one when only the loans are left.
     monkeypatch.setattr(ledger, "follow", partial(die_once, tmp_path / "died", ledger.follow))
     with la.connect(n_workers=2) as client:
-        tape = Tape(partitioned(rows.sort_values("month")), **COLUMNS, bad_from=3)
+        tape = Tape(partitioned(rows.sort_values("month")), **COLUMNS, bad_from=3, closed="C")
         tape.roll_rates()
         holder = max(client.has_what().items(), key=lambda pair: len(pair[1]))[0]
         client.restart_workers([holder])

@@ -50,8 +50,12 @@ class Definition:
             raise InputError("exit_bad (--exit-bad) needs the column of exits: exit (--exit).")
         return cls(columns, bad, bad_from, closed, exit_bad)
 
+    @property
+    def names_a_default(self) -> bool:
+        return bool(self.bad or self.exit_bad) or self.bad_from is not None
+
     def check_names_a_default(self) -> None:
-        if not self.bad and self.bad_from is None and not self.exit_bad:
+        if not self.names_a_default:
             raise InputError(
                 "Say what counts as a default, with bad (--bad), bad_from (--bad-from) or "
                 "exit_bad (--exit-bad)."

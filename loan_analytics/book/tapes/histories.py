@@ -113,7 +113,7 @@ def _numbered(parcels: list[Parcel], kind: Any) -> tuple[np.ndarray, Any]:
     codes, spellings = pd.factorize(pd.concat(parts, ignore_index=True), sort=True)
     # A loan that is spelt in several ways takes the one that sorts first.
     loans, _ = pd.factorize(to_keys(pd.Series(spellings)))
-    return loans[codes], spellings.array.take(np.unique(loans, return_index=True)[1])
+    return loans[codes], spellings.take(np.unique(loans, return_index=True)[1]).str.strip().array
 
 
 def _rows(

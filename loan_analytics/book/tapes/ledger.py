@@ -21,6 +21,7 @@ from loan_analytics.book.tapes.parcels import (
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import (
     Lazy,
+    as_lazy,
     map_blocks,
     map_objects,
     meta_of,
@@ -30,7 +31,9 @@ from loan_analytics.cluster.partitions import (
 from loan_analytics.errors import InputError
 from loan_analytics.values.categories import spell
 
-_LEAST_ROWS = 2_000_000  # fewer are not worth a task of their own
+_BLOCKS_PER_BUCKET = 5
+_FEW = 16  # partitions, whose shuffle takes a few hundred tasks
+_ROWS_PER_TASK = 8_000_000
 _PARCELS = pd.DataFrame({BUCKET: pd.Series(dtype="int64"), PARCEL: pd.Series(dtype=object)})
 
 
@@ -47,11 +50,12 @@ class Ledger:
 def take_ledger(rows: Lazy, definition: Definition) -> Ledger:
     columns = definition.columns
     kind = id_type(meta_of(rows)[columns["id"]].dtype)
-    # Buckets grow with the tape, but slowly, as each block makes a parcel for each of them.
     blocks = rows.npartitions
-    buckets = min(blocks, math.ceil(2 * math.sqrt(blocks)), MOST_BUCKETS)
+    buckets = min(blocks, _FEW * math.ceil(blocks / _BLOCKS_PER_BUCKET / _FEW), MOST_BUCKETS)
     packing = partial(pack, columns, kind, buckets)
-    (parcels,) = persist(map_blocks(packing, rows[list(columns.values())], meta=_PARCELS))
+    packed = as_lazy(map_blocks(packing, rows[list(columns.values())], meta=_PARCELS))
+    # Parcels are small, so from here on the number of tasks is what takes the time.
+    parcels = _kept(packed.repartition(npartitions=min(blocks, max(_FEW, buckets // 2))))
     contents = tally(contents_of, parcels)
     if not contents.rows:
         raise InputError("The tape has no rows.")
@@ -65,14 +69,19 @@ def take_ledger(rows: Lazy, definition: Definition) -> Ledger:
     book = Codebook.of(definition, contents.words)
 
     # The shuffle by tasks moves parcels as they are, and redoes only those that a worker loses.
-    parts = min(buckets, math.ceil(contents.rows / _LEAST_ROWS))
-    divisions = [*(part * buckets // parts for part in range(parts)), buckets - 1]
+    together = max(1, buckets // math.ceil(contents.rows / _ROWS_PER_TASK))
+    divisions = [*range(0, buckets, together), buckets - 1]
     gathered = parcels.set_index(BUCKET, divisions=divisions, shuffle_method="tasks")
-    (histories,) = persist(map_objects(partial(follow, book, kind), gathered))
+    histories = _kept(map_objects(partial(follow, book, kind), gathered))
     del parcels, gathered  # so that the workers drop each parcel once it is used
     counts = tally(unboxing(_counts), histories)
     _refuse_contradictions(definition, book, counts)
     return Ledger(definition, book, kind, contents.rows, histories, counts)
+
+
+def _kept(frame: Any) -> Any:
+    """Optimising first fuses the steps, so that no raw block waits in memory or moves."""
+    return persist(frame.optimize())[0]
 
 
 def _counts(histories: Histories) -> dict[str, Any]:

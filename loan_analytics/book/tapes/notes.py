@@ -13,7 +13,8 @@ _LISTED = 20
 def doubts(ledger: Ledger) -> list[str]:
     """Signs that the definition does not fit the tape."""
     definition, book, counts = ledger.definition, ledger.book, ledger.counts
-    notes = list(book.calendar.notes)
+    calendar = book.calendar
+    notes = list(calendar.notes)
     for option, role, states in [
         ("bad", "status", book.statuses),
         ("closed", "status", book.statuses),
@@ -32,10 +33,17 @@ def doubts(ledger: Ledger) -> list[str]:
             f"No status in {definition.columns['status']!r} is a number from "
             f"{definition.bad_from:g} up, though bad_from asks for one."
         )
+    span = set(range(calendar.first, calendar.last))
     if not counts["moves"].sum():
         notes.append(
             "No loan has rows for two months running, so there are no roll rates. Check that "
             f"{definition.columns['month']!r} holds months and {definition.columns['id']!r} loans."
+        )
+    elif empty := sorted(span - set(book.months["month"].values())):
+        notes.append(
+            f"The tape runs from month {calendar.name(calendar.first)} to "
+            f"{calendar.name(calendar.last)}, but has no row in {len(empty):,} of those months: "
+            f"{listing(map(calendar.name, empty))}. Check for a missing file or a mistyped month."
         )
     if counts["outlive_exit"]:
         notes.append(
@@ -45,18 +53,22 @@ def doubts(ledger: Ledger) -> list[str]:
     return notes
 
 
+def unnamed_statuses(ledger: Ledger) -> list[str]:
+    unnamed = tables.statuses(ledger).query("meaning == 'unnamed'")
+    if unnamed.empty:
+        return []
+    commonest = unnamed.sort_values("rows", ascending=False, kind="stable")[:_LISTED]
+    listed = ", ".join(f"{row.status[:80]!r} ({row.rows:,})" for row in commonest.itertuples())
+    more = f" and {len(unnamed) - _LISTED:,} more" if len(unnamed) > _LISTED else ""
+    return [
+        "These statuses are neither numbers nor named, so they count as neither bad nor closed. "
+        f"With their rows: {listed}{more}."
+    ]
+
+
 def remarks(ledger: Ledger) -> list[str]:
     """How the tape's irregular parts were treated."""
-    counts, notes = ledger.counts, []
-    unnamed = tables.statuses(ledger).query("meaning == 'unnamed'")
-    if len(unnamed):
-        commonest = unnamed.sort_values("rows", ascending=False, kind="stable")[:_LISTED]
-        listed = ", ".join(f"{row.status[:80]!r} ({row.rows:,})" for row in commonest.itertuples())
-        more = f" and {len(unnamed) - _LISTED:,} more" if len(unnamed) > _LISTED else ""
-        notes.append(
-            "These statuses are neither numbers nor named, so they count as neither bad nor "
-            f"closed. With their rows: {listed}{more}."
-        )
+    counts, notes = ledger.counts, unnamed_statuses(ledger)
     irregular = {
         "Rows that repeat another, and count once": repeated_rows(ledger),
         "Gaps in a loan's months, across which no transition is counted": counts["gaps"],

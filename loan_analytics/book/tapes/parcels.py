@@ -42,8 +42,8 @@ class Contents:
     @classmethod
     def merged(cls, parts: list["Contents"]) -> "Contents":
         words: dict[str, Counter[str]] = {}
-        for role in parts[0].words:
-            words[role] = sum((part.words[role] for part in parts), Counter())
+        for role in {role for part in parts for role in part.words}:
+            words[role] = sum((part.words[role] for part in parts if part.words), Counter())
             _check_few(role, len(words[role]))
         return cls(sum(p.rows for p in parts), sum(p.blank_ids for p in parts), words)
 
@@ -95,11 +95,16 @@ def pack(columns: dict[str, Any], kind: Any, buckets: int, block: pd.DataFrame) 
 
 
 def contents_of(parcels: pd.DataFrame) -> Contents:
+    """Each block counts where its first parcel is, as a partition may hold any of them."""
     return Contents.merged([parcel.block for parcel in parcels[PARCEL][parcels[BUCKET] == 0]])
 
 
 def _runs(column: pd.Series) -> tuple[pd.Series, np.ndarray]:
     """The value and length of each run of equal values. Where that saves little, one length: 1."""
+    if isinstance(column.array, pd.arrays.IntegerArray) and not column.hasnans:
+        column = column.astype(column.dtype.numpy_dtype)
+    elif pd.api.types.infer_dtype(column) == "string":
+        column = column.astype(TEXT)
     if column.dtype == TEXT or (isinstance(column.dtype, np.dtype) and column.dtype != object):
         values = column.array if column.dtype == TEXT else column.to_numpy()
         changes = np.ones(len(values), bool)

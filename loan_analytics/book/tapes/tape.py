@@ -9,7 +9,7 @@ import pandas as pd
 from loan_analytics.book.tapes import labels, tables
 from loan_analytics.book.tapes.definition import Definition
 from loan_analytics.book.tapes.ledger import Ledger, take_ledger
-from loan_analytics.book.tapes.notes import doubts
+from loan_analytics.book.tapes.notes import doubts, unnamed_statuses
 from loan_analytics.cluster.computing import current_client
 from loan_analytics.cluster.partitions import Rows, as_lazy
 from loan_analytics.errors import InputWarning, check_choice, check_whole
@@ -87,6 +87,7 @@ class Tape:
         if self._kept is None or self._kept[0] is not current_client():
             with step("Reading the tape"):
                 self._kept = current_client(), take_ledger(self._rows, self._definition)
-            for doubt in doubts(self._kept[1]):
+            unnamed = unnamed_statuses(self._kept[1]) if self._definition.names_a_default else []
+            for doubt in (*doubts(self._kept[1]), *unnamed):
                 warnings.warn(doubt, InputWarning, stacklevel=3)
         return self._kept[1]

@@ -35,7 +35,8 @@ def _vintages(chart: Chart, findings: Findings) -> None:
     for at, ((cohort, rows), colour) in enumerate(zip(cohorts, colours, strict=True)):
         label = f"{cohort} ({rows['loans'].iloc[0]:,})" if at in named else None
         axes.plot(rows["age"], rows["rate"], color=colour, linewidth=1, alpha=0.8, label=label)
-    axes.plot(findings.curve(), color=RED, linewidth=2.5, label="All loans")
+    if len(cohorts) > 1:
+        axes.plot(findings.curve(), color=RED, linewidth=2.5, label="All loans")
     if findings.months <= findings.vintages["age"].max():
         axes.axvline(findings.months, color=GREY, linestyle="--", label="Age of the labels")
     axes.set(title="Loans that have defaulted, by cohort", xlabel="Age in months")

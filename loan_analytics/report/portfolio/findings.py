@@ -78,7 +78,7 @@ class Findings:
     def curve(self) -> pd.Series:
         """The whole book's default rate by age. Each age adds that of the loans old enough."""
         ageing = self.ageing[self.ageing["loans"] >= _ENOUGH_LOANS * self.loans]
-        return (ageing["defaults"] / ageing["loans"]).cumsum()
+        return (ageing["defaults"] / ageing["loans"]).cumsum().clip(upper=1)
 
     def definition(self) -> str:
         options, ways = self.options, []

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,7 +24,7 @@ RULES = {"bad": ["W"], "bad_from": 2, "closed": ["C"], "exit": "exit", "exit_bad
 
 @pytest.fixture(autouse=True)
 def small_tapes_take_the_path_of_large_ones(monkeypatch):
-    monkeypatch.setattr(ledger, "_LEAST_ROWS", 5)
+    monkeypatch.setattr(ledger, "_ROWS_PER_TASK", 5)
     with dask.config.set(scheduler="sync"):
         yield
 
@@ -95,7 +96,7 @@ ORDERS = {
     months=st.integers(0, 12),
     period=st.sampled_from([("month", 1), ("quarter", 3), ("year", 12)]),
     with_start=st.booleans(),
-    ids=st.sampled_from(["int64", "Int32", "float64", "str", "category"]),
+    ids=st.sampled_from(["int64", "Int32", "float64", "str", "string", "object", "category"]),
 )
 def test_results_follow_the_definitions(seed, shares, order, months, period, with_start, ids):
     rows = random_tape(seed)
@@ -122,11 +123,21 @@ def test_results_follow_the_definitions(seed, shares, order, months, period, wit
 
 def test_labels_of_many_loans_stay_in_several_sorted_partitions(monkeypatch):
     rows, options = make_tape(300), {"id": "loan_id", "month": "month", "status": "status"}
-    whole = Tape(rows, **options, bad_from=2).labels().compute()
+    whole = Tape(rows, **options, bad_from=2, closed="C").labels().compute()
     monkeypatch.setattr(labels, "_LOANS_PER_PARTITION", 100)
-    parts = Tape(partitioned(rows), **options, bad_from=2).labels()
+    parts = Tape(partitioned(rows), **options, bad_from=2, closed="C").labels()
     assert parts.npartitions == 3 and parts.dtypes.equals(whole.dtypes)
     pd.testing.assert_frame_equal(parts.compute().reset_index(drop=True), whole)
+
+
+def test_many_files_that_dask_fuses_as_it_reads(tmp_path):
+    rows = make_tape(100, months=20).assign(balance=1.5, note="wide")
+    for month, part in rows.groupby("month"):
+        part.to_parquet(tmp_path / f"{month}.parquet")
+    options = {"id": "loan_id", "month": "month", "status": "status", "bad_from": 2, "closed": "C"}
+    whole, parts = Tape(rows, **options), Tape(dd.read_parquet(tmp_path), **options)
+    pd.testing.assert_frame_equal(parts.labels().compute(), whole.labels().compute())
+    pd.testing.assert_frame_equal(parts.roll_rates(), whole.roll_rates())
 
 
 @pytest.mark.parametrize(
@@ -163,7 +174,8 @@ def test_a_spreadsheets_day_numbers_are_no_count_of_months():
 def test_spellings_of_one_value_are_one():
     text = "007,1,00 7,2,1.0 7,2,01 7,3,c ab,1,0 AB,2,1 AB,3,C x,3,C x,2,N/A"
     tape = tape_of(text, bad=[1.0], closed="c")
-    assert tape.labels(2).compute()["loan"].tolist() == ["007", "AB"]
+    with pytest.warns(InputWarning, match=r"rows: '\(blank\)' \(1\)"):
+        assert tape.labels(2).compute()["loan"].tolist() == ["007", "AB"]
     assert tape.roll_rates().drop(columns="share").to_numpy().tolist() == [
         ["0", "1", 2],
         ["1", "C", 2],
@@ -186,7 +198,9 @@ def test_a_number_that_is_named_as_closed_is_not_bad():
 @pytest.mark.parametrize(
     ("text", "options", "doubt"),
     [
-        ("a,1,Lost a,2,0", {"bad": "Lsot"}, "No row has 'Lsot' in 'status'.*Did you mean 'Lost'"),
+        ("a,1,Lost a,2,0", {"closed": "Lsot"}, "No row has 'Lsot' in 'status'.*mean 'Lost'"),
+        ("a,1,2 a,2,90+ a,3,90+", {"bad_from": 2}, r"neither numbers nor named.*'90\+' \(2\)"),
+        ("a,201501,0 a,201502,0 b,205102,0", {}, "no row in 431 of those months: '2015-03'"),
         ("a,1,0 a,2,0", {"closed": "C"}, "No row has 'C'"),
         ("a,1,0 a,2,2", {"bad_from": 90}, "is a number from 90 up"),
         ("a,201503,0 a,201506,0", {}, "two months running"),
@@ -239,7 +253,9 @@ def test_a_column_of_balances_is_no_status():
 def test_the_card_tape():
     rows = la.read_loans(REAL / "card-tape.zip", blocksize="4MB")
     tape = Tape(rows, id="ID", month="MONTHS_BALANCE", status="STATUS", bad_from=2, closed=["C"])
-    found, rolls = tape.labels().compute(), tape.roll_rates().set_index(["from", "to"])["loans"]
+    with pytest.warns(InputWarning, match=r"'X' \(209,230\)"):
+        found = tape.labels().compute()
+    rolls = tape.roll_rates().set_index(["from", "to"])["loans"]
     assert (len(found), found["TARGET"].sum()) == (31_720, 431)
     assert (rolls.sum(), rolls["0", "1"]) == (1_002_590, 7057)
 
