@@ -11,6 +11,7 @@ from loan_analytics.book.tapes.definition import START, TARGET
 from loan_analytics.book.tapes.histories import NEVER, Histories
 from loan_analytics.book.tapes.ledger import Ledger
 from loan_analytics.book.tapes.months import MOST_MONTHS, Calendar
+from loan_analytics.cluster.computing import concat_filled
 from loan_analytics.cluster.partitions import Rows, map_blocks, tally, unboxing
 
 # The first two are the labels 0 and 1.
@@ -33,10 +34,23 @@ def labels(ledger: Ledger, months: int, fates: dict[str, int]) -> Rows:
     label = unboxing(partial(_label, name, calendar, months))
     frame: Any = map_blocks(label, ledger.histories, meta=meta)
     parts = math.ceil(ledger.counts["loans"] / _LOANS_PER_PARTITION)
-    frame = frame.repartition(npartitions=min(parts, frame.npartitions))
-    frame = frame.sort_values(name, shuffle_method="tasks")
+    if parts == 1:
+        frame = frame.repartition(npartitions=1)
+    else:
+        # Left to find its own divisions, dask can deadlock on Python 3.11.
+        sample = tally(unboxing(partial(_sample, parts)), ledger.histories, merge=concat_filled)
+        ids = sample.drop_duplicates().sort_values().tolist()
+        divisions = [*dict.fromkeys(ids[n * len(ids) // parts] for n in range(parts)), ids[-1]]
+        frame = frame.set_index(name, drop=False, divisions=divisions, shuffle_method="tasks")
     left_out = {"too_young": fates["too_young"], "vanished": fates["vanished"]}
-    return map_blocks(partial(_finished, left_out), frame, meta=_finished(left_out, meta))
+    finish = partial(_finished, name, left_out)
+    return map_blocks(finish, frame.clear_divisions(), meta=finish(meta))
+
+
+def _sample(parts: int, histories: Histories) -> pd.Series:
+    """Evenly spaced ids, from the least to the greatest."""
+    ids = histories.loans["id"].sort_values()
+    return ids.iloc[np.linspace(0, len(ids) - 1, min(len(ids), 10 * parts)).round().astype(int)]
 
 
 def _fates(calendar: Calendar, months: int, loans: pd.DataFrame) -> np.ndarray:
@@ -59,8 +73,8 @@ def _label(name: Any, calendar: Calendar, months: int, histories: Histories) -> 
     )
 
 
-def _finished(left_out: dict[str, int], block: pd.DataFrame) -> pd.DataFrame:
-    block = block.reset_index(drop=True)
+def _finished(name: Any, left_out: dict[str, int], block: pd.DataFrame) -> pd.DataFrame:
+    block = block.reset_index(drop=True).sort_values(name, ignore_index=True)
     block.attrs.update(left_out)
     return block
 

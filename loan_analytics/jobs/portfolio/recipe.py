@@ -1,7 +1,6 @@
 """`portfolio`, top to bottom."""
 
 import json
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -78,8 +77,9 @@ class Portfolio:
         )
 
         with step("Writing the results"), whole_folder(self._out, _OWNED) as draft:
-            blocks = stream(partial(labels.labels, ledger, options.months, fates))
-            write_blocks(blocks, draft / "labels.parquet")
+            # Built once, since a second sort could cut its partitions elsewhere.
+            labelled = labels.labels(ledger, options.months, fates)
+            write_blocks(stream(lambda: labelled), draft / "labels.parquet")
             (draft / "tables").mkdir()
             write_rows(findings.vintages, draft / "tables" / "vintages.csv", ",")
             write_rows(findings.roll_rates, draft / "tables" / "roll_rates.csv", ",")

@@ -121,13 +121,15 @@ def test_results_follow_the_definitions(seed, shares, order, months, period, wit
         assert statuses[["loans", "defaults", "cures", "closes"]].stack().to_dict() == outlook
 
 
-def test_labels_of_many_loans_stay_in_several_sorted_partitions(monkeypatch):
-    rows, options = make_tape(300), {"id": "loan_id", "month": "month", "status": "status"}
+@pytest.mark.parametrize("ids", ["int64", "str"])
+def test_labels_of_many_loans_stay_in_several_sorted_partitions(ids, client, monkeypatch):
+    rows = make_tape(300).astype({"loan_id": ids})
+    options = {"id": "loan_id", "month": "month", "status": "status"}
     whole = Tape(rows, **options, bad_from=2, closed="C").labels().compute()
     monkeypatch.setattr(labels, "_LOANS_PER_PARTITION", 100)
     parts = Tape(partitioned(rows), **options, bad_from=2, closed="C").labels()
     assert parts.npartitions == 3 and parts.dtypes.equals(whole.dtypes)
-    pd.testing.assert_frame_equal(parts.compute().reset_index(drop=True), whole)
+    pd.testing.assert_frame_equal(parts.compute(scheduler=client).reset_index(drop=True), whole)
 
 
 def test_many_files_that_dask_fuses_as_it_reads(tmp_path):
