@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.errors import InputError
@@ -32,20 +33,29 @@ class Baseline:
             self, bins=[*compress(self.bins, kept)], counts=[*compress(self.counts, kept)]
         )
 
+    @property
+    def risk_counts(self) -> np.ndarray:
+        """The training rows in each tenth of their risks."""
+        return np.add.reduceat(self.risks.rows, np.append(0, self.risks.band_ends(10)[:-1] + 1))
+
+    def tenths_of(self, risks: Any) -> np.ndarray:
+        return np.searchsorted(self.risks.risks[self.risks.band_ends(10)[:-1]], risks)
+
     def count_risks(self, risks: Any) -> np.ndarray:
-        edges = self.risks.risks[self.risks.band_ends(10)[:-1]]
-        return np.bincount(np.searchsorted(edges, risks), minlength=len(edges) + 1)
+        return np.bincount(self.tenths_of(risks), minlength=len(self.risk_counts))
 
     def risk_psi(self, counts: np.ndarray) -> float:
-        starts = np.append(0, self.risks.band_ends(10)[:-1] + 1)
-        return psi(np.add.reduceat(self.risks.rows, starts), counts)
+        return psi(self.risk_counts, counts)
+
+    def bins_of(self, found: BinNumbers, bins: Bins) -> np.ndarray:
+        """Each row's bin, once the model has filled its blanks."""
+        if not self.fill:
+            return found[bins]
+        filled = bins.assign(pd.Series([self.fill[bins.name]]))
+        return np.where(found[bins] == len(bins) - 1, filled, found[bins])
 
     def count_columns(self, found: BinNumbers) -> list[np.ndarray]:
-        counts = [np.bincount(found[bins], minlength=len(bins)) for bins in self.bins]
-        for bins, own in zip(self.bins, counts, strict=True) if self.fill else []:
-            blanks, own[-1] = own[-1], 0
-            own[bins.assign(pd.Series([self.fill[bins.name]]))] += blanks
-        return counts
+        return [np.bincount(self.bins_of(found, bins), minlength=len(bins)) for bins in self.bins]
 
     def count_block(self, block: pd.DataFrame) -> list[np.ndarray]:
         return self.count_columns(BinNumbers(block))
@@ -61,3 +71,14 @@ def psi(expected: np.ndarray, actual: np.ndarray) -> float:
     """A bin's share counts as at least 0.01%, which keeps the sum finite."""
     before, after = (np.maximum(c / c.sum(), _EMPTY_SHARE) for c in (expected, actual))
     return float((after - before) @ np.log(after / before))
+
+
+class Drift(NamedTuple):
+    psi: float
+    p: float  # the chance of so high a PSI between two samples of one population
+
+    @classmethod
+    def of(cls, expected: np.ndarray, actual: np.ndarray, expected_rows: float) -> "Drift":
+        """By chance alone, PSI / (1 / one sample's rows + 1 / the other's) is about chi-squared."""
+        index, freedom = psi(expected, actual), max(1, np.count_nonzero(expected + actual) - 1)
+        return cls(index, float(chdtrc(freedom, index / (1 / expected_rows + 1 / actual.sum()))))

@@ -1,0 +1,107 @@
+"""The figures of one set of loans, such as a period's. Each is NaN where the loans are too few."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import betaincinv
+
+from loan_analytics.evaluation.backtests import jeffreys_p
+from loan_analytics.evaluation.risk_sketch import (
+    DEFAULTS,
+    EXPECTED,
+    LOANS,
+    OUTCOMES,
+    RISK,
+    RiskSketch,
+)
+from loan_analytics.evaluation.stability import Drift
+
+FEWEST_OUTCOMES = 30  # for a test of the rate, or an AUC
+FEWEST_OF_EACH = 5  # defaults, and repaid loans, for an AUC
+FEWEST_LOANS = 100  # for a PSI
+UNRIPE = 0.1  # above this share of loans with no outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    name: str
+    sketch: RiskSketch
+    grades: np.ndarray  # the sketch's five sums, with a column for each grade
+    drift: Drift | None  # of the risks
+    column_drift: dict[str, Drift]
+    shifts: dict[str, float]  # of each column's mean points, since training
+
+    @cached_property
+    def _totals(self) -> list[float]:
+        return self.sketch.sums.sum(axis=1).tolist()
+
+    @property
+    def loans(self) -> int:
+        return round(self._totals[LOANS])
+
+    @property
+    def outcomes(self) -> int:
+        return round(self._totals[OUTCOMES])
+
+    @property
+    def defaults(self) -> int:
+        return round(self._totals[DEFAULTS])
+
+    @property
+    def open_share(self) -> float:
+        return (self.loans - self.outcomes) / self.loans
+
+    @property
+    def unripe(self) -> bool:
+        return self.open_share > UNRIPE
+
+    @property
+    def rate(self) -> float:
+        return self.defaults / self.outcomes if self.outcomes else math.nan
+
+    def rate_at(self, level: float) -> float:
+        """A quantile of Jeffreys' distribution for the true rate."""
+        if self.outcomes < FEWEST_OUTCOMES:
+            return math.nan
+        return float(betaincinv(self.defaults + 0.5, self.outcomes - self.defaults + 0.5, level))
+
+    @property
+    def risk(self) -> float:
+        """The mean over the loans that have an outcome, or over all if none has."""
+        return self._totals[EXPECTED] / self.outcomes if self.outcomes else self.risk_of_all
+
+    @property
+    def risk_of_all(self) -> float:
+        return self._totals[RISK] / self.loans
+
+    @property
+    def jeffreys_p(self) -> float:
+        if self.outcomes < FEWEST_OUTCOMES:
+            return math.nan
+        return float(jeffreys_p(self.outcomes, self.defaults, self.risk))
+
+    @property
+    def ranks(self) -> bool:
+        rarer = min(self.defaults, self.outcomes - self.defaults)
+        return self.outcomes >= FEWEST_OUTCOMES and rarer >= FEWEST_OF_EACH
+
+    @cached_property
+    def auc(self) -> float:
+        return self.sketch.outcomes().auc() if self.ranks else math.nan
+
+    @cached_property
+    def auc_standard_error(self) -> float:
+        return self.sketch.outcomes().auc_variance() ** 0.5 if self.ranks else math.nan
+
+    @property
+    def auc_interval(self) -> tuple[float, float]:
+        return self.sketch.outcomes().auc_interval() if self.ranks else (math.nan, math.nan)
+
+    @property
+    def psi(self) -> float:
+        return math.nan if self.drift is None else self.drift.psi
+
+    def column_psi(self, name: str) -> float:
+        return self.column_drift[name].psi if self.column_drift else math.nan

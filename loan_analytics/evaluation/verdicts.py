@@ -1,0 +1,112 @@
+"""Green, amber or red. A gap counts when it is both large enough to matter and beyond chance.
+
+Size alone would alarm on a few loans, and a p-value alone on any trivial gap in a million.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from loan_analytics.evaluation.backtests import auc_p, hosmer_lemeshow_p
+from loan_analytics.evaluation.cohort import Cohort
+from loan_analytics.evaluation.risk_sketch import DEFAULTS, EXPECTED, OUTCOMES
+from loan_analytics.evaluation.stability import SHIFTED, Drift
+
+GREEN, AMBER, RED = COLOURS = ("green", "amber", "red")
+
+
+class Limits(NamedTuple):
+    amber: float
+    red: float
+
+
+CHANCE = Limits(0.05, 0.01)
+LOW_AUC = Limits(0.6, 0.55)
+AUC_FALL = Limits(0.02, 0.05)
+RATE_GAP = Limits(0.1, 0.2)
+GRADE_GAP = Limits(0.15, 0.3)
+PSI = Limits(0.1, SHIFTED)
+
+_Z = 1.6448536269514722  # one-sided 95%
+_FEWEST_EXPECTED = 5
+
+
+class Check(NamedTuple):
+    gap: float  # more is worse
+    p: float  # the chance of such a gap where there is none
+    limits: Limits
+    worst: float = -math.inf  # the largest gap that the loans leave likely
+
+    @property
+    def proven(self) -> str:
+        if self.gap >= self.limits.red and self.p < CHANCE.red:
+            return RED
+        return AMBER if self.gap >= self.limits.amber and self.p < CHANCE.amber else GREEN
+
+    @property
+    def unsure(self) -> bool:
+        """Nothing is proven, but the loans are too few to rule out red."""
+        return self.proven == GREEN and self.worst >= self.limits.red
+
+    @property
+    def colour(self) -> str:
+        return AMBER if self.unsure else self.proven
+
+    @property
+    def strict(self) -> str:
+        """For a check that is one of many, so that they do not add up to false alarms."""
+        return self.proven if self.p < CHANCE.red else GREEN
+
+
+def worst_of(*colours: str) -> str:
+    return max(colours, key=COLOURS.index)
+
+
+def check_level(loans: Cohort) -> Check:
+    """Of the AUC itself. Its gap is how far it falls short of the amber limit."""
+    gap, error = LOW_AUC.amber - loans.auc, max(loans.auc_standard_error, 1e-12)
+    limits = Limits(0, LOW_AUC.amber - LOW_AUC.red)
+    return Check(gap, float(ndtr(-gap / error)), limits, gap + _Z * error)
+
+
+def check_fall(loans: Cohort, then: float, error_then: float = 0.0) -> Check:
+    fall, error = then - loans.auc, math.hypot(loans.auc_standard_error, error_then)
+    return Check(fall, auc_p(then, loans.auc, error), AUC_FALL, fall + _Z * error)
+
+
+def check_rate(loans: Cohort) -> Check:
+    """The gap is by how much the larger of rate and risk exceeds the smaller."""
+    p = 2 * min(loans.jeffreys_p, 1 - loans.jeffreys_p)
+    if loans.rate == loans.risk:  # Jeffreys' test would reject a risk of 0 that came true
+        p = 1.0
+    gap = _excess(max(loans.rate, loans.risk), min(loans.rate, loans.risk))
+    return Check(gap, p, RATE_GAP, _excess(loans.rate_at(0.95), loans.risk))
+
+
+def check_grades(loans: Cohort) -> Check:
+    """The root mean square of the grades' relative gaps, less what chance would give."""
+    outcomes, defaults, expected = _pooled(loans.grades)[[OUTCOMES, DEFAULTS, EXPECTED]]
+    if len(outcomes) < 2:
+        return Check(0.0, 1.0, GRADE_GAP)
+    beyond_chance = ((defaults - expected) ** 2 / expected - (1 - expected / outcomes)).sum()
+    gap = math.sqrt(max(0.0, beyond_chance) / expected.sum())
+    return Check(gap, hosmer_lemeshow_p(outcomes, defaults, expected), GRADE_GAP)
+
+
+def check_drift(drift: Drift) -> Check:
+    return Check(drift.psi, drift.p, PSI, drift.psi)
+
+
+def _excess(larger: float, smaller: float) -> float:
+    return larger / smaller - 1 if smaller else math.inf if larger else 0.0
+
+
+def _pooled(grades: np.ndarray) -> np.ndarray:
+    """Neighbouring grades join until each expects enough defaults for a chi-squared test."""
+    starts, held = [0], 0.0
+    for place, expected in enumerate(grades[EXPECTED], 1):
+        if (held := held + expected) >= _FEWEST_EXPECTED:
+            starts, held = [*starts, place], 0.0
+    return np.add.reduceat(grades, starts[:-1] or starts, axis=1)

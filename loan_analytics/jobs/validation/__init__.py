@@ -1,0 +1,1 @@
+"""The job of `validate`: is a model still right, period by period?"""

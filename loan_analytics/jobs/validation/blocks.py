@@ -1,0 +1,166 @@
+"""Count one block for a validation. What it keeps grows with the periods, and not with the rows."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from loan_analytics.binning.bins import BinNumbers
+from loan_analytics.book.counts import count_values
+from loan_analytics.book.labels import Outcomes
+from loan_analytics.cluster.partitions import add_up
+from loan_analytics.columns import LABEL
+from loan_analytics.errors import InputError
+from loan_analytics.evaluation.risk_sketch import COARSE, FINE, RiskSketch, loan_sums, sums_in
+from loan_analytics.evaluation.stability import Baseline
+from loan_analytics.jobs.validation.periods import stand_ins
+from loan_analytics.jobs.validation.probabilities import to_risks
+from loan_analytics.models.additive.terms import Sum
+from loan_analytics.models.policy import Policy
+from loan_analytics.reading.dates import DateClues
+from loan_analytics.values.categories import to_categories
+
+RISK, GRADE, TIME = "__risk__", "__grade__", "__time__"
+_MOST_GRADES = 200
+_MOST_PERIODS = 2400
+_MOST_LABELS = 10_000
+
+
+class Keyed(dict[str, Any]):
+    """Counts by a key that not every block has."""
+
+    @classmethod
+    def merged(cls, parts: list[Self]) -> Self:
+        keys = dict.fromkeys(key for part in parts for key in part)
+        return cls({key: add_up([part[key] for part in parts if key in part]) for key in keys})
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The counts of one period."""
+
+    sketch: RiskSketch
+    grades: Keyed  # the sketch's sums, by the grade's spelling
+    spread: np.ndarray  # loans in the baseline's tenths, and then in each of its columns' bins
+    points: np.ndarray  # the sum of each term of a card
+
+    @classmethod
+    def merged(cls, parts: list["Part"]) -> "Part":
+        sketches, grades, spreads, points = _by_field(parts)
+        return cls(add_up(sketches), Keyed.merged(grades), add_up(spreads), add_up(points))
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    periods: Keyed  # a `Part` for each stand-in of a period
+    sketch: RiskSketch  # of all loans, and finer than a period's
+    squared_error: float
+    labels: pd.Series  # rows, by spelling
+    unrated: int  # rows with a blank risk
+    clues: DateClues | None
+
+
+@dataclass(frozen=True, eq=False)
+class Counter:
+    """A block holds the model's columns, and any of `RISK`, `LABEL`, `GRADE` and `TIME`."""
+
+    names: dict[str, Hashable]  # what the user calls those
+    outcomes: Outcomes
+    period: str
+    log_odds: Sum | None = None
+    points: Sum | None = None
+    baseline: Baseline | None = None
+    policy: Policy | None = None
+
+    def count(self, block: pd.DataFrame) -> Counts:
+        found, unrated = BinNumbers(block), 0
+        if self.log_odds is None:
+            risks = to_risks(self._column(block, RISK))
+            if unrated := int(np.isnan(risks).sum()):
+                block, risks = block[~np.isnan(risks)], risks[~np.isnan(risks)]
+        else:
+            risks = expit(self.log_odds.of(found))
+        spellings, labels = self._labels(block)
+        places, keys, clues = np.zeros(len(block), np.intp), [""], None
+        if TIME in block:
+            places, keys, clues = stand_ins(self._column(block, TIME), self.period)
+        codes, grades = self._grades(block, risks)
+        self._check_sizes(len(keys), len(grades), len(spellings))
+
+        sums, size = loan_sums(risks, labels), len(keys)
+        graded = sums_in(places * len(grades) + codes, size * len(grades), sums) if grades else sums
+        graded = graded[:, : size * len(grades)].T.reshape(size, len(grades), len(sums))
+        spread, points = self._spread(found, risks, places, size), self._points(found, places, size)
+        members = np.split(np.argsort(places), np.cumsum(np.bincount(places, minlength=size)))
+        periods = Keyed()
+        for at, (key, rows) in enumerate(zip(keys, members[:-1], strict=True)):
+            if len(rows):
+                own = Keyed(
+                    (g, each) for g, each in zip(grades, graded[at], strict=True) if each[0]
+                )
+                sketch = RiskSketch.of(risks[rows], sums[:, rows], COARSE)
+                periods[key] = Part(sketch, own, spread[at], points[at])
+        squared_error = float(np.nansum((risks - labels) ** 2))
+        whole = RiskSketch.of(risks, sums, FINE)
+        return Counts(periods, whole, squared_error, spellings, unrated, clues)
+
+    def merge(self, parts: list[Counts]) -> Counts:
+        periods, *sums, clues = _by_field(parts)
+        both: Any = (*map(add_up, sums), clues[0] and add_up(clues))
+        counts = Counts(Keyed.merged(periods), *both)
+        grades = {grade for part in counts.periods.values() for grade in part.grades}
+        self._check_sizes(len(counts.periods), len(grades), len(counts.labels))
+        return counts
+
+    def _column(self, block: pd.DataFrame, role: str) -> pd.Series:
+        return block[role].rename(self.names.get(role, "risk"))
+
+    def _labels(self, block: pd.DataFrame) -> tuple[pd.Series, np.ndarray]:
+        if LABEL not in block:
+            return count_values(pd.Series([], dtype=float)), np.full(len(block), np.nan)
+        return count_values(block[LABEL]), self.outcomes.of_rows(self._column(block, LABEL))
+
+    def _grades(self, block: pd.DataFrame, risks: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        if GRADE in block:
+            codes, spellings = to_categories(block[GRADE])
+            return codes + 1, ["", *spellings]
+        if self.policy is None:
+            return np.zeros(len(block), np.intp), []
+        codes, names = pd.factorize(self.policy.grades_of(risks))
+        return codes, list(names)
+
+    def _spread(
+        self, found: BinNumbers, risks: np.ndarray, places: np.ndarray, size: int
+    ) -> np.ndarray:
+        if (baseline := self.baseline) is None:
+            return np.zeros((size, 0))
+
+        def counted(numbers: np.ndarray, width: int) -> np.ndarray:
+            return np.bincount(places * width + numbers, minlength=size * width).reshape(-1, width)
+
+        tenths = counted(baseline.tenths_of(risks), len(baseline.risk_counts))
+        return np.hstack(
+            [tenths, *(counted(baseline.bins_of(found, b), len(b)) for b in baseline.bins)]
+        )
+
+    def _points(self, found: BinNumbers, places: np.ndarray, size: int) -> np.ndarray:
+        terms = [] if self.points is None else self.points.terms
+        sums = [np.bincount(places, term.of(found), size) for term in terms]
+        return np.reshape(sums, (len(terms), size)).T
+
+    def _check_sizes(self, periods: int, grades: int, labels: int) -> None:
+        limits = [
+            (TIME, periods, _MOST_PERIODS, "periods. Check the dates, or use a longer --period"),
+            (GRADE, grades - 1, _MOST_GRADES, "grades. Band them, or leave --grade out for tenths"),
+            (LABEL, labels, _MOST_LABELS, "values, so it is no label. Name another with --target"),
+        ]
+        for role, found, most, what in limits:
+            if found > most and role in self.names:
+                raise InputError(f"Column {self.names[role]!r} has more than {most:,} {what}.")
+
+
+def _by_field(parts: list[Any]) -> list[list[Any]]:
+    return [[getattr(part, name) for part in parts] for name in vars(parts[0])]

@@ -1,0 +1,39 @@
+"""The options of `validate`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+from loan_analytics.columns import match_column
+from loan_analytics.errors import InputError
+from loan_analytics.jobs.options import LabelOptions
+from loan_analytics.options import Form, Options, choice, column, option
+
+_column = partial(option, group="columns")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidationOptions(LabelOptions):
+    model: Any = option(None, Form(), None)
+    risk: str | None = _column(None, column(), "probabilities of default, in place of a MODEL")
+    grade: str | None = _column(None, column(), "grades (default: the model's, or tenths of risk)")
+    by_time: str | None = _column(None, column(), "the dates that put the loans into periods")
+    period: str = option("quarter", choice("month", "quarter", "year"), "month, quarter or year")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.model is None) == (self.risk is None):
+            raise InputError(
+                "Give either a model or risk (--risk), a column of probabilities of default, "
+                f"{'to validate' if self.risk is None else 'and not both'}."
+            )
+        if self.by_time is None and self.period != ValidationOptions.period:
+            raise InputError("period (--period) needs by_time (--by-time), a column of dates.")
+
+    def located(self, columns: Sequence[Any]) -> Self:
+        """A table may lack the label, unless the options speak of one: that may be a typo."""
+        unnamed = self.target == LabelOptions.target and not self.bad and not self.good
+        unlabelled: Any = {"target": None}
+        absent = unnamed and match_column(columns, self.target) is None
+        return Options.located(replace(self, **unlabelled) if absent else self, columns)

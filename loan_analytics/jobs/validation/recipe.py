@@ -1,0 +1,158 @@
+"""`validate`, top to bottom."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from loan_analytics.book.labels import Outcomes
+from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, tally, with_column
+from loan_analytics.columns import BLANK, LABEL, find_columns
+from loan_analytics.errors import InputError
+from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES
+from loan_analytics.jobs.validation import notes
+from loan_analytics.jobs.validation.blocks import GRADE, RISK, TIME, Counter, Counts, Part
+from loan_analytics.jobs.validation.cohorts import Cohorts
+from loan_analytics.jobs.validation.options import ValidationOptions
+from loan_analytics.jobs.validation.periods import periods_of
+from loan_analytics.jobs.validation.result import Validation
+from loan_analytics.modelfile.saving import load_model
+from loan_analytics.models.fitted import Fitted
+from loan_analytics.models.policy import Development
+from loan_analytics.options import taking
+from loan_analytics.progress import step
+from loan_analytics.report.validation.findings import Findings
+
+
+@taking(ValidationOptions)
+def validate(loans: Rows, options: ValidationOptions) -> Validation:
+    """Judge a model's ranking, calibration and stability: overall, by grade and by period.
+
+    It reads the loans once, and keeps counts only.
+
+    Parameters
+    ----------
+    model : a fitted model, or the path of a saved one.
+    risk : in place of a model, a column of probabilities of default.
+    grade : a column of grades. Otherwise those saved with the model, or tenths of risk.
+    target, bad, good : the label, as for `run_study`. With no label, only stability is judged.
+    by_time, period : a column of dates, and "month", "quarter" or "year".
+
+    Examples
+    --------
+    >>> loans = pd.DataFrame({"pd": [0.05, 0.2] * 1000, "TARGET": ([0, 1] + [0] * 3) * 400})
+    >>> validate(loans, risk="pd").summary["verdicts"]["calibration"]
+    'red'
+    """
+    return Validation(examine(loans, options, fitted(options.model)))
+
+
+def fitted(model: Any) -> Fitted | None:
+    if model is None:
+        return None
+    return Fitted(load_model(model) if isinstance(model, str | os.PathLike) else model)
+
+
+def examine(loans: Rows, options: ValidationOptions, model: Fitted | None) -> Findings:
+    loans = loans if isinstance(loans, pd.DataFrame) else as_lazy(loans)
+    options, origin = options.located(list(loans.columns)), origin_of(loans)
+    counter = _counter(options, model)
+    with step("Validating"):
+        counts = _count(loans, counter, model)
+    if not counts.periods:
+        blank = f"Every row has a blank in {options.risk!r}. Name a column of probabilities."
+        raise InputError(blank if counts.unrated else "The table has no rows.")
+
+    parts, date_notes = _by_period(counts, options)
+    cohorts = Cohorts(parts, counts.sketch, counter, model)
+    whole = cohorts.of("all", list(parts))
+    periods = [cohorts.of(name, [name]) for name in parts]
+    ripe = {each.name: each for each in periods if not each.unripe}
+    ranked = [
+        place for place, (name, each) in enumerate(ripe.items()) if each.ranks and name != BLANK
+    ]
+    earlier = list(ripe)[: max(ranked, default=0)]
+    sets_aside = (
+        len(ripe) < len(parts) and sum(e.outcomes for e in ripe.values()) >= FEWEST_OUTCOMES
+    )
+    later = [name for name in parts if name not in cohorts.reference]
+    labels = (counts.labels, counter.outcomes, options.target)
+    return Findings(
+        whole=whole,
+        periods=periods,
+        ripe=cohorts.of("ripe", list(ripe)) if sets_aside else whole,
+        earlier=cohorts.of("earlier", earlier) if earlier else None,
+        compared=cohorts.of("later", later) if cohorts.reference else whole,
+        reference=cohorts.reference,
+        columns=cohorts.columns,
+        grades=cohorts.grades,
+        graded_by="column" if options.grade else "policy" if counter.policy else "tenths",
+        squared_error=counts.squared_error,
+        baseline=counter.baseline,
+        development=Development() if model is None else model.development,
+        doubts=[*notes.label_doubts(*labels, whole), *notes.unrated(counts.unrated, options.risk)],
+        remarks=[
+            *origin.get("notes", []),
+            *date_notes,
+            *notes.about_labels(*labels),
+            *notes.about_periods(periods, whole, options.by_time),
+        ],
+        options=_shown(options),
+        origin=origin,
+    )
+
+
+def _counter(options: ValidationOptions, model: Fitted | None) -> Counter:
+    roles = {RISK: options.risk, LABEL: options.target, GRADE: options.grade, TIME: options.by_time}
+    names: Any = {role: name for role, name in roles.items() if name is not None}
+    counter = Counter(names, Outcomes.of(options.bad, options.good), options.period)
+    if model is None:
+        return counter
+    points = model.card.points if model.card else None
+    return replace(
+        counter,
+        log_odds=model.log_odds,
+        points=points and replace(points, terms=[term for term in points.terms if term.varies]),
+        baseline=model.baseline,
+        policy=model.policy if model.policy.grades and options.grade is None else None,
+    )
+
+
+def _count(loans: Rows, counter: Counter, model: Fitted | None) -> Counts:
+    features = find_columns(loans.columns, model.inputs.columns) if model else []
+    used = loans[list(dict.fromkeys([*features, *counter.names.values()]))]
+    if used.columns.has_duplicates:
+        raise InputError("Some columns have the same name. Give each only once.")
+
+    def build() -> Rows:
+        X = used[features] if features else loans[list(used.columns[:1]) or list(loans.columns[:1])]
+        rows = X if model is None else model.prepared(X)
+        if model is not None and model.log_odds is None:
+            rows = with_column(rows, RISK, model.risks(X))
+        for role, name in counter.names.items():
+            rows = with_column(rows, role, used[name])
+        return rows
+
+    return tally(counter.count, build if is_lazy(loans) else build(), counter.merge)
+
+
+def _by_period(counts: Counts, options: ValidationOptions) -> tuple[dict[str, Part], list[str]]:
+    """The parts in time order, and any note on how the dates were read."""
+    if counts.clues is None:
+        return {"all": counts.periods[""]}, []
+    style = counts.clues.style(options.by_time)
+    found: dict[str, Part] = {}
+    labels = periods_of(list(counts.periods), style, options.period, options.by_time)
+    for label, part in zip(labels, counts.periods.values(), strict=True):
+        found[label] = Part.merged([found[label], part]) if label in found else part
+    ordered = sorted(found, key=lambda label: (label == BLANK, label))
+    return {label: found[label] for label in ordered}, [style.note] if style.note else []
+
+
+def _shown(options: ValidationOptions) -> dict[str, Any]:
+    model = options.model
+    if model is not None:
+        model = os.fspath(model) if isinstance(model, str | os.PathLike) else type(model).__name__
+    return replace(options, model=model).shown()

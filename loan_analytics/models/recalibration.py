@@ -1,0 +1,116 @@
+"""`recalibrate`: a new intercept and slope on a model's log-odds."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from loan_analytics.book.estimator import with_labels
+from loan_analytics.book.labels import Outcomes
+from loan_analytics.cluster.partitions import Rows, is_lazy, tally
+from loan_analytics.columns import LABEL, WEIGHT
+from loan_analytics.errors import InputError, listing
+from loan_analytics.evaluation.risk_sketch import (
+    DEFAULTS,
+    EXPECTED,
+    FINE,
+    OUTCOMES,
+    RiskSketch,
+    loan_sums,
+)
+from loan_analytics.models.fitted import Fitted
+from loan_analytics.models.logistic import fit_logistic
+
+_LEAST_SLOPE = 1e-6  # less is rounding
+_LEAST_RISK = 1e-15
+
+
+def recalibrate(model: Any, X: Any, y: Any) -> Any:
+    """A copy of the model whose risks fit these loans, and rank any loans as before.
+
+    Its log-odds are a + b × the model's, with the a and b of greatest likelihood. It reads the
+    loans once. A slope b that is not positive is refused, as it would reverse the ranking.
+    """
+    fitted = Fitted(model)
+    check_recalibrates(fitted)
+    good, bad = fitted.model.classes_.tolist()
+
+    def build() -> Rows:
+        risks = fitted.risks(X)
+        return with_labels((risks if is_lazy(risks) else pd.Series(risks)).to_frame("risk"), y)
+
+    count = partial(_count_block, Outcomes.of([bad], [good]))
+    return recalibrated(fitted, *best_line(tally(count, build if is_lazy(X) else build())))
+
+
+def check_recalibrates(model: Fitted) -> None:
+    """A kind of model that cannot says so, before any loan is read."""
+    model.recalibrated(0.0, 1.0)
+
+
+def recalibrated(model: Fitted, intercept: float, slope: float) -> Any:
+    """Loans now fall in other grades, so the grade mix of its development no longer applies."""
+    copy = Fitted(model.recalibrated(intercept, slope))
+    return copy.noted(development=replace(copy.development, grade_mix=None))
+
+
+def best_line(sketch: RiskSketch) -> tuple[float, float]:
+    """The intercept and slope."""
+    sums = sketch.sums[:, sketch.sums[OUTCOMES] > 0]
+    goods, bads = sums[OUTCOMES] - sums[DEFAULTS], sums[DEFAULTS]
+    _check_overlap(goods, bads)
+    log_odds = logit((sums[EXPECTED] / sums[OUTCOMES]).clip(_LEAST_RISK, 1 - _LEAST_RISK))
+    centre = np.average(log_odds, weights=sums[OUTCOMES])
+    cells = pd.DataFrame(
+        {
+            "log_odds": np.tile(log_odds - centre, 2),
+            LABEL: np.repeat([0, 1], len(log_odds)),
+            WEIGHT: np.append(goods, bads),
+        }
+    )
+    start = np.array([np.log(bads.sum() / goods.sum()), 0.0])
+    level, slope = fit_logistic(cells, _inputs, start, 1e-9, np.zeros(1)).point.tolist()
+    if slope < _LEAST_SLOPE:
+        raise InputError(
+            "Cannot recalibrate: the slope is not positive, so on these loans a higher risk does "
+            "not mean more defaults. Check which label means default, or fit a new model."
+        )
+    return float(level - slope * centre), slope
+
+
+def _check_overlap(goods: np.ndarray, bads: np.ndarray) -> None:
+    if not goods.any() or not bads.any():
+        raise InputError(
+            f"Recalibrating needs both outcomes, but these loans have {bads.sum():,.0f} defaults "
+            f"and {goods.sum():,.0f} repaid. Use more loans, or older ones."
+        )
+    if len(goods) == 1:
+        raise InputError(
+            "Cannot recalibrate: all these loans have one risk, which gives no slope. Use loans "
+            "that differ."
+        )
+    if np.flatnonzero(goods)[-1] <= np.flatnonzero(bads)[0]:
+        raise InputError(
+            "Cannot recalibrate: no repaid loan here is riskier than any default, so the slope "
+            "would be infinite. Use more loans."
+        )
+
+
+def _inputs(cells: pd.DataFrame) -> Any:
+    inputs = np.vstack([np.ones(len(cells)), cells["log_odds"]])
+    return lambda part: inputs[:, part]
+
+
+def _count_block(outcomes: Outcomes, block: pd.DataFrame) -> RiskSketch:
+    risks, labels = block["risk"].to_numpy(), outcomes.of_rows(block[LABEL])
+    if np.isnan(labels).any():
+        other = block[LABEL][np.isnan(labels)].iloc[0]
+        raise InputError(
+            f"The model's labels are {listing([*outcomes.good, *outcomes.bad])}, but y has "
+            f"{'a blank' if pd.isna(other) else listing([other])}. Recode the labels and leave out "
+            "the loans with no outcome, as label_defaults does."
+        )
+    return RiskSketch.of(risks, loan_sums(risks, labels), FINE)

@@ -1,0 +1,227 @@
+"""The three questions of a validation, each answered with a colour and in words."""
+
+import math
+from typing import NamedTuple
+
+from loan_analytics.evaluation.backtests import jeffreys_p
+from loan_analytics.evaluation.cohort import FEWEST_LOANS, FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
+from loan_analytics.evaluation.verdicts import (
+    AMBER,
+    GREEN,
+    LOW_AUC,
+    RATE_GAP,
+    RED,
+    Check,
+    check_drift,
+    check_fall,
+    check_grades,
+    check_level,
+    check_rate,
+    worst_of,
+)
+from loan_analytics.report.validation.findings import Findings
+
+_NAMED_COLUMNS = 3
+_PERCENT_LIKE = 25  # times the default rate
+
+
+class Answer(NamedTuple):
+    colour: str | None  # None where the loans allow no verdict
+    headline: str
+    detail: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.headline} {self.detail}"
+
+
+class _Case:
+    """Gathers the evidence on one question. The first of its worst points is the headline."""
+
+    def __init__(self, all_is_well: str, figures: str) -> None:
+        self._points, self._details = [(GREEN, all_is_well)], [figures]
+
+    def add(self, colour: str, headline: str, detail: str = "") -> None:
+        if colour != GREEN:
+            self._points.append((colour, headline))
+            self.say(detail)
+
+    def say(self, detail: str) -> None:
+        self._details += [detail] if detail else []
+
+    def answer(self) -> Answer:
+        colour = worst_of(*(colour for colour, _ in self._points))
+        headline = next(headline for own, headline in self._points if own == colour)
+        return Answer(colour, headline, " ".join(self._details))
+
+
+def answers(f: Findings) -> dict[str, Answer]:
+    return {"ranking": _ranking(f), "calibration": _calibration(f), "stability": _stability(f)}
+
+
+def share(value: float) -> str:
+    """With enough digits for a book that has few defaults."""
+    if math.isnan(value):
+        return "–"
+    return f"{value:.{1 if value >= 0.02 or not value else 2 if value >= 0.002 else 3}%}"
+
+
+def _ranking(f: Findings) -> Answer:
+    loans, then = f.ripe, f.development.auc
+    if not loans.ranks:
+        return _too_few(loans, f", with {FEWEST_OF_EACH} defaults and {FEWEST_OF_EACH} repaid")
+    low, high = loans.auc_interval
+    built = "" if then is None else f", against {then:.3f} when the model was built"
+    case = _Case(
+        "It ranks well enough." if then is None else "It still ranks as it did.",
+        f"{_where(f)} AUC is {loans.auc:.3f} (95%: {low:.3f} to {high:.3f}){built}.",
+    )
+    checks = [check_level(loans)]
+    if high < 0.5:
+        case.add(
+            RED, "It ranks backwards.", "Are these chances of repaying, or is the label reversed?"
+        )
+    weak = "It hardly tells defaults from repaid loans." if checks[0].proven == RED else ""
+    case.add(checks[0].proven, weak or "It ranks weakly.")
+    if then is not None:
+        checks.append(check_fall(loans, then))
+        case.add(checks[1].proven, "It ranks worse than when it was built.")
+    if latest := _latest(f, [each for each in f.dated if each.ranks and not each.unripe]):
+        own = [check_level(latest), *([] if then is None else [check_fall(latest, then)])]
+        if (earlier := f.earlier) and earlier.ranks and then is None:
+            own.append(check_fall(latest, earlier.auc, earlier.auc_standard_error))
+        case.add(
+            worst_of(*(check.strict for check in own)),
+            f"Its ranking has weakened in {latest.name}.",
+            f"In {latest.name}, the latest period that can be judged, it is {latest.auc:.3f}.",
+        )
+    if any(check.unsure for check in checks):
+        case.add(AMBER, "The defaults are too few to be sure of its ranking.")
+    elif loans.auc < LOW_AUC.amber:
+        case.add(AMBER, "It seems to rank weakly.")
+    if loans.unripe:
+        case.say(f"This may change: {loans.open_share:.0%} of the loans have no outcome yet.")
+    return case.answer()
+
+
+def _calibration(f: Findings) -> Answer:
+    loans = f.ripe
+    if loans.outcomes < FEWEST_OUTCOMES:
+        return _too_few(loans, "")
+    case = _Case("Defaults are as foreseen.", f"{_where(f)} {_against_risk(loans)}.")
+    if f.training_rate is not None:
+        case.say(f"The training loans defaulted at {share(f.training_rate)}.")
+    if loans.unripe:
+        return _unripe_calibration(case, loans)
+    overall, grades = check_rate(loans), check_grades(loans)
+    case.add(overall.proven, f"{_direction(loans)}.")
+    if f.baseline is None and overall.proven == RED and loans.risk > _PERCENT_LIKE * loans.rate:
+        case.say("Are the risks in percent?")
+    if worst_of(grades.strict, overall.proven) != overall.proven:
+        case.add(
+            grades.strict,
+            "The risks of the grades are off.",
+            f"A grade's defaults are typically {grades.gap:.0%} from what was foreseen.",
+        )
+    tested = [each for each in f.dated if not each.unripe and each.outcomes >= FEWEST_OUTCOMES]
+    if latest := _latest(f, tested):
+        above = sum(e.rate > e.risk and check_rate(e).proven != GREEN for e in tested)
+        if above and (overall.proven != GREEN or any(check_rate(e).proven == RED for e in tested)):
+            case.say(f"The rate is clearly above the risk in {above} of {len(tested)} periods.")
+        colour, young = check_rate(latest).strict, ""
+        if latest.rate < latest.risk and colour != GREEN:
+            colour, young = AMBER, " Its loans may not have had the time to default."
+        case.add(
+            colour,
+            f"{_direction(latest)} in {latest.name}.",
+            f"In {latest.name}, the latest period that can be judged, the {_against_risk(latest)}."
+            + young,
+        )
+    if overall.unsure:
+        case.add(
+            AMBER,
+            "The defaults are too few to be sure that its risks hold.",
+            f"The true rate could be as high as {share(loans.rate_at(0.95))}.",
+        )
+    return case.answer()
+
+
+def _unripe_calibration(case: _Case, loans: Cohort) -> Answer:
+    """The rate is biased, so all that can be proven is what holds if every open loan is repaid."""
+    least, risk = loans.defaults / loans.loans, loans.risk_of_all
+    p = float(jeffreys_p(loans.loans, loans.defaults, risk))
+    case.say(
+        f"But {loans.open_share:.0%} of the loans have no outcome yet, which biases that rate."
+    )
+    case.add(
+        Check(least / risk - 1 if risk else least and math.inf, p, RATE_GAP).proven,
+        "More loans default than it foresees.",
+        f"Even if they are all repaid, it is {share(least)} against {share(risk)}.",
+    )
+    case.add(AMBER, "It is too early to tell whether its risks hold.")
+    return case.answer()
+
+
+def _stability(f: Findings) -> Answer:
+    loans = f.compared
+    if f.baseline is None and not f.reference:
+        need = f"earlier periods of {FEWEST_LOANS} loans (--by-time)"
+        return Answer(None, "There is nothing to compare with.", f"That needs a model, or {need}.")
+    if loans.drift is None:
+        return Answer(None, "The loans are too few.", f"A PSI needs {FEWEST_LOANS} of them.")
+    case = _Case(
+        "The borrowers are much as they were.",
+        f"The PSI of the risks is {loans.psi:.3f}, against {f.yardstick}.",
+    )
+    overall = check_drift(loans.drift)
+    case.add(overall.proven, "The mix of risks has shifted.")
+    latest = _latest(f, [each for each in f.dated if each.drift])
+    if latest and latest.drift:
+        case.add(
+            check_drift(latest.drift).strict,
+            f"The mix of risks has shifted in {latest.name}.",
+            f"In {latest.name}, the latest period that can be judged, it is {latest.psi:.3f}.",
+        )
+    for each, where in [(loans, ""), *([(latest, f" in {latest.name}")] if latest else [])]:
+        moved = [(-d.psi, n) for n, d in each.column_drift.items() if check_drift(d).strict == RED]
+        if moved:
+            named = ", ".join(f"{n} (PSI {-psi:.2f})" for psi, n in sorted(moved)[:_NAMED_COLUMNS])
+            more = f" and {len(moved) - _NAMED_COLUMNS} more" if moved[_NAMED_COLUMNS:] else ""
+            case.add(
+                AMBER, "Some of its columns have shifted.", f"Moved most{where}: {named}{more}."
+            )
+            break
+    if overall.unsure:
+        case.add(AMBER, "The loans are too few to be sure that the mix holds.")
+    return case.answer()
+
+
+def _latest(f: Findings, judged: list[Cohort]) -> Cohort | None:
+    """A recent fault can hide in a long record."""
+    return judged[-1] if judged and len(f.periods) > 1 else None
+
+
+def _where(f: Findings) -> str:
+    return "The" if f.ripe is f.whole else "In the ripe periods, the"
+
+
+def _direction(loans: Cohort) -> str:
+    return f"{'More' if loans.rate > loans.risk else 'Fewer'} loans default than it foresees"
+
+
+def _against_risk(loans: Cohort) -> str:
+    told = f"default rate is {share(loans.rate)}, where the model foresaw {share(loans.risk)}"
+    if not loans.risk or abs(excess := loans.rate / loans.risk - 1) < 0.005:
+        return told
+    return f"{told}: {abs(excess):,.0%} {'more' if excess > 0 else 'fewer'} defaults"
+
+
+def _too_few(loans: Cohort, also: str) -> Answer:
+    if not loans.outcomes:
+        return Answer(None, "There are no outcomes to judge by.", "That needs loans with a label.")
+    return Answer(
+        None,
+        "The outcomes are too few.",
+        f"There are {loans.outcomes:,}, with {loans.defaults:,} default(s). It takes "
+        f"{FEWEST_OUTCOMES}{also}.",
+    )

@@ -1,0 +1,125 @@
+"""A validation's charts."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+
+from loan_analytics.evaluation.risk_sketch import DEFAULTS, EXPECTED, OUTCOMES
+from loan_analytics.evaluation.verdicts import PSI
+from loan_analytics.report.chart import BLUE, GREY, RED, Chart, drawn, percent
+from loan_analytics.report.validation.findings import Findings
+
+_AMBER = "#d98a12"
+_NAMED_COLUMNS = 6
+_LONGEST_NAME = 28
+
+
+def draw_all(f: Findings) -> dict[str, Chart]:
+    """Those that have anything to show."""
+    timed = len(f.dated) > 1
+    charts = {
+        "calibration": (timed, (9.6, 3.2), _rates),
+        "ranking": (timed and any(each.ranks for each in f.dated), (4.8, 2.9), _aucs),
+        "stability": (timed and any(each.drift for each in f.dated), (4.8, 2.9), _psis),
+        "grades": (f.whole.outcomes, (9.6, 2.9), _grades),
+        "shifts": (timed and f.whole.shifts and any(e.drift for e in f.dated), (9.6, 3.4), _shifts),
+    }
+    return {name: drawn(size, draw, f) for name, (shown, size, draw) in charts.items() if shown}
+
+
+def _rates(chart: Chart, f: Findings) -> None:
+    axes = _over_time(chart, f, "Default rate, and the risk foreseen")
+    axes.plot([each.risk for each in f.dated], ".-", color=BLUE, label="Mean risk")
+    spans = np.array([[each.rate_at(0.025), each.rate_at(0.975)] for each in f.dated])
+    rates = np.where(np.isnan(spans[:, 0]), np.nan, [each.rate for each in f.dated])
+    _points(axes, f, rates, spans, RED, "Default rate, with 95% interval")
+    if f.training_rate is not None:
+        axes.axhline(f.training_rate, color=GREY, linestyle="--", label="Rate in training")
+    axes.set_ylim(bottom=0)
+    percent(axes.yaxis)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _aucs(chart: Chart, f: Findings) -> None:
+    axes = _over_time(chart, f, "AUC, with 95% interval")
+    spans = np.array([each.auc_interval for each in f.dated])
+    _points(axes, f, np.array([each.auc for each in f.dated]), spans, BLUE, None)
+    axes.axhline(0.5, color=GREY, linestyle=":", label="Chance")
+    if f.development.auc is not None:
+        axes.axhline(f.development.auc, color=GREY, linestyle="--", label="When built")
+    axes.legend(ncols=3)
+
+
+def _psis(chart: Chart, f: Findings) -> None:
+    axes = _over_time(chart, f, "PSI of the risks")
+    axes.plot([each.psi for each in f.dated], "o-", color=BLUE, markersize=4)
+    for limit, colour in zip(PSI, (_AMBER, RED), strict=True):
+        axes.axhline(limit, color=colour, linestyle="--", linewidth=1)
+    axes.set_ylim(bottom=0)
+
+
+def _grades(chart: Chart, f: Findings) -> None:
+    axes, places = chart.subplots(), np.arange(len(f.grades))
+    outcomes = f.whole.grades[OUTCOMES].clip(1)
+    bars = [(EXPECTED, -0.2, BLUE, "Mean risk"), (DEFAULTS, 0.2, RED, "Default rate")]
+    for line, offset, colour, label in bars:
+        axes.bar(places + offset, f.whole.grades[line] / outcomes, 0.4, color=colour, label=label)
+    _name_ticks(axes, [name[:12] for name in f.grades], 14)
+    axes.set_title("By tenth of risk" if f.graded_by == "tenths" else "By grade")
+    axes.grid(axis="y")
+    percent(axes.yaxis)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _shifts(chart: Chart, f: Findings) -> None:
+    axes = _over_time(chart, f, "Shift in mean points since training")
+    shifts = pd.DataFrame([each.shifts if each.drift else {} for each in f.dated], dtype=float)
+    largest = shifts.abs().max().nlargest(_NAMED_COLUMNS).index
+    parts = [(_short(name), shifts[name]) for name in largest]
+    colours: list[Any] = [colormaps["tab10"](at) for at in range(len(parts))]
+    if len(shifts.columns) > len(largest):
+        parts.append(("All others", shifts.drop(columns=largest).sum(axis=1)))
+        colours.append("#c9ced4")
+    above, below, handles = np.zeros(len(shifts)), np.zeros(len(shifts)), []
+    for (_, part), colour in zip(parts, colours, strict=True):
+        values = part.fillna(0).to_numpy()
+        bottom = np.where(values > 0, above, below)
+        handles.append(axes.bar(shifts.index, values, 0.7, bottom, color=colour))
+        above, below = above + values.clip(0), below + values.clip(None, 0)
+    handles += axes.plot(shifts.sum(axis=1, min_count=1), "o-", color="black", markersize=4)
+    axes.axhline(0, color=GREY, linewidth=1)
+    axes.use_sticky_edges = False
+    names = [*(name for name, _ in parts), "The score"]
+    axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _over_time(chart: Chart, f: Findings, title: str) -> Any:
+    axes = chart.subplots()
+    axes.set(title=title, xlim=(-0.5, len(f.dated) - 0.5))
+    _name_ticks(axes, [each.name for each in f.dated], int(chart.get_figwidth() * 1.25))
+    axes.grid(axis="y")
+    return axes
+
+
+def _name_ticks(axes: Any, names: list[str], most: int) -> None:
+    places = range(0, len(names), -(-len(names) // most))
+    axes.set_xticks(places, [names[place] for place in places])
+
+
+def _points(
+    axes: Any, f: Findings, values: np.ndarray, spans: np.ndarray, colour: str, label: str | None
+) -> None:
+    """Hollow for an unripe period."""
+    places, unripe = np.arange(len(values)), np.array([each.unripe for each in f.dated])
+    axes.vlines(places, *spans.T, color=colour, alpha=0.35, linewidth=2)
+    for hollow, name in ((False, label), (True, "Unripe")):
+        if (shown := (unripe == hollow) & ~np.isnan(values)).any():
+            face = "white" if hollow else colour
+            style = {"color": colour, "markerfacecolor": face, "markersize": 5, "label": name}
+            axes.plot(places[shown], values[shown], "o", **style)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"

@@ -1,0 +1,70 @@
+"""All that `validate` found."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from loan_analytics.columns import BLANK
+from loan_analytics.evaluation.cohort import Cohort
+from loan_analytics.evaluation.stability import Baseline
+from loan_analytics.models.policy import Development
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    whole: Cohort
+    periods: list[Cohort]  # in time order, and then any loans with no date
+    ripe: Cohort  # the ripe periods together, or else the whole
+    earlier: Cohort | None  # the ripe periods before the last one that has an AUC
+    compared: Cohort  # the loans whose stability is judged
+    reference: list[str]  # the periods that they are compared with, where there is no model
+    columns: list[str]  # of the model
+    grades: list[str]
+    graded_by: str  # "column", "policy" or "tenths"
+    squared_error: float
+    baseline: Baseline | None
+    development: Development
+    doubts: list[str]
+    remarks: list[str]
+    options: dict[str, Any]
+    origin: dict[str, Any]
+    line: tuple[float, float] | None = None  # the intercept and slope of a recalibration
+
+    @property
+    def dated(self) -> list[Cohort]:
+        return [each for each in self.periods if each.name != BLANK and "by_time" in self.options]
+
+    @property
+    def yardstick(self) -> str:
+        """What stability is measured against."""
+        return "the training loans" if self.baseline else f"the loans of {span(self.reference)}"
+
+    @property
+    def training_rate(self) -> float | None:
+        if self.baseline is None:
+            return None
+        return float(self.baseline.risks.bads.sum() / self.baseline.risks.rows.sum())
+
+    @property
+    def development_mix(self) -> list[float] | None:
+        """Each grade's share when the model was built, if these are the grades that it had."""
+        mix = self.development.grade_mix
+        if not mix or self.graded_by != "policy" or not set(mix) <= set(self.grades):
+            return None
+        return [mix.get(grade, 0.0) for grade in self.grades]
+
+    @property
+    def recalibration(self) -> str | None:
+        if self.line is None:
+            return None
+        ripe = self.ripe
+        which = "" if ripe is self.whole else " of the ripe periods"
+        doubt = " They are unripe, so it inherits the bias of their rate." if ripe.unripe else ""
+        return (
+            f"The recalibrated model's log-odds are {self.line[0]:.4f} + {self.line[1]:.4f} × this "
+            f"one's, fitted to the {ripe.outcomes:,} outcomes{which}.{doubt} Validate it on other "
+            "loans than these."
+        )
+
+
+def span(periods: list[str]) -> str:
+    return " to ".join(dict.fromkeys(periods[:1] + periods[-1:]))

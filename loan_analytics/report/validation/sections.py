@@ -1,0 +1,143 @@
+"""The sections of a validation's report, in order. Each function gives its template's summary."""
+
+import platform
+import textwrap
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+
+import loan_analytics
+from loan_analytics.evaluation import verdicts
+from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES, UNRIPE, Cohort
+from loan_analytics.evaluation.verdicts import check_drift, check_fall, check_level, check_rate
+from loan_analytics.report.page import Section, page_html
+from loan_analytics.report.validation import tables
+from loan_analytics.report.validation.answers import answers, share
+from loan_analytics.report.validation.charts import draw_all
+from loan_analytics.report.validation.findings import Findings, span
+
+Summary = dict[str, Any]
+
+_LIBRARIES = ["dask", "pandas", "pyarrow", "numpy", "scipy"]
+_WIDTH = 100
+_SHOWN_COLUMNS = 15
+_SHOWN_PERIODS = 6
+# A strong colour and its tint.
+_PAINT = {
+    "green": ("#1d7a4c", "#e6f4ec"),
+    "amber": ("#a86400", "#fdf1d8"),
+    "red": ("#b5331d", "#fbe4df"),
+    None: ("#5b6572", "#f0f2f4"),
+}
+
+
+def report_html(f: Findings) -> str:
+    shared = {"charts": draw_all(f), "figures": tables.summary(f)} | _styles()
+    sections = [
+        Section(f"validation/{summarise.__name__[1:]}.html", summary | shared)
+        for summarise in (_verdicts, _periods, _grades, _moved, _method)
+        if (summary := summarise(f))
+    ]
+    ours = {"loan_analytics": loan_analytics.__version__, "Python": platform.python_version()}
+    versions = ours | {name: version(name) for name in _LIBRARIES}
+    repeat = {"origin": f.origin, "options": f.options, "versions": versions}
+    return page_html("Model validation", [*sections, Section("study/repeat.html", repeat)])
+
+
+def notebook_html(f: Findings) -> str:
+    return Section("validation/verdicts.html", _verdicts(f) | _styles()).html()
+
+
+def validation_text(f: Findings) -> str:
+    whole = f.whole
+    lines = [
+        f"{whole.loans:,} loans, {whole.outcomes:,} with an outcome, {whole.defaults:,} defaults"
+    ]
+    lines += [
+        f"{question.capitalize()}: {(answer.colour or 'no verdict').upper()}. {answer.text}"
+        for question, answer in answers(f).items()
+    ]
+    return "\n\n".join(textwrap.fill(line, _WIDTH) for line in [*lines, f.recalibration] if line)
+
+
+def _styles() -> Summary:
+    def chance(p: float | None) -> str:
+        return "–" if pd.isna(p) else "<0.001" if p is not None and p < 0.001 else f"{p:.3f}"
+
+    return {"paint": _PAINT, "share": share, "chance": chance}
+
+
+def _verdicts(f: Findings) -> Summary:
+    subject = f.options.get("model", f"the column {f.options.get('risk')}")
+    return {
+        "answers": answers(f),
+        "doubts": f.doubts,
+        "recalibration": f.recalibration,
+        "subject": subject,
+        "origin": f.origin,
+        "whole": f.whole,
+        "span": span([each.name for each in f.dated]),
+    }
+
+
+def _periods(f: Findings) -> Summary:
+    cohorts = [*f.periods, f.whole] if len(f.periods) > 1 else f.periods
+    rows = [tables.period_row(f, each) | {"lights": _lights(f, each)} for each in cohorts]
+    if len(rows) > 1:
+        rows[-1] |= {"psi": f.compared.psi, "lights": rows[-1]["lights"] | _psi_light(f.compared)}
+    return {"periods": rows, "timed": bool(f.dated)}
+
+
+def _lights(f: Findings, loans: Cohort) -> dict[str, str]:
+    """The colour of each figure that has been tested."""
+    lights = _psi_light(loans)
+    if loans.outcomes >= FEWEST_OUTCOMES and not loans.unripe:
+        lights["rate"] = check_rate(loans).proven
+    if loans.ranks:
+        then = f.development.auc
+        checks = [check_level(loans), *([] if then is None else [check_fall(loans, then)])]
+        lights["auc"] = verdicts.worst_of(*(check.proven for check in checks))
+    return lights
+
+
+def _psi_light(loans: Cohort) -> dict[str, str]:
+    return {"psi": check_drift(loans.drift).proven} if loans.drift else {}
+
+
+def _grades(f: Findings) -> Summary:
+    return {
+        "grades": tables.grades(f),
+        "graded_by": f.graded_by,
+        "unripe": f.ripe is not f.whole or f.whole.unripe,
+    }
+
+
+def _moved(f: Findings) -> Summary:
+    if not f.whole.column_drift:
+        return {}
+    recent = [each for each in f.dated if each.drift][-_SHOWN_PERIODS:] if f.dated[1:] else []
+    cohorts = [*recent, f.whole]
+    ranked = sorted(f.columns, key=lambda name: -max(e.column_psi(name) for e in cohorts))
+    lights = [
+        {name: check_drift(drift).proven for name, drift in each.column_drift.items()}
+        for each in cohorts
+    ]
+    return {
+        "cohorts": list(zip(cohorts, lights, strict=True)),
+        "columns": ranked[:_SHOWN_COLUMNS],
+        "others": ranked[_SHOWN_COLUMNS:],
+        "card": bool(f.whole.shifts),
+    }
+
+
+def _method(f: Findings) -> Summary:
+    errors = [each.sketch.auc_error() for each in (f.ripe, *f.periods) if each.ranks]
+    known = f.baseline is not None or bool(f.reference)
+    return {
+        "limits": verdicts,
+        "unripe": UNRIPE,
+        "yardstick": f.yardstick if known else "the training loans, or the first periods",
+        "period_error": max(errors, default=0.0),
+        "remarks": f.remarks,
+    }

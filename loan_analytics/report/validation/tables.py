@@ -1,0 +1,118 @@
+"""A validation's tables and summary."""
+
+import math
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.evaluation import backtests
+from loan_analytics.evaluation.cohort import FEWEST_LOANS, FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
+from loan_analytics.evaluation.metrics import Evaluation, summarise
+from loan_analytics.evaluation.risk_sketch import DEFAULTS, EXPECTED, LOANS, OUTCOMES
+from loan_analytics.evaluation.stability import psi
+from loan_analytics.report.validation.answers import answers
+from loan_analytics.report.validation.findings import Findings
+
+_FIGURES = ["loans", "outcomes", "defaults", "rate", "risk", "auc", "psi", "jeffreys_p"]
+
+
+def all_tables(f: Findings) -> dict[str, pd.DataFrame]:
+    tables = {"grades": grades(f), "periods": periods(f)}
+    return tables if f.baseline is None else tables | {"columns": columns(f)}
+
+
+def grades(f: Findings) -> pd.DataFrame:
+    everyone, loans, defaults, expected = f.whole.grades[[LOANS, OUTCOMES, DEFAULTS, EXPECTED]]
+    with np.errstate(invalid="ignore"):
+        rate, risk = defaults / loans, (expected / loans).clip(0, 1)
+    table = {
+        "grade": f.grades,
+        "loans": loans.astype(int),
+        "defaults": defaults.astype(int),
+        "rate": rate,
+        "risk": risk,
+        "jeffreys_p": backtests.jeffreys_p(loans, defaults, risk),
+        "binomial_p": backtests.binomial_p(loans, defaults, risk),
+        "no_outcome": (everyone - loans).astype(int),
+        "share": everyone / everyone.sum(),
+    }
+    mix = f.development_mix
+    return pd.DataFrame(table | ({"development_share": mix} if mix else {}))
+
+
+def periods(f: Findings) -> pd.DataFrame:
+    return pd.DataFrame([period_row(f, each) for each in f.periods])
+
+
+def period_row(f: Findings, loans: Cohort) -> dict[str, Any]:
+    row = {"period": loans.name} | {name: getattr(loans, name) for name in _FIGURES}
+    row["auc_low"], row["auc_high"] = loans.auc_interval
+    if f.whole.shifts:
+        row["points_shift"] = sum(loans.shifts.values())
+    return row | {"unripe": loans.unripe, "note": _note(f, loans)}
+
+
+def columns(f: Findings) -> pd.DataFrame:
+    names = ["period", "column", "psi", *(["points_shift"] if f.whole.shifts else [])]
+    rows = [
+        {"period": each.name, "column": name, "psi": each.column_psi(name)}
+        | {"points_shift": each.shifts.get(name)}
+        for each in f.periods
+        for name in f.columns
+    ]
+    return pd.DataFrame(rows, columns=names)
+
+
+def summary(f: Findings) -> dict[str, Any]:
+    whole, then, found = f.whole, f.development.auc, answers(f)
+    figures: dict[str, Any] = dict.fromkeys(field.name for field in fields(Evaluation))
+    if 0 < whole.defaults < whole.outcomes:
+        figures |= asdict(summarise(whole.sketch.outcomes(), 0.5))
+        figures["brier"] = f.squared_error / whole.outcomes  # exact, where cells are not
+    by_grade = whole.grades[[OUTCOMES, DEFAULTS, EXPECTED]]
+    figures["hosmer_lemeshow_p"] = backtests.hosmer_lemeshow_p(*by_grade)
+    figures["herfindahl"] = backtests.herfindahl(whole.grades[LOANS])
+    if then is not None:
+        figures["auc_p"] = backtests.auc_p(then, whole.auc, whole.auc_standard_error)
+        figures["development_auc"] = then
+    if mix := f.development_mix:
+        figures["grade_psi"] = psi(np.array(mix), whole.grades[LOANS])
+    figures |= {name: getattr(whole, name) for name in _FIGURES if name != "auc"}
+    figures["psi"] = f.compared.psi
+    figures["auc_error"] = whole.sketch.auc_error()
+    if f.line is not None:
+        figures["recalibration"] = dict(zip(["intercept", "slope"], f.line, strict=True))
+    return {name: None if _is_blank(value) else value for name, value in figures.items()} | {
+        "unripe_periods": [each.name for each in f.periods if each.unripe],
+        "verdicts": {question: answer.colour for question, answer in found.items()},
+        "reasons": {question: answer.text for question, answer in found.items()},
+        "notes": [*f.doubts, *f.remarks],
+    }
+
+
+def _is_blank(value: Any) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
+def _note(f: Findings, loans: Cohort) -> str:
+    """Why a figure is blank or biased."""
+    notes = []
+    if not loans.outcomes:
+        notes.append("no outcomes")
+    elif loans.unripe:
+        notes.append(f"unripe: {loans.open_share:.0%} have no outcome")
+    if 0 < loans.outcomes < FEWEST_OUTCOMES:
+        notes.append(f"too few outcomes to test (under {FEWEST_OUTCOMES})")
+    elif loans.outcomes and not loans.ranks:
+        rare = "defaults" if loans.defaults < FEWEST_OF_EACH else "repaid loans"
+        none = loans.defaults in (0, loans.outcomes)
+        notes.append(f"no {rare}, so no AUC" if none else f"too few {rare} for an AUC")
+    if f.baseline is None and not f.reference:
+        notes.append("nothing to compare with for a PSI")
+    elif loans.loans < FEWEST_LOANS:
+        notes.append(f"too few loans for a PSI (under {FEWEST_LOANS})")
+    elif loans.name in f.reference:
+        notes.append("the reference for PSI")
+    return "; ".join(notes)
