@@ -1,4 +1,4 @@
-"""Describe a job's options once. Its flags, its signature and the report's list follow from that.
+"""Describe a job's options once. Flags, keys of a file, a signature and a report's list follow.
 
 It imports nothing slow.
 """
@@ -11,12 +11,36 @@ from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from loan_analytics.columns import as_list, find_column, match_column
-from loan_analytics.errors import InputError, check_between, check_choice, check_share, check_whole
+from loan_analytics.errors import (
+    InputError,
+    MissingColumn,
+    check_between,
+    check_choice,
+    check_share,
+    check_whole,
+)
 
 P = ParamSpec("P")
 Described = TypeVar("Described")
 Input = TypeVar("Input")
 Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """How a sort of option is written in a TOML file."""
+
+    words: str
+    types: tuple[type, ...]
+    sample: str  # in which {} stands for the flag's placeholder
+    none: str | None = None  # the word for None, where that is not the default
+
+
+WORDS = Stored("text in quotes", (str,), '"{}"')
+NUMBER = Stored("a number, without quotes", (int, float), "{}")
+TRUTH = Stored("true or false, without quotes", (bool,), "true")
+NAMES = Stored('a list, such as ["a", "b"]', (list, str), '["{}"]')
+TABLE = Stored("a table, such as { a = 1 }", (dict,), "{{ NAME = VALUE }}")
 
 
 @dataclass(frozen=True)
@@ -26,6 +50,7 @@ class Form:
     settings: dict[str, Any] = field(default_factory=dict)  # for argparse
     clean: Callable[[str, Any], Any] = lambda label, value: value
     locate: Callable[[Any, Sequence[Any]], Any] = lambda value, columns: value
+    stored: Stored = WORDS
 
 
 @dataclass(frozen=True)
@@ -68,10 +93,14 @@ class Options:
 
     def located(self, columns: Sequence[Any]) -> Self:
         """With column names spelt as the table spells them."""
-        given = [each for each in self.described() if getattr(self, each.name) is not None]
-        return replace(
-            self, **{o.name: o.form.locate(getattr(self, o.name), columns) for o in given}
-        )
+        found = {}
+        for each in self.described():
+            if (value := getattr(self, each.name)) is not None:
+                try:
+                    found[each.name] = each.form.locate(value, columns)
+                except MissingColumn as error:
+                    raise MissingColumn(f"{each.label}: {error}", error.column) from None
+        return replace(self, **found)
 
     def shown(self) -> dict[str, Any]:
         """Those that say anything, for a report."""
@@ -110,11 +139,13 @@ def checking(check: Callable[..., Any], *limits: Any) -> Callable[[str, Any], An
 
 
 def whole(least: int, metavar: str = "N") -> Form:
-    return Form({"type": int, "metavar": metavar}, checking(check_whole, least))
+    return Form({"type": int, "metavar": metavar}, checking(check_whole, least), stored=NUMBER)
 
 
 def between(metavar: str, *limits: float) -> Form:
-    return Form({"type": float, "metavar": metavar}, checking(check_between, *limits))
+    return Form(
+        {"type": float, "metavar": metavar}, checking(check_between, *limits), stored=NUMBER
+    )
 
 
 def choice(*choices: str) -> Form:
@@ -135,6 +166,7 @@ def pairs(what: str, several: bool) -> Form:
         {"action": "append", "type": _pair, "metavar": f"COLUMN={what}"},
         partial(_by_column, several),
         lambda given, columns: {find_column(columns, name): v for name, v in given.items()},
+        replace(TABLE, sample=f'{{{{ COLUMN = "{what}" }}}}'),
     )
 
 
@@ -170,8 +202,12 @@ def _listed(label: str, values: Any) -> list[Any]:
     return as_list(values)
 
 
-SWITCH = Form({"action": "store_true"})
-YES_OR_NO = Form({"action": BooleanOptionalAction})
-RISK = Form({"type": float, "metavar": "RISK"}, checking(check_share))
-VALUES = Form({"action": "append", "metavar": "VALUE"}, _listed)
-COLUMNS = Form({"action": "extend", "nargs": "+", "metavar": "COLUMN"}, _listed, _columns)
+SWITCH = Form({"action": "store_true"}, stored=TRUTH)
+YES_OR_NO = Form({"action": BooleanOptionalAction}, stored=TRUTH)
+RISK = Form({"type": float, "metavar": "RISK"}, checking(check_share), stored=NUMBER)
+VALUES = Form(
+    {"action": "append", "metavar": "VALUE"},
+    _listed,
+    stored=replace(NAMES, types=(list, str, int, float, bool)),
+)
+COLUMNS = Form({"action": "extend", "nargs": "+", "metavar": "COLUMN"}, _listed, _columns, NAMES)

@@ -57,6 +57,9 @@ def add_options(parser: argparse.ArgumentParser, *descriptions: type[Options]) -
         )
 
 
-def options_from(flags: argparse.Namespace, description: type[Described]) -> Described:
+def options_from(
+    flags: argparse.Namespace, description: type[Described], **stored: Any
+) -> Described:
+    """A flag that was typed takes the place of a `stored` value."""
     names = [each.name for each in description.described() if each.help and each.name in flags]
-    return description(**{name: getattr(flags, name) for name in names})
+    return description(**stored | {name: getattr(flags, name) for name in names})

@@ -119,7 +119,7 @@ def summarise(counts: RiskCounts, threshold: float) -> Evaluation:
         auc_low=auc_low,
         auc_high=auc_high,
         gini=2 * auc - 1,
-        ks=float(np.abs(np.cumsum(counts.goods) / goods - np.cumsum(counts.bads) / bads).max()),
+        ks=counts.ks(),
         brier=float(squared_error / (goods + bads)),
         threshold=float(threshold),
         accuracy=(caught + goods - false_alarms) / (goods + bads),

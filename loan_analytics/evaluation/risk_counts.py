@@ -82,6 +82,10 @@ class RiskCounts:
     def auc(self) -> float:
         return float(self.bads @ self.placements()[1] / self.bads.sum())
 
+    def ks(self) -> float:
+        goods, bads = (np.cumsum(each) / each.sum() for each in (self.goods, self.bads))
+        return float(np.abs(goods - bads).max())
+
     def auc_variance(self) -> float:
         """DeLong's. It is infinite with fewer than two rows of either outcome."""
         auc, sums = self.auc(), self.sums

@@ -1,24 +1,36 @@
 """The options of `read_loans`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from loan_analytics.options import YES_OR_NO, Form, Options, option, pairs, text
+from loan_analytics.options import (
+    TABLE,
+    TRUTH,
+    WORDS,
+    YES_OR_NO,
+    Form,
+    Options,
+    option,
+    pairs,
+    text,
+)
 
 _option = partial(option, group="reading")
 _SEPARATOR = Form({"type": lambda typed: typed.replace(r"\t", "\t")})
+_SIZE = replace(text("SIZE"), stored=replace(WORDS, types=(str, int)))
+_HEADER = replace(YES_OR_NO, stored=replace(TRUTH, types=(bool, list, str)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadingOptions(Options):
-    blocksize: int | str | None = _option("32MB", text("SIZE"), "text per partition")
+    blocksize: int | str | None = _option("32MB", _SIZE, "text per partition")
     sep: str | None = _option(None, _SEPARATOR, r"the separator, such as ';' or '\t'")
     decimal: str | None = _option(None, text("MARK"), "the decimal mark: '.' or ','")
     encoding: str = _option("utf-8", Form(), "such as cp1252")
     header: Any = _option(
         "infer",
-        YES_OR_NO,
+        _HEADER,
         "whether the first row holds names; without, they are column_1, column_2, …",
     )
     dtypes: Any = _option(
@@ -28,4 +40,4 @@ class ReadingOptions(Options):
         flag="--type",
     )
     special_codes: Any = _option(None, pairs("VALUE", several=True), None)
-    storage_options: dict[str, Any] | None = _option(None, Form(), None)
+    storage_options: dict[str, Any] | None = _option(None, Form(stored=TABLE), None)

@@ -20,6 +20,11 @@ def page_html(title: str, sections: Iterable[Section]) -> str:
     return Section("page.html", {"title": title, "sections": sections}).html()
 
 
+def points(score: float | None) -> str:
+    """With one decimal, unless it is whole."""
+    return "–" if score is None or pd.isna(score) else f"{score:z.{1 if score % 1 else 0}f}"
+
+
 def _formatter(pattern: str) -> Any:
     return lambda value: "–" if pd.isna(value) else pattern.format(value)
 
@@ -34,6 +39,8 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     patterns = {"whole": "{:,.0f}", "percent": "{:.1%}", "three": "{:.3f}", "one": "{:,.1f}"}
+    patterns |= {"two": "{:z.2f}", "share": "{:.0%}"}
+    environment.filters["points"] = points
     environment.filters |= {name: _formatter(pattern) for name, pattern in patterns.items()}
     environment.filters["rows"] = lambda table: table.to_dict("records")
     environment.filters["shortened"] = lambda text: text if len(text) <= 110 else text[:109] + "…"

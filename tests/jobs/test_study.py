@@ -12,7 +12,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 import loan_analytics as la
 
-MODELS = ["knn", "binned-bayes", "scorecard", "risk-knn"]
+MODELS = ["knn", "binned-bayes", "scorecard", "risk-knn", "fine-scorecard"]
 OPTIONS = {"protected": "CODE_GENDER", "gain": 1, "loss": 8, "rates_by": "AMT_CREDIT"}
 
 

@@ -23,4 +23,4 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> None:
-    study(flags, la.make_loans(_ROWS), _OPTIONS)
+    study(flags, la.make_loans(_ROWS), _OPTIONS, name="demo")

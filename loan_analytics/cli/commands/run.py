@@ -4,6 +4,7 @@ from typing import Any
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
 from loan_analytics.cli.session import connect, tell
+from loan_analytics.jobs.study.config.loading import read_config
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.reading.options import ReadingOptions
 
@@ -16,23 +17,38 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="the folder for the results"
     )
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="options and rules as TOML; flags override it"
+    )
+    parser.add_argument("--excel", action="store_true", help="also write the tables as a workbook")
     add_options(parser, StudyOptions, ReadingOptions)
 
 
 def run(flags: Namespace) -> None:
+    stored, stored_reading = read_config(flags.config) if flags.config else ({}, {})
+    options = options_from(flags, StudyOptions, **stored)
+    reading = options_from(flags, ReadingOptions, **stored_reading)
+
     from loan_analytics.jobs.study.files import read_for_study
+    from loan_analytics.report.workbook import check_workbooks
 
-    reading, options = options_from(flags, ReadingOptions), options_from(flags, StudyOptions)
-    study(flags, *read_for_study(flags.files, reading, options))
+    if flags.excel:
+        check_workbooks()
+    loans, options = read_for_study(flags.files, reading, options)
+    study(flags, loans, options, files=flags.files, blocksize=reading.blocksize, excel=flags.excel)
 
 
-def study(flags: Namespace, loans: Any, options: StudyOptions) -> None:
+def study(flags: Namespace, loans: Any, options: StudyOptions, **typed: Any) -> None:
     from loan_analytics.jobs.study.recipe import run_study  # while the workers import too
+    from loan_analytics.jobs.study.result import Command
     from loan_analytics.output import check_writable
 
     check_writable(flags.out)
     with connect(flags):
         result = run_study(loans, **vars(options))
-    result.save(flags.out)
+    result._save(flags.out, Command(**typed))
     tell(result.summary["notes"])
-    print(f"{result}\n\nThe report is {flags.out / 'report.html'}")
+    print(
+        f"{result}\n\nThe report is {flags.out / 'report.html'}\n"
+        f"To change the study, edit {flags.out / 'config.toml'} and pass it to `run --config`."
+    )

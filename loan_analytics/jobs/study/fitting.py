@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.pipeline import make_pipeline
 
 from loan_analytics.binning.learning import learn_binning
@@ -14,12 +13,13 @@ from loan_analytics.book.min_max_scaler import MinMaxScaler
 from loan_analytics.cluster.partitions import Rows, meta_of, tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError, InputWarning, listing
+from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.leaks import probable_leaks
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.kinds import Kind
 from loan_analytics.values.categories import spell
-from loan_analytics.values.numbers import is_numeric, to_floats
+from loan_analytics.values.numbers import is_numeric
 from loan_analytics.values.special_codes import blank_out
 
 
@@ -28,14 +28,13 @@ class Fitter:
 
     def __init__(
         self,
-        train: Rows,
+        sides: tuple[Rows, Rows],
         features: list[str],
         options: StudyOptions,
         blanked: dict[str, list[str]],
-        test: Rows | None = None,
     ) -> None:
         """`blanked` holds the special codes that reading has already turned into blanks."""
-        self._sides = [train] if test is None else [train, test]
+        self._sides, train = sides, sides[0]
         self._options, self._blanked = options, blanked
         rules = read_rules(options.rules)
         derived = {name: rule.derived[1:] for name, rule in rules.items() if rule.derived}
@@ -98,12 +97,5 @@ class Fitter:
         return make_pipeline(scaler, model)
 
     def _with_infinities(self) -> list[str]:
-        found = sum(tally(_count_infinities, side[self.numeric]) for side in self._sides)
+        found = sum(tally(counting.count_infinities, side[self.numeric]) for side in self._sides)
         return [self.numeric[place] for place in np.flatnonzero(found)]
-
-
-def _count_infinities(block: pd.DataFrame) -> np.ndarray:
-    columns = (column for _, column in block.items())
-    return np.array(
-        [c.dtype.kind not in "iub" and np.isinf(to_floats(c)).any() for c in columns], int
-    )

@@ -22,10 +22,10 @@ def probable_leaks(binning: Binning, binned: Callable[[], BinnedRows]) -> list[s
         return []
     information = sum(column.iv.sum() for column in binning.columns if column.admitted)
     together = _leaks_together(binned()) if information >= _LEAST_INFORMATION else []
-    return leaks_alone(binning) + together
+    return _leaks_alone(binning) + together
 
 
-def leaks_alone(binning: Binning) -> list[str]:
+def _leaks_alone(binning: Binning) -> list[str]:
     return [
         f"{column.bins.name!r} alone has an AUC of {auc:.2f} (information value "
         f"{column.iv.sum():.1f}), so it probably leaks the outcome. If it is {_REMEDY} it out with "

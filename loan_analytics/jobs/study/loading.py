@@ -28,7 +28,7 @@ from loan_analytics.values.numbers import as_written, is_numeric, is_short
 def load(loans: Rows, id_column: Any) -> Rows:
     """Without an id, rows get their position."""
     if id_column is None:
-        loans = with_positions(_numbered, loans, meta_of(loans).assign(**{POSITION: 0}))
+        loans = with_positions(_numbered, loans, _numbered(meta_of(loans), np.arange(0)))
     # Each block takes its narrowest types, and only then can all agree on common ones.
     (blocks,) = persist(map_objects(partial(_compact, id_column or POSITION), loans))
     meta = tally(unboxing(_empty), blocks, merge=_common_meta)
@@ -42,7 +42,8 @@ def with_outcomes(table: Rows, target: str, id_column: Any, outcomes: Outcomes) 
 
 
 def _numbered(block: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
-    return block.assign(**{POSITION: positions})
+    # Not `assign`, which warns on a wide table.
+    return pd.concat([block, pd.DataFrame({POSITION: positions}, block.index)], axis=1)
 
 
 def _empty(block: pd.DataFrame) -> pd.DataFrame:

@@ -1,21 +1,21 @@
-"""The options of `run_study`, which are the flags of `run`."""
+"""The options of `run_study`, which are the flags of `run` and the keys of its file."""
 
 import math
-from argparse import ArgumentTypeError
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-from loan_analytics.columns import as_list
-from loan_analytics.errors import InputError, check_amounts, check_choice, check_whole
+from loan_analytics.binning.rules import locate_rules, read_rules
+from loan_analytics.columns import as_list, check_names
+from loan_analytics.errors import InputError, check_amounts
 from loan_analytics.jobs.options import CountOptions
+from loan_analytics.jobs.study.forms import CAP, FILES, GRADES, MODELS, RULES, TIME
 from loan_analytics.models.kinds import STUDIED, Kind
 from loan_analytics.options import (
     COLUMNS,
-    SWITCH,
+    RISK,
     YES_OR_NO,
-    Form,
     between,
     choice,
     column,
@@ -24,44 +24,26 @@ from loan_analytics.options import (
     whole,
 )
 
-
-def _model_names(label: str, names: Any) -> list[str]:
-    for name in as_list(names):
-        check_choice("A model", name, list(STUDIED))
-    return list(dict.fromkeys(as_list(names)))
-
-
-def _cap(typed: str) -> int | None:
-    if typed != "all" and not typed.isdecimal():
-        raise ArgumentTypeError(f"{typed!r} is neither a number of rows nor 'all'")
-    return None if typed == "all" else int(typed)
-
-
-def _checked_cap(label: str, rows: Any) -> Any:
-    if rows is not None:
-        check_whole(label, rows, 2)
-    return rows
-
-
-_MODELS = Form({"action": "append", "metavar": "NAME"}, _model_names)
-_CAP = Form({"type": _cap, "metavar": "N"}, _checked_cap)
 _column, _model, _card, _split, _decision = (
     partial(option, group=group) for group in ("columns", "models", "cards", "split", "decisions")
 )
+# The options that give a column a part in the study, apart from being learnt from.
+_PARTS = ["target", "id", "weekday", "by_time", "protected", "rates_by"]
+_PARTS += ["weight", "amount", "benchmark"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class StudyOptions(CountOptions):
     models: Any = _model(
-        None, _MODELS, f"{', '.join(STUDIED)}; repeatable (default: all)", flag="--model"
+        None, MODELS, f"{', '.join(STUDIED)}; repeatable (default: all)", flag="--model"
     )
     neighbors: int = _model(5, whole(1, "K"), "for knn")
     max_index_rows: int | None = _model(
-        50_000, _CAP, "the most rows that risk-knn indexes, or 'all'"
+        50_000, CAP, "the most rows that risk-knn indexes, or 'all'"
     )
     test_size: float = _split(0.2, between("SHARE", 0, 1), "the share of test rows")
     seed: int = _split(47, whole(0), "decides each row's side")
-    stratify: bool = _split(False, SWITCH, "give both sides the same default rate")
+    stratify: bool = _split(False, YES_OR_NO, "give both sides the same default rate")
     by_time: str | None = _split(None, column(), "train on the earliest rows")
     features: Any = _model(None, COLUMNS, "use only these columns")
     drop: Any = _model(None, COLUMNS, "leave these columns out")
@@ -75,8 +57,8 @@ class StudyOptions(CountOptions):
     rates_by: Any = _decision(None, COLUMNS, "report default rates by these columns")
     gain: float | None = _decision(None, between("AMOUNT", 0), "the gain on a good loan")
     loss: float | None = _decision(None, between("AMOUNT", 0), "the loss on a bad one")
-    keep_stages: bool = option(False, SWITCH, "also write each stage of the knn job")
-    rules: Any = option(None, Form(), None)
+    keep_stages: bool = _model(False, YES_OR_NO, "also write each stage of the knn job")
+    rules: Any = option(None, RULES, None)
     max_columns: int | None = _card(None, whole(1), "the most columns on a card")
     whole_points: bool = _card(False, YES_OR_NO, "give every bin a whole number of points")
     reasons_against: str = _card(
@@ -86,24 +68,65 @@ class StudyOptions(CountOptions):
     base_odds: float = _card(50, between("ODDS", 0), "good loans to one bad, at the base score")
     pdo: float = _card(20, between("POINTS", 0), "the points that double the odds")
     weight: str | None = _column(None, column(), "sampling weights")
+    amount: str | None = _decision(None, column(), "loan sizes, of which gain and loss are shares")
+    cutoff: float | None = _decision(None, RISK, "the highest risk that is approved")
+    grades: Any = _decision(None, GRADES, "each grade's highest risk; the last is 1")
+    test_from: Any = _split(None, TIME, "with by_time, test on the loans from this date on")
+    benchmark: Any = _column(None, COLUMNS, "existing scores or grades, to compare with")
+    labels: Any = _column(None, FILES, "labels to join by id, such as those of `portfolio`")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_amounts(self.gain, self.loss)
+        if self.stratify and self.by_time is not None:
+            raise InputError("A split is stratified or by time, not both. See stratify, by_time.")
+        if self.test_from is not None and self.by_time is None:
+            raise InputError(
+                "test_from (--test-from) needs a column of dates: by_time (--by-time)."
+            )
+        if self.weight is not None and not any(kind.weighs for kind in self.kinds):
+            able = " or ".join(name for name, kind in STUDIED.items() if kind.weighs)
+            raise InputError(f"None of the models can use weight (--weight). Add --model {able}.")
         if self.keep_stages and all(kind.binned for kind in self.kinds):
             raise InputError("--keep-stages writes the stages of knn. Add --model knn.")
+        if self.keep_stages and self.weight is not None:
+            raise InputError("--keep-stages writes the stages of knn, which cannot use --weight.")
 
     @property
     def kinds(self) -> list[Kind]:
         return [STUDIED[name] for name in self.models or STUDIED]
 
+    @property
+    def derived(self) -> dict[str, tuple[str, ...]]:
+        """Each column that the rules define, to the two that it comes from."""
+        return {n: rule.derived[1:] for n, rule in read_rules(self.rules).items() if rule.derived}
+
     def located(self, columns: Sequence[Any]) -> Self:
-        if not all(isinstance(name, str) for name in columns):
-            raise InputError("Every column needs a name that is text.")
-        found = super().located(columns)
-        if found.target in (found.id, found.by_time, *found.features, *found.protected):
+        check_names(columns)
+        rules = locate_rules(self.rules, columns)
+        found = replace(super().located([*columns, *self.derived]), rules=rules or None)
+        for part in _PARTS:
+            for name in as_list(getattr(found, part)):
+                if name in self.derived:
+                    raise InputError(f"{part} needs a column of the table, but {name!r} is a rule.")
+                if name == found.target and part not in ("target", "weekday", "rates_by"):
+                    raise InputError(f"{name!r} is the label, so it can have no other part.")
+        if found.target in found.features:
             raise InputError(f"{found.target!r} is the label, so it can have no other part.")
+        barred = {found.target: "the label"} | found._barred()
+        for name, inputs in found.derived.items():
+            for source in barred.keys() & inputs if name not in found.drop else ():
+                raise InputError(
+                    f"rules.{name} would bring {source!r} into the models, and that is "
+                    f"{barred[source]}. Remove the rule."
+                )
         return found
+
+    def _barred(self) -> dict[str, str]:
+        """The columns that may reach a model in no form."""
+        reasons = dict.fromkeys(self.benchmark, "a benchmark")
+        reasons |= dict.fromkeys(as_list(self.weight), "the weight")
+        return reasons | dict.fromkeys(self.protected, "protected")
 
     def set_aside(self, columns: Sequence[str]) -> dict[str, str]:
         """Column to the reason, for those that the options keep out of the models."""
@@ -112,8 +135,7 @@ class StudyOptions(CountOptions):
             reasons = {name: "not in --features" for name in columns if name not in self.features}
         if self.by_time is not None and self.by_time not in self.features:
             reasons[self.by_time] = "orders the split"
-        reasons |= dict.fromkeys(self.drop, "dropped on request")
-        reasons |= dict.fromkeys(self.protected, "protected")
+        reasons |= dict.fromkeys(self.drop, "dropped on request") | self._barred()
         if self.id is not None:
             reasons[self.id] = "the id"
         return {name: reason for name, reason in reasons.items() if name != self.target}
@@ -122,8 +144,18 @@ class StudyOptions(CountOptions):
         aside = self.set_aside(columns)
         return [name for name in columns if name not in aside and name != self.target]
 
+    def vouches_for(self, name: str) -> bool:
+        """A column that looks like an id or a date is still used if a rule keeps or bins it."""
+        rule = read_rules({name: (self.rules or {}).get(name, {})})[name]
+        return rule.keep or rule.gives_bins
+
+    def in_force(self) -> Self:
+        """Without the rules of columns that are both derived and dropped."""
+        idle = self.derived.keys() & self.drop
+        return replace(self, rules={n: r for n, r in (self.rules or {}).items() if n not in idle})
+
     def needed(self, columns: Sequence[str]) -> list[str]:
         """The columns to read."""
-        others = [self.target, self.id, self.weekday, self.by_time, *self.protected, *self.rates_by]
-        wanted = {*self.candidates(columns), *others}
+        wanted = {name for part in _PARTS for name in as_list(getattr(self, part))}
+        wanted.update(self.candidates(columns), *self.in_force().derived.values())
         return [name for name in columns if name in wanted]

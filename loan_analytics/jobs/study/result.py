@@ -1,34 +1,65 @@
 """What `run_study` returns."""
 
 import json
+import os
+import shlex
 import shutil
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from loan_analytics.jobs.study.config.writing import config_text
+from loan_analytics.jobs.study.files import reading_of
+from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.stages import STAGE_FILES
 from loan_analytics.modelfile.saving import save_model
+from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.output import PathLike, whole_folder, write_rows
 from loan_analytics.progress import step
+from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.report.study.cautions import warnings_of
 from loan_analytics.report.study.charts import draw_all
 from loan_analytics.report.study.findings import Findings
 from loan_analytics.report.study.sections import notebook_html, report_html
 from loan_analytics.report.study.text import study_text
+from loan_analytics.report.workbook import write_workbook
 
+CONFIG = "config.toml"
 _TABLES = ["comparison", "gains", "calibration", "cutoffs", "stability", "columns", "bins"]
-_TABLES += ["default_rates", "groups", "scorecard"]
+_TABLES += ["default_rates", "groups", "proxies", "grades", "swap_set", "coefficients"]
+_CARDS = [name for name, kind in STUDIED.items() if "sql" in kind.exports]
 _OWNED = [
     "summary.json",
     "predictions.parquet",
     "report.html",
-    *(f"{name}.sql" for name, kind in STUDIED.items() if "sql" in kind.exports),
+    "tables.xlsx",
+    CONFIG,
+    *(f"{name}.sql" for name in _CARDS),
     *(f"models/{name}.model" for name in STUDIED),
-    *(f"tables/{name}.csv" for name in _TABLES),
+    *(f"tables/{name}.csv" for name in (*_TABLES, *_CARDS)),
     *(f"stages/{name}" for name in STAGE_FILES),
 ]
+
+
+@dataclass(frozen=True)
+class Command:
+    """What the command line adds to a study's options."""
+
+    name: str = "run"
+    files: list[str] | None = None  # as they were typed; None for a table from Python
+    blocksize: Any = ReadingOptions.blocksize
+    excel: bool = False
+
+    def repeating(self, folder: PathLike, origin: dict[str, Any]) -> str:
+        words = ["loan-analytics", self.name]
+        if self.name == "run":
+            words += self.files or [file["name"] for file in origin.get("files", [])] or ["FILE"]
+            words += ["--config", str(Path(folder, CONFIG))]
+        return shlex.join([*words, "--out", os.fspath(folder), *["--excel"] * self.excel])
 
 
 class Study:
@@ -46,44 +77,87 @@ class Study:
         self,
         findings: Findings,
         predictions: pd.DataFrame,
-        models: dict[str, Any],
+        fitted: dict[str, Fitted],
+        options: StudyOptions,
         stages: tempfile.TemporaryDirectory[str] | None,
     ) -> None:
         self._findings, self._stages = findings, stages
-        self.predictions, self.models, self.tables = predictions, models, findings.tables
-        self.summary: dict[str, Any] = findings.census.fields() | {
-            "train_rows": findings.train_rows,
-            "test_rows": findings.test_rows,
-            "models": {name: asdict(result) for name, result in findings.results.items()},
-            "at_cutoff": {name: asdict(result) for name, result in findings.at_cutoff.items()},
-            "synthetic": "synthetic" in findings.origin,
-            "notes": findings.notes,
-        }
+        self._options = replace(options, rules=_learnt_rules(fitted, options.rules or {}))
+        self.predictions, self.tables = predictions, findings.tables
+        self.models = {name: each.model for name, each in fitted.items()}
+        self.summary = _summary(findings)
 
     def figures(self) -> dict[str, Any]:
-        """Name to Matplotlib figure, for each chart of the report."""
+        """Name to Matplotlib figure, for the charts of the book, the models and the cut-off."""
         return draw_all(self._findings)
 
     def save(self, folder: PathLike) -> None:
         """Write the results, replacing those of an earlier run only once all are complete."""
+        self._save(folder, Command())
+
+    def _save(self, folder: PathLike, command: Command) -> None:
+        origin = self._findings.origin
         with step("Writing the results"), whole_folder(folder, _OWNED) as draft:
             summary = json.dumps(self.summary, indent=2, allow_nan=False)
             (draft / "summary.json").write_text(summary + "\n", encoding="utf-8")
+            reading = replace(reading_of(origin, self._options), blocksize=command.blocksize)
+            (draft / CONFIG).write_text(config_text(self._options, reading), encoding="utf-8")
             self.predictions.to_parquet(draft / "predictions.parquet", index=False)
             (draft / "tables").mkdir()
             for name, table in self.tables.items():
                 write_rows(table, draft / "tables" / f"{name}.csv", ",")
+            if command.excel:
+                write_workbook(self.tables, draft / "tables.xlsx")
             for name, model in self.models.items():
                 save_model(model, draft / "models" / f"{name}.model")
-                if "sql" in STUDIED[name].exports:
+                if name in _CARDS:
                     (draft / f"{name}.sql").write_text(model.to_sql() + "\n", encoding="utf-8")
             if self._stages is not None:
                 shutil.copytree(self._stages.name, draft / "stages")
                 (draft / "stages").chmod((draft / "tables").stat().st_mode)
-            (draft / "report.html").write_text(report_html(self._findings), encoding="utf-8")
+            from_python = command.name == "run" and command.files is None
+            page = report_html(self._findings, command.repeating(folder, origin), from_python)
+            (draft / "report.html").write_text(page, encoding="utf-8")
 
     def __repr__(self) -> str:
         return study_text(self._findings)
 
     def _repr_html_(self) -> str:
         return notebook_html(self._findings)
+
+
+def _learnt_rules(fitted: dict[str, Fitted], given: dict[str, Any]) -> dict[str, Any]:
+    """The given rules, with the bins of the first card's columns. The strongest come first."""
+    model = next((each for each in fitted.values() if each.card), None)
+    if model is None or model.binning is None:
+        return given
+    # Bins in a rule vouch for a column, so one that did not pass by itself must get none.
+    columns = [c for c in model.binning.columns if c.admitted and c.bins.name not in model.fates]
+    columns.sort(key=lambda column: -column.iv.sum())
+    learnt = model.binning.as_rules(column.bins.name for column in columns)
+    for name, rule in given.items():
+        own = {key: value for key, value in rule.items() if value is not None}
+        learnt[name] = own | learnt.get(name, {}) | own
+    return learnt
+
+
+def _summary(findings: Findings) -> dict[str, Any]:
+    trials, warnings = findings.trials, warnings_of(findings)
+    return findings.census.fields() | {
+        "train_rows": findings.train_rows,
+        "test_rows": findings.test_rows,
+        "models": {name: asdict(trial.result) for name, trial in trials.items()},
+        "at_cutoff": {name: asdict(trial.at_cutoff) for name, trial in trials.items()},
+        "synthetic": "synthetic" in findings.origin,
+        "notes": warnings + findings.remarks,
+        "warnings": warnings,
+        "recommended": findings.shown if findings.beats_chance else None,
+        "train_auc": {name: trial.train_auc for name, trial in trials.items()},
+        "policy": {"model": findings.shown, "points": findings.points} | findings.trial.effect,
+        "benchmarks": {
+            name: each.figures
+            | {"rows": each.rows, "direction": each.direction}
+            | each.lead.fields()
+            for name, each in findings.benchmarks.items()
+        },
+    }

@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from loan_analytics.binning.learnt import Binning
 from loan_analytics.book.sketches import CategorySketch
 from loan_analytics.cluster.partitions import Rows, add_up, meta_of, tally
 from loan_analytics.columns import named_like_id
-from loan_analytics.jobs.study.leaks import leaks_alone
 from loan_analytics.reading.dates import are_compact_dates, looks_like_date
 from loan_analytics.values.categories import TEXT, key_of
 from loan_analytics.values.numbers import is_numeric, to_floats
@@ -20,7 +18,7 @@ from loan_analytics.values.special_codes import blank_out
 
 _LEAST_ROWS_TO_JUDGE = 50
 _LEAST_DATE = 190_000
-_DATES = "dates, which new applications will not share"
+DATES = "dates, which new applications will not share"
 
 
 @dataclass(frozen=True)
@@ -88,10 +86,6 @@ def unusable(rows: Rows, profiles: dict[str, Profile]) -> dict[str, str]:
     return {name: reason for name, reason in reasons.items() if reason}
 
 
-def probable_leaks(binning: Binning) -> list[str]:
-    return leaks_alone(binning)
-
-
 def _profile_block(codes: dict[str, list[Any]], block: pd.DataFrame) -> dict[str, Profile]:
     return {name: Profile.of(column, codes.get(name, [])) for name, column in block.items()}
 
@@ -102,7 +96,7 @@ def _fault(name: str, dtype: Any, found: Profile) -> str | None:
     if isinstance(dtype, pd.ArrowDtype) and pa.types.is_nested(dtype.pyarrow_dtype):
         return "lists or records, which are no single value"
     if found.compact_dates and found.blanks < found.rows:
-        return _DATES
+        return DATES
     if is_numeric(dtype):
         counts_rows = found.ascent is not None and found.rows >= _LEAST_ROWS_TO_JUDGE
         return "looks like an id: it rises with every row" if counts_rows else None
@@ -114,7 +108,7 @@ def _fault(name: str, dtype: Any, found: Profile) -> str | None:
         and len(counts)
         and looks_like_date(pd.Series(counts.index, dtype=TEXT)).all()
     ):
-        return _DATES
+        return DATES
     amounts = found.categories is not None and found.categories.holds_numbers()
     if found.mostly_distinct(_LEAST_ROWS_TO_JUDGE) and not amounts:
         return "free text, or too many different values"

@@ -1,21 +1,28 @@
 """The study's tables, from its test results."""
 
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from loan_analytics.binning.bins import Bins, raw_columns
 from loan_analytics.binning.learnt import Binning
-from loan_analytics.book.rates import count_by_day, default_rates, with_rates
+from loan_analytics.book.segments import Segments
 from loan_analytics.book.weekdays import WEEKDAYS, weekdays_of
 from loan_analytics.cluster.partitions import Rows, tally
 from loan_analytics.columns import BLANK
-from loan_analytics.evaluation.metrics import Evaluation
+from loan_analytics.evaluation.stability import psi
+from loan_analytics.evaluation.weights import rates_of
+from loan_analytics.jobs.study import counting
+from loan_analytics.jobs.study.counting import Reader
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.screening import Profile
+from loan_analytics.jobs.study.sides import Tested
 from loan_analytics.models.fitted import Fitted
+from loan_analytics.report.study.findings import Benchmark, Choice, Lead, Trial
+from loan_analytics.values.categories import TEXT
+
+Cells = dict[tuple[Bins, ...], np.ndarray]  # the test rows' (goods, bads) in each cell of a term
 
 
 def stacked(parts: dict[str, pd.DataFrame], key: str) -> pd.DataFrame:
@@ -23,97 +30,114 @@ def stacked(parts: dict[str, pd.DataFrame], key: str) -> pd.DataFrame:
 
 
 def of_models(
-    results: dict[str, Evaluation], at_cutoff: dict[str, Evaluation], options: StudyOptions
+    trials: dict[str, Trial], choice: Choice, benchmarks: dict[str, Benchmark]
 ) -> dict[str, pd.DataFrame]:
-    amounts = {"gain": options.gain, "loss": options.loss}
-    return {
-        "comparison": _comparison(results, at_cutoff),
-        "gains": stacked({name: each.gains() for name, each in results.items()}, "model"),
-        "calibration": stacked(
-            {name: each.calibration() for name, each in results.items()}, "model"
-        ),
-        "cutoffs": stacked(
-            {name: each.cutoffs(**amounts) for name, each in results.items()}, "model"
-        ),
+    made = {
+        "gains": {name: each.result.gains() for name, each in trials.items()},
+        "calibration": {name: each.result.calibration() for name, each in trials.items()},
+        "cutoffs": {name: each.cutoffs for name, each in trials.items()},
+        "grades": {name: each.grades for name, each in trials.items()},
     }
+    tables = {"comparison": _comparison(trials, choice, benchmarks)}
+    tables |= {name: stacked(parts, "model") for name, parts in made.items()}
+    if benchmarks:
+        tables["swap_set"] = stacked({n: each.swaps for n, each in benchmarks.items()}, "benchmark")
+    return tables
 
 
-def _comparison(results: dict[str, Evaluation], at_cutoff: dict[str, Evaluation]) -> pd.DataFrame:
+def _comparison(
+    trials: dict[str, Trial], choice: Choice, benchmarks: dict[str, Benchmark]
+) -> pd.DataFrame:
     overall = ["auc", "auc_low", "auc_high", "gini", "ks", "brier", "accuracy", "baseline_accuracy"]
     decided = ["precision", "recall", "f1"]
-    return pd.DataFrame(
+    rows = [
         {"model": name}
-        | {field: getattr(result, field) for field in overall + decided}
-        | {"cutoff": at_cutoff[name].threshold}
-        | {f"cutoff_{field}": getattr(at_cutoff[name], field) for field in decided}
-        for name, result in results.items()
-    )
+        | {field: getattr(trial.result, field) for field in overall + decided}
+        | {"cutoff": trial.at_cutoff.threshold}
+        | {f"cutoff_{field}": getattr(trial.at_cutoff, field) for field in decided}
+        | {"train_auc": trial.train_auc, "mean_risk": trial.mean_risk}
+        | choice.behind.get(name, Lead(name, name, 0.0, 0.0)).fields()
+        for name, trial in trials.items()
+    ]
+    rows += [{"model": n} | each.figures | each.lead.fields() for n, each in benchmarks.items()]
+    return pd.DataFrame(rows)
+
+
+def of_cards(models: dict[str, Fitted]) -> dict[str, pd.DataFrame]:
+    cards = {name: each.model for name, each in models.items() if each.card}
+    tables = {name: card.table() for name, card in cards.items()}
+    regressions = [card.coefficients() for card in cards.values() if hasattr(card, "coefficients")]
+    return tables | dict(zip(["coefficients"], regressions, strict=False))
 
 
 def rates(loans: Rows, options: StudyOptions) -> dict[str, pd.DataFrame]:
     """Column to its default rates: the weekday's first."""
-    found = {}
+    reader, sums = Reader.of(options), {}
     if (weekday := options.weekday) is not None:
-        columns = loans[list(dict.fromkeys([weekday, options.target]))]
-        days = tally(partial(count_by_day, weekday, options.target), columns)
+        days = tally(partial(counting.count_days, weekday, reader), reader.narrowed(loans, weekday))
         days = days.groupby(weekdays_of(days.index, weekday).fillna(BLANK)).sum()
-        found[weekday] = with_rates(days.loc[[d for d in (*WEEKDAYS, BLANK) if d in days.index]])
-    for column in options.rates_by:
-        if column not in found:
-            found[column] = default_rates(loans, column, target=options.target)
-    return {column: table.rename_axis("segment").reset_index() for column, table in found.items()}
+        sums[weekday] = days.reindex([*WEEKDAYS, BLANK], fill_value=0)
+    for name in options.rates_by:
+        if name not in sums:
+            segments = Segments.of(loans[name])
+            count = partial(counting.count_segments, name, segments, reader)
+            sums[name] = pd.DataFrame(tally(count, reader.narrowed(loans, name)), segments.labels)
+    found = {
+        name: rates_of(each.to_numpy().T).set_axis(pd.Index(each.index, TEXT, name="segment"))
+        for name, each in sums.items()
+    }
+    return {name: table[table["count"] > 0].reset_index() for name, table in found.items()}
 
 
-def groups(column: pd.Series, labels: np.ndarray, declined: dict[str, np.ndarray]) -> pd.DataFrame:
-    """Approval and error rates in each of a protected column's groups, for each model."""
-
-    def share(flags: np.ndarray, among: Any) -> pd.DataFrame:
-        # Any share by segment is a default rate of some 0/1 column. Blanks keep the bands alike.
-        rows = pd.DataFrame({"group": column.array, "flag": np.where(among, flags, np.nan)})
-        return default_rates(rows, "group", target="flag")
-
-    outcomes, parts = share(labels, True), {}
-    for model, flags in declined.items():
-        parts[model] = pd.DataFrame(
-            {
-                "count": outcomes["count"],
-                "default_rate": outcomes["rate"],
-                "approval_rate": share(~flags, True)["rate"],
-                "goods_declined": share(flags, labels == 0)["rate"],
-                "bads_approved": share(~flags, labels == 1)["rate"],
-            },
-            index=outcomes.index,
-        ).reset_index()
-    return stacked(parts, "model")
+def cells(binning: Binning, trials: dict[str, Trial], tested: Tested) -> Cells:
+    """Of every binned column, and of every term on a card."""
+    cards = (trial.card for trial in trials.values() if trial.card)
+    on_cards = (term.bins for card in cards for term in card.points.terms if term.varies)
+    terms = list(dict.fromkeys([*((bins,) for bins in binning.bins), *on_cards]))
+    rows = tested.reader.narrowed(tested.rows, *raw_columns(b for term in terms for b in term))
+    return dict(
+        zip(terms, tally(partial(counting.count_cells, terms, tested.reader), rows), strict=True)
+    )
 
 
-def stability(
-    models: dict[str, Fitted], predictions: pd.DataFrame, binning: Binning, test: Rows
-) -> pd.DataFrame:
-    baselines = {name: model.baseline for name, model in models.items()}
-    scores = {n: each.risk_psi(each.count_risks(predictions[n])) for n, each in baselines.items()}
-    counts = [each.sum(axis=1) for each in binning.counts]
-    binned = replace(next(iter(baselines.values())), bins=binning.bins, counts=counts, fill={})
-    columns = binned.column_psi(tally(binned.count_block, test))
-    parts = {"score": pd.Series(scores, name="psi"), "column": columns}
-    return stacked({of: psi.rename_axis("name").reset_index() for of, psi in parts.items()}, "of")
+def stability(trials: dict[str, Trial], binning: Binning, tested: Cells) -> pd.DataFrame:
+    lines = [("score", name, trial.psi) for name, trial in trials.items()]
+    lines += [
+        ("column", bins.name, psi(counts.sum(axis=1), tested[(bins,)].sum(axis=1)))
+        for bins, counts in zip(binning.bins, binning.counts, strict=True)
+    ]
+    return pd.DataFrame(lines, columns=["of", "name", "psi"])
 
 
 def columns(
     names: list[str],
-    target: str,
+    options: StudyOptions,
     profiles: dict[str, Profile],
     left_out: dict[str, str],
     binning: Binning,
+    models: dict[str, Fitted],
 ) -> pd.DataFrame:
-    """What became of each column. The counts are of training rows."""
-    index = pd.Index([name for name in names if name != target], name="column")
+    """What became of each column on the first card or, with none, in all the models."""
+    names = [name for name in (*names, *options.derived) if name != options.target]
+    binned = {bins.name for bins in binning.bins}
+    used = {
+        name: set(each.inputs.columns) if each.binning is None else binned - each.fates.keys()
+        for name, each in models.items()
+    }
+    judges = [name for name, each in models.items() if each.card][:1] or list(models)
+    counting = set().union(*(used[name] for name in judges))
+    fates = dict.fromkeys(binned, "the models asked for take only plain numbers")
+    for name in judges[::-1]:
+        fates |= models[name].fates
+    fates = left_out | {name: fate for name, fate in fates.items() if name not in counting}
+    for name in sorted(counting & options.derived.keys()):
+        for source in fates.keys() & options.derived[name]:
+            fates[source] += f"; counts only through {name}"
     fields = {
         "blanks": pd.Series({name: p.blanks for name, p in profiles.items()}, dtype="Int64"),
-        "special_codes": pd.Series(
-            {name: p.specials for name, p in profiles.items()}, dtype="Int64"
-        ),
+        "special_codes": pd.Series({n: p.specials for n, p in profiles.items()}, dtype="Int64"),
         "iv": binning.information_values(),
-        "left_out": pd.Series(left_out, dtype=object),
+        "left_out": pd.Series(fates, dtype=object),
+        "used_by": pd.Series({n: " ".join(m for m in used if n in used[m]) for n in names}),
     }
-    return pd.DataFrame(fields, index=index).reset_index()
+    return pd.DataFrame(fields, index=pd.Index(names, name="column")).reset_index()

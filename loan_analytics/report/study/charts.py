@@ -59,13 +59,14 @@ def _weekdays(chart: Chart, findings: Findings) -> None:
 
 def _roc(chart: Chart, findings: Findings) -> None:
     axes = _square(chart, "ROC curve", "Good loans declined", "Defaults caught", 1)
-    for name in findings.ranking:
-        counts = counts_of(findings.results[name])
+    for name in findings.choice.ranking:
+        result = findings.trials[name].result
+        counts = counts_of(result)
         ends = counts.band_ends(200)
         above = [
             np.append(1, 1 - np.cumsum(c)[ends] / c.sum()) for c in (counts.goods, counts.bads)
         ]
-        axes.plot(*above, label=f"{name} {findings.results[name].auc:.3f}", **_LINES[name])
+        axes.plot(*above, label=f"{name} {result.auc:.3f}", **_LINES[name])
     axes.legend(loc="lower right", title="AUC", title_fontsize=8)
 
 
@@ -75,7 +76,7 @@ def _calibration(chart: Chart, findings: Findings) -> None:
     bands = bands[bands["count"] >= findings.test_rows / 50]
     top = min(1, 1.1 * bands[["mean_risk", "rate"]].max().max()) or 1
     axes = _square(chart, "Calibration", "Predicted risk", "Observed default rate", top)
-    for name in findings.ranking:
+    for name in findings.choice.ranking:
         own = bands[bands["model"] == name]
         axes.plot(
             own["mean_risk"], own["rate"], marker="o", markersize=3, label=name, **_LINES[name]
@@ -85,7 +86,7 @@ def _calibration(chart: Chart, findings: Findings) -> None:
 
 def _gains(chart: Chart, findings: Findings) -> None:
     axes = _square(chart, "Gains", "Riskiest share of applicants", "Defaults among them", 1)
-    for name in findings.ranking:
+    for name in findings.choice.ranking:
         gains = findings.rows_of("gains", model=name)
         shares = [np.append(0, gains[column]) for column in ("share_of_rows", "share_of_defaults")]
         axes.plot(*shares, label=name, **_LINES[name])
@@ -93,7 +94,7 @@ def _gains(chart: Chart, findings: Findings) -> None:
 
 
 def _cutoff(chart: Chart, findings: Findings) -> None:
-    table, chosen = findings.rows_of("cutoffs", model=findings.best), findings.decision()
+    table, chosen = findings.trial.cutoffs, findings.trial.effect
     second = ("profit", "Profit") if "profit" in table else ("defaults_avoided", "Defaults avoided")
     panels = [("default_rate", "Default rate among the approved"), second]
     for axes, (column, title) in zip(chart.subplots(1, 2), panels, strict=True):

@@ -1,33 +1,123 @@
-"""All that a report shows, already computed, and the answer in plain words."""
+"""All that a study's report shows, already computed."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import logit
 
+from loan_analytics.binning.bins import Bins
 from loan_analytics.book.counts import Census
 from loan_analytics.evaluation.metrics import Evaluation
+from loan_analytics.models.additive.card import Card
+
+# The sets of a swap: whether the model approves, and whether the benchmark does.
+SWAPS = {
+    "approved by both": (True, True),
+    "newly approved": (True, False),
+    "newly declined": (False, True),
+    "declined by both": (False, False),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One model on the test rows."""
+
+    result: Evaluation  # at a threshold of 0.5
+    at_cutoff: Evaluation  # at the policy's cut-off, or at one chosen on the training rows
+    train_auc: float
+    mean_risk: float
+    psi: float
+    effect: dict[str, Any]  # of the cut-off; "before" is with everyone approved
+    cutoffs: pd.DataFrame
+    grades: pd.DataFrame  # or else tenths of the training rows
+    card: Card | None
+    complexity: int  # 0 for the plainest card
+
+
+@dataclass(frozen=True)
+class Lead:
+    """Of one AUC over another, on the same rows."""
+
+    of: str
+    over: str
+    size: float
+    margin: float  # at 95%
+
+    @property
+    def is_clear(self) -> bool:
+        return self.size > self.margin + 1e-12
+
+    def fields(self) -> dict[str, Any]:
+        bounds = {"difference_low": self.size - self.margin}
+        bounds["difference_high"] = self.size + self.margin
+        return {"compared_with": self.of, "auc_difference": self.size} | bounds
+
+    def interval(self, sign: int = 1) -> str:
+        low, high = sign * self.size - self.margin, sign * self.size + self.margin
+        return f"{sign * self.size:z.3f} (95% interval {low:z.3f} to {high:z.3f})"
+
+
+@dataclass(frozen=True)
+class Choice:
+    ranking: list[str]  # by test AUC
+    recommended: str
+    behind: dict[str, Lead]  # of the best model over each other
+    finer: dict[str, Lead]  # of each other card over the plainest
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    figures: dict[str, float]  # on the test rows that have it
+    rows: int
+    direction: str
+    lead: Lead  # of the recommended model
+    swaps: pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
     census: Census
-    train_rows: int
-    test_rows: int
-    results: dict[str, Evaluation]  # at a threshold of 0.5
-    at_cutoff: dict[str, Evaluation]  # at each model's cut-off, chosen on training rows
-    ranking: list[str]  # by test AUC
-    lead: tuple[float, float] | None  # of the best AUC over the second, and its 95% margin
-    card: tuple[str, Any] | None  # the first model that is told in points, and its `Card`
+    sides: pd.DataFrame  # the rows, defaults and rate of "training" and "test"
+    dates: dict[str, list[str]]  # a column's span on each side
+    trials: dict[str, Trial]
+    choice: Choice
+    benchmarks: dict[str, Benchmark]
+    cells: dict[tuple[Bins, ...], np.ndarray]  # as a term's `counts`, for the test rows
     tables: dict[str, pd.DataFrame]
-    warnings: list[str]  # the notes that put the results in doubt
-    notes: list[str]
+    leaks: list[str]
+    remarks: list[str]  # the notes that put no result in doubt
     options: dict[str, Any]
     origin: dict[str, Any]
 
     @property
-    def best(self) -> str:
-        return self.ranking[0]
+    def train_rows(self) -> int:
+        return int(self.sides["count"]["training"])
+
+    @property
+    def test_rows(self) -> int:
+        return int(self.sides["count"]["test"])
+
+    @property
+    def shown(self) -> str:
+        """The model whose policy the report shows."""
+        return self.choice.recommended
+
+    @property
+    def trial(self) -> Trial:
+        return self.trials[self.shown]
+
+    @property
+    def beats_chance(self) -> bool:
+        return any(trial.result.auc_low > 0.5 + 1e-9 for trial in self.trials.values())
+
+    @property
+    def points(self) -> float | None:
+        """The lowest score that is approved."""
+        return points_at(self.trial.card, self.trial.at_cutoff.threshold)
 
     def rows_of(self, table: str, **where: str) -> pd.DataFrame:
         rows = self.tables[table]
@@ -35,75 +125,18 @@ class Findings:
             rows = rows[rows[column] == value]
         return rows
 
-    def decision(self) -> dict[str, float]:
-        """What the best model's cut-off does to the test rows."""
-        at = self.at_cutoff[self.best]
-        approved = at.true_negatives + at.false_negatives
-        return {
-            "cutoff": at.threshold,
-            "approval_rate": approved / self.test_rows,
-            "default_rate": at.false_negatives / max(1, approved),
-            "default_rate_before": 1 - at.baseline_accuracy,
-            "defaults_avoided": at.recall,
-            "goods_declined": at.false_positives / (at.false_positives + at.true_negatives),
-        }
 
-    def answer(self) -> list[str]:
-        """Which model ranks best, how sure that is, and what its cut-off would do."""
-        return [self._ranking(), self._certainty(), self._cutoff()]
+def is_whole(card: Card) -> bool:
+    return not any((term.table % 1).any() for term in card.points.terms)
 
-    def accuracy_remark(self) -> str | None:
-        behind = [n for n, r in self.results.items() if r.accuracy <= r.baseline_accuracy]
-        if not behind:
-            return None
-        baseline = self.results[self.best].baseline_accuracy
-        names = " and ".join(filter(None, [", ".join(behind[:-1]), behind[-1]]))
-        return (
-            f"On accuracy, {names} {'does' if len(behind) == 1 else 'do'} not beat the baseline of "
-            f"approving everyone, which is right {baseline:.1%} of the time. Judge a model by its "
-            "AUC and its cut-off instead."
-        )
 
-    def _ranking(self) -> str:
-        result = self.results[self.best]
-        opening = f"{self.best} ranks applicants best" if self.lead else f"{self.best} was tested"
-        return (
-            f"The model {opening}. Shown a loan that defaulted and one that was repaid, it calls "
-            f"the right one riskier {result.auc:.0%} of the time (AUC {result.auc:.3f}); a coin "
-            "toss gets 50%."
-        )
+def points_at(card: Card | None, risk: float) -> float | None:
+    """The lowest score whose risk is at most this, if there is one."""
+    if card is None or not 0 < risk < 1:
+        return None
+    score = float(card.scale.score_at(logit(risk)))
+    return math.ceil(score - 1e-9) if is_whole(card) else score
 
-    def _certainty(self) -> str:
-        result = self.results[self.best]
-        text = (
-            f"That was measured on {self.test_rows:,} loans that no model had seen. With 95% "
-            f"confidence the AUC is between {result.auc_low:.3f} and {result.auc_high:.3f}"
-        )
-        text += ", so it may be no better than chance." if result.auc_low <= 0.5 else "."
-        if self.lead:
-            lead, margin = self.lead
-            verdict = "is more than chance would give" if lead > margin else "could be chance"
-            text += f" Its lead of {lead:.3f} (± {margin:.3f}) over {self.ranking[1]} {verdict}."
-        return text
 
-    def _cutoff(self) -> str:
-        decision, at = self.decision(), self.at_cutoff[self.best]
-        gain, loss = self.options.get("gain"), self.options.get("loss")
-        text = (
-            f"Declining every risk above {decision['cutoff']:.1%} would approve "
-            f"{decision['approval_rate']:.0%} of those loans, and take the default rate from "
-            f"{decision['default_rate_before']:.1%} to {decision['default_rate']:.1%}. It would "
-            f"avoid {decision['defaults_avoided']:.0%} of the defaults and turn away "
-            f"{decision['goods_declined']:.0%} of the good loans. "
-        )
-        if gain is None or loss is None:
-            return text + (
-                "This cut-off had the best F1 on the training rows; with --gain and --loss it is "
-                "chosen for profit."
-            )
-        profit = gain * at.true_negatives - loss * at.false_negatives
-        everyone = profit + gain * at.false_positives - loss * at.true_positives
-        return text + (
-            f"This cut-off made most profit on the training rows. On the test rows it makes "
-            f"{profit:,.0f}, against {everyone:,.0f} for approving everyone."
-        )
+def card_columns(card: Card) -> list[str]:
+    return list(dict.fromkeys(bins.name for bins in card.points.bins))

@@ -4,33 +4,41 @@ import platform
 from importlib.metadata import version
 from typing import Any
 
-from scipy.special import logit
+import pandas as pd
 
 import loan_analytics
-from loan_analytics.models.kinds import STUDIED
 from loan_analytics.report.page import Section, page_html
+from loan_analytics.report.study.answer import accuracy_remark, answer, cutoff_source
+from loan_analytics.report.study.cards import card_summary
+from loan_analytics.report.study.cautions import warnings_of
 from loan_analytics.report.study.charts import draw_all
-from loan_analytics.report.study.findings import Findings
+from loan_analytics.report.study.drawings import distribution
+from loan_analytics.report.study.findings import Findings, points_at
 
 Summary = dict[str, Any]
 
 _LIBRARIES = ["dask", "distributed", "pandas", "pyarrow", "numpy", "numba", "scikit-learn"]
-_COLUMNS_WITH_BINS = 6
+_COLUMNS_WITH_BINS, _PROXIES = 6, 3
+_APPROVAL_RATES = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1)
 
 
-def report_html(findings: Findings) -> str:
-    charts = {"charts": draw_all(findings)}
+def report_html(findings: Findings, command: str, from_python: bool) -> str:
+    """`command` repeats the run."""
+    shared = {"charts": draw_all(findings), "command": command, "from_python": from_python}
+    shared |= {"shown": findings.shown, "weight": findings.options.get("weight")}
     sections = (
-        Section(f"study/{summarise.__name__[1:]}.html", summary | charts)
+        Section(f"study/{summarise.__name__[1:]}.html", shared | summary)
         for summarise in (
             _answer,
             _quality,
-            _book,
-            _models,
-            _cutoff,
-            _columns,
             _card,
+            _scores,
+            _cutoff,
+            _benchmarks,
             _groups,
+            _models,
+            _columns,
+            _book,
             _repeat,
         )
         if (summary := summarise(findings))
@@ -39,7 +47,8 @@ def report_html(findings: Findings) -> str:
 
 
 def notebook_html(f: Findings) -> str:
-    return Section("study/notebook.html", _answer(f) | _models(f) | {"notes": f.notes}).html()
+    own = {"shown": f.shown, "notes": warnings_of(f) + f.remarks}
+    return Section("study/notebook.html", _answer(f) | _models(f) | own).html()
 
 
 def _fields(f: Findings, names: str) -> Summary:
@@ -47,26 +56,70 @@ def _fields(f: Findings, names: str) -> Summary:
 
 
 def _answer(f: Findings) -> Summary:
-    best = {"best_name": f.best, "best": f.results[f.best], "models": len(f.ranking)}
-    told = {"decision": f.decision(), "answer": f.answer()}
-    return _fields(f, "origin census train_rows test_rows warnings lead") | best | told
+    told = {"answer": answer(f), "warnings": warnings_of(f), "models": len(f.trials)}
+    told |= {"decided": bool({"cutoff", "gain"} & f.options.keys())}
+    return _fields(f, "origin census train_rows test_rows trial points beats_chance") | told
 
 
 def _quality(f: Findings) -> Summary:
     columns = f.tables["columns"]
-    return _fields(f, "census train_rows test_rows") | {
-        "by_time": f.options.get("by_time"),
-        "codes": f.options.get("special_codes"),
+    blanks = columns[columns["blanks"].fillna(0) > 0]
+    return _fields(f, "census train_rows dates remarks") | {
+        "sides": f.sides.to_dict("index"),
+        "options": f.options,
         "blanked": f.origin.get("special_codes", {}),
-        "blanks": columns[columns["blanks"] > 0].sort_values(
-            "blanks", ascending=False, kind="stable"
-        ),
-        "specials": columns[columns["special_codes"] > 0],
+        "blanks": blanks.sort_values("blanks", ascending=False, kind="stable"),
+        "specials": columns[columns["special_codes"].fillna(0) > 0],
         "left_out": columns.groupby("left_out", sort=False)["column"].agg(list).to_dict(),
-        "no_signal": columns[columns["iv"] <= 0]["column"].tolist(),
-        "uses_all_numbers": not all(STUDIED[name].binned for name in f.results),
-        "notes": [note for note in f.notes if note not in f.warnings],
+        "card": next((name for name, trial in f.trials.items() if trial.card), None),
     }
+
+
+def _card(f: Findings) -> Summary:
+    names = sorted((n for n in f.trials if f.trials[n].card), key=lambda name: name != f.shown)
+    cards = [summary for name in names if (summary := card_summary(f, name))["columns"]]
+    return {"cards": cards} if cards else {}
+
+
+def _scores(f: Findings) -> Summary:
+    own = {"drawing": distribution(f.trial), "graded": "grades" in f.options}
+    return _fields(f, "trial") | own | {"all": f.sides.loc["test"], "rows": f.test_rows}
+
+
+def _cutoff(f: Findings) -> Summary:
+    table, at = f.trial.cutoffs, f.trial.at_cutoff
+    nearest = {(table["approval_rate"] - rate).abs().idxmin() for rate in _APPROVAL_RATES}
+    chosen = f.trial.effect | {"approved": at.true_negatives + at.false_negatives}
+    others = table.loc[list(nearest)].query(f"approved != {chosen['approved']}")
+    lines = pd.DataFrame([*others.to_dict("records"), chosen]).sort_values("cutoff")
+    lines["points"] = pd.array([points_at(f.trial.card, c) for c in lines["cutoff"]], dtype=object)
+    own = {"cutoffs": lines, "source": cutoff_source(f), "options": f.options}
+    return _fields(f, "trial") | own
+
+
+def _benchmarks(f: Findings) -> Summary:
+    return _fields(f, "benchmarks test_rows") if f.benchmarks else {}
+
+
+def _groups(f: Findings) -> Summary:
+    names = f.options.get("protected", [])
+    proxies = f.tables.get("proxies", pd.DataFrame(columns=["column"]))
+    return {
+        "protected": {name: f.rows_of("groups", column=name, model=f.shown) for name in names},
+        "proxies": {name: proxies[proxies["column"] == name][:_PROXIES] for name in names},
+    }
+
+
+def _models(f: Findings) -> Summary:
+    own = {"ranking": f.choice.ranking, "best": f.trial.result, "remark": accuracy_remark(f)}
+    return _fields(f, "trials") | own | {"behind": f.choice.behind}
+
+
+def _columns(f: Findings) -> Summary:
+    """Their bins are shown here only where no card shows them."""
+    columns = f.tables["columns"].query("iv > 0").nlargest(_COLUMNS_WITH_BINS, "iv")["column"]
+    names = [] if any(trial.card for trial in f.trials.values()) else columns
+    return {"strongest": {n: f.rows_of("bins", column=n).query("count > 0") for n in names}}
 
 
 def _book(f: Findings) -> Summary:
@@ -74,46 +127,8 @@ def _book(f: Findings) -> Summary:
     return {"rates_by": {name: f.rows_of("default_rates", column=name) for name in columns}}
 
 
-def _models(f: Findings) -> Summary:
-    psi = f.rows_of("stability", of="score").set_index("name")["psi"]
-    own = {"best": f.results[f.best], "remark": f.accuracy_remark(), "psi": psi}
-    return _fields(f, "ranking results at_cutoff") | own
-
-
-def _cutoff(f: Findings) -> Summary:
-    table = f.rows_of("cutoffs", model=f.best)
-    rates = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1)
-    nearest = sorted({(table["approval_rate"] - rate).abs().idxmin() for rate in rates})
-    return {"best_name": f.best, "cutoffs": table.loc[nearest]}
-
-
-def _strongest_first(f: Findings) -> list[str]:
-    columns = f.tables["columns"].sort_values("iv", ascending=False, kind="stable")
-    return columns["column"][columns["iv"] > 0].tolist()
-
-
-def _columns(f: Findings) -> Summary:
-    names = _strongest_first(f)[:_COLUMNS_WITH_BINS]
-    return {"strongest": {n: f.rows_of("bins", column=n).query("count > 0") for n in names}}
-
-
-def _card(f: Findings) -> Summary:
-    if f.card is None:
-        return {}
-    name, card = f.card
-    lines = dict(list(f.tables["scorecard"].groupby("column", sort=False)))
-    cards = {n: lines[n] for n in _strongest_first(f) if lines[n]["points"].any()}
-    cutoff = f.at_cutoff[name].threshold
-    passing = card.scale.score_at(logit(cutoff))
-    return cards and {"cards": cards, "cutoff": cutoff, "passing_score": passing}
-
-
-def _groups(f: Findings) -> Summary:
-    columns = f.options.get("protected", [])
-    groups = {name: f.rows_of("groups", column=name, model=f.best) for name in columns}
-    return {"best_name": f.best, "protected": groups}
-
-
 def _repeat(f: Findings) -> Summary:
     ours = {"loan_analytics": loan_analytics.__version__, "Python": platform.python_version()}
-    return _fields(f, "origin options") | {"versions": ours | {n: version(n) for n in _LIBRARIES}}
+    options = {name: value for name, value in f.options.items() if name != "rules"}
+    versions = ours | {name: version(name) for name in _LIBRARIES}
+    return {"origin": f.origin, "options": options, "versions": versions}

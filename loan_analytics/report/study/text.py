@@ -4,6 +4,7 @@ import textwrap
 
 import pandas as pd
 
+from loan_analytics.report.study.answer import accuracy_remark, answer
 from loan_analytics.report.study.findings import Findings
 
 _WIDTH = 100
@@ -23,15 +24,15 @@ def study_text(findings: Findings) -> str:
         lines.append(", ".join(f"{day} {n:,}" for day, n in census.weekday_counts.items()))
     lines.append(f"{findings.train_rows:,} training rows, {findings.test_rows:,} test rows")
     parts += ["\n".join(lines), _comparison(findings)]
-    prose = [findings.accuracy_remark(), *findings.answer()]
+    prose = [accuracy_remark(findings), *answer(findings)]
     parts += [textwrap.fill(text, _WIDTH, break_on_hyphens=False) for text in prose if text]
     for column in findings.options.get("rates_by", []):
         rates = findings.rows_of("default_rates", column=column).drop(columns="column")
         parts.append(f"Default rates by {column}\n{_table(rates)}")
     for column in findings.options.get("protected", []):
-        groups = findings.rows_of("groups", column=column, model=findings.best)
+        groups = findings.rows_of("groups", column=column, model=findings.shown)
         table = _table(groups.drop(columns=["column", "model"]))
-        parts.append(f"{findings.best} at its cut-off, by {column}\n{table}")
+        parts.append(f"{findings.shown} at its cut-off, by {column}\n{table}")
     return "\n\n".join(parts)
 
 
@@ -41,14 +42,15 @@ def _table(rows: pd.DataFrame) -> str:
 
 def _comparison(findings: Findings) -> str:
     lines = [
-        f"{'':49}{'at a risk of 0.5':-^38}  {'at the chosen cut-off':-^28}",
-        f"{'model':13}{'AUC':>6}  {'95% interval':14}{'KS':>5}  {'Brier':>5}  "
+        f"{'':58}{'at a risk of 0.5':-^38}  {'at the chosen cut-off':-^28}",
+        f"{'model':15}{'AUC':>6}  {'95% interval':14}{'train':7}{'KS':>5}  {'Brier':>5}  "
         f"{'accuracy':>8} {'baseline':>8} {'prec.':>6} {'recall':>6} {'F1':>6}  "
         f"{'cut-off':>7} {'prec.':>6} {'recall':>6} {'F1':>6}",
     ]
-    for row in findings.tables["comparison"].itertuples():
+    for row in findings.tables["comparison"][: len(findings.trials)].itertuples():
         lines.append(
-            f"{row.model:13}{row.auc:6.3f}  {row.auc_low:.3f}-{row.auc_high:.3f}   {row.ks:5.3f}  "
+            f"{row.model:15}{row.auc:6.3f}  {row.auc_low:.3f}-{row.auc_high:.3f}   "
+            f"{row.train_auc:5.3f}  {row.ks:5.3f}  "
             f"{row.brier:5.3f}  {row.accuracy:8.3f} {row.baseline_accuracy:8.3f} "
             f"{row.precision:6.3f} {row.recall:6.3f} {row.f1:6.3f}  {row.cutoff:7.3f} "
             f"{row.cutoff_precision:6.3f} {row.cutoff_recall:6.3f} {row.cutoff_f1:6.3f}"

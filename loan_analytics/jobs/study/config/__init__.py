@@ -1,0 +1,3 @@
+"""A study as one TOML file. Its keys follow from the descriptions of the options."""
+
+READING, RULES = "reading", "rules"  # its tables

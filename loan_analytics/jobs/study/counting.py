@@ -1,0 +1,110 @@
+"""A study's block steps. They live apart, so that the workers need not import scikit-learn."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from loan_analytics.binning.bins import BinNumbers, Bins
+from loan_analytics.book.segments import Segments
+from loan_analytics.book.weekdays import as_days
+from loan_analytics.cluster.partitions import Rows
+from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.evaluation.weights import sums_by, to_weights
+from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.models.additive.terms import Sum, Term
+from loan_analytics.values.categories import TEXT, to_categories
+from loan_analytics.values.numbers import to_floats
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Takes the label, the weight and the amount from a block."""
+
+    target: str
+    weight: str | None
+    amount: str | None
+
+    @classmethod
+    def of(cls, options: StudyOptions) -> "Reader":
+        return cls(options.target, options.weight, options.amount)
+
+    def narrowed(self, rows: Rows, *others: str) -> Rows:
+        names = (*others, self.target, self.weight, self.amount)
+        return rows[[name for name in dict.fromkeys(names) if name is not None]]
+
+    def labels(self, block: pd.DataFrame) -> np.ndarray:
+        return block[self.target].to_numpy()
+
+    def weights(self, block: pd.DataFrame) -> np.ndarray | None:
+        return self._sizes(block, self.weight, "weight")
+
+    def stakes(self, block: pd.DataFrame) -> np.ndarray | None:
+        """Each row's amount, times its weight."""
+        amounts, weights = self._sizes(block, self.amount, "amount"), self.weights(block)
+        return amounts if amounts is None or weights is None else amounts * weights
+
+    def sums(self, groups: np.ndarray, size: int, block: pd.DataFrame) -> np.ndarray:
+        return sums_by(groups, size, self.labels(block), self.weights(block))
+
+    @staticmethod
+    def _sizes(block: pd.DataFrame, name: str | None, part: str) -> np.ndarray | None:
+        return None if name is None else to_weights(block[name], f"The {part} {name!r}")
+
+
+def count_days(name: str, reader: Reader, block: pd.DataFrame) -> pd.DataFrame:
+    codes, spellings = to_categories(block[name])
+    sums = reader.sums(codes + 1, len(spellings) + 1, block)
+    lines = pd.DataFrame(sums.T, pd.Index(["", *spellings], TEXT))[sums.any(axis=0)]
+    return lines.groupby(as_days(lines.index)).sum()
+
+
+def count_segments(name: str, segments: Segments, reader: Reader, block: pd.DataFrame) -> Any:
+    return reader.sums(segments.assign(block[name]), len(segments.labels), block).T
+
+
+def count_cells(terms: list[tuple[Bins, ...]], reader: Reader, block: pd.DataFrame) -> list[Any]:
+    found, counts = BinNumbers(block), []
+    labels, weights = reader.labels(block), reader.weights(block)
+    for term in terms:
+        shape = (*map(len, term), 2)
+        places = np.ravel_multi_index((*(found[bins] for bins in term), labels), shape)
+        counts.append(np.bincount(places, weights, np.prod(shape)).reshape(shape).astype(float))
+    return counts
+
+
+def count_by_group(
+    name: str,
+    segments: Segments,
+    large: np.ndarray,
+    terms: list[Term],
+    reader: Reader,
+    block: pd.DataFrame,
+) -> tuple[list[np.ndarray], float]:
+    """For each term, the weight of each large group in each cell; and their squared weights."""
+    groups, found, weights = segments.assign(block[name]), BinNumbers(block), reader.weights(block)
+    weights = large[groups] * (1.0 if weights is None else weights)
+    places, tables = (np.cumsum(large) - 1).clip(0)[groups], []
+    for term in terms:
+        shape = (int(large.sum()), *term.table.shape)
+        cells = np.ravel_multi_index((places, *(found[bins] for bins in term.bins)), shape)
+        tables.append(np.bincount(cells, weights, np.prod(shape)).reshape(shape[0], -1))
+    return tables, float(weights @ weights)
+
+
+def count_stakes(log_odds: Sum, reader: Reader, block: pd.DataFrame) -> RiskCounts:
+    risks = expit(log_odds.of(BinNumbers(block)))
+    return RiskCounts.rounded(risks, reader.labels(block), reader.stakes(block))
+
+
+def total_stakes(reader: Reader, block: pd.DataFrame) -> np.ndarray:
+    return sums_by(np.zeros(len(block), int), 1, reader.labels(block), reader.stakes(block))[:2, 0]
+
+
+def count_infinities(block: pd.DataFrame) -> np.ndarray:
+    columns = (column for _, column in block.items())
+    return np.array(
+        [c.dtype.kind not in "iub" and np.isinf(to_floats(c)).any() for c in columns], int
+    )

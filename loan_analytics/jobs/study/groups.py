@@ -1,0 +1,103 @@
+"""Measure what a policy does to protected groups, and which columns stand in for them."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.binning.bins import raw_columns
+from loan_analytics.book.segments import Segments
+from loan_analytics.cluster.partitions import tally
+from loan_analytics.evaluation.weights import rates_of, sums_by
+from loan_analytics.jobs.study import counting
+from loan_analytics.jobs.study.sides import Tested
+from loan_analytics.jobs.study.tables import stacked
+from loan_analytics.models.additive.card import Card
+from loan_analytics.models.additive.terms import Term
+from loan_analytics.report.study.findings import Trial
+
+_LEAST_ROWS = 30  # of a group that others are measured against
+_PROXY_FIELDS = ["card_column", "cramers_v", "points_gap", "most_points", "fewest_points"]
+
+
+def tables(
+    names: list[str], tested: Tested, risks: pd.DataFrame, trials: dict[str, Trial], chosen: str
+) -> dict[str, pd.DataFrame]:
+    """The groups under each model, and the proxies on the chosen card or else on the first."""
+    declined = {n: risks[n].to_numpy() > trial.at_cutoff.threshold for n, trial in trials.items()}
+    card = next((each.card for each in (trials[chosen], *trials.values()) if each.card), None)
+    measured = {name: _measure(name, tested, declined, card) for name in names}
+    made = {"groups": stacked({name: own for name, (own, _) in measured.items()}, "column")}
+    if proxies := {name: own for name, (_, own) in measured.items() if own is not None}:
+        made["proxies"] = stacked(proxies, "column")
+    return made
+
+
+def _measure(
+    name: str, tested: Tested, declined: dict[str, np.ndarray], card: Card | None
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    segments = Segments.of(tested.rows[name])
+    groups = tested.gather(segments.assign, name)
+
+    def share(flags: np.ndarray, among: np.ndarray | slice = slice(None)) -> pd.DataFrame:
+        weights = None if tested.weights is None else tested.weights[among]
+        return rates_of(sums_by(groups[among], len(segments.labels), flags[among], weights))
+
+    outcomes, parts = share(tested.labels), {}
+    large = (outcomes["count"] >= _LEAST_ROWS).to_numpy()
+    large = large if large.any() else (outcomes["count"] > 0).to_numpy()
+    for model, flags in declined.items():
+        approved = share(~flags)
+        table = {
+            "group": segments.labels,
+            "count": outcomes["count"],
+            "default_rate": outcomes["rate"],
+            "approval_rate": approved["rate"],
+            "goods_declined": share(flags, tested.labels == 0)["rate"],
+            "bads_approved": share(~flags, tested.labels == 1)["rate"],
+        }
+        ratios = _ratios(approved, approved["rate"][large].idxmax())
+        parts[model] = pd.DataFrame(table | ratios)[outcomes["count"] > 0]
+    terms = [term for term in card.points.terms if term.varies] if card else []
+    return stacked(parts, "model"), _proxies(name, segments, large, terms, tested)
+
+
+def _ratios(rates: pd.DataFrame, highest: int) -> dict[str, pd.Series]:
+    """Each rate over the highest. The 95% interval joins the two Wilson intervals in logarithms."""
+    top = rates.loc[highest]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = rates["rate"] / top["rate"]
+        down = np.hypot(np.log(rates["rate"] / rates["low"]), np.log(top["high"] / top["rate"]))
+        up = np.hypot(np.log(rates["high"] / rates["rate"]), np.log(top["rate"] / top["low"]))
+        low = (ratio / np.exp(down)).mask(ratio == 0, 0)
+        high = (ratio * np.exp(up)).mask(ratio == 0, rates["high"] / top["low"])
+    low[highest] = high[highest] = ratio[highest]
+    return {"approval_ratio": ratio, "ratio_low": low, "ratio_high": high}
+
+
+def _proxies(
+    name: str, segments: Segments, large: np.ndarray, terms: list[Term], tested: Tested
+) -> pd.DataFrame | None:
+    if not terms or large.sum() < 2:
+        return None
+    inputs = raw_columns(bins for term in terms for bins in term.bins)
+    count = partial(counting.count_by_group, name, segments, large, terms, tested.reader)
+    tables, squares = tally(count, tested.reader.narrowed(tested.rows, name, *inputs))
+    labels, lines = np.array(segments.labels)[large], []
+    for term, table in zip(terms, tables, strict=True):
+        means = table @ term.table.ravel() / table.sum(axis=1)
+        link = _cramers_v(table, table.sum() ** 2 / squares)
+        lines.append(
+            (term.name, link, np.ptp(means), labels[means.argmax()], labels[means.argmin()])
+        )
+    found = pd.DataFrame(lines, columns=_PROXY_FIELDS)
+    return found.sort_values("cramers_v", ascending=False, kind="stable")
+
+
+def _cramers_v(table: np.ndarray, rows: float) -> float:
+    """From 0, for no link, to 1. What chance alone would give is taken off."""
+    shares = table[:, table.any(axis=0)] / table.sum()
+    expected = np.outer(shares.sum(axis=1), shares.sum(axis=0))
+    freedom = np.array(shares.shape) - 1
+    link = ((shares - expected) ** 2 / expected).sum() - freedom.prod() / max(1, rows - 1)
+    return float(np.sqrt(max(0, link) / max(1, freedom.min())))

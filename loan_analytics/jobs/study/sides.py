@@ -1,0 +1,124 @@
+"""The training rows and the test rows: making them, and saying what each holds."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.book.split import train_test_split
+from loan_analytics.cluster.computing import collect, persist
+from loan_analytics.cluster.partitions import Rows, meta_of, stream_objects, tally
+from loan_analytics.errors import InputError
+from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.evaluation.weights import rates_of
+from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.reading.dates import DateClues, DateStyle, to_dates
+from loan_analytics.values.categories import spell, to_keys
+from loan_analytics.values.numbers import as_written, is_numeric
+
+SIDES = ["training", "test"]
+_FEW_IDS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """The test rows, and the few numbers that the client holds for each."""
+
+    rows: Rows
+    reader: Reader
+    ids: pd.Index
+    labels: np.ndarray
+    weights: np.ndarray | None
+    stakes: np.ndarray | None
+
+    @classmethod
+    def of(cls, rows: Rows, reader: Reader) -> "Tested":
+        all = collect(lambda: reader.narrowed(rows))
+        found = (reader.labels(all), reader.weights(all), reader.stakes(all))
+        return cls(rows, reader, all.index, *found)
+
+    def counts(self, risks: np.ndarray) -> RiskCounts:
+        return RiskCounts.sampled(risks, self.labels, self.weights)
+
+    def gather(self, function: Any, column: str) -> np.ndarray:
+        """`function` of each block of the column, as one array."""
+        return np.concatenate(list(stream_objects(function, lambda: self.rows[column])))
+
+
+def split(labelled: Rows, options: StudyOptions) -> tuple[Rows, Rows, pd.DataFrame]:
+    """Both sides, kept in memory, and a line of rows, defaults and rate for each."""
+    train, test = persist(
+        *train_test_split(
+            labelled,
+            test_size=options.test_size,
+            seed=options.seed,
+            key=options.id,
+            stratify=options.target if options.stratify else None,
+            by_time=options.by_time,
+            test_from=options.test_from,
+        )
+    )
+    reader = Reader.of(options)
+    sums = [tally(partial(_count, reader), reader.narrowed(side)) for side in (train, test)]
+    sizes = rates_of(np.hstack(sums)).set_axis(SIDES)
+    for side, (rows, defaults) in sizes[["count", "defaults"]][::-1].iterrows():
+        if defaults in (0, rows):
+            counted = f"{rows - defaults:,} repaid and {defaults:,} defaulted"
+            _refuse(f"The {side} rows lack an outcome: {counted}.", labelled, options)
+    return train, test, sizes
+
+
+def dates(sides: tuple[Rows, Rows], names: list[str]) -> dict[str, list[str]]:
+    """For each column that can be put in time order, its span on each side."""
+    found = {}
+    for name in names:
+        with suppress(InputError):  # dates that nothing depends on may be ambiguous
+            columns, style = [side[name] for side in sides], None
+            if not is_numeric(meta_of(columns[0]).dtype):
+                style = DateClues.merged([tally(DateClues.of, c) for c in columns]).style(name)
+            spans = [tally(partial(_ends, style), column, pd.concat) for column in columns]
+            found[name] = list(map(_span, spans))
+    return found
+
+
+def _count(reader: Reader, block: pd.DataFrame) -> np.ndarray:
+    reader.stakes(block)  # refuses a faulty amount before any model is fitted
+    return reader.sums(np.zeros(len(block), int), 1, block)
+
+
+def _refuse(problem: str, labelled: Rows, options: StudyOptions) -> NoReturn:
+    remedy = "Use more rows, --stratify or another --test-size."
+    if options.by_time is not None:
+        remedy = "Use more rows, or another --test-from or --test-size."
+    elif options.id is not None:
+        ids = len(tally(_some_ids, labelled[options.id], lambda parts: set().union(*parts)))
+        if ids < _FEW_IDS and ids < tally(len, labelled[options.id]) / 2:
+            remedy = (
+                f"Rows with the same id stay on one side, and the id {options.id!r} has only {ids} "
+                f"value{'s' * (ids != 1)}. Name a column that tells borrowers apart with --id, or "
+                "remove this one."
+            )
+    raise InputError(f"{problem} {remedy}")
+
+
+def _some_ids(column: pd.Series) -> set[str]:
+    return set(to_keys(column).fillna("").unique()[:_FEW_IDS])
+
+
+def _ends(style: DateStyle | None, column: pd.Series) -> pd.Series:
+    times = pd.Series(as_written(column)) if style is None else to_dates(column, style)
+    return pd.Series([times.min(), times.max()], dtype=times.dtype)
+
+
+def _span(ends: pd.Series) -> str:
+    first, last = ends.min(), ends.max()
+    if pd.isna(first):
+        return "blank"
+    if not isinstance(first, pd.Timestamp):
+        return f"{spell(first)} to {spell(last)}"
+    form = "%Y-%m" if first.day == last.day == 1 else "%Y-%m-%d"
+    return f"{first:{form}} to {last:{form}}"

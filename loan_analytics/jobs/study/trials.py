@@ -1,0 +1,155 @@
+"""Settle each model's policy on the training rows, and see what it does to the test rows."""
+
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.binning.bins import raw_columns
+from loan_analytics.cluster.partitions import Rows, tally
+from loan_analytics.evaluation.metrics import auc_lead, summarise
+from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.evaluation.weights import rates_of
+from loan_analytics.jobs.study import counting
+from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.jobs.study.sides import Tested
+from loan_analytics.models.fitted import Fitted
+from loan_analytics.models.policy import Development, Policy
+from loan_analytics.report.study.findings import Choice, Lead, Trial, points_at
+
+
+def try_out(
+    model: Fitted, risks: np.ndarray, train: Rows, tested: Tested, options: StudyOptions
+) -> Trial:
+    baseline, counts = model.baseline, tested.counts(risks)
+    result = summarise(counts, 0.5)
+    cutoff = options.cutoff
+    if cutoff is None:
+        chosen_on = baseline.risks
+        if options.amount is not None and options.gain is not None:
+            chosen_on = _training_stakes(model, chosen_on, train, tested.reader)
+        cutoff = chosen_on.best_cutoff(options.gain, options.loss)
+    stakes = None if tested.stakes is None else RiskCounts.of(risks, tested.labels, tested.stakes)
+    tenths = baseline.risks.risks[baseline.risks.band_ends(10)[:-1]]
+    bands = {str(rank): limit for rank, limit in enumerate([*tenths[tenths < 1], 1.0], 1)}
+    return Trial(
+        result=result,
+        at_cutoff=summarise(counts, cutoff),
+        train_auc=baseline.risks.auc(),
+        mean_risk=counts.mean_risk(),
+        psi=baseline.risk_psi(counts.up_to(tenths)[0][:2].sum(axis=0)),
+        effect=_effect(counts, stakes, cutoff, options),
+        cutoffs=_cutoffs(counts, stakes, options),
+        grades=_grades(model, counts, options.grades or bands),
+        card=model.card,
+        complexity=_complexity(model),
+    )
+
+
+def with_policy(model: Fitted, trial: Trial, options: StudyOptions) -> object:
+    """The model as it is saved. A cut-off of the best F1 is a suggestion, and no policy."""
+    decided = options.cutoff is not None or options.gain is not None
+    mix = dict(zip(trial.grades["grade"], trial.grades["share"], strict=True))
+    return model.noted(
+        policy=Policy(trial.at_cutoff.threshold if decided else None, options.grades),
+        development=Development(trial.result.auc, mix if options.grades else None),
+    )
+
+
+def choose(trials: dict[str, Trial], predictions: pd.DataFrame, tested: Tested) -> Choice:
+    """Recommend the simplest model that trails the best by no more than chance would give."""
+
+    @cache
+    def lead(first: str, second: str) -> Lead:
+        ahead, behind = (predictions[name].to_numpy() for name in (first, second))
+        return Lead(first, second, *auc_lead(tested.labels, ahead, behind, tested.weights))
+
+    ranking = sorted(trials, key=lambda name: -trials[name].result.auc)
+    best, *others = ranking
+    behind = {name: lead(best, name) for name in others}
+    level = [best, *(name for name in others if not behind[name].is_clear)]
+    recommended = min(level, key=lambda name: trials[name].complexity)
+    cards = sorted((n for n in trials if trials[n].card), key=lambda n: trials[n].complexity)
+    finer = {name: lead(name, cards[0]) for name in cards[1:]}
+    if recommended in finer and not finer[recommended].is_clear:
+        recommended = cards[0]
+    return Choice(ranking, recommended, behind, finer)
+
+
+def _complexity(model: Fitted) -> int:
+    """0 for a card on the study's own bins, 1 for a finer one, 2 for other sums, 3 for the rest."""
+    if model.card is None or model.binning is None:
+        return 3 if model.log_odds is None else 2
+    own = [(bins,) for bins in model.binning.bins]
+    return int([term.bins for term in model.card.points.terms] != own)
+
+
+def _training_stakes(model: Fitted, risks: RiskCounts, train: Rows, reader: Reader) -> RiskCounts:
+    if model.log_odds is not None:
+        rows = reader.narrowed(train, *raw_columns(model.log_odds.bins))
+        return tally(partial(counting.count_stakes, model.log_odds, reader), rows)
+    # A training row is its own nearest neighbour. So keep the risks that were found without it,
+    # and give each outcome its mean amount.
+    goods, bads = tally(partial(counting.total_stakes, reader), reader.narrowed(train))
+    shares = (each / max(each.sum(), 1) for each in (risks.goods, risks.bads))
+    return replace(risks, goods=goods * next(shares), bads=bads * next(shares))
+
+
+def _effect(
+    counts: RiskCounts, stakes: RiskCounts | None, cutoff: float, options: StudyOptions
+) -> dict[str, float | None]:
+    (goods, goods_out), (bads, bads_out) = counts.up_to([cutoff])[0][:2].tolist()
+    everyone = goods + goods_out + bads + bads_out
+    effect = {
+        "cutoff": cutoff,
+        "approval_rate": (goods + bads) / everyone,
+        "default_rate": bads / (goods + bads) if goods + bads else None,
+        "default_rate_before": (bads + bads_out) / everyone,
+        "defaults_avoided": bads_out / (bads + bads_out),
+        "goods_declined": goods_out / (goods + goods_out),
+    }
+    money = (stakes or counts).up_to([cutoff])[0][:2].cumsum(axis=1)
+    for suffix, (repaid, defaulted) in zip(("", "_before"), money.T.tolist(), strict=True):
+        for name, value in _money(repaid, defaulted, options).items():
+            effect[name + suffix] = value
+    return effect
+
+
+def _money(repaid: float, defaulted: float, options: StudyOptions) -> dict[str, float]:
+    found = {}
+    if options.gain is not None and options.loss is not None:
+        found["profit"] = options.gain * repaid - options.loss * defaulted
+    if options.amount is not None:
+        found |= {"amount_approved": repaid + defaulted, "amount_defaulted": defaulted}
+    return found
+
+
+def _cutoffs(counts: RiskCounts, stakes: RiskCounts | None, options: StudyOptions) -> pd.DataFrame:
+    """In steps of 1% of the rows, and where profit peaks."""
+    stakes, places = stakes or counts, counts.band_ends(100)
+    if options.gain is not None:
+        best = stakes.best_cutoff(options.gain, options.loss)
+        places = np.union1d(places, np.searchsorted(counts.risks[1:], [best], "right"))
+    table = counts.decisions(places)
+    repaid, defaulted = stakes.up_to(table["cutoff"])[0][:2, :-1].cumsum(axis=1)
+    return table.assign(**_money(repaid, defaulted, options))
+
+
+def _grades(model: Fitted, counts: RiskCounts, limits: dict[str, float]) -> pd.DataFrame:
+    highest = list(limits.values())
+    sums, expected = counts.up_to(highest[:-1])
+    weights, rates = sums[:2].sum(axis=0), rates_of(sums)
+    table = {
+        "grade": list(limits),
+        "highest_risk": highest,
+        "lowest_points": np.array([points_at(model.card, risk) for risk in highest], float),
+        "share": weights / weights.sum(),
+        "count": rates["count"],
+        "defaults": rates["defaults"],
+        # Weighted rows do not default at their own risk, so only the rates can be compared.
+        "expected_defaults": expected if counts.sample is None else np.nan,
+        "mean_risk": expected / np.where(weights > 0, weights, np.nan),
+    }
+    return pd.DataFrame(table).join(rates[["rate", "low", "high"]])

@@ -1,0 +1,77 @@
+"""What puts a study's results in doubt."""
+
+from collections.abc import Iterator
+
+from loan_analytics.evaluation.stability import SHIFTED
+from loan_analytics.report.study.answer import joined
+from loan_analytics.report.study.findings import Findings, Trial
+
+# From the training AUC down to the test AUC: a fall that matters if it is beyond the test AUC's
+# interval, and one that matters in any case.
+_FALL, _STEEP_FALL = 0.03, 0.1
+_MISCALIBRATED = 0.1  # of the observed default rate
+_LARGEST_SHARE = 2  # of a loan, that is likely to be gained or lost
+
+
+def warnings_of(f: Findings) -> list[str]:
+    return [*f.leaks, *_overfitting(f), *_drift(f), *_outranked(f), *_losing(f), *_options(f)]
+
+
+def _overfitting(f: Findings) -> Iterator[str]:
+    falls = [
+        f"{name} ({trial.train_auc:.2f} against {trial.result.auc:.2f})"
+        for name, trial in f.trials.items()
+        if _overfits(trial)
+    ]
+    if falls:
+        later = " Later loans may also differ from earlier ones." * ("by_time" in f.options)
+        yield (
+            f"A sign of overfitting: the AUC is higher on the training rows than on the test rows "
+            f"for {joined(falls)}. Expect the lower figure. More rows, fewer bins or "
+            f"--max-columns may help.{later}"
+        )
+
+
+def _overfits(trial: Trial) -> bool:
+    fall = trial.train_auc - trial.result.auc
+    return fall > _STEEP_FALL or (fall > _FALL and trial.train_auc > trial.result.auc_high)
+
+
+def _drift(f: Findings) -> Iterator[str]:
+    test, expected = f.sides.loc["test"], f.trial.mean_risk
+    sure = not test["low"] <= expected <= test["high"]
+    if sure and abs(expected - test["rate"]) > _MISCALIBRATED * test["rate"]:
+        yield (
+            f"The risks of {f.shown} are too {'low' if expected < test['rate'] else 'high'}: it "
+            f"expects {expected:.1%} of the test loans to default, and {test['rate']:.1%} did (95% "
+            f"interval {test['low']:.1%} to {test['high']:.1%}). Cut-offs and grades do not mean "
+            "quite what they say."
+        )
+    if f.trial.psi > SHIFTED + 50 / f.test_rows:  # few rows shift by chance
+        yield (
+            f"The test loans get other scores than the training loans did (PSI {f.trial.psi:.2f}), "
+            "so the applicants have changed. tables/stability.csv shows in which columns."
+        )
+
+
+def _outranked(f: Findings) -> Iterator[str]:
+    if better := [name for name, b in f.benchmarks.items() if -b.lead.size > b.lead.margin]:
+        yield (
+            f"{f.shown} ranks applicants worse than {joined(better)}, by more than chance would "
+            "give. As it stands, it is no replacement."
+        )
+
+
+def _losing(f: Findings) -> Iterator[str]:
+    if f.trial.effect.get("profit", 0) < 0:
+        yield "At this cut-off the test loans lose money, given the stated gain and loss."
+
+
+def _options(f: Findings) -> Iterator[str]:
+    options = f.options
+    if "amount" in options and max(options.get("gain", 0), options.get("loss", 0)) > _LARGEST_SHARE:
+        yield (
+            f"With amount, gain and loss are shares of {options['amount']!r}, so "
+            f"{options['gain']:g} and {options['loss']:g} are that many times a loan. For 60%, "
+            "give 0.6."
+        )
