@@ -112,7 +112,8 @@ def test_score_with_points_decisions_and_drift(cli, trained, tmp_path):
         tmp_path / "scores.csv",
         tmp_path / "new.csv",
     )
-    assert cli("score", model, folder / "loans.csv", "--out", out, "--cutoff", 0.1)[::2] == (0, "")
+    status, _, notes = cli("score", model, folder / "loans.csv", "--out", out, "--cutoff", 0.1)
+    assert status == 0 and "drifted" not in notes and "training range" not in notes
     scores = pd.read_csv(out)
     assert list(scores) == [
         "ref",
@@ -120,6 +121,7 @@ def test_score_with_points_decisions_and_drift(cli, trained, tmp_path):
         "points",
         *(f"reason_{n}" for n in range(1, 5)),
         "decision",
+        "unfamiliar",
     ]
     assert scores["ref"].tolist() == ("'" + table["ref"]).tolist()
     assert ((scores["decision"] == "decline") == (scores["risk"] > 0.1)).all()

@@ -7,7 +7,7 @@ from loan_analytics.jobs.scoring.options import ScoringOptions
 from loan_analytics.reading.options import ReadingOptions
 
 SUMMARY = "score new applications with a saved model"
-WORKERS_IMPORT = "loan_analytics.cli.warm_worker"
+WORKERS_IMPORT = "loan_analytics.jobs.scoring.warm_worker"
 
 
 def add_flags(parser: ArgumentParser) -> None:

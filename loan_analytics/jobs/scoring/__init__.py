@@ -1,1 +1,1 @@
-"""The job of `score`."""
+"""The job of `score`, for files, frames and single applicants."""

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,17 @@ import pandas as pd
 from loan_analytics.cluster.partitions import Rows, add_up, stream_objects, with_column
 from loan_analytics.columns import ID_COLUMN, find_columns, match_column
 from loan_analytics.errors import InputError
-from loan_analytics.evaluation.stability import SHIFTED
 from loan_analytics.jobs.inputs import read, reading_notes
-from loan_analytics.jobs.scoring.blocks import ID, RISK, score_block
+from loan_analytics.jobs.scoring.blocks import ID
+from loan_analytics.jobs.scoring.frames import rows_for, scorer_of, with_cutoff
+from loan_analytics.jobs.scoring.notes import batch_notes
 from loan_analytics.jobs.scoring.options import ScoringOptions
 from loan_analytics.modelfile.saving import load_model
-from loan_analytics.models.additive.card import REASONS
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.output import check_writable, whole_file, write_blocks
 from loan_analytics.progress import step
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.values.categories import TEXT
-
-# A small batch differs from any population by chance, so PSI may exceed its limit by this / rows.
-_CHANCE_PSI = 50
 
 
 class Scoring:
@@ -38,7 +35,7 @@ class Scoring:
         reading: ReadingOptions,
         options: ScoringOptions,
     ) -> None:
-        self._model, self._cutoff, self._out = Fitted(load_model(model)), options.cutoff, out
+        self._model, self._out = Fitted(load_model(model)), out
         if out.exists() and any(
             os.path.exists(f) and out.samefile(f) for f in [str(model), *files]
         ):
@@ -47,52 +44,55 @@ class Scoring:
             raise InputError(f"--out must end in .csv, .tsv or .parquet, unlike {out}.")
         check_writable(out.parent)
 
-        inputs, columns = self._model.inputs, read(files, reading).columns
+        first_look = read(files, reading)  # while it lives, an archive is not unpacked again
+        inputs, columns = self._model.inputs, first_look.columns
         self._features = find_columns(columns, inputs.columns)
+        self._scorer = with_cutoff(scorer_of(self._model), options.cutoff)
         self._id = options.located(columns).id or match_column(columns, inputs.id or ID_COLUMN)
-        if self._id in ("risk", "points", "decision", *REASONS):
+        if self._id in self._scorer.names:
             raise InputError(f"The id column cannot be called {self._id!r}, as a result is.")
-        # Text stays text, even where this week's values all look like numbers.
-        dtypes = ({} if self._id is None else {self._id: "id"}) | dict.fromkeys(inputs.text, "text")
-        self._loans = read(files, reading, dtypes=dtypes, special_codes=inputs.special_codes)
+        found = dict(zip(inputs.columns, self._features, strict=True))
+        self._loans = read(
+            files,
+            reading,
+            dtypes=self._types(columns, found),
+            special_codes={found[name]: codes for name, codes in inputs.special_codes.items()},
+        )
 
     def run(self) -> tuple[int, list[str]]:
         """Write the scores. Returns the number of rows, and any notes."""
-        model, baseline, rows = self._model, self._model.baseline, 0
-        counts: list[list[np.ndarray]] = []
+        rows = 0
+        counts: list[dict[str, Any]] = []
 
         def finished() -> Iterator[pd.DataFrame]:
             nonlocal rows
-            score = partial(score_block, model.log_odds, model.card, baseline)
-            for block, found in stream_objects(score, self._prepared):
+            for block, found in stream_objects(self._scorer.scores_and_counts, self._rows):
                 if self._id is None:
                     block.insert(0, ID, rows + np.arange(len(block)))
-                if self._cutoff is not None:
-                    decisions = np.where(block["risk"] > self._cutoff, "decline", "approve")
-                    block["decision"] = pd.array(decisions, dtype=TEXT)
                 rows += len(block)
                 counts[:] = [add_up([*counts, found])]
+                block = block.astype(dict.fromkeys(block.select_dtypes("category"), TEXT))
                 yield block.rename(columns={ID: self._id or "row"})
 
         with whole_file(self._out) as draft, step("Scoring"):
             write_blocks(finished(), draft)
-            risks, *columns = counts[0]
-            drift = model.column_psi(columns)
-        drift = pd.concat([pd.Series({"the score": baseline.risk_psi(risks)}), drift])
-        notes = reading_notes(self._loans)
-        shifted = drift[drift > SHIFTED + _CHANCE_PSI / rows].sort_values(ascending=False)
-        if shifted.empty:
-            return rows, notes
-        where = ", ".join(f"{name} {psi:.2f}" for name, psi in shifted[:10].items())
-        return rows, [
-            *notes,
-            f"These applicants have drifted from the training rows, so their risks may be off. "
-            f"PSI above {SHIFTED}: {where}.",
-        ]
+            if not rows:
+                raise InputError("There are no rows to score.")
+            notes = batch_notes(self._scorer, counts[0], rows)
+        return rows, [*reading_notes(self._loans), *notes]
 
-    def _prepared(self) -> Rows:
-        X = self._loans[self._features]
-        rows = self._model.prepared(X)
-        if self._model.log_odds is None:
-            rows = with_column(rows, RISK, self._model.risks(X))
+    def _types(self, columns: Any, found: dict[str, str]) -> dict[str, str]:
+        """As the model learnt each, however this week's values look. The rest need no notes."""
+        derived = [bins.derived for bins in self._scorer.baseline.bins if bins.derived]
+        dates = {name for each in derived if each.styles for name in each.inputs}
+        text = {*self._model.inputs.text, *dates}
+        types = dict.fromkeys(columns, "text")
+        types |= {own: "float" for name, own in found.items() if name not in text}
+        if self._id is not None and self._id not in (found[name] for name in text):
+            types[self._id] = "id"
+        return types
+
+    def _rows(self) -> Rows:
+        X = self._loans[self._features or list(self._loans.columns[:1])]
+        rows = rows_for(self._scorer, self._model, X)
         return rows if self._id is None else with_column(rows, ID, self._loans[self._id])
