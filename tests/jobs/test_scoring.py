@@ -13,7 +13,7 @@ from helpers import partitioned
 from sklearn.pipeline import make_pipeline
 
 import loan_analytics as la
-from loan_analytics.errors import InputWarning
+from loan_analytics.errors import InputWarning, noting
 from loan_analytics.jobs.scoring.applicants import score
 from loan_analytics.jobs.scoring.options import ScoringOptions
 from loan_analytics.jobs.scoring.recipe import Scoring
@@ -173,17 +173,18 @@ def run(model, text, tmp_path, **reading):
     la.save_model(model, tmp_path / "m")
     (tmp_path / "new.csv").write_text(text)
     options = ReadingOptions(**reading), ScoringOptions()
-    _, notes = Scoring(tmp_path / "m", [tmp_path / "new.csv"], tmp_path / "out.csv", *options).run()
+    with noting([]):
+        scoring = Scoring(tmp_path / "m", [tmp_path / "new.csv"], tmp_path / "out.csv", *options)
+    _, notes = scoring.run()
     return pd.read_csv(tmp_path / "out.csv", engine="pyarrow"), notes
 
 
-@pytest.mark.filterwarnings("ignore::loan_analytics.errors.InputWarning")
 def test_the_command_reads_columns_as_the_model_learnt_them(book, tmp_path):
     card = la.Scorecard().fit(book[0].assign(idle=1.0), book[1])
-    lines = ["rate;employed;home;branch;guarantor;idle", *["8,70%;03;own;3;TRUE;1"] * 3]
+    lines = ["rate;employed;home;branch;guarantor;idle", *["8,70%;03000;own;3;TRUE;1"] * 3]
     lines += ["12,5;4.500;Tent;1;false;oops"]
     scores, notes = run(card, "\n".join(lines), tmp_path)
-    clean = [[8.7, 3, "Own", "03", True]] * 3 + [[12.5, 4500, "Tent", "01", False]]
+    clean = [[8.7, 3000, "Own", "03", True]] * 3 + [[12.5, 4500, "Tent", "01", False]]
     expected = card.predict_proba(pd.DataFrame(clean, columns=book[0].columns))[:, 1]
     assert scores["risk"].tolist() == expected.tolist()
     assert len(notes) == 1 and "1 of 4 applications" in notes[0] and "home 1" in notes[0]

@@ -79,7 +79,7 @@ def _compiled(model: Any) -> _Compiled:
     if known is None or len(parts) != len(known.parts) or not all(map(is_, parts, known.parts)):
         fitted = Fitted(model)
         inputs, scorer = fitted.inputs, scorer_of(fitted)
-        one_row = scorer.log_odds and RowScorer(scorer, scorer.log_odds, inputs)
+        one_row = RowScorer(scorer, scorer.log_odds, inputs) if scorer.log_odds else None
         known = _COMPILED[model] = _Compiled(parts, inputs.columns, scorer, one_row)
     return known
 
