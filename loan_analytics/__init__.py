@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from loan_analytics.errors import InputError as InputError
     from loan_analytics.evaluation.metrics import evaluate as evaluate
     from loan_analytics.jobs.study.recipe import run_study as run_study
+    from loan_analytics.jobs.validation.recipe import validate as validate
     from loan_analytics.modelfile.saving import load_model as load_model
     from loan_analytics.modelfile.saving import save_model as save_model
     from loan_analytics.models.additive.binned_bayes import BinnedBayes as BinnedBayes
@@ -24,12 +25,13 @@ if TYPE_CHECKING:
     from loan_analytics.models.fitted import stability as stability
     from loan_analytics.models.neighbours.knn import KNNClassifier as KNNClassifier
     from loan_analytics.models.neighbours.risk_knn import RiskKNN as RiskKNN
+    from loan_analytics.models.recalibration import recalibrate as recalibrate
     from loan_analytics.models.text.naive_bayes import NaiveBayes as NaiveBayes
     from loan_analytics.reading.documents import read_documents as read_documents
     from loan_analytics.reading.loans import read_loans as read_loans
     from loan_analytics.reading.synthetic import make_loans as make_loans
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `--help` and starting workers import only what they need.
 _MODULES = {
@@ -52,10 +54,12 @@ _MODULES = {
     "make_loans": "reading.synthetic",
     "read_documents": "reading.documents",
     "read_loans": "reading.loans",
+    "recalibrate": "models.recalibration",
     "run_study": "jobs.study.recipe",
     "save_model": "modelfile.saving",
     "stability": "models.fitted",
     "train_test_split": "book.split",
+    "validate": "jobs.validation.recipe",
     "weekday_counts": "book.counts",
 }
 __all__ = sorted(_MODULES)

@@ -2,10 +2,10 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
-from fsspec.implementations.local import LocalFileSystem
 from hypothesis import HealthCheck, settings
 
 import loan_analytics as la
+from loan_analytics.reading.sources import Source
 
 settings.register_profile(
     "seeded",
@@ -91,14 +91,14 @@ def computes():
 
 @pytest.fixture
 def reads(monkeypatch):
-    """A list that gains the length of each read from a local file, in this process."""
-    lengths, cat_file = [], LocalFileSystem.cat_file
+    """A list that gains the length of each read from a file, in this process."""
+    lengths, read = [], Source.read
 
     def counting(*args, **kwargs):
-        lengths.append(len(data := cat_file(*args, **kwargs)))
+        lengths.append(len(data := read(*args, **kwargs)))
         return data
 
-    monkeypatch.setattr(LocalFileSystem, "cat_file", counting)
+    monkeypatch.setattr(Source, "read", counting)
     return lengths
 
 

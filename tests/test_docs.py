@@ -13,8 +13,10 @@ from nbclient import NotebookClient
 import loan_analytics as la
 from loan_analytics.cli.flags import build_parser
 
+PAGES = ["guide", "api", "tapes", "fine-scorecard", "validation"]
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/api.md"])
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{n}.md" for n in PAGES)])
 def test_examples(page, cli, tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
     for name in ("sample", "tape", "applications"):

@@ -1,5 +1,6 @@
 """What all classifiers share: `predict` and `score`, from their class probabilities."""
 
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -67,17 +68,18 @@ class TableClassifier(Classifier, TableEstimator):
         return super()._learn_columns(X)
 
     def _state(self) -> dict[str, Any]:
-        grades, mix = self._policy.grades or {}, self._development.grade_mix or {}
+        built, grades = self._development, list((self._policy.grades or {}).items())
         return super()._state() | {
-            "policy": {"cutoff": self._policy.cutoff, "grades": list(grades.items())},
-            "development": {"auc": self._development.auc, "grade_mix": list(mix.items())},
+            "policy": {"cutoff": self._policy.cutoff, "grades": grades},
+            "development": asdict(built) | {"grade_mix": list((built.grade_mix or {}).items())},
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         policy, built = state.get("policy", {}), state.get("development", {})
         self._policy = Policy(policy.get("cutoff"), dict(policy.get("grades", [])))
-        self._development = Development(built.get("auc"), dict(built.get("grade_mix", [])) or None)
+        mix = dict(built.get("grade_mix", [])) or None
+        self._development = Development(built.get("auc"), mix, built.get("auc_standard_error"))
 
     def _recalibrate(self, intercept: float, slope: float) -> None:
         """From now on, give intercept + slope * the log-odds that it gave."""

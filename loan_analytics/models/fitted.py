@@ -1,6 +1,7 @@
 """How a job sees any fitted model of default risk, alone or at the end of a pipeline."""
 
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -64,6 +65,8 @@ class Fitted:
         """A copy of the model that carries these."""
         last = copy(self._last)
         last._policy, last._development = policy or self.policy, development or self.development
+        if development is None and last._policy.grades != self.policy.grades:
+            last._development = replace(self.development, grade_mix=None)  # it was of other grades
         return _ending_in(last, self.model)
 
     def recalibrated(self, intercept: float, slope: float) -> Any:

@@ -35,6 +35,7 @@ class Development:
 
     auc: float | None = None
     grade_mix: dict[str, float] | None = None  # each grade's share of the loans
+    auc_standard_error: float | None = None
 
 
 def _checked_grades(grades: Any) -> dict[str, float] | None:
