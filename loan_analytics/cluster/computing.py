@@ -56,7 +56,7 @@ def compute(build: Callable[[], Any]) -> Any:
     if client is None:
         with dask.config.set(_UNTUNED):
             return build().compute()
-    (result,) = _results(client, lambda: [build()])
+    (result,) = _results(client, lambda: [_fused(build())])
     return result
 
 
@@ -66,7 +66,7 @@ def stream(build: Callable[[], Any]) -> Iterator[Any]:
     After a loss the frame is built anew, and goes on from the partition that was due.
     """
     if client := current_client():
-        yield from _results(client, lambda: build().to_delayed())
+        yield from _results(client, lambda: build().to_delayed(), priority=_earliest_first)
         return
     with dask.config.set(_UNTUNED):
         partitions = dask.compute(*build().to_delayed())
@@ -89,20 +89,26 @@ def persist(*frames: Any) -> tuple[Any, ...]:
         with blaming_a_lost_scheduler(client):
             watched(client, partial(_first_worker, client))
     with dask.config.set(_UNTUNED):
-        kept = dask.persist(*frames)
+        # Fusing each of several frames would repeat the steps that they share.
+        kept = dask.persist(*(frames if len(frames) > 1 else map(_fused, frames)))
     for frame, persisted in zip(frames, kept, strict=True):
         keep_origin(frame, persisted)
     return kept
 
 
-def _results(client: Client, build: Callable[[], list[Any]]) -> Iterator[Any]:
+def _fused(collection: Any) -> Any:
+    """`Client.compute` and `dask.persist` leave each step over a partition as a task of its own."""
+    return collection.optimize() if hasattr(collection, "optimize") else collection
+
+
+def _results(client: Client, build: Callable[[], list[Any]], priority: Any = 0) -> Iterator[Any]:
     done = 0
     with blaming_a_lost_scheduler(client):
         for attempt in count(1):
             try:
                 watched(client, partial(_first_worker, client))
                 with dask.config.set(_UNTUNED):
-                    waiting = client.compute(build()[done:])[::-1]
+                    waiting = client.compute(build()[done:], priority=priority)[::-1]
                 while waiting:
                     yield watched(client, partial(client.gather, waiting.pop(), asynchronous=True))
                     done += 1
@@ -112,6 +118,11 @@ def _results(client: Client, build: Callable[[], list[Any]]) -> Iterator[Any]:
                 if is_lost(client):
                     raise
                 _give_up_or_pause(attempt, loss)
+
+
+def _earliest_first(key: Any) -> int:
+    """Left to itself, dask may finish the first partition last, while the others pile up."""
+    return -key[-1] if isinstance(key, tuple) and isinstance(key[-1], int) else 0
 
 
 async def _first_worker(client: Client) -> None:

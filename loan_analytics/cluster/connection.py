@@ -28,6 +28,9 @@ _LOCAL_SETTINGS = {
     "scheduler-address": None,
     # Sampling profilers take the GIL from short tasks, and only the dashboard reads them.
     "distributed.worker.profile.enabled": False,
+    # So do these, which by default wake every process fifty times a second.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "1s",
 } | {f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in ALLOCATOR.items()}
 
 

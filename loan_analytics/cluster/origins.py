@@ -16,14 +16,21 @@ _RENAMING = {"RenameFrame", "RenameSeries", "ColumnsSetter", "AddPrefix", "AddSu
 _ever_coded: set[Any] = set()  # the columns that this process has read with special codes
 
 
-def origin_of(frame: Any) -> dict[str, Any]:
+class Origin(dict[str, Any]):
+    """Never changed once made, so that pandas need not copy it for each column that it touches."""
+
+    def __deepcopy__(self, memo: Any) -> "Origin":
+        return self
+
+
+def origin_of(frame: Any) -> Origin:
     """The `files`, `notes`, `options`, `synthetic` and `special_codes` of a frame's sources.
 
     A key is absent where no source has it. Special codes go by the columns' present names.
     """
     if not isinstance(frame, dd.DataFrame | dd.Series):
-        return dict(_noted(frame))
-    origin: dict[str, Any] = {}
+        return Origin(_noted(frame))
+    origin = Origin()
     codes: dict[str, Codes] = {}
     for step in steps_of(frame.expr):
         codes[step._name] = _codes_of(step, codes)
@@ -32,9 +39,12 @@ def origin_of(frame: Any) -> dict[str, Any]:
             for key, value in _noted(step._meta).items():
                 known = origin.setdefault(key, [] if isinstance(value, list) else value)
                 if isinstance(value, list):
-                    known.extend([each for each in value if each not in known])
+                    seen = set(map(repr, known))
+                    known.extend(each for each in value if repr(each) not in seen)
     origin.pop("special_codes", None)
-    return origin | ({"special_codes": found} if (found := codes[frame.expr._name]) else {})
+    if found := codes[frame.expr._name]:
+        origin["special_codes"] = found
+    return origin
 
 
 def noted_meta(frame: Any) -> Any:

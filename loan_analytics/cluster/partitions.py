@@ -123,6 +123,12 @@ def map_objects(function: Callable[..., Any], data: Rows, *others: Any) -> Lazy:
     return as_lazy(map_blocks(partial(_boxed, function), as_lazy(data), *others, meta=_BOX))
 
 
+def unfused(boxes: Any) -> Lazy:
+    """Keep the steps before and after in separate tasks, which may run on different workers."""
+    # dask fuses any chain of steps over single partitions, and an overlap does not count as one.
+    return boxes.map_overlap(_Step(_unchanged), 0, 0, meta=_BOX, enforce_metadata=False)
+
+
 def unboxing(function: Callable[..., T]) -> Callable[..., T]:
     """Let a block step take the object in a box as its first argument."""
     return partial(_unboxed, function)
@@ -274,6 +280,10 @@ def _take_in_order(name: str, block: pd.DataFrame, values: pd.Series) -> pd.Data
     if len(block) != len(values) or (len(block) and not block.index.equals(values.index)):
         raise InputError(_APART)
     return block.assign(**{name: values.array})
+
+
+def _unchanged(block: T) -> T:
+    return block
 
 
 def _length(block: Any) -> pd.Series:

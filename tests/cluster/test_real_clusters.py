@@ -10,6 +10,7 @@ import threading
 import time
 
 import dask
+import dask.dataframe as dd
 import pandas as pd
 import pytest
 from distributed import Client, get_task_stream
@@ -91,6 +92,29 @@ def test_a_stream_goes_on_from_the_partition_that_was_due(cluster, xy):
         assert (pd.concat([first, *blocks]).to_numpy() == model.predict_proba(X)).all()
 
 
+def test_a_stream_computes_partitions_in_their_order(cluster):
+    cluster.add_worker()
+    stamps = dd.from_map(lambda _: pd.Series([time.monotonic()]), range(30), meta=(None, float))
+    with la.connect(cluster.address):
+        assert pd.concat(stream(lambda: stamps + 0)).is_monotonic_increasing
+
+
+def test_no_task_needs_two_shards_at_once(client, xy):
+    X, y = xy[0][["AMT_CREDIT", "DAYS_BIRTH"]], xy[1]
+    with dask.config.set({"loan-analytics.shard-size": "16kB"}):
+        model = la.KNNClassifier().fit(X, y)
+    risks = model.predict_proba(dd.from_pandas(X, 2))
+    futures = client.compute(risks.to_delayed())
+    assert (pd.concat(client.gather(futures)).to_numpy() == model.predict_proba(X)).all()
+
+    def shards_needed(dask_scheduler):
+        tasks = dask_scheduler.tasks.values()
+        return [sum(str(each.key).startswith("Tree") for each in t.dependencies) for t in tasks]
+
+    needed = client.run_on_scheduler(shards_needed)
+    assert max(needed) == 1 and sum(needed) == 4 * 2
+
+
 def test_no_workers_late_workers_and_a_death_in_mid_task(cluster, xy):
     X, y = xy[0].select_dtypes("number"), xy[1]
     model = la.KNNClassifier().fit(X, y)
@@ -112,7 +136,7 @@ def test_no_workers_late_workers_and_a_death_in_mid_task(cluster, xy):
         threading.Timer(1, cluster.add_worker).start()
         with get_task_stream(client) as tasks:
             assert model.score(slow, partitioned(y, shares)) == expected
-        assert len({task["worker"] for task in tasks.data if "last_shard" in str(task["key"])}) == 2
+        assert len({task["worker"] for task in tasks.data if "chunk" in str(task["key"])}) == 2
 
         killer = threading.Timer(1.5, cluster.replace_workers, [2])
         killer.start()

@@ -17,6 +17,7 @@ from loan_analytics.cluster.partitions import (
     map_objects,
     meta_of,
     unboxing,
+    unfused,
 )
 from loan_analytics.models.neighbours.kernels.heap import Best, empty_heaps
 from loan_analytics.models.neighbours.kernels.nearest import improve, in_order
@@ -54,6 +55,7 @@ def search(shards: Shards, frame: Rows, k: int, finish: Finish, about: Any) -> R
     searches = map_objects(start, frame)
     for tree in earlier:
         searches = map_objects(unboxing(partial(_through_shard, k, 1)), searches, tree)
+        searches = unfused(searches)  # or one task would need all the shards at once
     finishing = unboxing(partial(_last_shard, k, finish, 1))
     return map_blocks(finishing, searches, last, share(about), meta=meta)
 
