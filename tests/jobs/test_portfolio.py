@@ -91,11 +91,19 @@ def test_many_statuses_are_drawn_in_bands(numbers, bad_from, expected):
     assert bands(pd.DataFrame(columns), bad_from).unique().tolist()[: len(expected)] == expected
 
 
-def test_the_command_starts_its_own_cluster(tmp_path):
+def test_from_a_tape_to_a_study_in_two_commands_the_first_on_its_own_cluster(cli, tmp_path):
     call = [sys.executable, "-m", "loan_analytics", "portfolio", ROOT / "data" / "tape.csv"]
     done = subprocess.run([*call, "--out", tmp_path, *FLAGS], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "") and "600 loans" in done.stdout
     assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 2
+
+    flags = ["--labels", tmp_path / "labels.parquet", "--by-time=start", "--model=scorecard"]
+    applications = ROOT / "data" / "applications.csv"
+    status, _, errors = cli("run", applications, *flags, "--out", tmp_path / "study")
+    tape, study = (json.loads((tmp_path / f / "summary.json").read_text()) for f in (".", "study"))
+    assert status == 0 and f"No label matches {600 - tape['labels']} of the 600" in errors
+    assert study["default_counts"]["1"] == tape["defaults"]
+    assert study["models"]["scorecard"]["auc"] > 0.7
 
 
 def test_the_tiny_tape_is_what_its_readme_says():

@@ -21,7 +21,7 @@ class Simulation:
         random = np.random.default_rng(seed)
         self.ids = 100_000_000_000 + np.cumsum(random.integers(1, 400_000, loans))
         self.starts = random.integers(0, months, loans).astype(np.int16)
-        self.frailty = random.lognormal(-0.4, 0.9, loans).astype(np.float32)
+        self.frailty = random.lognormal(-0.8, 1.4, loans).astype(np.float32)
         self.statuses = np.array(list(self._months(months, random)))  # by month and loan
         numbers = _FIRST_MONTH + np.arange(months, dtype=np.int32)
         self.months = numbers // 12 * 100 + numbers % 12 + 1
@@ -63,8 +63,8 @@ class Simulation:
         return pd.DataFrame(
             {
                 "loan_id": self.ids,
-                "bureau_score": (660 - 50 * weakness + 25 * noise[0]).round().astype(int),
-                "debt_to_income": (30 + 5 * weakness + 8 * noise[1]).clip(1).round(1),
+                "bureau_score": (640 - 35 * weakness + 15 * noise[0]).round().astype(int),
+                "debt_to_income": (32 + 4 * weakness + 8 * noise[1]).clip(1).round(1),
                 "amount": (np.exp(9 + 0.5 * noise[2]).round(-2)).astype(int),
             }
         )
