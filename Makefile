@@ -25,7 +25,13 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/scorecard.py $(FILE)
 	$(BIN)/python benchmarks/quality.py $(TABLES)
 	$(BIN)/python benchmarks/command.py $(FILE)
+	$(BIN)/python benchmarks/fine.py $(FILE)
+	$(BIN)/python benchmarks/scoring.py $(FILE)
+	$(BIN)/python benchmarks/shapes.py
+	$(BIN)/python benchmarks/validation.py $(LARGER)
+	$(BIN)/python benchmarks/tape.py
 	$(BIN)/python benchmarks/scale.py $(FILE) $(LARGER)
+	$(BIN)/python benchmarks/hundredfold.py $(LARGER)
 
 clean:
 	rm -rf .venv demo-out build dist *.egg-info

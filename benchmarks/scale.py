@@ -4,6 +4,7 @@ import resource
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from harness import FILE, FULL_SIZE, OURS, loan_file, main, watch
 
@@ -19,15 +20,10 @@ def peak_bytes() -> int:
     return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
 
 
-def measure(path: Path, name: str, models: list[str]) -> float:
-    with (
-        la.connect(n_workers=2, memory_limit="2GB") as client,
-        tempfile.TemporaryDirectory() as out,
-    ):
+def measure(name: str, command: list[Any]) -> float:
+    with la.connect(n_workers=2, memory_limit="2GB") as client:
         workers = set(client.nthreads())
-        command = [sys.executable, "-m", OURS, "run", path, "--out", out]
-        command += ["--scheduler", client.scheduler.address, *(f"--model={m}" for m in models)]
-        run = watch(command)
+        run = watch([sys.executable, "-m", OURS, *command, "--scheduler", client.scheduler.address])
         peaks = client.run(peak_bytes)
     print(
         f"  {name:26}{run['seconds']:8.1f} s   client {run['own'] / 1e9:.2f} GB   largest worker "
@@ -38,10 +34,15 @@ def measure(path: Path, name: str, models: list[str]) -> float:
 
 
 def benchmark(file: Path | None, larger: Path | None) -> None:
-    with loan_file(file) as full, loan_file(larger, 10 * FULL_SIZE) as tenfold:
+    with (
+        loan_file(file) as full,
+        loan_file(larger, 10 * FULL_SIZE) as tenfold,
+        tempfile.TemporaryDirectory() as out,
+    ):
         for models in CASES:
             print(f"\nrun with {' and '.join(models) or 'all models'}, on two workers of 2 GB")
-            small, large = measure(*full, models), measure(*tenfold, models)
+            flags = ["--out", out, *(f"--model={model}" for model in models)]
+            small, large = (measure(name, ["run", path, *flags]) for path, name in (full, tenfold))
             print(f"  The larger takes {large / small:.1f} times as long.")
 
 

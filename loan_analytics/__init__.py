@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from loan_analytics.cluster.connection import connect as connect
     from loan_analytics.errors import InputError as InputError
     from loan_analytics.evaluation.metrics import evaluate as evaluate
+    from loan_analytics.jobs.scoring.applicants import score as score
     from loan_analytics.jobs.study.recipe import run_study as run_study
     from loan_analytics.jobs.validation.recipe import validate as validate
     from loan_analytics.modelfile.saving import load_model as load_model
@@ -57,6 +58,7 @@ _MODULES = {
     "recalibrate": "models.recalibration",
     "run_study": "jobs.study.recipe",
     "save_model": "modelfile.saving",
+    "score": "jobs.scoring.applicants",
     "stability": "models.fitted",
     "train_test_split": "book.split",
     "validate": "jobs.validation.recipe",
