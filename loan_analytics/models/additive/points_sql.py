@@ -1,53 +1,44 @@
-"""A table of points as one SQL expression."""
+"""A table of points as standard SQL."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
-from loan_analytics.binning.bins import Bins
-from loan_analytics.models.additive.terms import Sum
-from loan_analytics.values.numbers import numeric_codes
+from loan_analytics.models.additive.bins_sql import BinTests, Tests, number
+from loan_analytics.models.additive.terms import Sum, Term
 
 # Databases limit how deep an expression nests, and each + is one level.
 _TERMS_PER_GROUP = 50
 
 
 def sum_of_cases(points: Sum, blanks: dict[str, list[str]]) -> str:
-    terms = [
-        _case(term.bins[0], term.table, blanks.get(term.name, []))
-        if term.varies
-        else _number(term.table[0])
-        for term in points.terms
-        if term.table.any()
-    ] or ["0e0"]
+    """One expression. It is NULL for a row with a value that the database would misread."""
+    tests = BinTests(blanks)
+    total = added([case_of(term, tests) for term in points.terms if term.table.any()])
+    return f"({unless(tests.faults, total)})"
+
+
+def case_of(term: Term, tests: BinTests) -> str:
+    return _case(term.table, [tests[bins] for bins in term.bins] if term.varies else [], "\n")
+
+
+def added(terms: list[str]) -> str:
     groups = [terms[i : i + _TERMS_PER_GROUP] for i in range(0, len(terms), _TERMS_PER_GROUP)]
-    return "(" + "\n+ ".join("(" + "\n+ ".join(group) + ")" for group in groups) + ")"
+    return "\n+ ".join("(" + "\n+ ".join(group) + ")" for group in groups) or "0e0"
 
 
-def _case(bins: Bins, points: np.ndarray, blanks: list[str]) -> str:
-    value = '"' + bins.name.replace('"', '""') + '"'
-    tests = [(f"{value} IS NULL", points[-1])]
-    specials = zip(bins.specials, points[bins.first_special : -1], strict=True)
-    if bins.edges is None:
-        value = f"TRIM(CAST({value} AS VARCHAR))"
-        tests += [(f"{value} IN ({_texts(['', *blanks])})", points[-1])]
-        tests += [(f"{value} = {_texts([code])}", earned) for code, earned in specials]
-        tests += [
-            (f"{value} IN ({_texts(g)})", p) for g, p in zip(bins.groups, points, strict=False)
-        ]
-    else:
-        tests += [(f"{value} = {_number(code)}", points[-1]) for code in numeric_codes(blanks)]
-        tests += [(f"{value} = {_number(float(code))}", earned) for code, earned in specials]
-        tests += [(f"{value} < {_number(e)}", p) for e, p in zip(bins.edges, points, strict=False)]
-    branches = "".join(f"\n  WHEN {test} THEN {_number(earned)}" for test, earned in tests)
-    return f"CASE{branches}\n  ELSE {_number(points[bins.first_special - 1])} END"
+def unless(faults: Iterable[str], value: str) -> str:
+    branches = "".join(f"WHEN {fault} THEN NULL\n" for fault in faults)
+    return f"CASE\n{branches}ELSE {value} END" if branches else value
 
 
-def _number(value: float) -> str:
-    """With an exponent, which makes it a double and not a decimal."""
-    text = repr(float(value))
-    return text if "e" in text else f"{text}e0"
-
-
-def _texts(values: Iterable[str]) -> str:
-    return ", ".join("'" + value.replace("'", "''") + "'" for value in values)
+def _case(table: np.ndarray, tests: list[Tests], line: str) -> str:
+    """A pair is a CASE on its second column within each branch of one on its first."""
+    if not np.ptp(table):
+        return number(table.flat[0])
+    line += "  "
+    branches = (
+        (f"WHEN {test} THEN " if test else "ELSE ") + _case(table[place], tests[1:], line)
+        for test, place in tests[0]
+    )
+    return f"CASE{line}{line.join(branches)} END"
