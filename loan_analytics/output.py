@@ -12,6 +12,7 @@ from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from loan_analytics.errors import InputError
@@ -19,6 +20,7 @@ from loan_analytics.errors import InputError
 PathLike = str | os.PathLike[str]
 
 _STOPS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_ROWS_AT_A_TIME = 2**16
 _FORMULA = r"(?s)\s*[=+\-@].*|[\t\r].*"
 _NUMBER = r"[+-]?\d+\.?\d*([eE][+-]?\d+)?"
 
@@ -75,12 +77,19 @@ def whole_folder(folder: PathLike, owned: Iterable[str]) -> Iterator[Path]:
 
 def write_rows(table: pd.DataFrame, file: IO[str] | Path, sep: str, header: bool = True) -> None:
     """Write delimited text in which no cell can run as a spreadsheet formula."""
-    safe = table.copy(deep=False)
-    for position, dtype in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(position, _defused(table.iloc[:, position]))
-    safe.columns = _defused(pd.Series(table.columns)).tolist()
-    safe.to_csv(file, sep=sep, header=header, index=False, lineterminator="\n")
+    if isinstance(file, Path):
+        with file.open("w", encoding="utf-8", newline="") as opened:
+            write_rows(table, opened, sep, header)
+        return
+    if header:
+        write_rows(pd.DataFrame([list(map(str, table.columns))]), file, sep, header=False)
+    # Arrow spells numbers and joins cells several times as fast as pandas does.
+    cells = [_cells(column, sep) for _, column in table.items()]
+    nothing = '""' if len(cells) == 1 else ""  # an empty line would be no row
+    for start in range(0, len(table), _ROWS_AT_A_TIME):
+        some = [each[start : start + _ROWS_AT_A_TIME].fill_null(nothing) for each in cells]
+        lines = pc.binary_join_element_wise(*some, pa.scalar(sep, pa.large_string()))
+        file.write("\n".join(lines.to_pylist()) + "\n")
 
 
 def write_blocks(blocks: Iterable[pd.DataFrame], path: Path) -> None:
@@ -98,6 +107,20 @@ def write_blocks(blocks: Iterable[pd.DataFrame], path: Path) -> None:
                 if first:
                     writer = files.enter_context(path.open("w", encoding="utf-8", newline=""))
                 write_rows(block, writer, "\t" if path.suffix.lower() == ".tsv" else ",", first)
+
+
+def _cells(column: pd.Series, sep: str) -> pa.Array:
+    if column.dtype.kind in "iuf":
+        text = pa.array(column, from_pandas=True).cast(pa.large_string())
+        if column.dtype.kind != "f":
+            return text
+        whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))  # they must read back as floats
+        return pc.if_else(whole, pc.binary_replace_slice(text, 99, 99, ".0"), text)
+    rows, distinct = pd.factorize(column.astype("string[pyarrow]"))
+    text = _defused(pd.Series(distinct))
+    quoted = '"' + text.str.replace('"', '""') + '"'
+    text = text.mask(text.str.contains(f'["\\n{sep}]'), quoted).mask(text == "")
+    return pa.array(text, pa.large_string()).take(pa.array(rows, mask=rows < 0))
 
 
 def _defused(column: pd.Series) -> pd.Series:
