@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from loan_analytics.evaluation.backtests import auc_p, hosmer_lemeshow_p
+from loan_analytics.evaluation.backtests import auc_p, hosmer_lemeshow_p, jeffreys_p
 from loan_analytics.evaluation.cohort import Cohort
 from loan_analytics.evaluation.risk_sketch import DEFAULTS, EXPECTED, OUTCOMES
 from loan_analytics.evaluation.stability import SHIFTED, Drift
@@ -81,8 +81,14 @@ def check_rate(loans: Cohort) -> Check:
     p = 2 * min(loans.jeffreys_p, 1 - loans.jeffreys_p)
     if loans.rate == loans.risk:  # Jeffreys' test would reject a risk of 0 that came true
         p = 1.0
-    gap = _excess(max(loans.rate, loans.risk), min(loans.rate, loans.risk))
-    return Check(gap, p, RATE_GAP, _excess(loans.rate_at(0.95), loans.risk))
+    smaller, larger = sorted([loans.rate, loans.risk])
+    return Check(_excess(larger, smaller), p, RATE_GAP, _excess(loans.rate_at(0.95), smaller))
+
+
+def check_rate_so_far(loans: Cohort) -> Check:
+    """An unripe rate is biased, so only what holds if every open loan is repaid can be proven."""
+    p = float(jeffreys_p(loans.loans, loans.defaults, loans.risk_of_all))
+    return Check(_excess(loans.defaults / loans.loans, loans.risk_of_all), p, RATE_GAP)
 
 
 def check_grades(loans: Cohort) -> Check:

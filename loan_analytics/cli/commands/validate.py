@@ -28,13 +28,8 @@ def run(flags: Namespace) -> None:
         model, files = None, [model, *files]
     elif "risk" not in flags and model is None:
         raise InputError("Give a MODEL and then the loans' files, or the files and --risk COLUMN.")
-    typed = {
-        o.name: getattr(flags, o.name) for o in ValidationOptions.described() if o.name in flags
-    }
-    reading, options = (
-        options_from(flags, ReadingOptions),
-        ValidationOptions(**typed | {"model": model}),
-    )
+    reading = options_from(flags, ReadingOptions)
+    options = options_from(flags, ValidationOptions, model=model)
     job = FileValidation(files, flags.out, flags.recalibrate, reading, options)
     with connect(flags):
         result = job.run()

@@ -3,20 +3,20 @@
 import math
 from typing import NamedTuple
 
-from loan_analytics.evaluation.backtests import jeffreys_p
 from loan_analytics.evaluation.cohort import FEWEST_LOANS, FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
 from loan_analytics.evaluation.verdicts import (
     AMBER,
+    COLOURS,
     GREEN,
     LOW_AUC,
-    RATE_GAP,
+    PSI,
     RED,
-    Check,
     check_drift,
     check_fall,
     check_grades,
     check_level,
     check_rate,
+    check_rate_so_far,
     worst_of,
 )
 from loan_analytics.report.validation.findings import Findings
@@ -73,7 +73,7 @@ def _ranking(f: Findings) -> Answer:
     low, high = loans.auc_interval
     built = "" if then is None else f", against {then:.3f} when the model was built"
     case = _Case(
-        "It ranks well enough." if then is None else "It still ranks as it did.",
+        "It ranks well enough." if then is None else "It still ranks as well as it did.",
         f"{_where(f)} AUC is {loans.auc:.3f} (95%: {low:.3f} to {high:.3f}){built}.",
     )
     checks = [check_level(loans)]
@@ -137,6 +137,7 @@ def _calibration(f: Findings) -> Answer:
             f"In {latest.name}, the latest period that can be judged, the {_against_risk(latest)}."
             + young,
         )
+    _add_unripe_periods(case, f.dated)
     if overall.unsure:
         case.add(
             AMBER,
@@ -147,19 +148,33 @@ def _calibration(f: Findings) -> Answer:
 
 
 def _unripe_calibration(case: _Case, loans: Cohort) -> Answer:
-    """The rate is biased, so all that can be proven is what holds if every open loan is repaid."""
-    least, risk = loans.defaults / loans.loans, loans.risk_of_all
-    p = float(jeffreys_p(loans.loans, loans.defaults, risk))
     case.say(
         f"But {loans.open_share:.0%} of the loans have no outcome yet, which biases that rate."
     )
     case.add(
-        Check(least / risk - 1 if risk else least and math.inf, p, RATE_GAP).proven,
+        check_rate_so_far(loans).proven,
         "More loans default than it foresees.",
-        f"Even if they are all repaid, it is {share(least)} against {share(risk)}.",
+        f"Even if they are all repaid, it is {_so_far(loans)}.",
     )
     case.add(AMBER, "It is too early to tell whether its risks hold.")
     return case.answer()
+
+
+def _add_unripe_periods(case: _Case, periods: list[Cohort]) -> None:
+    unripe = [each for each in periods if each.unripe and each.outcomes >= FEWEST_OUTCOMES]
+    checks = {each: check_rate_so_far(each).strict for each in reversed(unripe)}
+    if checks:
+        worst = max(checks, key=lambda each: COLOURS.index(checks[each]))
+        case.add(
+            checks[worst],
+            f"More loans have already defaulted in {worst.name} than it foresaw.",
+            f"{worst.name} is unripe, but even with every open loan repaid its rate is "
+            f"{_so_far(worst)}.",
+        )
+
+
+def _so_far(loans: Cohort) -> str:
+    return f"{share(loans.defaults / loans.loans)} against {share(loans.risk_of_all)}"
 
 
 def _stability(f: Findings) -> Answer:
@@ -175,6 +190,9 @@ def _stability(f: Findings) -> Answer:
     )
     overall = check_drift(loans.drift)
     case.add(overall.proven, "The mix of risks has shifted.")
+    drifts = [check_drift(each.drift) for each in f.dated if each.drift]
+    if len(drifts) > 1 and (shifted := sum(check.strict != GREEN for check in drifts)):
+        case.say(f"It is clearly above {PSI.amber} in {shifted} of {len(drifts)} periods.")
     latest = _latest(f, [each for each in f.dated if each.drift])
     if latest and latest.drift:
         case.add(
@@ -222,6 +240,6 @@ def _too_few(loans: Cohort, also: str) -> Answer:
     return Answer(
         None,
         "The outcomes are too few.",
-        f"There are {loans.outcomes:,}, with {loans.defaults:,} default(s). It takes "
+        f"The loans have {loans.outcomes:,}, with {loans.defaults:,} default(s). A verdict takes "
         f"{FEWEST_OUTCOMES}{also}.",
     )

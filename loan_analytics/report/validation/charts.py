@@ -19,18 +19,22 @@ _LONGEST_NAME = 28
 def draw_all(f: Findings) -> dict[str, Chart]:
     """Those that have anything to show."""
     timed = len(f.dated) > 1
+    ranks, drifts = (timed and any(getattr(e, has) for e in f.dated) for has in ("ranks", "drift"))
+    half = (4.8 if ranks and drifts else 9.6, 2.9)
     charts = {
         "calibration": (timed, (9.6, 3.2), _rates),
-        "ranking": (timed and any(each.ranks for each in f.dated), (4.8, 2.9), _aucs),
-        "stability": (timed and any(each.drift for each in f.dated), (4.8, 2.9), _psis),
+        "ranking": (ranks, half, _aucs),
+        "stability": (drifts, half, _psis),
         "grades": (f.whole.outcomes, (9.6, 2.9), _grades),
-        "shifts": (timed and f.whole.shifts and any(e.drift for e in f.dated), (9.6, 3.4), _shifts),
+        "shifts": (drifts and f.whole.shifts, (9.6, 3.4), _shifts),
     }
     return {name: drawn(size, draw, f) for name, (shown, size, draw) in charts.items() if shown}
 
 
 def _rates(chart: Chart, f: Findings) -> None:
-    axes = _over_time(chart, f, "Default rate, and the risk foreseen")
+    axes = _over_time(
+        chart, f, "Default rate, and the risk foreseen" if f.whole.outcomes else "Mean risk"
+    )
     axes.plot([each.risk for each in f.dated], ".-", color=BLUE, label="Mean risk")
     spans = np.array([[each.rate_at(0.025), each.rate_at(0.975)] for each in f.dated])
     rates = np.where(np.isnan(spans[:, 0]), np.nan, [each.rate for each in f.dated])
@@ -83,11 +87,14 @@ def _shifts(chart: Chart, f: Findings) -> None:
         parts.append(("All others", shifts.drop(columns=largest).sum(axis=1)))
         colours.append("#c9ced4")
     above, below, handles = np.zeros(len(shifts)), np.zeros(len(shifts)), []
+    edges = np.arange(len(shifts) + 1) - 0.5
     for (_, part), colour in zip(parts, colours, strict=True):
         values = part.fillna(0).to_numpy()
         bottom = np.where(values > 0, above, below)
-        handles.append(axes.bar(shifts.index, values, 0.7, bottom, color=colour))
+        fill = {"baseline": bottom, "fill": True, "color": colour, "linewidth": 0}
+        handles.append(axes.stairs(bottom + values, edges, **fill))  # far quicker than bars
         above, below = above + values.clip(0), below + values.clip(None, 0)
+    axes.vlines(edges, below.min(), above.max(), color="white", linewidth=min(4, 80 / len(edges)))
     handles += axes.plot(shifts.sum(axis=1, min_count=1), "o-", color="black", markersize=4)
     axes.axhline(0, color=GREY, linewidth=1)
     axes.use_sticky_edges = False

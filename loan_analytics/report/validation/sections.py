@@ -62,10 +62,13 @@ def validation_text(f: Findings) -> str:
 
 
 def _styles() -> Summary:
-    def chance(p: float | None) -> str:
-        return "–" if pd.isna(p) else "<0.001" if p is not None and p < 0.001 else f"{p:.3f}"
+    return {"paint": _PAINT, "share": share, "chance": _chance}
 
-    return {"paint": _PAINT, "share": share, "chance": chance}
+
+def _chance(p: float, lead: str = "") -> str:
+    if pd.isna(p):
+        return "–"
+    return f"{lead}{p:.3f}" if p >= 0.001 else f"{lead.removesuffix('= ')}< 0.001"
 
 
 def _verdicts(f: Findings) -> Summary:
@@ -106,6 +109,8 @@ def _psi_light(loans: Cohort) -> dict[str, str]:
 
 
 def _grades(f: Findings) -> Summary:
+    if f.graded_by == "tenths" and not f.whole.outcomes:
+        return {}
     return {
         "grades": tables.grades(f),
         "graded_by": f.graded_by,

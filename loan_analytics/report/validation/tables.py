@@ -99,9 +99,9 @@ def _is_blank(value: Any) -> bool:
 def _note(f: Findings, loans: Cohort) -> str:
     """Why a figure is blank or biased."""
     notes = []
-    if not loans.outcomes:
+    if f.whole.outcomes and not loans.outcomes:
         notes.append("no outcomes")
-    elif loans.unripe:
+    elif loans.outcomes and loans.unripe:
         notes.append(f"unripe: {loans.open_share:.0%} have no outcome")
     if 0 < loans.outcomes < FEWEST_OUTCOMES:
         notes.append(f"too few outcomes to test (under {FEWEST_OUTCOMES})")

@@ -33,7 +33,7 @@ def test_a_trivial_gap_in_very_many_loans_is_green():
 def test_a_sound_model_on_few_loans_is_neither_red_nor_sure():
     colours = [judged(make_book(150, seed=seed))["verdicts"] for seed in range(20)]
     calibration = [each["calibration"] for each in colours]
-    assert calibration.count("red") <= 1 and calibration.count("amber") >= 15
+    assert calibration.count("red") <= 1 and "green" not in calibration
     assert "red" not in [each["ranking"] for each in colours]
     assert set(judged(make_book(20))["verdicts"].values()) == {None}
 
@@ -80,6 +80,12 @@ def test_unripe_periods_do_not_sway_the_verdict():
     found = judged(make_book(10_000, year=2019, seed=1), young(make_book(10_000)))
     assert found["unripe_periods"] == ["2020"] and found["rate"] > 1.2 * found["risk"]
     assert found["verdicts"]["calibration"] == "green"
+
+
+def test_an_unripe_period_that_is_already_past_its_risk_does():
+    found = judged(make_book(10_000, year=2019, seed=1), young(make_book(10_000, times=1.5)))
+    assert found["verdicts"]["calibration"] == "red"
+    assert "already defaulted in 2020" in found["reasons"]["calibration"]
 
 
 def test_unripe_loans_alone_are_red_only_if_no_outcome_could_save_them():
