@@ -10,6 +10,7 @@ import pytest
 from helpers import REAL, needs_real_data
 
 import loan_analytics as la
+from loan_analytics.jobs.validation.recipe import validate
 from loan_analytics.models.recalibration import recalibrate
 
 
@@ -92,3 +93,16 @@ def test_a_card_from_2013_does_not_foresee_the_later_defaults(cli, tmp_path):
     found = summary_in(tmp_path)
     assert (found["verdicts"]["ranking"], found["verdicts"]["calibration"]) == ("green", "red")
     assert "21.3%" in found["reasons"]["calibration"]
+
+
+def test_a_model_from_a_study_is_compared_with_its_test_rows(loans):
+    few = loans[["DAYS_BIRTH", "AMT_CREDIT", "TARGET"]]
+    study = la.run_study(few, models=["scorecard"], grades={"A": 0.08, "B": 1})
+    model = study.models["scorecard"]
+    result = validate(few, model=model)
+    assert result.summary["development_auc"] == study.summary["models"]["scorecard"]["auc"]
+    assert list(result.tables["grades"]["development_share"]) == list(
+        study.tables["grades"]["share"]
+    )
+    anew = validate(few, model=recalibrate(model, few, few["TARGET"])).summary
+    assert anew["auc_p"] == pytest.approx(result.summary["auc_p"]) and "grade_psi" not in anew
