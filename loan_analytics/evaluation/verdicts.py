@@ -71,9 +71,11 @@ def check_level(loans: Cohort) -> Check:
     return Check(gap, float(ndtr(-gap / error)), limits, gap + _Z * error)
 
 
-def check_fall(loans: Cohort, then: float, error_then: float = 0.0) -> Check:
-    fall, error = then - loans.auc, math.hypot(loans.auc_standard_error, error_then)
-    return Check(fall, auc_p(then, loans.auc, error), AUC_FALL, fall + _Z * error)
+def check_fall(loans: Cohort, then: float, error_then: float | None) -> Check:
+    """The AUC then may have been luck. No new loans can mend that, so `worst` leaves it out."""
+    fall, error = then - loans.auc, loans.auc_standard_error
+    p = auc_p(then, loans.auc, math.hypot(error, error_then or 0.0))
+    return Check(fall, p, AUC_FALL, fall + _Z * error)
 
 
 def check_rate(loans: Cohort) -> Check:

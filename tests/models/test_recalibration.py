@@ -8,7 +8,7 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 import loan_analytics as la
-from loan_analytics.models.recalibration import recalibrate
+from loan_analytics import recalibrate
 
 MODELS = {
     "card": la.Scorecard,

@@ -3,7 +3,9 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from loan_analytics.cluster.origins import origin_of
 from loan_analytics.columns import find_columns
 from loan_analytics.errors import InputError
 from loan_analytics.jobs.inputs import read
@@ -31,24 +33,15 @@ class FileValidation:
         self._out, self._new_model, self._model = out, new_model, fitted(options.model)
         if new_model is not None:
             self._check_new_model(new_model, [options.model, *files])
-        columns = list(read(files, reading).columns)
-        self._options = options = options.located(columns)
-        # The risk is read as text so that a percent sign can be seen.
-        kinds = {options.by_time: "id"}
-        kinds |= dict.fromkeys([options.target, options.grade, options.risk], "text")
-        dtypes = {name: kind for name, kind in kinds.items() if name is not None}
-        if self._model is None:
-            self._loans = read(files, reading, dtypes=dtypes)
-            return
-        inputs = self._model.inputs
-        own = find_columns(columns, inputs.columns)
-        dtypes = {name: kind for name, kind in dtypes.items() if name not in own}
-        dtypes |= dict.fromkeys(inputs.text, "text")
-        self._loans = read(files, reading, dtypes=dtypes, special_codes=inputs.special_codes)
+        first_look = read(files, reading)  # while it lives, an archive is not unpacked again
+        self._reading = origin_of(first_look).get("options", {})  # without the types that we add
+        self._options = options.located(list(first_look.columns))
+        self._loans = read(files, reading, **self._needs(list(first_look.columns)))
 
     def run(self) -> Validation:
         """Write the results, and the recalibrated model if one is wanted: both or neither."""
         findings = examine(self._loans, self._options, self._model)
+        findings = replace(findings, origin=findings.origin | {"options": self._reading})
         if self._new_model is None or self._model is None:
             result = Validation(findings)
             result.save(self._out)
@@ -59,6 +52,19 @@ class FileValidation:
             save_model(recalibrated(self._model, *line), draft)
             result.save(self._out)
         return result
+
+    def _needs(self, columns: list[str]) -> dict[str, dict[str, Any]]:
+        """The model's numbers are read as numbers. The rest is text, so a percent sign shows."""
+        types = {name: "id" if name == self._options.by_time else "text" for name in columns}
+        if self._model is None:
+            return {"dtypes": types}
+        inputs = self._model.inputs
+        found = dict(zip(inputs.columns, find_columns(columns, inputs.columns), strict=True))
+        derived = [bins.derived for bins in self._model.baseline.bins if bins.derived]
+        text = {*inputs.text, *(name for each in derived if each.styles for name in each.inputs)}
+        types |= {own: "text" if name in text else "float" for name, own in found.items()}
+        codes = {found[name]: values for name, values in inputs.special_codes.items()}
+        return {"dtypes": types, "special_codes": codes}
 
     def _check_new_model(self, path: Path, inputs: list[str]) -> None:
         if self._model is None:

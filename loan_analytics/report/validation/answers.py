@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from loan_analytics.book.rates import Z95
 from loan_analytics.evaluation.cohort import FEWEST_LOANS, FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
 from loan_analytics.evaluation.verdicts import (
     AMBER,
@@ -14,7 +15,6 @@ from loan_analytics.evaluation.verdicts import (
     check_drift,
     check_fall,
     check_grades,
-    check_level,
     check_rate,
     check_rate_so_far,
     worst_of,
@@ -72,11 +72,13 @@ def _ranking(f: Findings) -> Answer:
         return _too_few(loans, f", with {FEWEST_OF_EACH} defaults and {FEWEST_OF_EACH} repaid")
     low, high = loans.auc_interval
     built = "" if then is None else f", against {then:.3f} when the model was built"
+    if error := f.development.auc_standard_error:
+        built += f" (± {Z95 * error:.3f})"
     case = _Case(
-        "It ranks well enough." if then is None else "It still ranks as well as it did.",
+        "It ranks well enough." if then is None else "It still ranks about as well as it did.",
         f"{_where(f)} AUC is {loans.auc:.3f} (95%: {low:.3f} to {high:.3f}){built}.",
     )
-    checks = [check_level(loans)]
+    checks = f.ranking_checks(loans)
     if high < 0.5:
         case.add(
             RED, "It ranks backwards.", "Are these chances of repaying, or is the label reversed?"
@@ -84,10 +86,9 @@ def _ranking(f: Findings) -> Answer:
     weak = "It hardly tells defaults from repaid loans." if checks[0].proven == RED else ""
     case.add(checks[0].proven, weak or "It ranks weakly.")
     if then is not None:
-        checks.append(check_fall(loans, then))
         case.add(checks[1].proven, "It ranks worse than when it was built.")
     if latest := _latest(f, [each for each in f.dated if each.ranks and not each.unripe]):
-        own = [check_level(latest), *([] if then is None else [check_fall(latest, then)])]
+        own = f.ranking_checks(latest)
         if (earlier := f.earlier) and earlier.ranks and then is None:
             own.append(check_fall(latest, earlier.auc, earlier.auc_standard_error))
         case.add(

@@ -6,6 +6,7 @@ from typing import Any
 from loan_analytics.columns import BLANK
 from loan_analytics.evaluation.cohort import Cohort
 from loan_analytics.evaluation.stability import Baseline
+from loan_analytics.evaluation.verdicts import Check, check_fall, check_level
 from loan_analytics.models.policy import Development
 
 
@@ -51,6 +52,11 @@ class Findings:
         if not mix or self.graded_by != "policy" or not set(mix) <= set(self.grades):
             return None
         return [mix.get(grade, 0.0) for grade in self.grades]
+
+    def ranking_checks(self, loans: Cohort) -> list[Check]:
+        """Of the AUC's level and then, if the model knows its test AUC, of its fall."""
+        then, error = self.development.auc, self.development.auc_standard_error
+        return [check_level(loans), *([] if then is None else [check_fall(loans, then, error)])]
 
     @property
     def recalibration(self) -> str | None:

@@ -10,7 +10,7 @@ import pandas as pd
 import loan_analytics
 from loan_analytics.evaluation import verdicts
 from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES, UNRIPE, Cohort
-from loan_analytics.evaluation.verdicts import check_drift, check_fall, check_level, check_rate
+from loan_analytics.evaluation.verdicts import check_drift, check_rate
 from loan_analytics.report.page import Section, page_html
 from loan_analytics.report.validation import tables
 from loan_analytics.report.validation.answers import answers, share
@@ -98,9 +98,7 @@ def _lights(f: Findings, loans: Cohort) -> dict[str, str]:
     if loans.outcomes >= FEWEST_OUTCOMES and not loans.unripe:
         lights["rate"] = check_rate(loans).proven
     if loans.ranks:
-        then = f.development.auc
-        checks = [check_level(loans), *([] if then is None else [check_fall(loans, then)])]
-        lights["auc"] = verdicts.worst_of(*(check.proven for check in checks))
+        lights["auc"] = verdicts.worst_of(*(check.proven for check in f.ranking_checks(loans)))
     return lights
 
 

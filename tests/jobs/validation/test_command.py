@@ -10,8 +10,7 @@ import pytest
 from helpers import REAL, needs_real_data
 
 import loan_analytics as la
-from loan_analytics.jobs.validation.recipe import validate
-from loan_analytics.models.recalibration import recalibrate
+from loan_analytics import recalibrate, validate
 
 
 @pytest.fixture(scope="module")
@@ -106,3 +105,19 @@ def test_a_model_from_a_study_is_compared_with_its_test_rows(loans):
     )
     anew = validate(few, model=recalibrate(model, few, few["TARGET"])).summary
     assert anew["auc_p"] == pytest.approx(result.summary["auc_p"]) and "grade_psi" not in anew
+
+
+def test_the_dates_of_the_periods_may_also_feed_the_model(cli, tmp_path):
+    random = np.random.default_rng(0)
+    granted = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(600), "D"))
+    months = random.integers(1, 60, 600)
+    dates = {"granted": granted, "opened": granted - pd.to_timedelta(31 * months, "D")}
+    X = pd.DataFrame({name: days.dt.strftime("%d/%m/%Y") for name, days in dates.items()})
+    y = (random.random(600) < 0.6 - months / 100).astype(int)
+    model = la.Scorecard(rules={"known": {"months": ["opened", "granted"]}}).fit(X, y)
+    la.save_model(model, tmp_path / "m.model")
+    X.assign(TARGET=y).rename(columns=str.upper).to_csv(tmp_path / "new.csv", index=False)
+    files = [tmp_path / "m.model", tmp_path / "new.csv"]
+    assert cli("validate", *files, "--by-time=granted", "--period=year", "--out", tmp_path)[0] == 0
+    wanted = pd.Series(model.predict_proba(X)[:, 1]).groupby(granted.dt.year).mean()
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "tables" / "periods.csv")["risk"], wanted)

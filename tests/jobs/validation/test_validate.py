@@ -15,9 +15,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 import loan_analytics as la
+from loan_analytics import validate
 from loan_analytics.cluster.partitions import from_blocks
 from loan_analytics.jobs.validation.periods import stand_ins
-from loan_analytics.jobs.validation.recipe import validate
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Development, Policy
 
@@ -192,6 +192,8 @@ def test_a_model_brings_its_grades_and_its_development(train, book):
     error = (now.auc_high - now.auc) / stats.norm.ppf(0.975)
     assert result.summary["auc_p"] == pytest.approx(stats.norm.sf((0.86 - now.auc) / error))
     assert "worse than when it was built" in result.summary["reasons"]["ranking"]
+    lucky = validate(book, model=Fitted(card).noted(development=Development(0.86, None, 0.05)))
+    assert "worse" not in lucky.summary["reasons"]["ranking"]
 
 
 @pytest.mark.parametrize(

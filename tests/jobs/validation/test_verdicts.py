@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from loan_analytics.jobs.validation.recipe import validate
+from loan_analytics import validate
 
 
 def make_book(rows, *, times=1.0, slope=1.0, mean=0.0, year=2020, seed=0):
