@@ -1,6 +1,7 @@
 """Published counts of public tables, and the quality that the docs claim for them."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -33,7 +34,32 @@ def test_every_table_runs(cli, tmp_path, name, flags, rows, defaults):
     assert cli("run", REAL / name, "--out", tmp_path, *flags)[0] == 0
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert counts.items() <= summary.items() and summary["models"]["scorecard"]["auc"] > 0.55
-    assert "leaks" not in str(summary["notes"])
+    assert "--drop" not in str(summary["warnings"])  # no alarm of a leak
+
+
+def test_leaks_are_named_until_the_rest_is_plausible():
+    loans = la.read_loans(REAL / "lending-club-151.csv").compute()
+    options = {"target": "loan_status", "bad": "Charged Off", "good": "Fully Paid"}
+    warned = la.run_study(loans, **options, models="scorecard").summary["warnings"]
+    named = set(re.findall(r"'(\w+)'", " ".join(warned)))
+    assert "total_rec_prncp" in named and not named & {"term", "int_rate", "grade"}
+    rest = la.run_study(loans, **options, models="scorecard", drop=named).summary
+    assert rest["models"]["scorecard"]["auc"] < 0.85
+
+
+def test_weights_undo_the_oversampling_of_defaults():
+    loans = la.read_loans(REAL / "auto-loans-weighted.csv").compute()
+    study = la.run_study(loans, target="bad", weight="weight", models="scorecard", id="app_id")
+    risk = study.models["scorecard"].predict_proba(loans)[:, 1]
+    assert np.average(risk, weights=loans["weight"]) == pytest.approx(0.05146, abs=0.002)
+
+
+def test_lending_clubs_own_grade_as_a_benchmark():
+    options = {"target": "loan_status", "bad": "Charged Off", "benchmark": "grade"}
+    options |= {"by_time": "issue_d", "test_from": "2017-01", "models": "scorecard"}
+    summary = la.run_study(la.read_loans(REAL / "lending-club-2007-2018.csv"), **options).summary
+    assert summary["test_rows"] == 1510
+    assert summary["benchmarks"]["grade"]["auc"] == pytest.approx(0.6762, abs=5e-5)
 
 
 def test_home_credit_weekdays():

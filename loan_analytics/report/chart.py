@@ -37,6 +37,15 @@ _STYLE: Any = {
 
 
 class Chart(Figure):
+    def set_margins(self, left: float, bottom: float) -> None:
+        """In inches, for the labels of each panel in a row. The top has room for a title."""
+        (width, height), panels = self.get_size_inches(), len(self.axes)
+        right, between = 0.22, left + 0.1
+        each = (width - left - right - between * (panels - 1)) / panels
+        self.subplots_adjust(
+            left / width, bottom / height, 1 - right / width, 1 - 0.3 / height, between / each
+        )
+
     def to_bytes(self, kind: str) -> bytes:
         image = io.BytesIO()
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -51,10 +60,15 @@ class Chart(Figure):
         return "data:image/svg+xml;base64," + base64.b64encode(self.to_bytes("svg")).decode()
 
 
-def drawn(size: tuple[float, float], draw: Callable[..., None], *arguments: Any) -> Chart:
-    """A chart of this many inches, after `draw(chart, *arguments)`."""
+def drawn(
+    size: tuple[float, float], draw: Callable[..., None], *arguments: Any, tight: bool = True
+) -> Chart:
+    """A chart of this many inches, after `draw(chart, *arguments)`.
+
+    Finding `tight` margins takes as long as drawing. Without them, `draw` calls `set_margins`.
+    """
     with matplotlib.rc_context(_STYLE):
-        chart = Chart(figsize=size, layout="tight")
+        chart = Chart(figsize=size, layout="tight" if tight else None)
         draw(chart, *arguments)
     return chart
 

@@ -107,6 +107,8 @@ def test_every_option_survives_the_file(write):
             'protected = "DAYS_BIRTH"\n[rules.x]\nratio = ["DAYS_BIRTH", "AMT_CREDIT"]',
             "and that is protected",
         ),
+        ('drop = "DAYS_BIRTH"\n[rules.DAYS_BIRTH]\nkeep = true', "rules.DAYS_BIRTH.keep is true"),
+        ("max_columns = 1\nrules.DAYS_BIRTH.keep = true\nrules.AMT_CREDIT.keep = true", "keep 2"),
         ("target = 'é'".encode("cp1252"), "Save it as UTF-8"),
         (None, "No such file"),
     ],

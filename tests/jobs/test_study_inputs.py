@@ -60,6 +60,16 @@ def test_overfitting_is_warned_of(book):
     assert f"scorecard ({train:.2f} against {test:.2f})" in study.summary["warnings"][0]
 
 
+def test_later_loans_that_default_more_and_a_better_benchmark_are_warned_of(book):
+    later = book.index >= 1000
+    worse = book["TARGET"].mask(later & (book["ref"] % 3 == 0), 1)
+    table = book.assign(TARGET=worse, month=later * 1, bureau=worse + book["rate"] / 80)
+    options = {"by_time": "month", "test_from": 1, "benchmark": "bureau", "cutoff": 0.9}
+    warned = " ".join(run(table, **options, gain=1, loss=9).summary["warnings"])
+    assert "are too low: it expects" in warned and f"{worse[later].mean():.1%} did" in warned
+    assert "worse than bureau" in warned and "lose money" in warned
+
+
 def test_constant_columns_recommend_nothing(book, tmp_path):
     study = run(book.assign(rate=1, kind="a"), models=None)
     study.save(tmp_path)

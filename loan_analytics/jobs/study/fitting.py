@@ -39,8 +39,6 @@ class Fitter:
         rules = read_rules(options.rules)
         derived = {name: rule.derived[1:] for name, rule in rules.items() if rule.derived}
         binned = {*features, *derived}
-        if lost := [name for name, rule in rules.items() if rule.keep and name not in binned]:
-            raise InputError(f"The rules keep {listing(lost)}, which other options leave out.")
         needed = {*features, *(name for inputs in derived.values() for name in inputs)}
         self._raw = [name for name in train.columns if name in needed]
         self._steering = {

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from loan_analytics.binning.learnt import BinnedColumn, Binning
 from loan_analytics.errors import listing
@@ -11,7 +12,7 @@ from loan_analytics.models.binned_rows import PENALTY, BinnedRows
 
 _LEAST_ROWS_TO_JUDGE = 50
 _LEAKY_AUC, _LEAKY_INFORMATION = 0.9, 3.0  # of one column
-_TOO_GOOD, _PLAUSIBLE = 0.95, 0.88  # the training AUC of a regression on all
+_TOO_GOOD, _PLAUSIBLE = 0.95, 0.85  # the AUC of a regression on all, in training and on new rows
 # Columns with less information than this, added up, cannot reach that AUC.
 _LEAST_INFORMATION = 3.0
 _REMEDY = "not known when a loan is applied for, leave"
@@ -26,18 +27,33 @@ def probable_leaks(binning: Binning, binned: Callable[[], BinnedRows]) -> list[s
 
 
 def _leaks_alone(binning: Binning) -> list[str]:
-    return [
+    found = [
         f"{column.bins.name!r} alone has an AUC of {auc:.2f} (information value "
-        f"{column.iv.sum():.1f}), so it probably leaks the outcome. If it is {_REMEDY} it out with "
-        "--drop."
+        f"{column.iv.sum():.1f})"
         for column in binning.columns
         if (auc := _auc_alone(column)) >= _LEAKY_AUC or column.iv.sum() >= _LEAKY_INFORMATION
+    ]
+    if not found:
+        return []
+    return [
+        f"{', '.join(found)}, so {'each' if found[1:] else 'it'} probably leaks the outcome. If it "
+        f"is {_REMEDY} it out with --drop."
     ]
 
 
 def _auc_alone(column: BinnedColumn) -> float:
     labels = np.repeat([0, 1], len(column.woe))
     return RiskCounts.of(np.tile(-column.woe, 2), labels, column.counts.T.ravel()).auc()
+
+
+def _on_new_rows(auc: float, columns: list[BinnedColumn], binning: Binning) -> float:
+    """A training AUC, less what so many bins would gain from noise, if the scores were normal.
+
+    Without this, a small table's honest columns would be blamed for its overfitting.
+    """
+    freedom = sum(column.counts.any(axis=1).sum() - 1 for column in columns)
+    from_noise = freedom * (1 / (binning.totals * binning.loans)).sum()
+    return float(ndtr(np.sqrt(max(0, ndtri(auc) ** 2 - from_noise / 2))))
 
 
 def _leaks_together(rows: BinnedRows) -> list[str]:
@@ -48,7 +64,9 @@ def _leaks_together(rows: BinnedRows) -> list[str]:
         intercept, *coefficients = rows.regress(PENALTY, places).point
         log_odds = rows.sum_of(intercept, dict(zip(places, coefficients, strict=True)))
         aucs.append(rows.count_risks(log_odds).auc())
-        if aucs[-1] < (_PLAUSIBLE if carriers else _TOO_GOOD) or not places:
+        counting = [rows.used[p] for p, c in zip(places, coefficients, strict=True) if c > 0]
+        expected = _on_new_rows(aucs[-1], counting, rows.binning)
+        if not places or (expected < _PLAUSIBLE if carriers else aucs[-1] < _TOO_GOOD):
             break
         carried = [c * rows.used[p].iv.sum() for p, c in zip(places, coefficients, strict=True)]
         carriers.append(rows.used[places.pop(int(np.argmax(carried)))].bins.name)
@@ -56,6 +74,6 @@ def _leaks_together(rows: BinnedRows) -> list[str]:
         return []
     return [
         f"An AUC of {aucs[0]:.2f} on the training rows is too good to be true of an application. "
-        f"It is carried by {listing(carriers, len(carriers))}: without them it is {aucs[-1]:.2f}. "
-        f"If they are {_REMEDY} them out with --drop."
+        f"It is carried by {listing(carriers, len(carriers))}: without them, expect "
+        f"{expected:.2f}. If they are {_REMEDY} them out with --drop."
     ]

@@ -113,14 +113,29 @@ class StudyOptions(CountOptions):
                     raise InputError(f"{name!r} is the label, so it can have no other part.")
         if found.target in found.features:
             raise InputError(f"{found.target!r} is the label, so it can have no other part.")
-        barred = {found.target: "the label"} | found._barred()
-        for name, inputs in found.derived.items():
-            for source in barred.keys() & inputs if name not in found.drop else ():
+        found._check_rules(columns)
+        return found
+
+    def _check_rules(self, columns: Sequence[str]) -> None:
+        barred = {self.target: "the label"} | self._barred()
+        for name, inputs in self.in_force().derived.items():
+            for source in barred.keys() & inputs:
                 raise InputError(
                     f"rules.{name} would bring {source!r} into the models, and that is "
                     f"{barred[source]}. Remove the rule."
                 )
-        return found
+        kept = [name for name, rule in read_rules(self.rules).items() if rule.keep]
+        aside = barred | self.set_aside(columns)
+        for name in filter(aside.__contains__, kept):
+            raise InputError(
+                f"rules.{name}.keep is true, but other options leave the column out "
+                f"({aside[name]}). Change one of them."
+            )
+        if len(kept) > (self.max_columns or len(kept)):
+            raise InputError(
+                f"The rules keep {len(kept)} columns, but max_columns is {self.max_columns}. "
+                "Raise it, or keep fewer."
+            )
 
     def _barred(self) -> dict[str, str]:
         """The columns that may reach a model in no form."""

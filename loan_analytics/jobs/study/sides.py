@@ -1,5 +1,6 @@
 """The training rows and the test rows: making them, and saying what each holds."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,7 @@ import pandas as pd
 from loan_analytics.book.split import train_test_split
 from loan_analytics.cluster.computing import collect, persist
 from loan_analytics.cluster.partitions import Rows, meta_of, stream_objects, tally
-from loan_analytics.errors import InputError
+from loan_analytics.errors import InputError, InputWarning
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study.counting import Reader
@@ -51,6 +52,8 @@ class Tested:
 
 def split(labelled: Rows, options: StudyOptions) -> tuple[Rows, Rows, pd.DataFrame]:
     """Both sides, kept in memory, and a line of rows, defaults and rate for each."""
+    if options.test_from is not None and options.test_size != StudyOptions.test_size:
+        warnings.warn("test_size has no effect, as test_from is given.", InputWarning, stacklevel=2)
     train, test = persist(
         *train_test_split(
             labelled,

@@ -8,8 +8,10 @@ from loan_analytics.report.study.findings import Findings, Trial
 
 # From the training AUC down to the test AUC: a fall that matters if it is beyond the test AUC's
 # interval, and one that matters in any case.
-_FALL, _STEEP_FALL = 0.03, 0.1
-_MISCALIBRATED = 0.1  # of the observed default rate
+_FALL, _STEEP_FALL = 0.05, 0.1
+# From the observed default rate to the mean risk, in its 95% margins and as a share of it. The
+# training rows are a sample too, so one margin would often alarm by chance.
+_MARGINS, _MISCALIBRATED = 1.5, 0.1
 _LARGEST_SHARE = 2  # of a loan, that is likely to be gained or lost
 
 
@@ -21,7 +23,7 @@ def _overfitting(f: Findings) -> Iterator[str]:
     falls = [
         f"{name} ({trial.train_auc:.2f} against {trial.result.auc:.2f})"
         for name, trial in f.trials.items()
-        if _overfits(trial)
+        if (trial.card or name == f.shown) and _overfits(trial)
     ]
     if falls:
         later = " Later loans may also differ from earlier ones." * ("by_time" in f.options)
@@ -39,8 +41,8 @@ def _overfits(trial: Trial) -> bool:
 
 def _drift(f: Findings) -> Iterator[str]:
     test, expected = f.sides.loc["test"], f.trial.mean_risk
-    sure = not test["low"] <= expected <= test["high"]
-    if sure and abs(expected - test["rate"]) > _MISCALIBRATED * test["rate"]:
+    margin = abs(test["low" if expected < test["rate"] else "high"] - test["rate"])
+    if abs(expected - test["rate"]) > max(_MARGINS * margin, _MISCALIBRATED * test["rate"]):
         yield (
             f"The risks of {f.shown} are too {'low' if expected < test['rate'] else 'high'}: it "
             f"expects {expected:.1%} of the test loans to default, and {test['rate']:.1%} did (95% "

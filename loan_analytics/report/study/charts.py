@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import cycle
 from typing import Any
+from unicodedata import east_asian_width
 
 import numpy as np
 from matplotlib.ticker import StrMethodFormatter
@@ -30,7 +31,9 @@ def draw_all(findings: Findings) -> dict[str, Chart]:
     }
     if "weekday" not in findings.options:
         del drawings["weekdays"]
-    return {name: drawn(size, draw, findings) for name, (draw, size) in drawings.items()}
+    return {
+        name: drawn(size, draw, findings, tight=False) for name, (draw, size) in drawings.items()
+    }
 
 
 def _defaults(chart: Chart, findings: Findings) -> None:
@@ -40,6 +43,7 @@ def _defaults(chart: Chart, findings: Findings) -> None:
     axes.bar_label(bars, [f"{n:,} ({n / sum(counts):.1%})" for n in counts], padding=2)
     axes.set(title="Outcomes", yticks=[], ylim=(0, 1.15 * max(counts)))
     axes.spines["left"].set_visible(False)
+    chart.set_margins(0.15, 0.35)
 
 
 def _weekdays(chart: Chart, findings: Findings) -> None:
@@ -55,6 +59,7 @@ def _weekdays(chart: Chart, findings: Findings) -> None:
     percent(right.yaxis)
     for axes in (left, right):
         axes.grid(axis="y")
+    chart.set_margins(_room(f"{findings.census.rows:,}", "10.0%"), 0.35)
 
 
 def _roc(chart: Chart, findings: Findings) -> None:
@@ -109,6 +114,8 @@ def _cutoff(chart: Chart, findings: Findings) -> None:
         else:
             axes.set_ylim(bottom=0)
             percent(axes.yaxis)
+    widest = f"-{table['profit'].abs().max():,.0f}" if "profit" in table else ""
+    chart.set_margins(_room(widest, "10.0%"), 0.55)
 
 
 def _strongest(chart: Chart, findings: Findings) -> None:
@@ -121,6 +128,7 @@ def _strongest(chart: Chart, findings: Findings) -> None:
     axes.set_yticks(range(len(top)), names)
     axes.set(title="Information value", xticks=[])
     axes.spines["bottom"].set_visible(False)
+    chart.set_margins(_room("", *names), 0.1)
 
 
 def _square(chart: Chart, title: str, across: str, up: str, top: float) -> Any:
@@ -130,4 +138,11 @@ def _square(chart: Chart, title: str, across: str, up: str, top: float) -> Any:
     axes.grid()
     percent(axes.xaxis)
     percent(axes.yaxis)
+    chart.set_margins(0.68, 0.55)
     return axes
+
+
+def _room(*labels: str) -> float:
+    """The inches that the longest label needs, at most."""
+    wide = (sum(1 + (east_asian_width(letter) in "WF") / 2 for letter in text) for text in labels)
+    return 0.2 + 0.09 * max(wide)

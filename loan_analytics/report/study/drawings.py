@@ -12,7 +12,7 @@ from loan_analytics.report.study.findings import Trial, is_whole, points_at
 
 Drawing = dict[str, Any]  # places run from 0 to 100, rightwards and downwards
 
-_FEWEST_BARS, _MOST_BARS, _TAIL = 10, 36, 0.002
+_FEWEST_BARS, _MOST_BARS, _TAIL = 16, 36, 0.002
 _EDGES_SHOWN = 4
 
 
@@ -32,7 +32,7 @@ def distribution(trial: Trial) -> Drawing:
     edges = ticks[0] + step * np.arange((high - ticks[0]) // step + 2)
     places = (np.searchsorted(edges, values, "right") - 1).clip(0, len(edges) - 2)
     shares = [np.bincount(places, c, len(edges) - 1) / c.sum() for c in (counts.goods, counts.bads)]
-    top, across = 1.05 * np.max(shares), (edges[0], edges[-1])
+    top, across = 1.15 * np.max(shares), (edges[0], edges[-1])
     return {
         "areas": [f"0,100 {_steps(_placed(each, top, 0))} 100,100" for each in shares],
         "across": _ticks(
