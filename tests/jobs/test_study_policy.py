@@ -112,7 +112,9 @@ def test_the_policy_and_the_test_results_are_saved(study, test, tmp_path):
     study.save(tmp_path)
     saved = Fitted(la.load_model(tmp_path / "models" / "scorecard.model"))
     assert (saved.policy.cutoff, saved.policy.grades) == (study.summary["policy"]["cutoff"], GRADES)
-    assert saved.development.auc == study.summary["models"]["scorecard"]["auc"]
+    result, then = study.summary["models"]["scorecard"], saved.development
+    assert then.auc == result["auc"]
+    assert then.auc + 1.959964 * then.auc_standard_error == pytest.approx(result["auc_high"])
     grade = pd.cut(test["risk"], [0, *GRADES.values()], labels=list(GRADES))
     shares = test["w"].groupby(grade, observed=True).sum() / test["w"].sum()
     assert saved.development.grade_mix == pytest.approx(shares.to_dict())

@@ -14,18 +14,18 @@ from loan_analytics.jobs.study.sides import Tested
 from loan_analytics.jobs.study.tables import stacked
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import Term
-from loan_analytics.report.study.findings import Trial
+from loan_analytics.report.study.findings import Choice, Trial
 
 _LEAST_ROWS = 30  # of a group that others are measured against
 _PROXY_FIELDS = ["card_column", "cramers_v", "points_gap", "most_points", "fewest_points"]
 
 
 def tables(
-    names: list[str], tested: Tested, risks: pd.DataFrame, trials: dict[str, Trial], chosen: str
+    names: list[str], tested: Tested, risks: pd.DataFrame, trials: dict[str, Trial], choice: Choice
 ) -> dict[str, pd.DataFrame]:
-    """The groups under each model, and the proxies on the chosen card or else on the first."""
+    """The groups under each model, and the proxies on the recommended card or the plainest."""
     declined = {n: risks[n].to_numpy() > trial.at_cutoff.threshold for n, trial in trials.items()}
-    card = next((each.card for each in (trials[chosen], *trials.values()) if each.card), None)
+    card = trials[choice.recommended].card or (trials[choice.card].card if choice.card else None)
     measured = {name: _measure(name, tested, declined, card) for name in names}
     made = {"groups": stacked({name: own for name, (own, _) in measured.items()}, "column")}
     if proxies := {name: own for name, (_, own) in measured.items() if own is not None}:

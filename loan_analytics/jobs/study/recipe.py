@@ -99,13 +99,15 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
         left_out = options.set_aside(columns) | unusable
         made = tables.of_models(trials, choice, compared) | {
             "stability": tables.stability(trials, fitter.binning, cells),
-            "columns": tables.columns(columns, options, profiles, left_out, fitter.binning, fitted),
+            "columns": tables.columns(
+                columns, options, profiles, left_out, fitter.binning, fitted, choice.card
+            ),
             "bins": fitter.binning.table(),
         }
         if rates:
             made["default_rates"] = tables.stacked(rates, "column")
         if options.protected:
-            made |= groups.tables(options.protected, tested, predictions, trials, chosen)
+            made |= groups.tables(options.protected, tested, predictions, trials, choice)
         made |= tables.of_cards(fitted)
         dated = [options.by_time, *(n for n, why in unusable.items() if why == screening.DATES)]
         dates = sides.dates((train, test), [name for name in dated if name][:_MOST_DATES])

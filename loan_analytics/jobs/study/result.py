@@ -82,7 +82,8 @@ class Study:
         stages: tempfile.TemporaryDirectory[str] | None,
     ) -> None:
         self._findings, self._stages = findings, stages
-        self._options = replace(options, rules=_learnt_rules(fitted, options.rules or {}))
+        card = fitted.get(findings.choice.card or "")
+        self._options = replace(options, rules=_learnt_rules(card, options.rules or {}))
         self.predictions, self.tables = predictions, findings.tables
         self.models = {name: each.model for name, each in fitted.items()}
         self.summary = _summary(findings)
@@ -126,9 +127,8 @@ class Study:
         return notebook_html(self._findings)
 
 
-def _learnt_rules(fitted: dict[str, Fitted], given: dict[str, Any]) -> dict[str, Any]:
-    """The given rules, with the bins of the first card's columns. The strongest come first."""
-    model = next((each for each in fitted.values() if each.card), None)
+def _learnt_rules(model: Fitted | None, given: dict[str, Any]) -> dict[str, Any]:
+    """The given rules, with the bins of the card's columns. The strongest come first."""
     if model is None or model.binning is None:
         return given
     # Bins in a rule vouch for a column, so one that did not pass by itself must get none.

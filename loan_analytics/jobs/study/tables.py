@@ -116,15 +116,16 @@ def columns(
     left_out: dict[str, str],
     binning: Binning,
     models: dict[str, Fitted],
+    card: str | None,
 ) -> pd.DataFrame:
-    """What became of each column on the first card or, with none, in all the models."""
+    """What became of each column on the card or, with none, in all the models."""
     names = [name for name in (*names, *options.derived) if name != options.target]
     binned = {bins.name for bins in binning.bins}
     used = {
         name: set(each.inputs.columns) if each.binning is None else binned - each.fates.keys()
         for name, each in models.items()
     }
-    judges = [name for name, each in models.items() if each.card][:1] or list(models)
+    judges = [card] if card else list(models)
     counting = set().union(*(used[name] for name in judges))
     fates = dict.fromkeys(binned, "the models asked for take only plain numbers")
     for name in judges[::-1]:

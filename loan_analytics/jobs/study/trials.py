@@ -8,7 +8,7 @@ import pandas as pd
 
 from loan_analytics.binning.bins import raw_columns
 from loan_analytics.cluster.partitions import Rows, tally
-from loan_analytics.evaluation.metrics import auc_lead, summarise
+from loan_analytics.evaluation.metrics import auc_lead, counts_of, summarise
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study import counting
@@ -52,9 +52,14 @@ def with_policy(model: Fitted, trial: Trial, options: StudyOptions) -> object:
     """The model as it is saved. A cut-off of the best F1 is a suggestion, and no policy."""
     decided = options.cutoff is not None or options.gain is not None
     mix = dict(zip(trial.grades["grade"], trial.grades["share"], strict=True))
+    error = counts_of(trial.result).auc_variance() ** 0.5
     return model.noted(
         policy=Policy(trial.at_cutoff.threshold if decided else None, options.grades),
-        development=Development(trial.result.auc, mix if options.grades else None),
+        development=Development(
+            auc=trial.result.auc,
+            grade_mix=mix if options.grades else None,
+            auc_standard_error=error if np.isfinite(error) else None,
+        ),
     )
 
 
@@ -75,7 +80,7 @@ def choose(trials: dict[str, Trial], predictions: pd.DataFrame, tested: Tested) 
     finer = {name: lead(name, cards[0]) for name in cards[1:]}
     if recommended in finer and not finer[recommended].is_clear:
         recommended = cards[0]
-    return Choice(ranking, recommended, behind, finer)
+    return Choice(ranking, recommended, cards[0] if cards else None, behind, finer)
 
 
 def _complexity(model: Fitted) -> int:

@@ -58,8 +58,7 @@ def _rivals(f: Findings) -> str:
     lead = behind[ranking[1]]
     verdict = "is more than chance would give" if lead.is_clear else "could be chance"
     text = f"It ranks applicants best: its lead of {lead.interval()} over {lead.over} {verdict}."
-    plainest = min(ranking, key=lambda name: f.trials[name].complexity)
-    if f.trials[plainest].card and plainest not in ranking[:2]:
+    if (plainest := f.choice.card) is not None and plainest not in ranking[:2]:
         text += f" The simpler {plainest} gives up {behind[plainest].interval()}."
     return text
 

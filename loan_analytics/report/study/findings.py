@@ -65,6 +65,7 @@ class Lead:
 class Choice:
     ranking: list[str]  # by test AUC
     recommended: str
+    card: str | None  # the plainest
     behind: dict[str, Lead]  # of the best model over each other
     finer: dict[str, Lead]  # of each other card over the plainest
 

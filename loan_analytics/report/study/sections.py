@@ -71,7 +71,7 @@ def _quality(f: Findings) -> Summary:
         "blanks": blanks.sort_values("blanks", ascending=False, kind="stable"),
         "specials": columns[columns["special_codes"].fillna(0) > 0],
         "left_out": columns.groupby("left_out", sort=False)["column"].agg(list).to_dict(),
-        "card": next((name for name, trial in f.trials.items() if trial.card), None),
+        "card": f.choice.card,
     }
 
 
@@ -118,7 +118,7 @@ def _models(f: Findings) -> Summary:
 def _columns(f: Findings) -> Summary:
     """Their bins are shown here only where no card shows them."""
     columns = f.tables["columns"].query("iv > 0").nlargest(_COLUMNS_WITH_BINS, "iv")["column"]
-    names = [] if any(trial.card for trial in f.trials.values()) else columns
+    names = [] if f.choice.card else columns
     return {"strongest": {n: f.rows_of("bins", column=n).query("count > 0") for n in names}}
 
 
