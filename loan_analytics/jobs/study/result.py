@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import tempfile
+import weakref
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,8 @@ class Study:
         stages: tempfile.TemporaryDirectory[str] | None,
     ) -> None:
         self._findings, self._stages = findings, stages
+        if stages is not None:  # left to itself, it would go with a ResourceWarning
+            weakref.finalize(self, stages.cleanup)
         card = fitted.get(findings.choice.card or "")
         self._options = replace(options, rules=_learnt_rules(card, options.rules or {}))
         self.predictions, self.tables = predictions, findings.tables
