@@ -52,8 +52,8 @@ def card_of(kind, time="months"):
     rules = {
         "burden": {"ratio": ["debt", "income"], "keep": True, "reason": "Debts & 'income'"},
         "spare": {"difference": ["income", "debt"], "keep": True, "reason": "Debts & 'income'"},
-        "waited": {time: ["opened", "applied"], "keep": True},
     }
+    rules |= {"waited": {time: ["opened", "applied"], "keep": True}} if time else {}
     options = {"rules": rules, "special_codes": {"income": -1}, "whole_points": kind == "whole"}
     options["reasons_against"] = "best" if kind == "whole" else "average"
     card = la.FineScorecard(pairs=2, **options) if kind == "fine" else la.Scorecard(**options)
@@ -82,3 +82,12 @@ def applicants(card, seed, rows=300):
         chosen = np.flatnonzero(rng.random(rows) < 0.4)
         new.loc[chosen, name] = [values[n] for n in rng.integers(0, len(values), len(chosen))]
     return new.assign(guarantor=new["guarantor"].astype("boolean").mask(rng.random(rows) < 0.1))
+
+
+def assert_same_answers(found, expected):
+    """Of another engine, whose last bits may differ."""
+    for name in found:
+        if name in ("risk", "points"):
+            np.testing.assert_allclose(found[name].astype(float), expected[name], rtol=1e-12)
+        else:
+            assert found[name].fillna("").tolist() == expected[name].fillna("").tolist(), name

@@ -1,0 +1,162 @@
+import copy
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+import sqlglot
+from applicants import ODD_NAME, applicants, assert_same_answers, card_of
+from helpers import ROOT
+
+import loan_analytics as la
+from loan_analytics.cli import main
+from loan_analytics.jobs.scoring.applicants import score
+from loan_analytics.modelfile.export import export_model
+from loan_analytics.modelfile.export_options import DIALECTS
+from loan_analytics.models.fitted import Fitted
+from loan_analytics.models.policy import Policy
+
+pytestmark = pytest.mark.filterwarnings("ignore:Column .* is far off its training range")
+
+
+@pytest.fixture
+def exported(tmp_path):
+    def exported(card, dialect, **options):
+        export_model(card, tmp_path / "card.sql", dialect=dialect, **options)
+        return (tmp_path / "card.sql").read_text("utf-8")
+
+    return exported
+
+
+@pytest.fixture
+def check(database, exported):
+    def check(card, new, bare=True):
+        expected = score(card, new).drop(columns="unfamiliar")
+        found = database.query(exported(card, database.dialect))
+        assert list(found) == list(expected)
+        assert_same_answers(found, expected)
+        if bare and database.dialect != "mysql":
+            points = database.query(f"SELECT {card.to_sql()} AS points FROM applications")
+            np.testing.assert_allclose(points["points"].astype(float), expected["points"], 1e-12)
+
+    return check
+
+
+@pytest.mark.parametrize("kind", [("plain",), ("whole", "days"), ("fine",)], ids=lambda k: k[0])
+def test_the_database_agrees_with_python(database, check, kind):
+    card = card_of(*kind)
+    new = applicants(card, seed=len(kind[0]))
+    database.load(new, {"applied": "DATE"})
+    check(card, new)
+
+
+def test_other_types_for_the_same_values(database, check, book):
+    X, y = book
+    card = la.Scorecard(edges={"rate": [9.9, 13.7, 20.1]}).fit(X, y)
+    new = X[:40].assign(rate=[9.9, 13.7, 20.1, 5] * 10, branch=X["branch"].astype(float))
+    new.loc[:3, ["employed", "branch"]] = np.nan
+    has_nan = database.dialect in ("duckdb", "postgres")
+    doubles = dict.fromkeys(["employed", "branch"], "DOUBLE PRECISION")
+    database.load(
+        new.astype(dict.fromkeys(doubles, object)).fillna("NaN") if has_nan else new, doubles
+    )
+    check(card, new)
+    database.load(new, {"rate": "FLOAT(24)", "employed": "DECIMAL(9, 2)", "branch": "DECIMAL(4)"})
+    check(card, new, bare=False)
+    new = X[:3].assign(rate=["13.70%", "", "n/a"], guarantor=["TRUE", "false", "1"])
+    database.load(new)
+    check(card, new, bare=False)
+    card = la.Scorecard().fit(X.astype({"guarantor": str}), y)
+    database.load(X[:20])
+    check(card, X[:20])
+
+
+def test_what_cannot_be_read_gets_no_answer(database, exported):
+    card = card_of("plain")
+    for name, value in ("rate", "$1,200"), ("opened", "03/04/2015"):
+        database.load(applicants(card, 0, 1).assign(**{name: value}))
+        try:
+            found = database.query(exported(card, database.dialect))
+        except Exception as error:
+            assert database.dialect in ("duckdb", "postgres")
+            assert "convert" in str(error) or "invalid input" in str(error)
+        else:
+            assert found.isna().all(axis=None)
+    database.load(applicants(card, 0, 1).drop(columns="home"))
+    with pytest.raises(Exception, match="home"):
+        database.query(exported(card, database.dialect))
+    if database.dialect == "mysql":  # where "rate" is a text
+        with pytest.raises(Exception, match="syntax"):
+            database.query(f"SELECT {card.to_sql()} FROM applications")
+
+
+def test_a_risk_on_a_limit_is_within_it(database, check, book):
+    X, y = book[0][["home", "branch"]], book[1]
+    card = la.Scorecard().fit(X, y)
+    risks = np.unique(score(card, X)["risk"])
+    grades = {f"g{n}": risk for n, risk in enumerate([*risks, 1])}
+    database.load(X[:60])
+    check(Fitted(card).noted(policy=Policy(risks[3], grades)), X[:60])
+
+
+@cache
+def wide():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, 3, (1500, 200)).astype(float)).add_prefix("c")
+    y = X.sum(axis=1) > 200
+    X[X.columns[::10]] = X[X.columns[::10]].map(lambda n: "abc"[int(n)])
+    rules = {
+        name: {"keep": True} | ({"edges": [1, 2]} if n % 10 else {}) for n, name in enumerate(X)
+    }
+    return la.Scorecard(rules=rules, whole_points=True, reasons_against="best").fit(X, y), X[:20]
+
+
+@pytest.mark.filterwarnings("ignore:The rules keep")
+def test_two_hundred_columns(database, check):
+    card, new = wide()
+    assert len(Fitted(card).inputs.columns) >= 195
+    database.load(new)
+    check(card, new)
+
+
+def test_a_format_1_card_keeps_its_id(database, exported):
+    folder = ROOT / "tests" / "saved" / "version-1-coded"
+    card = la.load_model(folder / "run-scorecard.model")
+    inputs = Fitted(card).inputs
+    new = la.read_loans(folder / "rows.csv").compute()[[inputs.id, *inputs.columns]]
+    database.load(new, table=ODD_NAME)
+    found = database.query(exported(card, database.dialect, table=ODD_NAME))
+    assert found.pop(inputs.id).tolist() == new[inputs.id].tolist()
+    assert_same_answers(found, score(card, new))
+
+
+@pytest.mark.parametrize("dialect", DIALECTS[4:])
+def test_other_dialects_parse_with_text_kept_as_text(exported, dialect):
+    (query,) = sqlglot.parse(exported(card_of("plain"), dialect, table="risk.new"), dialect)
+    assert query.named_selects[:2] == ["risk", "points"]
+    assert ODD_NAME in {column.name for column in query.find_all(sqlglot.exp.Column)}
+    texts = {literal.name for literal in query.find_all(sqlglot.exp.Literal)}
+    assert {ODD_NAME, "'); drop table t; --", "back\\slash\\", "B'"} <= texts
+
+
+def test_the_command_and_its_refusals(tmp_path, capsys, exported, book):
+    def export(model, out, *flags):
+        la.save_model(model, tmp_path / "m")
+        status = main(["export", str(tmp_path / "m"), "--out", str(tmp_path / out), *flags])
+        return status, capsys.readouterr().err
+
+    card = la.Scorecard().fit(*book)
+    assert export(card, "q.sql", "--dialect", "mysql", "--table", "new") == (0, "")
+    assert (tmp_path / "q.sql").read_text("utf-8") == exported(card, "mysql", table="new")
+    clashing = copy.copy(card)
+    clashing._id = "Risk"
+    for model, arguments, message in [
+        (la.KNNClassifier().fit(book[0][["rate"]], book[1]), ["x.sql"], "export a KNNClassifier"),
+        (la.BinnedBayes().fit(*book), ["x.pmml"], "export a BinnedBayes"),
+        (card, ["x.txt"], ".sql or .pmml"),
+        (card, ["x.sql", "--dialect", "postgresql"], "Did you mean 'postgres'"),
+        (card, ["x.sql", "--table", ""], "must be a name"),
+        (clashing, ["x.sql"], "cannot be called 'Risk'"),
+    ]:
+        status, error = export(model, *arguments)
+        assert status == 2 and message in error and not list(tmp_path.glob("x.*"))
