@@ -10,13 +10,13 @@ BIN_COST = 0.25
 SMALL_BIN_COST = 8.0
 TURN_COST = 3.0
 
-# For each trend, the ways to search: whether risk starts upwards, and what a turn costs.
+# For each trend, whether risk may start upwards or downwards, and what a turn costs.
 _SHAPES = {
-    None: [(1, TURN_COST), (-1, TURN_COST)],
-    "rising": [(1, np.inf)],
-    "falling": [(-1, np.inf)],
-    "peak": [(1, 0.0)],
-    "valley": [(-1, 0.0)],
+    None: ([1, -1], TURN_COST),
+    "rising": ([1], np.inf),
+    "falling": ([-1], np.inf),
+    "peak": ([1], 0.0),
+    "valley": ([-1], 0.0),
 }
 
 
@@ -55,33 +55,35 @@ def best_cuts(
         return []
     risk = -weights_of_evidence(merged, totals)
     limit = None if most_bins is None or most_bins >= size else most_bins
-    return max(_best_path(worth, sign * risk, turn, limit) for sign, turn in _SHAPES[trend])[1]
+    signs, turn = _SHAPES[trend]
+    return _best_path(worth, np.multiply.outer(signs, risk), turn, limit)
 
 
-def _best_path(
-    worth: np.ndarray, heights: np.ndarray, turn: float, limit: int | None
-) -> tuple[float, list[int]]:
-    """The best bins whose heights rise, and then may fall."""
+def _best_path(worth: np.ndarray, heights: np.ndarray, turn: float, limit: int | None) -> list[int]:
+    """The best bins whose heights, by any one of the ways given, rise and then may fall."""
     size, counted = len(worth) - 1, int(limit is not None)
-    # best[n, phase, i, j]: the best total that ends with bin [i, j), before or after the turn.
+    # best[n, way, phase, i, j]: the best total that ends with bin [i, j), before or after the turn.
     # n counts the bins before it, if there is a limit.
-    best = np.full((limit or 1, 2, *worth.shape), -np.inf)
-    best[0, 0, 0] = worth[0]
-    came_from = np.zeros(best.shape, dtype=int)
+    best = np.full((limit or 1, len(heights), 2, *worth.shape), -np.inf)
+    best[0, :, 0, 0] = worth[0]
+    tolls = np.array([[0, np.inf], [turn, 0]])[..., None]  # [to, from] a phase
+
+    def options(earlier: np.ndarray, change: np.ndarray) -> np.ndarray:
+        """By the phase to come, the phase before, the bin before, and the end of this bin."""
+        follows = np.stack([change > 1e-12, change < -1e-12], axis=-3)[..., None, :, :]
+        return np.where(follows, (earlier[..., None, :, :] - tolls)[..., None], -np.inf)
+
     for start in range(1, size):
-        ends = slice(start + 1, None)
-        change = heights[start, ends] - heights[:start, start, None]
-        before = best[: len(best) - counted, :, :start, start, None]
-        rising = np.where(change > 1e-12, before[:, 0], -np.inf)
-        falling = np.where(change < -1e-12, before - [[[turn]], [[0]]], -np.inf)
-        for phase, options in enumerate([rising, np.hstack([falling[:, 0], falling[:, 1]])]):
-            came_from[counted:, phase, start, ends] = options.argmax(axis=1)
-            best[counted:, phase, start, ends] = options.max(axis=1) + worth[start, ends]
+        change = heights[:, start, None, start + 1 :] - heights[:, :start, start, None]
+        found = options(best[: len(best) - counted, :, :, :start, start], change).max(axis=(-3, -2))
+        best[counted:, :, :, start, start + 1 :] = found + worth[start, start + 1 :]
     last = best[..., size]
-    bins, phase, start = map(int, np.unravel_index(last.argmax(), last.shape))
+    bins, way, phase, start = map(int, np.unravel_index(last.argmax(), last.shape))
     cuts, end = [], size
     while start > 0:
         cuts.append(start)
-        (phase, start), end = divmod(int(came_from[bins, phase, start, end]), start), start
         bins -= counted
-    return float(last.max()), cuts[::-1]
+        change = heights[way, start, end] - heights[way, :start, start, None]
+        before = options(best[bins, way, :, :start, start], change)[phase]
+        (phase, start), end = divmod(int(before.argmax()), start), start
+    return cuts[::-1]

@@ -8,10 +8,9 @@ import pandas as pd
 
 from loan_analytics.book.labels import Outcomes
 from loan_analytics.book.segments import Segments
-from loan_analytics.book.weekdays import as_days
 from loan_analytics.cluster.partitions import Rows, as_lazy, tally
 from loan_analytics.columns import NAME_TARGET, find_column
-from loan_analytics.values.categories import TEXT, to_categories
+from loan_analytics.values.categories import TEXT
 
 Z95 = 1.959963984540054
 
@@ -29,13 +28,6 @@ def default_rates(loans: Rows, by: str, *, target: str = "TARGET") -> pd.DataFra
     used = loans[list(dict.fromkeys([by, target]))]
     counts = tally(partial(_count_segments, by, target, segments), used)
     return with_rates(_as_table(counts, segments.labels)).rename_axis(index=by)
-
-
-def count_by_day(column: Any, target: Any, block: pd.DataFrame) -> pd.DataFrame:
-    """Rows and defaults for each weekday or date as it is written, under "" for blanks."""
-    codes, spellings = to_categories(block[column])
-    counts = _as_table(_count(codes + 1, len(spellings) + 1, block[target]), ["", *spellings])
-    return counts.groupby(as_days(counts.index)).sum()
 
 
 def with_rates(counts: pd.DataFrame) -> pd.DataFrame:

@@ -4,9 +4,16 @@ import gc
 import importlib
 
 gc.disable()
-for _name in ("reading.loans", "jobs.study.loading", "jobs.study.screening", "models.binned_rows"):
+for _name in (
+    "reading.loans",
+    "binning.learning",
+    "jobs.study.loading",
+    "jobs.study.screening",
+    "jobs.study.sides",
+    "models.binned_rows",
+    "models.neighbours.votes",
+):
     importlib.import_module(f"loan_analytics.{_name}")
-importlib.import_module("loan_analytics.models.neighbours.votes")
 # Numba takes a second to set itself up, on its first call.
 _heap = importlib.import_module("loan_analytics.models.neighbours.kernels.heap")
 _heap.sort_heaps(*_heap.empty_heaps(0, 1))

@@ -7,6 +7,7 @@ from typing import Any
 import dask.dataframe as dd
 import pandas as pd
 
+from loan_analytics.cluster.origins import Origin
 from loan_analytics.columns import READING
 from loan_analytics.errors import InputError, InputWarning
 from loan_analytics.options import taking
@@ -21,13 +22,6 @@ from loan_analytics.reading.plan import Plan, Request, block_bytes, by_column, l
 from loan_analytics.reading.sources import Source, map_sources
 from loan_analytics.reading.typed import TypedFile, plan_typed
 from loan_analytics.values.special_codes import blank_out
-
-
-class _Origin(dict[str, Any]):
-    """pandas copies `attrs` for every column that it touches, which is slow for many files."""
-
-    def __deepcopy__(self, memo: Any) -> "_Origin":
-        return self
 
 
 @taking(ReadingOptions)
@@ -62,7 +56,7 @@ def read_loans(paths: Any, options: ReadingOptions) -> dd.DataFrame:
         "notes": request.notes,
         "options": used | {"header": request.header, "dtypes": request.kinds},
     }
-    meta.attrs = {READING: _Origin(meta.attrs.get(READING, {}) | origin)}
+    meta.attrs = {READING: Origin(meta.attrs.get(READING, {}) | origin)}
     for note in request.notes:
         warnings.warn(note, InputWarning, stacklevel=3)
     return lazy_frame(plan, meta, request.blocksize)

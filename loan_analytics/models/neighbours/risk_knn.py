@@ -28,7 +28,7 @@ from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.selection import NO_GAIN
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows
 from loan_analytics.models.logistic import fit_line
-from loan_analytics.models.neighbours.search import Finish, search, search_others
+from loan_analytics.models.neighbours.search import Finish, Unordered, search, search_others
 from loan_analytics.models.neighbours.shards import Shards
 from loan_analytics.models.neighbours.votes import (
     calibrated_risk,
@@ -98,7 +98,7 @@ class RiskKNN(RiskModel):
 
     def _probabilities(self, X: Any) -> Rows:
         check_is_fitted(self)
-        finish = partial(calibrated_risk, self._class_names, self._line)
+        finish = Unordered(calibrated_risk, self._class_names, self._line)
         return self._search(X, self.n_neighbors_, finish, self._labels)
 
     def _search(self, X: Any, k: int, finish: Finish, about: Any) -> Rows:

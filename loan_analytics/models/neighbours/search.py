@@ -32,6 +32,10 @@ Finish = Callable[[pd.Index, np.ndarray, np.ndarray, Any], Any]
 _MOST_PAIRS = 2**22
 
 
+class Unordered(partial[Any]):
+    """A `Finish` that needs only which rows are nearest, which spares sorting them."""
+
+
 @dataclass(frozen=True, eq=False)
 class _Search:
     """A block of queries on its way through the shards."""
@@ -105,7 +109,8 @@ def _last_shard(
     for part in parts:
         queries, best = _part(state, k, part)
         improve(tree, queries, best, threads)
-        results.append(finish(state.index[part], *in_order(best, threads), about))
+        ranked = best if isinstance(finish, Unordered) else in_order(best, threads)
+        results.append(finish(state.index[part], *ranked, about))
     return results[0] if len(results) == 1 else pd.concat(results)
 
 

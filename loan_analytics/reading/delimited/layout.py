@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
-from clevercsv import Detector
-
 from loan_analytics.errors import InputError, listing
 from loan_analytics.reading.cells import looks_like_number
 from loan_analytics.reading.delimited.records import Records, split_cells, split_rows
@@ -98,6 +96,8 @@ def _find_separator(lines: Records, known: dict[str, str]) -> str:
         candidates += [" "] * all(" " in line.strip() for line in sample[:2])
     if len(candidates) < 2:
         return candidates[0] if candidates else ","
+    from clevercsv import Detector  # slow to import, and seldom needed
+
     text = "\n".join(line[:2000] for line in sample)
     dialect = Detector().detect(text, delimiters=candidates, method="consistency")
     if dialect is None or not dialect.delimiter:

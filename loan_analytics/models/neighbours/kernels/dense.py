@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loan_analytics.compiled import kernel
-from loan_analytics.models.neighbours.kernels.heap import Best, is_before, replace_top
+from loan_analytics.models.neighbours.kernels.heap import Best, is_before, make_heap, replace_top
 from loan_analytics.models.neighbours.kernels.tree import Tree
 
 TILE_QUERIES = 128
@@ -98,7 +98,7 @@ def _rank(
     group_errors = np.zeros(groups, np.float32)
     for row in range(size):
         group_errors[row % groups] = max(group_errors[row % groups], row_errors[row])
-    shortlist = np.empty(size + 1, np.int64)
+    shortlist, measured = np.empty(size + 1, np.int64), np.empty(size)
     for query in range(len(queries)):
         floors, point = all_floors[query], queries[query]
         distances, rows = all_distances[query], all_rows[query]
@@ -120,13 +120,22 @@ def _rank(
                 for row in range(group, size, groups):
                     shortlist[listed] = row
                     listed += floors[row] <= limit
-        for row in shortlist[:listed]:
-            distance = 0.0
+        # Apart from the heap's branches, so that the sums of several rows overlap.
+        for place in range(listed):
+            values, distance = exact[shortlist[place]], 0.0
             for column in range(len(point)):
-                gap = point[column] - exact[row, column]
+                gap = point[column] - values[column]
                 distance += gap * gap
-            if is_before(distance, row_numbers[row], distances[0], rows[0]):
-                replace_top(distances, rows, k, distance, row_numbers[row])
+            measured[place] = distance
+        taken = k if listed >= k and distances.min() == np.inf else 0
+        if taken:  # an empty heap is quicker filled at once
+            for place in range(k):
+                distances[place], rows[place] = measured[place], row_numbers[shortlist[place]]
+            make_heap(distances, rows)
+        for place in range(taken, listed):
+            number = row_numbers[shortlist[place]]
+            if is_before(measured[place], number, distances[0], rows[0]):
+                replace_top(distances, rows, k, measured[place], number)
 
 
 @kernel

@@ -21,7 +21,20 @@ def is_before(distance: float, row: int, other_distance: float, other_row: int) 
 def replace_top(
     distances: np.ndarray, rows: np.ndarray, size: int, distance: float, row: int
 ) -> None:
-    place, child = 0, 1
+    _sink(distances, rows, size, distance, row, 0)
+
+
+@kernel
+def make_heap(distances: np.ndarray, rows: np.ndarray) -> None:
+    for place in range(len(rows) // 2 - 1, -1, -1):
+        _sink(distances, rows, len(rows), distances[place], rows[place], place)
+
+
+@njit(inline="always")
+def _sink(
+    distances: np.ndarray, rows: np.ndarray, size: int, distance: float, row: int, place: int
+) -> None:
+    child = 2 * place + 1
     while child < size:
         if child + 1 < size:
             child += is_before(distances[child], rows[child], distances[child + 1], rows[child + 1])
