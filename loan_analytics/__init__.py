@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from loan_analytics.jobs.scoring.applicants import score as score
     from loan_analytics.jobs.study.recipe import run_study as run_study
     from loan_analytics.jobs.validation.recipe import validate as validate
+    from loan_analytics.modelfile.export import export_model as export_model
     from loan_analytics.modelfile.saving import load_model as load_model
     from loan_analytics.modelfile.saving import save_model as save_model
     from loan_analytics.models.additive.binned_bayes import BinnedBayes as BinnedBayes
@@ -50,6 +51,7 @@ _MODULES = {
     "default_counts": "book.counts",
     "default_rates": "book.rates",
     "evaluate": "evaluation.metrics",
+    "export_model": "modelfile.export",
     "label_defaults": "book.labels",
     "load_model": "modelfile.saving",
     "make_loans": "reading.synthetic",
