@@ -13,8 +13,8 @@ from helpers import partitioned
 from sklearn.pipeline import make_pipeline
 
 import loan_analytics as la
+from loan_analytics import score
 from loan_analytics.errors import InputWarning, noting
-from loan_analytics.jobs.scoring.applicants import score
 from loan_analytics.jobs.scoring.options import ScoringOptions
 from loan_analytics.jobs.scoring.recipe import Scoring
 from loan_analytics.jobs.scoring.units import Units

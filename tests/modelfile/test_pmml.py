@@ -9,7 +9,6 @@ from applicants import applicants, assert_same_answers, card_of
 from helpers import ROOT
 
 import loan_analytics as la
-from loan_analytics.jobs.scoring.applicants import score
 from loan_analytics.modelfile.export import export_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* is far off its training range")
@@ -36,7 +35,7 @@ def check(engine, tmp_path):
         assert list(found) == ["points", "risk", *(f"reason_{n}" for n in range(1, 5))]
         reasons = found.filter(like="reason")  # it repeats the last where there are under four
         found[reasons.columns] = reasons.mask(reasons == reasons.shift(axis=1))
-        assert_same_answers(found, score(card, new))
+        assert_same_answers(found, la.score(card, new))
 
     return check
 
@@ -63,3 +62,12 @@ def test_what_pmml_cannot_express_is_refused_by_name(tmp_path, book):
         with pytest.raises(la.InputError, match=message):
             export_model(card, tmp_path / "card.pmml")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_flag_and_a_number_may_be_nan(engine, book, tmp_path):
+    card = la.Scorecard().fit(*book)
+    export_model(card, tmp_path / "card.pmml")
+    model = engine.fromFile(str(tmp_path / "card.pmml"))
+    for flag in True, 0, 1.0, float("nan"):
+        row = {"rate": float("nan"), "employed": 9, "home": "Own", "branch": 3, "guarantor": flag}
+        assert model.predict(row)["points"] == pytest.approx(la.score(card, row)["points"])

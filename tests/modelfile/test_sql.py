@@ -10,7 +10,6 @@ from helpers import ROOT
 
 import loan_analytics as la
 from loan_analytics.cli import main
-from loan_analytics.jobs.scoring.applicants import score
 from loan_analytics.modelfile.export import export_model
 from loan_analytics.modelfile.export_options import DIALECTS
 from loan_analytics.models.fitted import Fitted
@@ -31,7 +30,7 @@ def exported(tmp_path):
 @pytest.fixture
 def check(database, exported):
     def check(card, new, bare=True):
-        expected = score(card, new).drop(columns="unfamiliar")
+        expected = la.score(card, new).drop(columns="unfamiliar")
         found = database.query(exported(card, database.dialect))
         assert list(found) == list(expected)
         assert_same_answers(found, expected)
@@ -93,7 +92,7 @@ def test_what_cannot_be_read_gets_no_answer(database, exported):
 def test_a_risk_on_a_limit_is_within_it(database, check, book):
     X, y = book[0][["home", "branch"]], book[1]
     card = la.Scorecard().fit(X, y)
-    risks = np.unique(score(card, X)["risk"])
+    risks = np.unique(la.score(card, X)["risk"])
     grades = {f"g{n}": risk for n, risk in enumerate([*risks, 1])}
     database.load(X[:60])
     check(Fitted(card).noted(policy=Policy(risks[3], grades)), X[:60])
@@ -127,7 +126,7 @@ def test_a_format_1_card_keeps_its_id(database, exported):
     database.load(new, table=ODD_NAME)
     found = database.query(exported(card, database.dialect, table=ODD_NAME))
     assert found.pop(inputs.id).tolist() == new[inputs.id].tolist()
-    assert_same_answers(found, score(card, new))
+    assert_same_answers(found, la.score(card, new))
 
 
 @pytest.mark.parametrize("dialect", DIALECTS[4:])
@@ -160,3 +159,15 @@ def test_the_command_and_its_refusals(tmp_path, capsys, exported, book):
     ]:
         status, error = export(model, *arguments)
         assert status == 2 and message in error and not list(tmp_path.glob("x.*"))
+
+
+@pytest.mark.parametrize("how", ["days", "months"])
+def test_every_count_of_time_is_the_same(database, check, how):
+    rng = np.random.default_rng(0)
+    start = pd.Timestamp("1999-11-01") + pd.to_timedelta(rng.integers(0, 600, 400), "D")
+    X = pd.DataFrame({"a": start, "b": start + pd.to_timedelta(rng.integers(-3, 70, 400), "D")})
+    rules = {"gap": {how: ["a", "b"], "edges": list(range(-1, 70)), "keep": True}}
+    card = la.Scorecard(rules=rules).fit(X, rng.random(400) < (X["b"] - X["a"]).dt.days / 70)
+    assert "gap" in set(card.coefficients()["column"])
+    database.load(X.astype(str), {"a": "DATE", "b": "DATE"})
+    check(card, X)

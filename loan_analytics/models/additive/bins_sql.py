@@ -11,8 +11,9 @@ from loan_analytics.values.numbers import numeric_codes
 # A test and its bin. The first that holds counts, and the last has no test.
 Tests = list[tuple[str, int]]
 
-_BLANKS = ["", "nan", "-nan", "na", "n/a", "null", "none", "nat"]
-_AFTER_DIGITS = ["", "%", "inf", "infinity", "true", "false"]
+# Among numbers and dates. DuckDB would turn a longer list into a join for every column.
+_BLANKS = ["", "nan", "na", "n/a"]
+_AFTER_DIGITS = ["", "%", "nan", "inf", "infinity", "true", "false"]
 _DATE_PARTS = ("1, 4", "6, 2", "9, 2")
 
 
@@ -99,7 +100,7 @@ class BinTests(dict[Bins, Tests]):
             # PostgreSQL casts no boolean to a double, and SQLite prints a hair under 1 as 1.0.
             value = f"{truths} WHEN '1.0' THEN CAST({raw} AS INTEGER)"
             value += f" ELSE {DIRECT.format(raw=text)} END"
-        blank = f"COALESCE({text}, 'null') IN ({words})"
+        blank = f"COALESCE(NULLIF({text}, '-nan'), 'nan') IN ({words})"
         if misread := self._engine.misread.format(text=text, allowed=texts(_AFTER_DIGITS)):
             self.faults[f"{misread} AND {text} NOT IN ({words})"] = None
         if len(numbers := numeric_codes(codes)):  # OR might cast a blank word
@@ -121,7 +122,7 @@ class BinTests(dict[Bins, Tests]):
         """A count of days; for months, with 32 to every month. Arithmetic needs no dialect."""
         text = self._engine.iso_date.format(self._raw(name)) or f"TRIM({self._lower(name)})"
         words = self._blanks([*self._codes.get(name, []), *codes])
-        blank = f"COALESCE(SUBSTR({text}, 1, 10), 'null') IN ({words})"
+        blank = f"COALESCE(SUBSTR({text}, 1, 10), 'nan') IN ({words})"
         self.faults[f"NOT ({blank}) AND {text} NOT LIKE '____-__-__%'"] = None
         year, month, day = (f"CAST(SUBSTR({text}, {at}) AS INTEGER)" for at in _DATE_PARTS)
         count = f"384 * {year} + 32 * {month} + {day}"
