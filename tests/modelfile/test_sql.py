@@ -18,11 +18,14 @@ from loan_analytics.models.policy import Policy
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* is far off its training range")
 
 
-@pytest.fixture
-def exported(tmp_path):
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    path = tmp_path_factory.mktemp("exported") / "card.sql"
+
+    @cache
     def exported(card, dialect, **options):
-        export_model(card, tmp_path / "card.sql", dialect=dialect, **options)
-        return (tmp_path / "card.sql").read_text("utf-8")
+        export_model(card, path, dialect=dialect, **options)
+        return path.read_text("utf-8")
 
     return exported
 
@@ -170,4 +173,23 @@ def test_every_count_of_time_is_the_same(database, check, how):
     card = la.Scorecard(rules=rules).fit(X, rng.random(400) < (X["b"] - X["a"]).dt.days / 70)
     assert "gap" in set(card.coefficients()["column"])
     database.load(X.astype(str), {"a": "DATE", "b": "DATE"})
+    check(card, X)
+
+
+def test_two_spellings_with_a_bin_each_as_format_1_had(database, check, book):
+    card = la.Scorecard().fit(book[0][["home"]], book[1])
+    state = card._state()
+    state["binning"]["columns"][0]["groups"] = [["rent"], ["Own"], ["Rent"]]
+    card._restore(state)
+    new = pd.DataFrame({"home": ["rent", "Rent ", "RENT", "own"]})
+    assert la.score(card, new)["risk"].nunique() == 3
+    database.load(new)
+    check(card, new)
+
+
+def test_a_card_on_which_no_column_counts(database, check):
+    X = pd.DataFrame({"x": [1] * 100})
+    card = la.Scorecard().fit(X, [0, 0, 0, 1] * 25)
+    assert la.score(card, {})["risk"] == pytest.approx(0.25)
+    database.load(X)
     check(card, X)
