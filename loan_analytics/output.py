@@ -89,7 +89,9 @@ def write_rows(table: pd.DataFrame, file: IO[str] | Path, sep: str, header: bool
     for start in range(0, len(table), _ROWS_AT_A_TIME):
         some = [each[start : start + _ROWS_AT_A_TIME].fill_null(nothing) for each in cells]
         lines = pc.binary_join_element_wise(*some, pa.scalar(sep, pa.large_string()))
-        file.write("\n".join(lines.to_pylist()) + "\n")
+        lines = lines.combine_chunks() if isinstance(lines, pa.ChunkedArray) else lines
+        together = pa.ListArray.from_arrays([0, len(lines)], lines)
+        print(pc.binary_join(together, pa.scalar("\n", lines.type))[0].as_py(), file=file)
 
 
 def write_blocks(blocks: Iterable[pd.DataFrame], path: Path) -> None:
@@ -116,7 +118,8 @@ def _cells(column: pd.Series, sep: str) -> pa.Array:
             return text
         whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))  # they must read back as floats
         return pc.if_else(whole, pc.binary_replace_slice(text, 99, 99, ".0"), text)
-    rows, distinct = pd.factorize(column.astype("string[pyarrow]"))
+    is_coded = isinstance(column.dtype, pd.CategoricalDtype)
+    rows, distinct = pd.factorize(column if is_coded else column.astype("string[pyarrow]"))
     text = _defused(pd.Series(distinct))
     quoted = '"' + text.str.replace('"', '""') + '"'
     text = text.mask(text.str.contains(f'["\\n{sep}]'), quoted).mask(text == "")

@@ -71,7 +71,8 @@ class Scoring:
                     block.insert(0, ID, rows + np.arange(len(block)))
                 rows += len(block)
                 counts[:] = [add_up([*counts, found])]
-                block = block.astype(dict.fromkeys(block.select_dtypes("category"), TEXT))
+                if self._out.suffix.lower() == ".parquet":  # which would keep them categorical
+                    block = block.astype(dict.fromkeys(block.select_dtypes("category"), TEXT))
                 yield block.rename(columns={ID: self._id or "row"})
 
         with whole_file(self._out) as draft, step("Scoring"):
