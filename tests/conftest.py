@@ -25,6 +25,14 @@ def scheduler():
         yield client.scheduler.address
 
 
+@pytest.fixture(autouse=True)
+def no_client_is_left_behind():
+    """Blame the test that leaves one, and spare those that follow."""
+    yield
+    left = dask.config.config.pop("scheduler", None)
+    assert left is None
+
+
 @pytest.fixture
 def client(scheduler):
     with la.connect(scheduler) as client:

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -56,7 +56,10 @@ def connect(address: str | None = None, **cluster_options: Any) -> Client:
             "options, not both."
         )
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS)
+        with ExitStack() as undo:  # a client that fails to start may stay dask's default
+            undo.enter_context(dask.config.set(scheduler=dask.config.get("scheduler", None)))
+            client = Client(address, timeout=_CONNECT_SECONDS)
+            undo.pop_all()
     except (OSError, ValueError) as error:
         raise InputError(f"No scheduler answers at {address}. {remedy}") from error
 
