@@ -1,5 +1,6 @@
 """Write results whole or not at all, with users' text kept as text."""
 
+import json
 import os
 import shutil
 import signal
@@ -23,6 +24,11 @@ _STOPS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", 
 _ROWS_AT_A_TIME = 2**16
 _FORMULA = r"(?s)\s*[=+\-@].*|[\t\r].*"
 _NUMBER = r"[+-]?\d+\.?\d*([eE][+-]?\d+)?"
+
+
+def check_not_input(flag: str, path: Path, inputs: Iterable[PathLike]) -> None:
+    if path.exists() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
+        raise InputError(f"{flag} would overwrite the input {path}. Choose another file.")
 
 
 def check_writable(folder: PathLike) -> None:
@@ -75,6 +81,16 @@ def whole_folder(folder: PathLike, owned: Iterable[str]) -> Iterator[Path]:
                 (folder / name).parent.rmdir()
 
 
+def write_results(folder: Path, summary: Any, tables: dict[str, pd.DataFrame], page: str) -> None:
+    """The files that every job with a report writes."""
+    text = json.dumps(summary, indent=2, allow_nan=False)
+    (folder / "summary.json").write_text(text + "\n", encoding="utf-8")
+    (folder / "tables").mkdir()
+    for name, table in tables.items():
+        write_rows(table, folder / "tables" / f"{name}.csv", ",")
+    (folder / "report.html").write_text(page, encoding="utf-8")
+
+
 def write_rows(table: pd.DataFrame, file: IO[str] | Path, sep: str, header: bool = True) -> None:
     """Write delimited text in which no cell can run as a spreadsheet formula."""
     if isinstance(file, Path):
@@ -120,17 +136,20 @@ def _cells(column: pd.Series, sep: str) -> pa.Array:
         return pc.if_else(whole, pc.binary_replace_slice(text, 99, 99, ".0"), text)
     is_coded = isinstance(column.dtype, pd.CategoricalDtype)
     rows, distinct = pd.factorize(column if is_coded else column.astype("string[pyarrow]"))
-    text = _defused(pd.Series(distinct))
+    distinct = distinct.astype("string[pyarrow]")
+    text = pa.array(distinct, pa.large_string())
+    if pc.any(pc.match_substring_regex(text, rf'^[\s=+\-@]|^$|["\r\n{sep}]')).as_py():
+        text = _escaped(pd.Series(distinct), sep)
+    return text.take(pa.array(rows, mask=rows < 0))
+
+
+def _escaped(text: pd.Series, sep: str) -> pa.Array:
+    risky = text.str.fullmatch(_FORMULA) & ~text.str.fullmatch(_NUMBER)
+    # A bare carriage return is not quoted, and would start a new row in a spreadsheet.
+    text = text.mask(risky, "'" + text).str.replace(r"\r\n?", "\n", regex=True)
     quoted = '"' + text.str.replace('"', '""') + '"'
     text = text.mask(text.str.contains(f'["\\n{sep}]'), quoted).mask(text == "")
-    return pa.array(text, pa.large_string()).take(pa.array(rows, mask=rows < 0))
-
-
-def _defused(column: pd.Series) -> pd.Series:
-    text = column.astype("string[pyarrow]")
-    risky = (text.str.fullmatch(_FORMULA) & ~text.str.fullmatch(_NUMBER)).fillna(False)
-    # A bare carriage return is not quoted, and would start a new row in a spreadsheet.
-    return text.mask(risky, "'" + text).str.replace(r"\r\n?", "\n", regex=True)
+    return pa.array(text, pa.large_string())
 
 
 @contextmanager

@@ -45,6 +45,8 @@ class BinnedEstimator(TableEstimator):
 
     def _inputs(self) -> Inputs:
         text = {bins.name for bins in self._binning.bins if bins.edges is None}
+        spans = (bins.derived for bins in self._counting() if bins.derived and bins.derived.styles)
+        text |= {name for derived in spans for name in derived.inputs}  # dates
         inputs = super()._inputs()
         return replace(inputs, text=[name for name in inputs.columns if name in text])
 

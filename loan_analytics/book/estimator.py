@@ -1,6 +1,6 @@
 """What all estimators share: take dask, pandas or NumPy input, and match columns by name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -30,6 +30,12 @@ class Inputs:
     text: list[str] = field(default_factory=list)
     special_codes: dict[str, list[str]] = field(default_factory=dict)  # read as blanks
     id: str | None = None
+
+    def reading(self, columns: Iterable[str]) -> tuple[dict[str, str], dict[str, list[str]]]:
+        """The `dtypes` and `special_codes` for a file: as it learnt each, however they look now."""
+        found = dict(zip(self.columns, find_columns(columns, self.columns), strict=True))
+        types = {own: "text" if name in self.text else "float" for name, own in found.items()}
+        return types, {found[name]: codes for name, codes in self.special_codes.items()}
 
 
 class TableEstimator(BaseEstimator):

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from loan_analytics.cluster.partitions import Rows, meta_of
-from loan_analytics.columns import NAME_TARGET, READING
+from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.partitions import Rows
+from loan_analytics.columns import NAME_TARGET
 from loan_analytics.errors import InputError, MissingColumn
 from loan_analytics.jobs.options import CountOptions
 from loan_analytics.reading.loans import read_loans
@@ -30,4 +31,4 @@ def read_labelled(
 
 
 def reading_notes(table: Rows) -> list[str]:
-    return list(meta_of(table).attrs.get(READING, {}).get("notes", []))
+    return list(origin_of(table).get("notes", []))

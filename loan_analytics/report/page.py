@@ -1,11 +1,17 @@
 """Fill the HTML templates. Every value is escaped, and the page loads nothing."""
 
+import platform
 from collections.abc import Iterable
 from functools import cache
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
+
+import loan_analytics
+
+_LIBRARIES = ["dask", "distributed", "pandas", "pyarrow", "numpy", "scipy", "numba", "scikit-learn"]
 
 
 class Section(NamedTuple):
@@ -18,6 +24,17 @@ class Section(NamedTuple):
 
 def page_html(title: str, sections: Iterable[Section]) -> str:
     return Section("page.html", {"title": title, "sections": sections}).html()
+
+
+def repeat_summary(origin: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """For `study/repeat.html`, which ends every report."""
+    ours = {"loan_analytics": loan_analytics.__version__, "Python": platform.python_version()}
+    versions = ours | {name: version(name) for name in _LIBRARIES}
+    return {"origin": origin, "options": options, "versions": versions}
+
+
+def fields(findings: Any, names: str) -> dict[str, Any]:
+    return {name: getattr(findings, name) for name in names.split()}
 
 
 def points(score: float | None) -> str:

@@ -2,7 +2,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from loan_analytics.cli.flags import add_options, options_from
-from loan_analytics.errors import InputError
 from loan_analytics.modelfile.export_options import ExportOptions
 
 SUMMARY = "write a saved card as an SQL query or as PMML"
@@ -19,9 +18,9 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(flags: Namespace) -> None:
     from loan_analytics.modelfile.export import export_model
     from loan_analytics.modelfile.saving import load_model
+    from loan_analytics.output import check_not_input
 
     options, model = options_from(flags, ExportOptions), load_model(flags.model)
-    if flags.out.exists() and flags.out.samefile(flags.model):
-        raise InputError(f"--out would overwrite the input {flags.out}. Choose another file.")
+    check_not_input("--out", flags.out, [flags.model])
     export_model(model, flags.out, **vars(options))
     print(f"Exported {flags.model} into {flags.out}")

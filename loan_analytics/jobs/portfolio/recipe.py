@@ -1,6 +1,5 @@
 """`portfolio`, top to bottom."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,12 @@ from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import as_lazy
 from loan_analytics.jobs.inputs import read, reading_notes
 from loan_analytics.jobs.portfolio.options import PortfolioOptions
-from loan_analytics.output import check_writable, whole_folder, write_blocks, write_rows
+from loan_analytics.output import (
+    check_writable,
+    whole_folder,
+    write_blocks,
+    write_results,
+)
 from loan_analytics.progress import step
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.report.portfolio.findings import Findings
@@ -80,10 +84,6 @@ class Portfolio:
             # Built once, since a second sort could cut its partitions elsewhere.
             labelled = labels.labels(ledger, options.months, fates)
             write_blocks(stream(lambda: labelled), draft / "labels.parquet")
-            (draft / "tables").mkdir()
-            write_rows(findings.vintages, draft / "tables" / "vintages.csv", ",")
-            write_rows(findings.roll_rates, draft / "tables" / "roll_rates.csv", ",")
-            summary = json.dumps(findings.summary(), indent=2, allow_nan=False)
-            (draft / "summary.json").write_text(summary + "\n", encoding="utf-8")
-            (draft / "report.html").write_text(report_html(findings), encoding="utf-8")
+            made = {"vintages": findings.vintages, "roll_rates": findings.roll_rates}
+            write_results(draft, findings.summary(), made, report_html(findings))
         return findings

@@ -1,6 +1,5 @@
 """Score new applications with a saved model, a block at a time."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from loan_analytics.jobs.scoring.notes import batch_notes
 from loan_analytics.jobs.scoring.options import ScoringOptions
 from loan_analytics.modelfile.saving import load_model
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.output import check_writable, whole_file, write_blocks
+from loan_analytics.output import check_not_input, check_writable, whole_file, write_blocks
 from loan_analytics.progress import step
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.values.categories import TEXT
@@ -36,10 +35,7 @@ class Scoring:
         options: ScoringOptions,
     ) -> None:
         self._model, self._out = Fitted(load_model(model)), out
-        if out.exists() and any(
-            os.path.exists(f) and out.samefile(f) for f in [str(model), *files]
-        ):
-            raise InputError(f"--out would overwrite the input {out}. Choose another file.")
+        check_not_input("--out", out, [model, *files])
         if out.suffix.lower() not in (".csv", ".tsv", ".parquet"):
             raise InputError(f"--out must end in .csv, .tsv or .parquet, unlike {out}.")
         check_writable(out.parent)
@@ -51,13 +47,11 @@ class Scoring:
         self._id = options.located(columns).id or match_column(columns, inputs.id or ID_COLUMN)
         if self._id in self._scorer.names:
             raise InputError(f"The id column cannot be called {self._id!r}, as a result is.")
-        found = dict(zip(inputs.columns, self._features, strict=True))
-        self._loans = read(
-            files,
-            reading,
-            dtypes=self._types(columns, found),
-            special_codes={found[name]: codes for name, codes in inputs.special_codes.items()},
-        )
+        types, codes = inputs.reading(columns)
+        if self._id is not None and types.get(self._id) != "text":
+            types[self._id] = "id"
+        types = dict.fromkeys(columns, "text") | types  # the rest need no notes
+        self._loans = read(files, reading, dtypes=types, special_codes=codes)
 
     def run(self) -> tuple[int, list[str]]:
         """Write the scores. Returns the number of rows, and any notes."""
@@ -81,17 +75,6 @@ class Scoring:
                 raise InputError("There are no rows to score.")
             notes = batch_notes(self._scorer, counts[0], rows)
         return rows, [*reading_notes(self._loans), *notes]
-
-    def _types(self, columns: Any, found: dict[str, str]) -> dict[str, str]:
-        """As the model learnt each, however this week's values look. The rest need no notes."""
-        derived = [bins.derived for bins in self._scorer.baseline.bins if bins.derived]
-        dates = {name for each in derived if each.styles for name in each.inputs}
-        text = {*self._model.inputs.text, *dates}
-        types = dict.fromkeys(columns, "text")
-        types |= {own: "float" for name, own in found.items() if name not in text}
-        if self._id is not None and self._id not in (found[name] for name in text):
-            types[self._id] = "id"
-        return types
 
     def _rows(self) -> Rows:
         X = self._loans[self._features or list(self._loans.columns[:1])]

@@ -1,6 +1,5 @@
 """What `run_study` returns."""
 
-import json
 import os
 import shlex
 import shutil
@@ -19,7 +18,7 @@ from loan_analytics.jobs.study.stages import STAGE_FILES
 from loan_analytics.modelfile.saving import save_model
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import STUDIED
-from loan_analytics.output import PathLike, whole_folder, write_rows
+from loan_analytics.output import PathLike, whole_folder, write_results
 from loan_analytics.progress import step
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.report.study.cautions import warnings_of
@@ -102,14 +101,12 @@ class Study:
     def _save(self, folder: PathLike, command: Command) -> None:
         origin = self._findings.origin
         with step("Writing the results"), whole_folder(folder, _OWNED) as draft:
-            summary = json.dumps(self.summary, indent=2, allow_nan=False)
-            (draft / "summary.json").write_text(summary + "\n", encoding="utf-8")
+            from_python = command.name == "run" and command.files is None
+            page = report_html(self._findings, command.repeating(folder, origin), from_python)
+            write_results(draft, self.summary, self.tables, page)
             reading = replace(reading_of(origin, self._options), blocksize=command.blocksize)
             (draft / CONFIG).write_text(config_text(self._options, reading), encoding="utf-8")
             self.predictions.to_parquet(draft / "predictions.parquet", index=False)
-            (draft / "tables").mkdir()
-            for name, table in self.tables.items():
-                write_rows(table, draft / "tables" / f"{name}.csv", ",")
             if command.excel:
                 write_workbook(self.tables, draft / "tables.xlsx")
             for name, model in self.models.items():
@@ -119,9 +116,6 @@ class Study:
             if self._stages is not None:
                 shutil.copytree(self._stages.name, draft / "stages")
                 (draft / "stages").chmod((draft / "tables").stat().st_mode)
-            from_python = command.name == "run" and command.files is None
-            page = report_html(self._findings, command.repeating(folder, origin), from_python)
-            (draft / "report.html").write_text(page, encoding="utf-8")
 
     def __repr__(self) -> str:
         return study_text(self._findings)

@@ -1,12 +1,10 @@
 """A validation of files, as the command starts it."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from loan_analytics.cluster.origins import origin_of
-from loan_analytics.columns import find_columns
 from loan_analytics.errors import InputError
 from loan_analytics.jobs.inputs import read
 from loan_analytics.jobs.validation.options import ValidationOptions
@@ -14,7 +12,7 @@ from loan_analytics.jobs.validation.recipe import examine, fitted
 from loan_analytics.jobs.validation.result import Validation
 from loan_analytics.modelfile.saving import save_model
 from loan_analytics.models.recalibration import best_line, check_recalibrates, recalibrated
-from loan_analytics.output import check_writable, whole_file
+from loan_analytics.output import check_not_input, check_writable, whole_file
 from loan_analytics.reading.options import ReadingOptions
 
 
@@ -58,23 +56,15 @@ class FileValidation:
         types = {name: "id" if name == self._options.by_time else "text" for name in columns}
         if self._model is None:
             return {"dtypes": types}
-        inputs = self._model.inputs
-        found = dict(zip(inputs.columns, find_columns(columns, inputs.columns), strict=True))
-        derived = [bins.derived for bins in self._model.baseline.bins if bins.derived]
-        text = {*inputs.text, *(name for each in derived if each.styles for name in each.inputs)}
-        types |= {own: "text" if name in text else "float" for name, own in found.items()}
-        codes = {found[name]: values for name, values in inputs.special_codes.items()}
-        return {"dtypes": types, "special_codes": codes}
+        own, codes = self._model.inputs.reading(columns)
+        return {"dtypes": types | own, "special_codes": codes}
 
     def _check_new_model(self, path: Path, inputs: list[str]) -> None:
         if self._model is None:
             raise InputError(
                 "--recalibrate needs a MODEL. A column of risks cannot be saved as one."
             )
-        if path.exists() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
-            raise InputError(
-                f"--recalibrate would overwrite the input {path}. Choose another file."
-            )
+        check_not_input("--recalibrate", path, inputs)
         if path.is_dir() or self._out.resolve().is_relative_to(path.resolve()):
             raise InputError(f"--recalibrate needs the name of a file, and {path} is a folder.")
         check_writable(path.parent)

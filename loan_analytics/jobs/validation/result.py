@@ -1,9 +1,8 @@
 """What `validate` returns."""
 
-import json
 from typing import Any
 
-from loan_analytics.output import PathLike, whole_folder, write_rows
+from loan_analytics.output import PathLike, whole_folder, write_results
 from loan_analytics.progress import step
 from loan_analytics.report.validation.charts import draw_all
 from loan_analytics.report.validation.findings import Findings
@@ -34,12 +33,7 @@ class Validation:
     def save(self, folder: PathLike) -> None:
         """Write the results, replacing those of an earlier run only once all are complete."""
         with step("Writing the results"), whole_folder(folder, OWNED) as draft:
-            text = json.dumps(self.summary, indent=2, allow_nan=False)
-            (draft / "summary.json").write_text(text + "\n", encoding="utf-8")
-            (draft / "tables").mkdir()
-            for name, table in self.tables.items():
-                write_rows(table, draft / "tables" / f"{name}.csv", ",")
-            (draft / "report.html").write_text(report_html(self._findings), encoding="utf-8")
+            write_results(draft, self.summary, self.tables, report_html(self._findings))
 
     def __repr__(self) -> str:
         return validation_text(self._findings)

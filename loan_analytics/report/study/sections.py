@@ -1,13 +1,10 @@
 """The sections of a study's report, in order. Each function gives its template's summary."""
 
-import platform
-from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
 
-import loan_analytics
-from loan_analytics.report.page import Section, page_html
+from loan_analytics.report.page import Section, fields, page_html, repeat_summary
 from loan_analytics.report.study.answer import accuracy_remark, answer, cutoff_source
 from loan_analytics.report.study.cards import card_summary
 from loan_analytics.report.study.cautions import warnings_of
@@ -17,7 +14,6 @@ from loan_analytics.report.study.findings import Findings, points_at
 
 Summary = dict[str, Any]
 
-_LIBRARIES = ["dask", "distributed", "pandas", "pyarrow", "numpy", "numba", "scikit-learn"]
 _COLUMNS_WITH_BINS, _PROXIES = 6, 3
 _APPROVAL_RATES = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1)
 
@@ -51,20 +47,16 @@ def notebook_html(f: Findings) -> str:
     return Section("study/notebook.html", _answer(f) | _models(f) | own).html()
 
 
-def _fields(f: Findings, names: str) -> Summary:
-    return {name: getattr(f, name) for name in names.split()}
-
-
 def _answer(f: Findings) -> Summary:
     told = {"answer": answer(f), "warnings": warnings_of(f), "models": len(f.trials)}
     told |= {"decided": bool({"cutoff", "gain"} & f.options.keys())}
-    return _fields(f, "origin census train_rows test_rows trial points beats_chance") | told
+    return fields(f, "origin census train_rows test_rows trial points beats_chance") | told
 
 
 def _quality(f: Findings) -> Summary:
     columns = f.tables["columns"]
     blanks = columns[columns["blanks"].fillna(0) > 0]
-    return _fields(f, "census train_rows dates remarks") | {
+    return fields(f, "census train_rows dates remarks") | {
         "sides": f.sides.to_dict("index"),
         "options": f.options,
         "blanked": f.origin.get("special_codes", {}),
@@ -83,7 +75,7 @@ def _card(f: Findings) -> Summary:
 
 def _scores(f: Findings) -> Summary:
     own = {"drawing": distribution(f.trial), "graded": "grades" in f.options}
-    return _fields(f, "trial") | own | {"all": f.sides.loc["test"], "rows": f.test_rows}
+    return fields(f, "trial") | own | {"all": f.sides.loc["test"], "rows": f.test_rows}
 
 
 def _cutoff(f: Findings) -> Summary:
@@ -94,11 +86,11 @@ def _cutoff(f: Findings) -> Summary:
     lines = pd.DataFrame([*others.to_dict("records"), chosen]).sort_values("cutoff")
     lines["points"] = pd.array([points_at(f.trial.card, c) for c in lines["cutoff"]], dtype=object)
     own = {"cutoffs": lines, "source": cutoff_source(f), "options": f.options}
-    return _fields(f, "trial") | own
+    return fields(f, "trial") | own
 
 
 def _benchmarks(f: Findings) -> Summary:
-    return _fields(f, "benchmarks test_rows") if f.benchmarks else {}
+    return fields(f, "benchmarks test_rows") if f.benchmarks else {}
 
 
 def _groups(f: Findings) -> Summary:
@@ -112,7 +104,7 @@ def _groups(f: Findings) -> Summary:
 
 def _models(f: Findings) -> Summary:
     own = {"ranking": f.choice.ranking, "best": f.trial.result, "remark": accuracy_remark(f)}
-    return _fields(f, "trials") | own | {"behind": f.choice.behind}
+    return fields(f, "trials") | own | {"behind": f.choice.behind}
 
 
 def _columns(f: Findings) -> Summary:
@@ -128,7 +120,5 @@ def _book(f: Findings) -> Summary:
 
 
 def _repeat(f: Findings) -> Summary:
-    ours = {"loan_analytics": loan_analytics.__version__, "Python": platform.python_version()}
     options = {name: value for name, value in f.options.items() if name != "rules"}
-    versions = ours | {name: version(name) for name in _LIBRARIES}
-    return {"origin": f.origin, "options": options, "versions": versions}
+    return repeat_summary(f.origin, options)

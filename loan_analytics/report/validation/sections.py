@@ -1,17 +1,14 @@
 """The sections of a validation's report, in order. Each function gives its template's summary."""
 
-import platform
 import textwrap
-from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
 
-import loan_analytics
 from loan_analytics.evaluation import verdicts
 from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES, UNRIPE, Cohort
 from loan_analytics.evaluation.verdicts import check_drift, check_rate
-from loan_analytics.report.page import Section, page_html
+from loan_analytics.report.page import Section, page_html, repeat_summary
 from loan_analytics.report.validation import tables
 from loan_analytics.report.validation.answers import answers, share
 from loan_analytics.report.validation.charts import draw_all
@@ -19,7 +16,6 @@ from loan_analytics.report.validation.findings import Findings, span
 
 Summary = dict[str, Any]
 
-_LIBRARIES = ["dask", "pandas", "pyarrow", "numpy", "scipy"]
 _WIDTH = 100
 _SHOWN_COLUMNS = 15
 _SHOWN_PERIODS = 6
@@ -39,9 +35,7 @@ def report_html(f: Findings) -> str:
         for summarise in (_verdicts, _periods, _grades, _moved, _method)
         if (summary := summarise(f))
     ]
-    ours = {"loan_analytics": loan_analytics.__version__, "Python": platform.python_version()}
-    versions = ours | {name: version(name) for name in _LIBRARIES}
-    repeat = {"origin": f.origin, "options": f.options, "versions": versions}
+    repeat = repeat_summary(f.origin, f.options)
     return page_html("Model validation", [*sections, Section("study/repeat.html", repeat)])
 
 
