@@ -31,7 +31,7 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/validation.py $(LARGER)
 	$(BIN)/python benchmarks/tape.py
 	$(BIN)/python benchmarks/scale.py $(FILE) $(LARGER)
-	$(BIN)/python benchmarks/hundredfold.py $(LARGER)
+	$(BIN)/python benchmarks/hundredfold.py
 
 clean:
 	rm -rf .venv demo-out build dist *.egg-info

@@ -1,38 +1,38 @@
 """`run`, `score` and `validate` on 3 and on 30 million rows, on two workers of 2 GB each."""
 
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet as pq
-from harness import FILE, FULL_SIZE, loan_file, main
+from harness import main
 from scale import measure
 
-_ID = "SK_ID_CURR"
+import loan_analytics as la
+
+_FILES = 10
 
 
-def write_copies(source: Path, folder: Path, copies: int) -> None:
-    """Parquet files with row groups of a million rows, each with new ids and 36 months."""
-    table = pyarrow.csv.read_csv(source)
-    months = np.arange("2021-01", "2024-01", dtype="M8[M]").astype("M8[D]")
-    table = table.append_column("GRANTED", pa.array(np.resize(months, len(table))))
-    folder.mkdir()
-    for copy in range(copies):
-        ids = pc.add(table[_ID], copy * len(table))
-        own = table.set_column(table.column_names.index(_ID), _ID, ids)
-        pq.write_table(own, folder / f"part-{copy}.parquet", row_group_size=10**6)
+def write_part(folder: Path, rows: int, number: int) -> None:
+    """Fresh loans over 36 months, since copies would make every chance pattern look real."""
+    loans = la.make_loans(rows, seed=number).compute(scheduler="sync")
+    months = np.arange("2021-01", "2024-01", dtype="M8[M]").astype("M8[s]")
+    loans = loans.assign(
+        SK_ID_CURR=loans["SK_ID_CURR"] + number * rows, GRANTED=np.resize(months, rows)
+    )
+    loans.to_parquet(folder / f"part-{number}.parquet", index=False, row_group_size=10**6)
 
 
-def benchmark(file: Path | None, copies: int) -> None:
-    with loan_file(file, 10 * FULL_SIZE) as (source, name), tempfile.TemporaryDirectory() as work:
+def benchmark(rows: int) -> None:
+    with tempfile.TemporaryDirectory() as work:
         book, out = Path(work) / "book", Path(work) / "out"
-        write_copies(source, book, copies)
+        book.mkdir()
+        with ProcessPoolExecutor(2) as pool:
+            list(pool.map(partial(write_part, book, rows // _FILES), range(_FILES)))
         model, totals = out / "models" / "fine-scorecard.model", []
-        for title, loans in {name: book / "part-0.parquet", f"{copies} copies": book}.items():
-            print(f"\n{title}, as Parquet")
+        for size, loans in {rows // _FILES: book / "part-0.parquet", rows: book}.items():
+            print(f"\n{size:,} generated loans, as Parquet", flush=True)
             by_month = ["--by-time=GRANTED", "--period=month"]
             commands = [
                 ["run", loans, "--out", out, "--model=scorecard", "--model=fine-scorecard"],
@@ -44,4 +44,4 @@ def benchmark(file: Path | None, copies: int) -> None:
 
 
 if __name__ == "__main__":
-    main(benchmark, file=FILE, copies={"type": int, "default": 10})
+    main(benchmark, rows={"type": int, "default": 30_000_000})
