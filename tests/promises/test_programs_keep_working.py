@@ -1,4 +1,4 @@
-"""Each `COMMIT.json` here records what that release offered. Add new ones; never edit one."""
+"""Each JSON file here records what a commit or version offered. Add new ones; never edit one."""
 
 import json
 from pathlib import Path
