@@ -116,8 +116,9 @@ def cli(scheduler, capsys):
     from loan_analytics.cli import main
 
     def run(*arguments):
+        cluster = [] if arguments[0] == "export" else ["--scheduler", scheduler]
         try:
-            status = main([*map(str, arguments), "--scheduler", scheduler])
+            status = main([*map(str, arguments), *cluster])
         except SystemExit as stop:
             status = stop.code
         return (status, *capsys.readouterr())
