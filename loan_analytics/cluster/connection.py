@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -56,10 +56,7 @@ def connect(address: str | None = None, **cluster_options: Any) -> Client:
             "options, not both."
         )
     try:
-        with ExitStack() as undo:  # a client that fails to start may stay dask's default
-            undo.enter_context(dask.config.set(scheduler=dask.config.get("scheduler", None)))
-            client = Client(address, timeout=_CONNECT_SECONDS)
-            undo.pop_all()
+        client = _client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise InputError(f"No scheduler answers at {address}. {remedy}") from error
 
@@ -70,6 +67,18 @@ def connect(address: str | None = None, **cluster_options: Any) -> Client:
         watched(client, check)
     except BaseException:
         client.close()
+        raise
+    return client
+
+
+def _client(address: str | None, **options: Any) -> Client:
+    """dask makes a client its default before it connects, so one that fails must be closed."""
+    client = Client.__new__(Client)
+    try:
+        Client.__init__(client, address, **options)
+    except Exception:
+        with suppress(Exception):
+            client.close()
         raise
     return client
 
@@ -96,7 +105,7 @@ def _start(options: dict[str, Any]) -> Client:
         if "threads_per_worker" not in options:
             defaults["n_workers"] = min(CPU_COUNT, _MOST_PROCESSES)
     with dask.config.set(settings):
-        return Client(direct_to_workers=True, **(defaults | options))
+        return _client(None, direct_to_workers=True, **(defaults | options))
 
 
 def _factory() -> dict[str, Any]:

@@ -49,6 +49,14 @@ def test_dasks_own_setting_names_the_scheduler(scheduler):
         la.connect()
 
 
+def test_a_failed_connection_leaves_dask_as_it_was(scheduler):
+    with pytest.raises(la.InputError) as held:  # as a notebook holds its last error
+        la.connect("nonsense://")
+    with la.connect(scheduler):
+        pass
+    assert held and dask.config.get("scheduler", None) is None and counted() == 100
+
+
 def test_our_own_cluster_replaces_a_frozen_worker():
     setting = "distributed.scheduler.worker-ttl"
     with la.connect(n_workers=0) as client:
