@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.book.labels import Outcomes
-from loan_analytics.book.rates import Z95
 from loan_analytics.cluster.partitions import is_lazy, tally, with_column
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError, check_amounts, check_share
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.evaluation.weights import to_weights, variance_of_mean
+from loan_analytics.evaluation.weights import to_weights
 from loan_analytics.values.numbers import to_floats
 
 
@@ -113,7 +112,8 @@ def summarise(counts: RiskCounts, threshold: float) -> Evaluation:
         float(line[flagged].sum()) for line in counts.sums[:4]
     )
     auc, (auc_low, auc_high) = counts.auc(), counts.auc_interval()
-    squared_error = counts.goods @ counts.risks**2 + counts.bads @ (1 - counts.risks) ** 2
+    risks = counts.mean_risks
+    squared_error = counts.goods @ risks**2 + counts.bads @ (1 - risks) ** 2
     return Evaluation(
         auc=auc,
         auc_low=auc_low,
@@ -137,26 +137,6 @@ def summarise(counts: RiskCounts, threshold: float) -> Evaluation:
 
 def counts_of(evaluation: Evaluation) -> RiskCounts:
     return vars(evaluation)["_risks"]
-
-
-def auc_lead(
-    labels: np.ndarray, first: np.ndarray, second: np.ndarray, weights: Any = None
-) -> tuple[float, float]:
-    """By how much the first risks' AUC leads on the same rows, and DeLong's 95% margin for that."""
-    weights = np.ones(len(labels)) if weights is None else weights
-    leads = _placements(first, labels, weights) - _placements(second, labels, weights)
-    sides = [(leads[labels == label], weights[labels == label]) for label in (0, 1)]
-    lead = float(np.average(sides[1][0], weights=sides[1][1]))
-    variance = sum(variance_of_mean(own - lead, each, each**2) for own, each in sides)
-    return lead, min(1.0, Z95 * variance**0.5)
-
-
-def _placements(risks: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The share of the other outcome that each row is rightly ranked against."""
-    distinct, places = np.unique(risks, return_inverse=True)
-    goods, bads = (np.bincount(places, weights * (labels == n), len(distinct)) for n in (0, 1))
-    of_goods, of_bads = RiskCounts(distinct, goods, bads).placements()
-    return np.where(labels == 1, of_bads[places], of_goods[places])
 
 
 def _count_block(block: pd.DataFrame) -> RiskCounts:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.book.rates import Z95
-from loan_analytics.evaluation.weights import rates_of, sums_by, variance_of_mean
+from loan_analytics.evaluation.weights import rates_of, sums_by
 
 # Every risk with three significant digits.
 _GRID = np.array([0, *(n / 10**power for power in range(8, 2, -1) for n in range(100, 1000)), 1])
@@ -19,6 +19,7 @@ class RiskCounts:
     goods: np.ndarray
     bads: np.ndarray
     sample: np.ndarray | None = None  # where those are sampling weights, the other four `SUMS`
+    means: np.ndarray | None = None  # where near risks share a cell, and `risks` are the highest
 
     @classmethod
     def sampled(cls, risks: np.ndarray, labels: np.ndarray, weights: Any) -> "RiskCounts":
@@ -65,14 +66,18 @@ class RiskCounts:
     def rows(self) -> np.ndarray:
         return self.goods + self.bads
 
+    @property
+    def mean_risks(self) -> np.ndarray:
+        return self.risks if self.means is None else self.means
+
     def mean_risk(self) -> float:
-        return float(self.rows @ self.risks / self.rows.sum())
+        return float(self.rows @ self.mean_risks / self.rows.sum())
 
     def up_to(self, limits: Any) -> tuple[np.ndarray, np.ndarray]:
         """The `SUMS` and the expected defaults in bands that end at these risks, and above them."""
         bands, size = np.searchsorted(limits, self.risks), len(limits) + 1
         sums = np.array([np.bincount(bands, line, size) for line in self.sums])
-        return sums, np.bincount(bands, self.rows * self.risks, size)
+        return sums, np.bincount(bands, self.rows * self.mean_risks, size)
 
     def placements(self) -> tuple[np.ndarray, np.ndarray]:
         """At each risk, the share of bads above it and of goods below it, with ties as halves."""
@@ -86,11 +91,21 @@ class RiskCounts:
         goods, bads = (np.cumsum(each) / each.sum() for each in (self.goods, self.bads))
         return float(np.abs(goods - bads).max())
 
+    def tie_error(self) -> float:
+        """The most by which the AUC can be off, if loans that count as tied are not."""
+        pairs = self.goods.sum() * self.bads.sum()
+        return float(self.goods @ self.bads / pairs / 2) if pairs else 0.0
+
     def auc_variance(self) -> float:
         """DeLong's. It is infinite with fewer than two rows of either outcome."""
-        auc, sums = self.auc(), self.sums
-        sides = zip(self.placements(), sums[:2], sums[4:], strict=True)
-        return sum(variance_of_mean(placed - auc, *weights) for placed, *weights in sides)
+        auc, sides = self.auc(), zip(self.placements(), self.sums[4:], strict=True)
+        return self.variance_from([squares @ (placed - auc) ** 2 for placed, squares in sides])
+
+    def variance_from(self, spreads: Any) -> float:
+        """Of a mean over the goods plus one over the bads, given each side's sum of squares."""
+        weights, squares = (np.sum(lines, axis=1) for lines in (self.sums[:2], self.sums[4:]))
+        spare = weights**2 - squares
+        return float((spreads / spare).sum()) if (spare > 1e-9 * squares).all() else np.inf
 
     def auc_interval(self) -> tuple[float, float]:
         """At 95%."""
@@ -109,10 +124,11 @@ class RiskCounts:
         ends = self.band_ends(bands)
         starts = np.append(0, ends[:-1] + 1)
         sums = np.array([np.add.reduceat(line, starts) for line in self.sums])
+        expected = np.add.reduceat(self.rows * self.mean_risks, starts)
         table = {
             "risk_from": self.risks[starts],
             "risk_to": self.risks[ends],
-            "mean_risk": np.add.reduceat(self.rows * self.risks, starts) / sums[:2].sum(axis=0),
+            "mean_risk": expected / sums[:2].sum(axis=0),
         }
         return pd.DataFrame(table).join(rates_of(sums))
 

@@ -4,6 +4,7 @@ A cell is one distinct risk while those are few enough. Past that, risks that di
 last bits share a cell. The cells do not depend on how the rows were partitioned.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,29 +29,39 @@ class RiskSketch:
     sums: np.ndarray
     most_cells: int
     dropped_bits: int = 0
+    limits: Sequence[float] = ()  # no cell has risks on both sides of one
 
     @classmethod
     def of(
-        cls, risks: np.ndarray, sums: np.ndarray, most_cells: int, bits: int = 0
+        cls,
+        risks: np.ndarray,
+        sums: np.ndarray,
+        most_cells: int,
+        bits: int = 0,
+        limits: Sequence[float] = (),
     ) -> "RiskSketch":
         if not len(risks):
-            return cls(risks, sums, most_cells, bits)
+            return cls(risks, sums, most_cells, bits, limits)
         order = np.argsort(risks)
         risks = risks[order] + 0.0  # no negative zero
         # Less one, so that a round risk such as 0.5 ends its cell, as it ends what is approved.
         keys = (risks.view(np.int64) - 1).view(np.uint64)
         steps = keys[1:] ^ keys[:-1]
+        above = np.searchsorted(risks, limits, "right")
+        steps[above[(above > 0) & (above < len(risks))] - 1] = np.iinfo(np.uint64).max
         if len(steps) >= most_cells:
             bits = max(bits, int(np.partition(steps, -most_cells)[-most_cells]).bit_length())
         starts = np.append(0, np.flatnonzero(steps >> np.uint64(bits)) + 1)
         highest = risks[np.append(starts[1:], len(risks)) - 1]
-        return cls(highest, np.add.reduceat(sums[:, order], starts, axis=1), most_cells, bits)
+        sums = np.add.reduceat(sums.take(order, axis=1), starts, axis=1)
+        return cls(highest, sums, most_cells, bits, limits)
 
     @classmethod
     def merged(cls, parts: list["RiskSketch"]) -> "RiskSketch":
         risks = np.concatenate([part.risks for part in parts])
         sums = np.concatenate([part.sums for part in parts], axis=1)
-        return cls.of(risks, sums, parts[0].most_cells, max(part.dropped_bits for part in parts))
+        bits = max(part.dropped_bits for part in parts)
+        return cls.of(risks, sums, parts[0].most_cells, bits, parts[0].limits)
 
     def outcomes(self) -> RiskCounts:
         """Of the loans that have one."""
@@ -59,10 +70,7 @@ class RiskSketch:
         return RiskCounts(self.risks[held], outcomes - defaults, defaults)
 
     def auc_error(self) -> float:
-        """The most by which sharing cells can move the AUC: pairs within one count as ties."""
-        counts = self.outcomes()
-        pairs = counts.goods.sum() * counts.bads.sum()
-        return float(counts.goods @ counts.bads / pairs / 2) if self.dropped_bits and pairs else 0.0
+        return self.outcomes().tie_error() if self.dropped_bits else 0.0
 
     def tenths(self, line: int) -> np.ndarray:
         """The risks at which all but the last of about ten bands end, equal in that line."""

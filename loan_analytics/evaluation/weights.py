@@ -54,9 +54,3 @@ def rates_of(sums: np.ndarray) -> pd.DataFrame:
     return table.assign(
         rate=rate, low=np.minimum(bounds["low"], rate), high=np.maximum(bounds["high"], rate)
     )
-
-
-def variance_of_mean(deviations: np.ndarray, weights: np.ndarray, squares: np.ndarray) -> float:
-    """Of a weighted mean, from each group's deviation from it. Infinite for a single row."""
-    spare = weights.sum() ** 2 - squares.sum()
-    return float(squares @ deviations**2 / spare) if spare > 1e-9 * squares.sum() else np.inf

@@ -11,8 +11,13 @@ from sklearn import metrics
 from sklearn.pipeline import make_pipeline
 
 import loan_analytics as la
-from loan_analytics.evaluation.metrics import auc_lead
+from loan_analytics.evaluation import scored
 from loan_analytics.evaluation.risk_counts import RiskCounts
+
+
+def auc_lead(y, first, second, weights=None):
+    runs = [scored.Scored([np.asarray(first), np.asarray(second)], np.asarray(y), weights)]
+    return scored.auc_lead(runs, *(scored.count_scores(runs, place)[0] for place in (0, 1)))
 
 
 def outcomes(seed=0, digits=2, rows=500):

@@ -1,6 +1,7 @@
 """Weights, amounts, grades, benchmarks and protected groups, against pandas and scikit-learn."""
 
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.stats.contingency import association
 from sklearn.metrics import roc_auc_score
 
 import loan_analytics as la
+from loan_analytics.evaluation.scored import Scored, count_scores
 from loan_analytics.jobs.study.benchmarks import swap_set
 from loan_analytics.models.fitted import Fitted
 
@@ -42,6 +44,10 @@ def book():
 
 @pytest.fixture(scope="module")
 def study(book):
+    return run(book)
+
+
+def run(book):
     return la.run_study(
         partitioned(book),
         models=["knn", "scorecard"],
@@ -140,9 +146,10 @@ def test_benchmarks_take_their_direction_from_the_training_rows(study, test):
 
 
 def test_a_swap_set_shares_out_the_grade_on_the_boundary():
-    approved = np.array([1, 0, 1, 0, 1, 0], bool)
-    values, labels = np.array([0, 0, 1, 1, 2, 2]), np.array([0, 1, 0, 1, 1, 1])
-    swaps = swap_set(approved, values, labels, None)
+    risks = np.array([0.1, 0.9] * 3)
+    values, labels = np.array([0.0, 0, 1, 1, 2, 2]), np.array([0, 1, 0, 1, 1, 1])
+    runs = [Scored([risks, values], labels)]
+    swaps = swap_set(runs, count_scores(runs, 0)[0], count_scores(runs, 1)[0], 0.5)
     assert (6 * swaps["share"]).tolist() == pytest.approx([1.5, 1.5, 1.5, 1.5])
     assert swaps["rate"].tolist() == pytest.approx([0, 1 / 1.5, 1, 1])
 
@@ -161,6 +168,35 @@ def test_protected_groups_are_banded_compared_and_traced(study, test):
     assert proxy["card_column"] == "b" and other["cramers_v"] < 0.05
     assert proxy["cramers_v"] == pytest.approx(association(crossed), abs=0.01)
     assert proxy["fewest_points"] == groups["group"][0]
+
+
+def test_the_results_are_the_same_when_the_client_sees_few_rows_at_a_time(
+    book, study, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("loan_analytics.jobs.study.tested.RUN_ROWS", 100)
+    monkeypatch.setattr("loan_analytics.spool._IN_MEMORY", 100)
+    book = book.sample(frac=1, random_state=0)  # so that every partition has test rows
+    other = pickle.loads(pickle.dumps(run(book)))
+    for name in ("comparison", "cutoffs", "grades", "groups", "swap_set"):
+        pd.testing.assert_frame_equal(other.tables[name], study.tables[name])
+    other.save(tmp_path)
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(tmp_path / "predictions.parquet"), other.predictions
+    )
+
+
+def test_too_many_risks_share_cells_with_a_note_and_the_policy_stays_exact(
+    book, study, monkeypatch
+):
+    monkeypatch.setattr("loan_analytics.evaluation.scored.MOST_SCORES", 40)
+    other = run(book)
+    (note,) = set(other.summary["notes"]) - set(study.summary["notes"])
+    assert "count as ties" in note
+    found, exact = (each.summary["models"]["scorecard"] for each in (other, study))
+    assert 0 < abs(found["auc"] - exact["auc"]) < float(note.split()[-1].rstrip("."))
+    assert other.summary["policy"] == pytest.approx(study.summary["policy"])
+    for name in ("grades", "groups"):
+        pd.testing.assert_frame_equal(other.tables[name], study.tables[name])
 
 
 def test_each_columns_fate(study):

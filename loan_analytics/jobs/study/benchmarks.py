@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -14,11 +14,11 @@ from scipy.special import chdtri, rel_entr
 from loan_analytics.book.sketches import MOST_CATEGORIES, NumberSketch
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
 from loan_analytics.errors import InputError, InputWarning
-from loan_analytics.evaluation.metrics import auc_lead
 from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.evaluation.scored import Scored, auc_lead, cells_of, count_scores
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study.counting import Reader
-from loan_analytics.jobs.study.sides import Tested
+from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.report.study.findings import SWAPS, Benchmark, Lead
 from loan_analytics.values.categories import key_of, to_categories, usual_spellings
 from loan_analytics.values.numbers import as_written, is_numeric, numeric_codes
@@ -34,50 +34,51 @@ def compare(
     codes: list[Any],
     train: Rows,
     tested: Tested,
-    model: tuple[str, np.ndarray],
+    model: tuple[str, Column],
     cutoff: float,
 ) -> Benchmark | None:
     """On the test rows that have the benchmark. `codes` are its special codes."""
     order = _order_numbers if is_numeric(meta_of(train)[name].dtype) else _order_grades
     riskiness, direction = order(name, codes, train, tested)
-    values = tested.gather(riskiness, name)
-    rated = ~np.isnan(values)
-    if tested.weights is not None:
-        rated &= tested.weights > 0
-    values, risks, labels = values[rated], model[1][rated], tested.labels[rated]
-    weights = None if tested.weights is None else tested.weights[rated]
-    if labels.all() or not labels.any():
+    values = tested.column(riskiness, name)
+
+    def rated() -> Iterator[Scored]:
+        return (run.where(~np.isnan(run.scores[1])) for run in tested.runs(model[1], values))
+
+    (own, _), (counts, _) = count_scores(rated(), 0, [cutoff]), count_scores(rated(), 1)
+    if not counts.goods.any() or not counts.bads.any():
         note = f"The benchmark {name!r} is skipped: the test rows that have it lack an outcome."
         warnings.warn(note, InputWarning, stacklevel=2)
         return None
-    counts = RiskCounts.sampled(values, labels, weights)
     auc, (low, high) = counts.auc(), counts.auc_interval()
     return Benchmark(
         figures={"auc": auc, "auc_low": low, "auc_high": high, "gini": 2 * auc - 1}
         | {"ks": counts.ks()},
-        rows=len(labels),
+        rows=round(np.sum(counts.sums[2:4])),
         direction=direction,
-        lead=Lead(model[0], name, *auc_lead(labels, risks, values, weights)),
-        swaps=swap_set(risks <= cutoff, values, labels, weights),
+        lead=Lead(model[0], name, *auc_lead(rated(), own, counts)),
+        swaps=swap_set(rated(), own, counts, cutoff),
     )
 
 
 def swap_set(
-    approved: np.ndarray, values: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
+    runs: Iterable[Scored], model: RiskCounts, benchmark: RiskCounts, cutoff: float
 ) -> pd.DataFrame:
     """Who changes sides if the benchmark approves the same share, lowest values first.
 
     Each row with the value at which that share runs out is approved in part.
     """
-    weights = np.ones(len(labels)) if weights is None else weights
-    places = np.unique(values, return_inverse=True)[1]
-    sizes = np.bincount(places, weights)
-    before = ((weights @ approved - (np.cumsum(sizes) - sizes)) / sizes).clip(0, 1).round(9)[places]
-    sums = np.empty((3, 2, len(SWAPS)))
-    for place, (now, then) in enumerate(SWAPS.values()):
-        part = (approved == now) * (before if then else 1 - before)
-        sums[..., place] = [np.bincount(labels, part * weights**n, 2) for n in (1, 0, 2)]
-    rates = rates_of(sums.reshape(6, -1)).assign(share=sums[0].sum(axis=0) / weights.sum())
+    sizes, approved = benchmark.rows, model.rows[model.risks <= cutoff].sum()
+    shares = ((approved - (np.cumsum(sizes) - sizes)) / sizes).clip(0, 1).round(9)
+    sums = np.zeros((3, 2, len(SWAPS)))
+    for run in map(Scored.weighty, runs):
+        risks, values = run.scores
+        weights = 1.0 if run.weights is None else run.weights
+        before = shares[cells_of(values, benchmark.risks)]
+        for place, (now, then) in enumerate(SWAPS.values()):
+            part = ((risks <= cutoff) == now) * (before if then else 1 - before)
+            sums[..., place] += [np.bincount(run.labels, part * weights**n, 2) for n in (1, 0, 2)]
+    rates = rates_of(sums.reshape(6, -1)).assign(share=sums[0].sum(axis=0) / sizes.sum())
     return pd.DataFrame({"set": list(SWAPS)}).join(rates)
 
 

@@ -7,11 +7,12 @@ import pandas as pd
 
 from loan_analytics.binning.bins import raw_columns
 from loan_analytics.book.segments import Segments
-from loan_analytics.cluster.partitions import tally
+from loan_analytics.cluster.partitions import add_up, tally
+from loan_analytics.evaluation.scored import Scored
 from loan_analytics.evaluation.weights import rates_of, sums_by
 from loan_analytics.jobs.study import counting
-from loan_analytics.jobs.study.sides import Tested
 from loan_analytics.jobs.study.tables import stacked
+from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import Term
 from loan_analytics.report.study.findings import Choice, Trial
@@ -21,12 +22,16 @@ _PROXY_FIELDS = ["card_column", "cramers_v", "points_gap", "most_points", "fewes
 
 
 def tables(
-    names: list[str], tested: Tested, risks: pd.DataFrame, trials: dict[str, Trial], choice: Choice
+    names: list[str],
+    tested: Tested,
+    risks: dict[str, Column],
+    trials: dict[str, Trial],
+    choice: Choice,
 ) -> dict[str, pd.DataFrame]:
     """The groups under each model, and the proxies on the recommended card or the plainest."""
-    declined = {n: risks[n].to_numpy() > trial.at_cutoff.threshold for n, trial in trials.items()}
+    policies = {name: (risks[name], trial.at_cutoff.threshold) for name, trial in trials.items()}
     card = trials[choice.recommended].card or (trials[choice.card].card if choice.card else None)
-    measured = {name: _measure(name, tested, declined, card) for name in names}
+    measured = {name: _measure(name, tested, policies, card) for name in names}
     made = {"groups": stacked({name: own for name, (own, _) in measured.items()}, "column")}
     if proxies := {name: own for name, (_, own) in measured.items() if own is not None}:
         made["proxies"] = stacked(proxies, "column")
@@ -34,32 +39,40 @@ def tables(
 
 
 def _measure(
-    name: str, tested: Tested, declined: dict[str, np.ndarray], card: Card | None
+    name: str, tested: Tested, policies: dict[str, tuple[Column, float]], card: Card | None
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     segments = Segments.of(tested.rows[name])
-    groups = tested.gather(segments.assign, name)
-
-    def share(flags: np.ndarray, among: np.ndarray | slice = slice(None)) -> pd.DataFrame:
-        weights = None if tested.weights is None else tested.weights[among]
-        return rates_of(sums_by(groups[among], len(segments.labels), flags[among], weights))
-
-    outcomes, parts = share(tested.labels), {}
-    large = (outcomes["count"] >= _LEAST_ROWS).to_numpy()
-    large = large if large.any() else (outcomes["count"] > 0).to_numpy()
-    for model, flags in declined.items():
-        approved = share(~flags)
+    groups, parts = tested.column(segments.assign, name), {}
+    for model, (risks, cutoff) in policies.items():
+        count = partial(_count_decisions, len(segments.labels), cutoff)
+        sums = add_up(list(map(count, tested.runs(groups, risks))))
+        outcomes, approved, goods_declined, bads_approved = map(rates_of, sums)
+        large = (outcomes["count"] >= _LEAST_ROWS).to_numpy()
+        large = large if large.any() else (outcomes["count"] > 0).to_numpy()
         table = {
             "group": segments.labels,
             "count": outcomes["count"],
             "default_rate": outcomes["rate"],
             "approval_rate": approved["rate"],
-            "goods_declined": share(flags, tested.labels == 0)["rate"],
-            "bads_approved": share(~flags, tested.labels == 1)["rate"],
+            "goods_declined": goods_declined["rate"],
+            "bads_approved": bads_approved["rate"],
         }
         ratios = _ratios(approved, approved["rate"][large].idxmax())
         parts[model] = pd.DataFrame(table | ratios)[outcomes["count"] > 0]
     terms = [term for term in card.points.terms if term.varies] if card else []
     return stacked(parts, "model"), _proxies(name, segments, large, terms, tested)
+
+
+def _count_decisions(size: int, cutoff: float, run: Scored) -> list[np.ndarray]:
+    """By group: defaults and approvals among all, declines among goods, approvals among bads."""
+    goods, bads = (run.where(run.labels == label) for label in (0, 1))
+    flagged = [
+        (run, run.labels),
+        (run, run.scores[1] <= cutoff),
+        (goods, goods.scores[1] > cutoff),
+        (bads, bads.scores[1] <= cutoff),
+    ]
+    return [sums_by(among.scores[0], size, flags, among.weights) for among, flags in flagged]
 
 
 def _ratios(rates: pd.DataFrame, highest: int) -> dict[str, pd.Series]:

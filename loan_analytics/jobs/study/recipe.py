@@ -2,15 +2,11 @@
 
 import tempfile
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from loan_analytics.book.counts import take_census
 from loan_analytics.book.labels import Outcomes
-from loan_analytics.cluster.computing import collect
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
 from loan_analytics.errors import InputError, listing, noting
@@ -21,6 +17,7 @@ from loan_analytics.jobs.study.labels import join_labels
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.result import Study
 from loan_analytics.jobs.study.stages import write_stages
+from loan_analytics.jobs.study.tested import Predictions, Tested
 from loan_analytics.jobs.study.trials import choose, try_out, with_policy
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import Kind
@@ -60,7 +57,7 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
         train, test, sizes = sides.split(labelled, options)
         rates = tables.rates(labelled, options)
         del loaded, labelled
-        tested = sides.Tested.of(test, Reader.of(options))
+        tested = Tested.of(test, Reader.of(options))
 
     with step("Screening and binning the columns"), noting(notes):
         profiles = screening.profile(train[options.candidates(columns)], options.special_codes)
@@ -75,20 +72,19 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
         fitter = Fitter((train, test), usable, options.in_force(), origin.get("special_codes", {}))
         leaks = fitter.leaks()
 
-    fitted, trials = {}, {}
-    predictions = pd.DataFrame({options.id or "row": tested.ids, target: tested.labels}, copy=False)
+    fitted, trials, risks = {}, {}, {}
     for kind in _able(options, bool(fitter.numeric), notes):
         name = kind.name
         with step(f"Fitting and testing {name}"), noting(notes):
             model = Fitted(fitter.fit(kind))
-            predictions[name] = collect(partial(model.risks, test)).to_numpy()
-            trials[name] = try_out(model, predictions[name].to_numpy(), train, tested, options)
+            risks[name] = tested.risks(model)
+            trials[name] = try_out(model, risks[name], train, tested, options)
             fitted[name] = Fitted(with_policy(model, trials[name], options))
 
     with step("Drawing up the tables"), noting(notes):
-        choice = choose(trials, predictions, tested)
+        choice = choose(trials, risks, tested)
         chosen = choice.recommended
-        rival = (chosen, predictions[chosen].to_numpy()), trials[chosen].at_cutoff.threshold
+        rival = (chosen, risks[chosen]), trials[chosen].at_cutoff.threshold
         compared = {
             name: found
             for name in options.benchmark
@@ -107,16 +103,17 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
         if rates:
             made["default_rates"] = tables.stacked(rates, "column")
         if options.protected:
-            made |= groups.tables(options.protected, tested, predictions, trials, choice)
+            made |= groups.tables(options.protected, tested, risks, trials, choice)
         made |= tables.of_cards(fitted)
         dated = [options.by_time, *(n for n, why in unusable.items() if why == screening.DATES)]
         dates = sides.dates((train, test), [name for name in dated if name][:_MOST_DATES])
 
+    predictions = Predictions(tested.outcomes, options.id or "row", target, risks)
     stages = tempfile.TemporaryDirectory(prefix="loan-analytics-") if options.keep_stages else None
     if stages is not None:
         with step("Writing the stages"):
             name = next(kind.name for kind in options.kinds if not kind.binned)
-            shown = predictions[[*predictions.columns[:2], name]]
+            shown = replace(predictions, risks={name: risks[name]})
             write_stages(Path(stages.name), census, fitted[name].model[0], (train, test), shown)
 
     options = replace(options, models=list(fitted), labels=_named(options.labels))

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import weakref
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ from loan_analytics.jobs.study.config.writing import config_text
 from loan_analytics.jobs.study.files import reading_of
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.stages import STAGE_FILES
+from loan_analytics.jobs.study.tested import Predictions
 from loan_analytics.modelfile.saving import save_model
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import STUDIED
-from loan_analytics.output import PathLike, whole_folder, write_results
+from loan_analytics.output import PathLike, whole_folder, write_blocks, write_results
 from loan_analytics.progress import step
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.report.study.cautions import warnings_of
@@ -69,14 +71,13 @@ class Study:
     ----------
     summary : the contents of summary.json.
     tables : name to DataFrame, as in the folder `tables`.
-    predictions : each test row's id, label and risks.
     models : name to fitted model.
     """
 
     def __init__(
         self,
         findings: Findings,
-        predictions: pd.DataFrame,
+        predictions: Predictions,
         fitted: dict[str, Fitted],
         options: StudyOptions,
         stages: tempfile.TemporaryDirectory[str] | None,
@@ -86,9 +87,14 @@ class Study:
             weakref.finalize(self, stages.cleanup)
         card = fitted.get(findings.choice.card or "")
         self._options = replace(options, rules=_learnt_rules(card, options.rules or {}))
-        self.predictions, self.tables = predictions, findings.tables
+        self._predictions, self.tables = predictions, findings.tables
         self.models = {name: each.model for name, each in fitted.items()}
         self.summary = _summary(findings)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """Each test row's id, label and risks. They come into memory only when first asked for."""
+        return pd.concat(self._predictions.blocks(), ignore_index=True)
 
     def figures(self) -> dict[str, Any]:
         """Name to Matplotlib figure, for the charts of the book, the models and the cut-off."""
@@ -106,7 +112,9 @@ class Study:
             write_results(draft, self.summary, self.tables, page)
             reading = replace(reading_of(origin, self._options), blocksize=command.blocksize)
             (draft / CONFIG).write_text(config_text(self._options, reading), encoding="utf-8")
-            self.predictions.to_parquet(draft / "predictions.parquet", index=False)
+            held = "predictions" in vars(self)  # and perhaps changed by the caller
+            blocks = [self.predictions] if held else self._predictions.blocks()
+            write_blocks(blocks, draft / "predictions.parquet")
             if command.excel:
                 write_workbook(self.tables, draft / "tables.xlsx")
             for name, model in self.models.items():

@@ -2,18 +2,16 @@
 
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
 from loan_analytics.book.split import train_test_split
-from loan_analytics.cluster.computing import collect, persist
-from loan_analytics.cluster.partitions import Rows, meta_of, stream_objects, tally
+from loan_analytics.cluster.computing import persist
+from loan_analytics.cluster.partitions import Rows, meta_of, tally
 from loan_analytics.errors import InputError, InputWarning
-from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study.counting import Reader
 from loan_analytics.jobs.study.options import StudyOptions
@@ -23,31 +21,6 @@ from loan_analytics.values.numbers import as_written, is_numeric
 
 SIDES = ["training", "test"]
 _FEW_IDS = 50
-
-
-@dataclass(frozen=True, eq=False)
-class Tested:
-    """The test rows, and the few numbers that the client holds for each."""
-
-    rows: Rows
-    reader: Reader
-    ids: pd.Index
-    labels: np.ndarray
-    weights: np.ndarray | None
-    stakes: np.ndarray | None
-
-    @classmethod
-    def of(cls, rows: Rows, reader: Reader) -> "Tested":
-        all = collect(lambda: reader.narrowed(rows))
-        found = (reader.labels(all), reader.weights(all), reader.stakes(all))
-        return cls(rows, reader, all.index, *found)
-
-    def counts(self, risks: np.ndarray) -> RiskCounts:
-        return RiskCounts.sampled(risks, self.labels, self.weights)
-
-    def gather(self, function: Any, column: str) -> np.ndarray:
-        """`function` of each block of the column, as one array."""
-        return np.concatenate(list(stream_objects(function, lambda: self.rows[column])))
 
 
 def split(labelled: Rows, options: StudyOptions) -> tuple[Rows, Rows, pd.DataFrame]:

@@ -9,6 +9,7 @@ import pandas as pd
 from loan_analytics.book.counts import Census
 from loan_analytics.cluster.computing import stream
 from loan_analytics.cluster.partitions import Rows, with_column
+from loan_analytics.jobs.study.tested import Predictions
 from loan_analytics.output import write_blocks, write_rows
 
 STAGE_FILES = [
@@ -22,16 +23,19 @@ STAGE_FILES = [
 
 
 def write_stages(
-    folder: Path, census: Census, scaler: Any, sides: tuple[Rows, Rows], predictions: pd.DataFrame
+    folder: Path, census: Census, scaler: Any, sides: tuple[Rows, Rows], predictions: Predictions
 ) -> None:
+    """`predictions` are those of the one model."""
     defaults, weekdays, extremes, *scaled, predicted = (folder / name for name in STAGE_FILES)
     for counts, path in ((census.default_counts, defaults), (census.weekday_counts, weekdays)):
         write_rows(pd.DataFrame(counts.items()), path, "\t", header=False)
     ranges = {"column": scaler.feature_names_in_, "min": scaler.data_min_, "max": scaler.data_max_}
     write_rows(pd.DataFrame(ranges), extremes, "\t")
-    id_name, target, risk = predictions.columns
+    id_name, target = predictions.id, predictions.target
     for side, path in zip(sides, scaled, strict=True):
         blocks = stream(partial(with_column, scaler.transform(side), target, side[target]))
         write_blocks((block.reset_index(names=id_name) for block in blocks), path)
-    labels = predictions[[id_name]].assign(predicted=(predictions[risk] > 0.5).astype(int))
-    write_rows(labels, predicted, "\t", header=False)
+    with predicted.open("w", encoding="utf-8", newline="") as file:
+        for block in predictions.blocks():
+            labels = block[[id_name]].assign(predicted=(block.iloc[:, -1] > 0.5).astype(int))
+            write_rows(labels, file, "\t", header=False)

@@ -17,7 +17,7 @@ from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.screening import Profile
-from loan_analytics.jobs.study.sides import Tested
+from loan_analytics.jobs.study.tested import Tested
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.report.study.findings import Benchmark, Choice, Lead, Trial
 from loan_analytics.values.categories import TEXT

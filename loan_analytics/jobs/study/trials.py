@@ -1,5 +1,6 @@
 """Settle each model's policy on the training rows, and see what it does to the test rows."""
 
+import warnings
 from dataclasses import replace
 from functools import cache, partial
 
@@ -8,41 +9,51 @@ import pandas as pd
 
 from loan_analytics.binning.bins import raw_columns
 from loan_analytics.cluster.partitions import Rows, tally
-from loan_analytics.evaluation.metrics import auc_lead, counts_of, summarise
+from loan_analytics.errors import InputWarning
+from loan_analytics.evaluation.metrics import counts_of, summarise
 from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.evaluation.scored import auc_lead, count_scores
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
 from loan_analytics.jobs.study.options import StudyOptions
-from loan_analytics.jobs.study.sides import Tested
+from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Development, Policy
 from loan_analytics.report.study.findings import Choice, Lead, Trial, points_at
 
 
 def try_out(
-    model: Fitted, risks: np.ndarray, train: Rows, tested: Tested, options: StudyOptions
+    model: Fitted, risks: Column, train: Rows, tested: Tested, options: StudyOptions
 ) -> Trial:
-    baseline, counts = model.baseline, tested.counts(risks)
-    result = summarise(counts, 0.5)
-    cutoff = options.cutoff
+    baseline, cutoff = model.baseline, options.cutoff
     if cutoff is None:
         chosen_on = baseline.risks
         if options.amount is not None and options.gain is not None:
             chosen_on = _training_stakes(model, chosen_on, train, tested.reader)
         cutoff = chosen_on.best_cutoff(options.gain, options.loss)
-    stakes = None if tested.stakes is None else RiskCounts.of(risks, tested.labels, tested.stakes)
     tenths = baseline.risks.risks[baseline.risks.band_ends(10)[:-1]]
     bands = {str(rank): limit for rank, limit in enumerate([*tenths[tenths < 1], 1.0], 1)}
+    grades = options.grades or bands
+    limits = [0.5, cutoff, *tenths, *grades.values()]
+    counts, stakes = count_scores(tested.runs(risks), limits=limits)
+    if counts.means is not None:
+        most = 10 ** np.ceil(np.log10(counts.tie_error() + 1e-12))
+        warnings.warn(
+            "The test rows have too many different risks to tell all apart, so the nearest count "
+            f"as ties. That moves an AUC by less than {most:.0e}.",
+            InputWarning,
+            stacklevel=2,
+        )
     return Trial(
-        result=result,
+        result=summarise(counts, 0.5),
         at_cutoff=summarise(counts, cutoff),
         train_auc=baseline.risks.auc(),
         mean_risk=counts.mean_risk(),
         psi=baseline.risk_psi(counts.up_to(tenths)[0][:2].sum(axis=0)),
         effect=_effect(counts, stakes, cutoff, options),
         cutoffs=_cutoffs(counts, stakes, options),
-        grades=_grades(model, counts, options.grades or bands),
+        grades=_grades(model, counts, grades),
         card=model.card,
         complexity=_complexity(model),
     )
@@ -63,13 +74,13 @@ def with_policy(model: Fitted, trial: Trial, options: StudyOptions) -> object:
     )
 
 
-def choose(trials: dict[str, Trial], predictions: pd.DataFrame, tested: Tested) -> Choice:
+def choose(trials: dict[str, Trial], risks: dict[str, Column], tested: Tested) -> Choice:
     """Recommend the simplest model that trails the best by no more than chance would give."""
 
     @cache
     def lead(first: str, second: str) -> Lead:
-        ahead, behind = (predictions[name].to_numpy() for name in (first, second))
-        return Lead(first, second, *auc_lead(tested.labels, ahead, behind, tested.weights))
+        counts = (counts_of(trials[name].result) for name in (first, second))
+        return Lead(first, second, *auc_lead(tested.runs(risks[first], risks[second]), *counts))
 
     ranking = sorted(trials, key=lambda name: -trials[name].result.auc)
     best, *others = ranking

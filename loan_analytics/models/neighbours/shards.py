@@ -1,8 +1,5 @@
 """The training rows of a kNN model, held by the client in shards that are arranged for search."""
 
-import pickle
-import tempfile
-import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.models.neighbours.kernels.tree import Tree, build_tree
+from loan_analytics.spool import Spool
 from loan_analytics.values.numbers import to_finite
 
 _SHARD_SETTING = "loan-analytics.shard-size"
@@ -22,29 +20,9 @@ _CACHED_ROWS = 1024
 Columns = list[np.ndarray] | np.ndarray
 
 
-class OnDisk:
-    """Holds an object of our own in a nameless temporary file, which goes when this does."""
-
-    def __init__(self, value: Any) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._lock = threading.Lock()
-        pickle.dump(value, self._file, protocol=5)
-
-    def load(self) -> Any:
-        with self._lock:
-            self._file.seek(0)
-            return pickle.load(self._file)
-
-    def __reduce__(self) -> Any:
-        return OnDisk, (self.load(),)
-
-    def __del__(self) -> None:
-        self._file.close()
-
-
 @dataclass(frozen=True, eq=False)
 class Shards:
-    held: list[Tree | OnDisk]
+    held: list[Tree | Spool[Tree]]
     fill: np.ndarray  # each column's mean; NaN for one that is all blank, and so ignored
     rows: int
 
@@ -60,7 +38,7 @@ class Shards:
                 values = matrix[:, column][~np.isnan(matrix[:, column])]
                 totals[column], filled[column] = values.sum(), len(values)
             sums, counts = sums + totals, counts + filled
-            matrices.append((matrix if is_last else OnDisk(matrix), np.flatnonzero(blank)))
+            matrices.append((matrix if is_last else Spool([matrix]), np.flatnonzero(blank)))
         fill = sums / np.where(counts > 0, counts, np.nan)
         several = len(matrices) > 1
 
@@ -76,11 +54,11 @@ class Shards:
 
     @classmethod
     def arrange(cls, matrices: Iterable[np.ndarray], fill: np.ndarray, on_disk: bool) -> "Shards":
-        held: list[Tree | OnDisk] = []
+        held: list[Tree | Spool[Tree]] = []
         rows = 0
         for matrix in matrices:
             tree = build_tree(matrix, rows)
-            held.append(OnDisk(tree) if on_disk else tree)
+            held.append(Spool([tree]) if on_disk else tree)
             rows += len(matrix)
         return cls(held, fill, rows)
 
@@ -148,4 +126,4 @@ def _regroup(blocks: Iterable[Columns], width: int) -> Iterator[tuple[np.ndarray
 
 
 def _loaded(held: Any) -> Any:
-    return held.load() if isinstance(held, OnDisk) else held
+    return held[0] if isinstance(held, Spool) else held

@@ -1,0 +1,77 @@
+"""The test rows' outcomes and risks. The client keeps them on disk, and sees a run at a time."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.cluster.computing import concat_filled, stream
+from loan_analytics.cluster.partitions import Rows, stream_objects
+from loan_analytics.evaluation.scored import Scored
+from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.models.fitted import Fitted
+from loan_analytics.spool import Spool
+
+RUN_ROWS = 2**19
+
+Column = Spool[np.ndarray]  # an array for each partition of the test rows
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    rows: Rows
+    reader: Reader
+    outcomes: Spool[pd.DataFrame]  # what `reader` reads, under each row's id
+
+    @classmethod
+    def of(cls, rows: Rows, reader: Reader) -> "Tested":
+        return cls(rows, reader, Spool(stream(lambda: reader.narrowed(rows))))
+
+    def risks(self, model: Fitted) -> Column:
+        return Spool(block.to_numpy() for block in stream(partial(model.risks, self.rows)))
+
+    def column(self, function: Callable[[pd.Series], np.ndarray], name: str) -> Column:
+        return Spool(stream_objects(function, lambda: self.rows[name]))
+
+    def runs(self, *columns: Column) -> Iterator[Scored]:
+        reader = self.reader
+        for known, scores in _runs(self.outcomes, columns):
+            yield Scored(scores, reader.labels(known), reader.weights(known), reader.stakes(known))
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Each test row's id, label and risks. It needs no cluster."""
+
+    outcomes: Spool[pd.DataFrame]
+    id: str
+    target: str
+    risks: Mapping[str, Column]
+
+    def blocks(self) -> Iterator[pd.DataFrame]:
+        for known, risks in _runs(self.outcomes, list(self.risks.values())):
+            columns = {self.id: known.index, self.target: known[self.target].to_numpy()}
+            yield pd.DataFrame(columns | dict(zip(self.risks, risks, strict=True)), copy=False)
+
+
+def _runs(
+    outcomes: Spool[pd.DataFrame], columns: Sequence[Column]
+) -> Iterator[tuple[pd.DataFrame, list[np.ndarray]]]:
+    """Partitions joined to about `RUN_ROWS`, so that small ones cost no more than large ones."""
+
+    def joined(parts: list[Any]) -> tuple[pd.DataFrame, list[np.ndarray]]:
+        known, *others = zip(*parts, strict=True)
+        return concat_filled(list(known)), list(map(np.concatenate, others))
+
+    parts, rows = [], 0
+    for part in zip(outcomes, *columns, strict=True):
+        parts.append(part)
+        rows += len(part[0])
+        if rows >= RUN_ROWS:
+            yield joined(parts)
+            parts, rows = [], 0
+    if rows:
+        yield joined(parts)
