@@ -14,7 +14,6 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import fsspec
 import pandas as pd
-import psutil
 import pytest
 
 import loan_analytics as la
@@ -73,21 +72,25 @@ def test_another_machine_may_hold_its_own_file_at_the_path(tmp_path, monkeypatch
         loans.compute()
 
 
-@pytest.mark.skipif(os.name != "posix", reason="counts descriptors")
+def open_in(folder):
+    """Not all descriptors count, since the shared cluster's sockets come and go in this process."""
+    targets = [os.path.realpath(entry) for entry in os.scandir("/proc/self/fd")]
+    return sum(target.startswith(str(folder)) for target in targets)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_copies_have_no_name_and_share_a_descriptor_that_goes_with_the_frame(
     write, tmp_path, tmp_path_factory, monkeypatch
 ):
     monkeypatch.setattr(tempfile, "tempdir", str(temporary := tmp_path_factory.mktemp("temporary")))
     for n in range(30):
         write(gzip.compress(b"a,b\n%d,2\n" % n), f"{n}.csv.gz")
-    gc.collect()
-    before = psutil.Process().num_fds()
     loans = la.read_loans(tmp_path)
     assert loans["a"].compute(scheduler="sync").tolist() == list(range(30))
-    assert psutil.Process().num_fds() <= before + 1 and not os.listdir(temporary)
+    assert open_in(temporary) == 1 and not os.listdir(temporary)
     del loans
     gc.collect()
-    assert psutil.Process().num_fds() <= before
+    assert open_in(temporary) == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shares a file that has no name")
