@@ -189,9 +189,14 @@ def _add_by_key(first: Any, parts: list[Any]) -> Any:
 
 def in_fixed_order(frame: Lazy) -> Lazy:
     """The same rows, in one order each time that they are computed. Shuffled ones are persisted."""
-    if not order.is_shuffled(frame):
+    return persist(in_order_of_content(frame))[0] if order.is_shuffled(frame) else frame
+
+
+def in_order_of_content(frame: Rows) -> Rows:
+    """The same rows. Shuffled ones get an order that follows from their values, unless sorted."""
+    if not is_lazy(frame) or not order.is_shuffled(frame) or order.is_sorted(frame):
         return frame
-    return persist(_by_content(frame))[0]
+    return map_blocks(order.by_content, frame, meta=noted_meta(frame))
 
 
 def with_positions(function: Callable[..., Any], data: Rows, meta: Any) -> Any:
@@ -201,7 +206,7 @@ def with_positions(function: Callable[..., Any], data: Rows, meta: Any) -> Any:
     """
     if not is_lazy(data):
         return function(data, np.arange(len(data)))
-    data = _by_content(data) if order.is_shuffled(data) else data
+    data = in_order_of_content(data)
     # Both steps take whole blocks, so the optimiser cannot partition them differently.
     ends = map_blocks(_length, data, meta=pd.Series([], dtype="int64")).cumsum()
     return map_blocks(partial(_positioned, function), data, ends, meta=meta)
@@ -244,12 +249,6 @@ def _paired(frame: Lazy, name: str, values: Lazy, meta: pd.DataFrame) -> Rows:
     if not indexed and order.is_shuffled(paired):
         order.check_shuffled_alike(paired)
     return paired
-
-
-def _by_content(frame: Lazy) -> Rows:
-    if order.is_sorted(frame):
-        return frame
-    return map_blocks(order.by_content, frame, meta=noted_meta(frame))
 
 
 def _is_numbered(frame: Any) -> bool:

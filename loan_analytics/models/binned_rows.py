@@ -123,7 +123,7 @@ def _encode(
     codes = np.empty((len(bins), len(block)), np.min_scalar_type(max(map(len, bins), default=0)))
     for out, column in zip(codes, bins, strict=True):
         out[:] = column.assign(column.values_in(block))
-    encoded = pd.DataFrame(codes.T, block.index, [column.name for column in bins], copy=False)
+    encoded = pd.DataFrame(codes.T, columns=[column.name for column in bins], copy=False)
     encoded[LABEL] = (class_codes(block[LABEL], classes) == 1).astype(np.int8)
     if (weights := weights_of(block)) is not None:
         encoded[WEIGHT] = strength * weights

@@ -80,6 +80,26 @@ def test_run_and_score_outlast_killed_workers(cluster, graphs, loans_csv, tmp_pa
         assert (tmp_path / f"rough{name}").read_bytes() == (tmp_path / f"calm{name}").read_bytes()
 
 
+def test_lost_rows_return_in_their_order_or_are_refused(cluster, graphs, loans):
+    def study(step, lost_before):
+        def lose(_):
+            cluster.replace_workers(int(graphs.count == lost_before))
+
+        table = step(dd.from_pandas(loans.iloc[:1000, [*range(9), -1]], 2))
+        restless = table.map_partitions(lambda block: block.sample(frac=1), meta=table._meta)
+        graphs.count, graphs.before = 0, lose
+        return la.run_study(restless, models=["scorecard"]).predictions
+
+    def shuffled(table):
+        return table.shuffle("SK_ID_CURR", shuffle_method="tasks")
+
+    cluster.add_worker()
+    with la.connect(cluster.address):
+        assert study(shuffled, None).equals(study(shuffled, 8))
+        with pytest.raises(ClusterError, match="in another order"):
+            study(lambda table: table.sort_values("SK_ID_CURR", shuffle_method="tasks"), 8)
+
+
 def test_a_stream_goes_on_from_the_partition_that_was_due(cluster, xy):
     X, y = xy[0][["AMT_CREDIT"]], xy[1]
     model = la.KNNClassifier().fit(X, y)

@@ -43,9 +43,11 @@ def test_a_split_after_a_shuffle_puts_no_row_on_both_sides(how, options):
     assert sorted([*train["ref"].compute(), *test["ref"].compute()]) == list(range(ROWS))
 
 
-def test_a_joined_table_gives_the_same_study_each_time(client):
-    one, other = (la.run_study(restless(joined()), models=["scorecard"]) for _ in range(2))
+@pytest.mark.parametrize("id", [None, "ref"])
+def test_a_joined_table_gives_the_same_study_each_time(client, id):
+    one, other = (la.run_study(restless(joined()), models=["scorecard"], id=id) for _ in range(2))
     assert one.summary == other.summary and one.summary["rows"] == ROWS
+    assert one.predictions.equals(other.predictions)
 
 
 def assert_paired(rows, values):

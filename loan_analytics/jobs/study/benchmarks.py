@@ -12,12 +12,13 @@ from scipy.optimize import isotonic_regression
 from scipy.special import chdtri, rel_entr
 
 from loan_analytics.book.sketches import MOST_CATEGORIES, NumberSketch
-from loan_analytics.cluster.partitions import Rows, meta_of, tally
+from loan_analytics.cluster.partitions import tally
 from loan_analytics.errors import InputError, InputWarning
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.scored import Scored, auc_lead, cells_of, count_scores
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.report.study.findings import SWAPS, Benchmark, Lead
 from loan_analytics.values.categories import key_of, to_categories, usual_spellings
@@ -32,13 +33,13 @@ _BANDS, _MOST_NAMED = 64, 12
 def compare(
     name: str,
     codes: list[Any],
-    train: Rows,
+    train: Side,
     tested: Tested,
     model: tuple[str, Column],
     cutoff: float,
 ) -> Benchmark | None:
     """On the test rows that have the benchmark. `codes` are its special codes."""
-    order = _order_numbers if is_numeric(meta_of(train)[name].dtype) else _order_grades
+    order = _order_numbers if is_numeric(train.dtypes[name]) else _order_grades
     riskiness, direction = order(name, codes, train, tested)
     values = tested.column(riskiness, name)
 
@@ -83,7 +84,7 @@ def swap_set(
 
 
 def _order_numbers(
-    name: str, codes: list[Any], train: Rows, tested: Tested
+    name: str, codes: list[Any], train: Side, tested: Tested
 ) -> tuple[Riskiness, str]:
     numbers = partial(_numbers, numeric_codes(codes), 1)
     edges = tally(partial(_sketch, numbers), train[name]).edges(_BANDS)
@@ -111,7 +112,7 @@ def _count_bands(
 
 
 def _order_grades(
-    name: str, codes: list[Any], train: Rows, tested: Tested
+    name: str, codes: list[Any], train: Side, tested: Tested
 ) -> tuple[Riskiness, str]:
     """By name, such as A to G, unless the training rows clearly put them in another order."""
     count = partial(_count_grades, name, tested.reader)

@@ -13,6 +13,7 @@ from loan_analytics.book.weekdays import as_days
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.weights import sums_by, to_weights
+from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.additive.terms import Sum, Term
 from loan_analytics.values.categories import TEXT, to_categories
@@ -31,7 +32,7 @@ class Reader:
     def of(cls, options: StudyOptions) -> "Reader":
         return cls(options.target, options.weight, options.amount)
 
-    def narrowed(self, rows: Rows, *others: str) -> Rows:
+    def narrowed(self, rows: Side, *others: str) -> Rows:
         names = (*others, self.target, self.weight, self.amount)
         return rows[[name for name in dict.fromkeys(names) if name is not None]]
 

@@ -10,11 +10,12 @@ from sklearn.pipeline import make_pipeline
 from loan_analytics.binning.learning import learn_binning
 from loan_analytics.binning.rules import read_rules
 from loan_analytics.book.min_max_scaler import MinMaxScaler
-from loan_analytics.cluster.partitions import Rows, meta_of, tally, transform_blocks
+from loan_analytics.cluster.partitions import tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError, InputWarning, listing
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.leaks import probable_leaks
+from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.kinds import Kind
@@ -28,7 +29,7 @@ class Fitter:
 
     def __init__(
         self,
-        sides: tuple[Rows, Rows],
+        sides: tuple[Side, Side],
         features: list[str],
         options: StudyOptions,
         blanked: dict[str, list[str]],
@@ -40,7 +41,7 @@ class Fitter:
         derived = {name: rule.derived[1:] for name, rule in rules.items() if rule.derived}
         binned = {*features, *derived}
         needed = {*features, *(name for inputs in derived.values() for name in inputs)}
-        self._raw = [name for name in train.columns if name in needed]
+        self._raw = [name for name in train.dtypes if name in needed]
         self._steering = {
             "rules": {n: options.rules[n] for n in rules if n in binned} or None,
             "special_codes": {
@@ -52,11 +53,10 @@ class Fitter:
         beside = {options.target: LABEL} | ({options.weight: WEIGHT} if weighted else {})
         self._rows = train[[*self._raw, *beside]].rename(columns=beside)
         self.binning = learn_binning(self._rows, names=features, sampled=weighted, **self._steering)
-        dtypes = meta_of(train).dtypes
         self.numeric = [
             bins.name
             for bins in self.binning.bins
-            if not bins.derived and (bins.edges is not None or is_numeric(dtypes[bins.name]))
+            if not bins.derived and (bins.edges is not None or is_numeric(train.dtypes[bins.name]))
         ]
 
     @cached_property

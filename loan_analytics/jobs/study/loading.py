@@ -1,17 +1,19 @@
-"""Parse the input once, and keep it compactly in the workers' memory."""
+"""Parse the input once, and keep one copy of it in the workers' memory for all that follows."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from dask.dataframe.utils import clear_known_categories
+from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
 from loan_analytics.book.labels import Outcomes
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import (
+    Lazy,
     Rows,
-    as_lazy,
+    in_order_of_content,
     map_blocks,
     map_objects,
     meta_of,
@@ -21,24 +23,89 @@ from loan_analytics.cluster.partitions import (
     with_positions,
 )
 from loan_analytics.columns import POSITION
-from loan_analytics.values.categories import TEXT
-from loan_analytics.values.numbers import as_written, is_numeric, is_short
+from loan_analytics.errors import ClusterError
+from loan_analytics.jobs.study.packing import Packed, widest
+
+_PLACE = f"{POSITION} in its block"
+_TRAINING, _TEST = 1, 2
 
 
-def load(loans: Rows, id_column: Any) -> Rows:
-    """Without an id, rows get their position."""
-    if id_column is None:
-        loans = with_positions(_numbered, loans, _numbered(meta_of(loans), np.arange(0)))
-    # Each block takes its narrowest types, and only then can all agree on common ones.
-    (blocks,) = persist(map_objects(partial(_compact, id_column or POSITION), loans))
-    meta = tally(unboxing(_empty), blocks, merge=_common_meta)
-    return map_blocks(unboxing(partial(_as_typed, meta)), blocks, meta=meta)
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`table[names]` is a lazy frame, or column, that unpacks no others."""
+
+    blocks: Lazy  # of `Packed`
+    dtypes: dict[str, Any]
+    id: str
+    checksum: int
+
+    @classmethod
+    def load(cls, loans: Rows, id_column: str | None) -> "Table":
+        """Without an id, rows get their position."""
+        if id_column is None:
+            loans = with_positions(_numbered, loans, _numbered(meta_of(loans), np.arange(0)))
+        else:
+            loans = in_order_of_content(loans)
+        (blocks,) = persist(map_objects(partial(Packed.of, id_column or POSITION), loans))
+        # Each block takes its narrowest types, and only then can all agree on common ones.
+        dtypes, checksum = tally(unboxing(_described), blocks, _described_together)
+        return cls(blocks, dtypes, id_column or POSITION, checksum)
+
+    def check_unchanged(self) -> None:
+        """Rows meet their sides and outcomes by position, so a lost block must return as it was."""
+        if tally(unboxing(_checksum), self.blocks) != self.checksum:
+            raise ClusterError(
+                "A worker was lost, and its rows came back changed or in another order, as they "
+                "can after a sort. Run again, or write the table to Parquet and read that."
+            )
+
+    def __getitem__(self, names: Any) -> Rows:
+        if not isinstance(names, list):
+            return self[[names]][names]
+        return self._frame({name: self.dtypes[name] for name in names})
+
+    def _frame(self, dtypes: dict[str, Any]) -> Rows:
+        return map_blocks(unboxing(partial(_all_rows, dtypes)), self.blocks, meta=_empty(dtypes))
+
+    def labelled(self, target: str, outcomes: Outcomes, *others: str | None) -> Rows:
+        """A few columns of the rows that have an outcome, labelled 0 or 1, for `sides`."""
+        names = [name for name in dict.fromkeys([target, *others]) if name is not None]
+        return transform_blocks(partial(_with_outcome, target, outcomes), self[names])
+
+    def sides(self, target: str, train: Rows, test: Rows) -> tuple["Side", "Side", "Side"]:
+        """The training rows, the test rows and both, given a split of `labelled`."""
+        (marks,) = persist(map_objects(partial(_marks, target), train, test))
+        dtypes = self.dtypes | {target: np.dtype(int)}
+        side = partial(Side, self.blocks, dtypes, self.id, self.checksum, marks, target)
+        return side(_TRAINING), side(_TEST), side(_TRAINING | _TEST)
 
 
-def with_outcomes(table: Rows, target: str, id_column: Any, outcomes: Outcomes) -> Rows:
-    """The rows that have an outcome, labelled 0 or 1 and indexed by their id."""
-    keep = partial(_with_outcome, target, POSITION if id_column is None else id_column, outcomes)
-    return transform_blocks(keep, as_lazy(table).clear_divisions())
+@dataclass(frozen=True, eq=False)
+class Side(Table):
+    """Some of the rows, labelled 0 or 1 and indexed by their id."""
+
+    marks: Lazy  # each row's side, times two, plus its label
+    target: str
+    which: int
+
+    def _frame(self, dtypes: dict[str, Any]) -> Rows:
+        id = self.id, self.dtypes[self.id]
+        meta = _empty(dtypes, pd.Index(_nothing(id[1])))
+        unpack = partial(_marked_rows, dtypes, id, self.target, self.which)
+        return map_blocks(unboxing(unpack), self.blocks, self.marks, meta=meta)
+
+
+def _checksum(block: Packed) -> int:
+    return block.checksum
+
+
+def _described(block: Packed) -> tuple[dict[str, Any], int]:
+    return block.dtypes(), block.checksum
+
+
+def _described_together(parts: list[tuple[dict[str, Any], int]]) -> tuple[dict[str, Any], int]:
+    dtypes, checksums = zip(*parts, strict=True)
+    return widest(dtypes), sum(checksums)
 
 
 def _numbered(block: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
@@ -46,48 +113,46 @@ def _numbered(block: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
     return pd.concat([block, pd.DataFrame({POSITION: positions}, block.index)], axis=1)
 
 
-def _empty(block: pd.DataFrame) -> pd.DataFrame:
-    return _common_meta([block])
+def _nothing(dtype: Any) -> Any:
+    if isinstance(dtype, pd.CategoricalDtype):
+        return pd.Categorical([], [UNKNOWN_CATEGORIES])
+    return pd.Series(dtype=dtype).array
 
 
-def _common_meta(metas: list[pd.DataFrame]) -> pd.DataFrame:
-    """The widest of each column's types. Categories differ by block, which dask calls unknown."""
-    widest = {
-        name: max(dtypes, key=lambda dtype: (dtype != np.int8, dtype != np.float32))
-        for name, *dtypes in zip(metas[0], *(meta.dtypes for meta in metas), strict=True)
-    }
-    return clear_known_categories(pd.DataFrame({n: pd.Series(dtype=t) for n, t in widest.items()}))
+def _empty(dtypes: dict[str, Any], index: pd.Index | None = None) -> pd.DataFrame:
+    arrays = {dtype: _nothing(dtype) for dtype in set(dtypes.values())}
+    return pd.DataFrame({name: arrays[dtype] for name, dtype in dtypes.items()}, index)
 
 
-def _as_typed(meta: pd.DataFrame, block: pd.DataFrame) -> pd.DataFrame:
-    pairs = zip(meta, meta.dtypes, block.dtypes, strict=True)
-    wider = {name: dtype for name, dtype, own in pairs if own.name != dtype.name}
-    return block.astype(wider) if wider else block
+def _all_rows(dtypes: dict[str, Any], block: Packed) -> pd.DataFrame:
+    return pd.DataFrame(
+        {n: block.column(n, dtype, None) for n, dtype in dtypes.items()}, copy=False
+    )
 
 
-def _compact(id_column: Any, block: pd.DataFrame) -> pd.DataFrame:
-    columns = {
-        n: column.array if n == id_column else _narrow(column) for n, column in block.items()
-    }
-    return pd.DataFrame(columns, index=block.index)
-
-
-def _narrow(column: pd.Series) -> Any:
-    if column.dtype == TEXT:
-        return pd.Categorical.from_codes(*pd.factorize(column), validate=False)
-    if not is_numeric(column.dtype) or column.dtype.kind == "b":
-        return column.array
-    values = as_written(column)
-    with np.errstate(invalid="ignore"):
-        if np.array_equal(small := values.astype(np.int8), values):
-            return small
-    if is_short(values).all():
-        return values.astype(np.float32)
-    return column.array if column.dtype.kind in "iu" else values
-
-
-def _with_outcome(target: str, id_column: Any, outcomes: Outcomes, block: pd.DataFrame) -> Any:
+def _with_outcome(target: str, outcomes: Outcomes, block: pd.DataFrame) -> pd.DataFrame:
     labels = outcomes.of_rows(block[target])
     known = ~np.isnan(labels)
-    block = (block if known.all() else block[known]).assign(**{target: labels[known].astype(int)})
-    return block.set_axis(pd.Index(block[id_column].array))
+    found = {target: labels[known].astype(int), _PLACE: np.flatnonzero(known)}
+    return (block if known.all() else block[known]).assign(**found)
+
+
+def _marks(target: str, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
+    places = [side[_PLACE].to_numpy() for side in (train, test)]
+    marks = np.zeros(1 + max(own.max(initial=0) for own in places), np.int8)
+    for own, side, which in zip(places, (train, test), (_TRAINING, _TEST), strict=True):
+        marks[own] = 2 * which + side[target].to_numpy()
+    return marks
+
+
+def _marked_rows(
+    dtypes: dict[str, Any], id: tuple[str, Any], target: str, which: int, block: Packed,
+    marked: pd.Series,
+) -> pd.DataFrame:  # fmt: skip
+    marks = marked.iloc[0]
+    rows = np.flatnonzero((marks & 2 * which) > 0)
+    columns = {
+        name: (marks[rows] & 1).astype(dtype) if name == target else block.column(name, dtype, rows)
+        for name, dtype in dtypes.items()
+    }
+    return pd.DataFrame(columns, pd.Index(block.column(*id, rows), copy=False), copy=False)

@@ -10,10 +10,11 @@ from loan_analytics.book.labels import Outcomes
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
 from loan_analytics.errors import InputError, listing, noting
-from loan_analytics.jobs.study import benchmarks, groups, loading, screening, sides, tables
+from loan_analytics.jobs.study import benchmarks, groups, screening, sides, tables
 from loan_analytics.jobs.study.counting import Reader
 from loan_analytics.jobs.study.fitting import Fitter
 from loan_analytics.jobs.study.labels import join_labels
+from loan_analytics.jobs.study.loading import Table
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.result import Study
 from loan_analytics.jobs.study.stages import write_stages
@@ -47,21 +48,21 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
     target, outcomes = options.target, Outcomes.of(options.bad, options.good)
 
     with step("Reading and counting"):
-        loaded = loading.load(loans[options.needed(columns)], options.id)
-        census = take_census(loaded, target, options.weekday, outcomes)
+        table = Table.load(loans[options.needed(columns)], options.id)
+        counted = table[[name for name in dict.fromkeys([target, options.weekday]) if name]]
+        census = take_census(counted, target, options.weekday, outcomes)
         notes += census.notes
         _check_both_outcomes(census.default_counts, target)
 
     with step("Splitting"), noting(notes):
-        labelled = loading.with_outcomes(loaded, target, options.id, outcomes)
-        train, test, sizes = sides.split(labelled, options)
-        rates = tables.rates(labelled, options)
-        del loaded, labelled
+        train, test, both = sides.split(table, outcomes, options)
+        sizes = sides.sizes(train, test, both, options)
+        rates = tables.rates(both, options)
         tested = Tested.of(test, Reader.of(options))
 
     with step("Screening and binning the columns"), noting(notes):
         profiles = screening.profile(train[options.candidates(columns)], options.special_codes)
-        unusable = {} if options.features else screening.unusable(train, profiles)
+        unusable = {} if options.features else screening.unusable(train.dtypes, profiles)
         unusable = {n: why for n, why in unusable.items() if not options.vouches_for(n)}
         for reason in dict.fromkeys(unusable.values()):
             names = listing(name for name in unusable if unusable[name] == reason)
@@ -116,6 +117,7 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
             shown = replace(predictions, risks={name: risks[name]})
             write_stages(Path(stages.name), census, fitted[name].model[0], (train, test), shown)
 
+    table.check_unchanged()
     options = replace(options, models=list(fitted), labels=_named(options.labels))
     findings = Findings(
         census=census,

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from loan_analytics.book.sketches import CategorySketch
-from loan_analytics.cluster.partitions import Rows, add_up, meta_of, tally
+from loan_analytics.cluster.partitions import Rows, add_up, tally
 from loan_analytics.columns import named_like_id
 from loan_analytics.reading.dates import are_compact_dates, looks_like_date
 from loan_analytics.values.categories import TEXT, key_of
@@ -79,9 +79,8 @@ def profile(rows: Rows, codes: dict[str, list[Any]]) -> dict[str, Profile]:
     return tally(partial(_profile_block, codes), rows)
 
 
-def unusable(rows: Rows, profiles: dict[str, Profile]) -> dict[str, str]:
+def unusable(dtypes: dict[str, Any], profiles: dict[str, Profile]) -> dict[str, str]:
     """Column to the reason for leaving it out."""
-    dtypes = meta_of(rows).dtypes
     reasons = {name: _fault(name, dtypes[name], found) for name, found in profiles.items()}
     return {name: reason for name, reason in reasons.items() if reason}
 

@@ -8,12 +8,13 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
+from loan_analytics.book.labels import Outcomes
 from loan_analytics.book.split import train_test_split
-from loan_analytics.cluster.computing import persist
-from loan_analytics.cluster.partitions import Rows, meta_of, tally
+from loan_analytics.cluster.partitions import tally
 from loan_analytics.errors import InputError, InputWarning
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.loading import Side, Table
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.reading.dates import DateClues, DateStyle, to_dates
 from loan_analytics.values.categories import spell, to_keys
@@ -23,38 +24,41 @@ SIDES = ["training", "test"]
 _FEW_IDS = 50
 
 
-def split(labelled: Rows, options: StudyOptions) -> tuple[Rows, Rows, pd.DataFrame]:
-    """Both sides, kept in memory, and a line of rows, defaults and rate for each."""
+def split(table: Table, outcomes: Outcomes, options: StudyOptions) -> tuple[Side, Side, Side]:
+    """The training rows, the test rows, and both."""
     if options.test_from is not None and options.test_size != StudyOptions.test_size:
         warnings.warn("test_size has no effect, as test_from is given.", InputWarning, stacklevel=2)
-    train, test = persist(
-        *train_test_split(
-            labelled,
-            test_size=options.test_size,
-            seed=options.seed,
-            key=options.id,
-            stratify=options.target if options.stratify else None,
-            by_time=options.by_time,
-            test_from=options.test_from,
-        )
+    train, test = train_test_split(
+        table.labelled(options.target, outcomes, options.id, options.by_time),
+        test_size=options.test_size,
+        seed=options.seed,
+        key=options.id,
+        stratify=options.target if options.stratify else None,
+        by_time=options.by_time,
+        test_from=options.test_from,
     )
+    return table.sides(options.target, train, test)
+
+
+def sizes(train: Side, test: Side, both: Side, options: StudyOptions) -> pd.DataFrame:
+    """A line of rows, defaults and rate for each side, which must have both outcomes."""
     reader = Reader.of(options)
     sums = [tally(partial(_count, reader), reader.narrowed(side)) for side in (train, test)]
-    sizes = rates_of(np.hstack(sums)).set_axis(SIDES)
-    for side, (rows, defaults) in sizes[["count", "defaults"]][::-1].iterrows():
+    found = rates_of(np.hstack(sums)).set_axis(SIDES)
+    for side, (rows, defaults) in found[["count", "defaults"]][::-1].iterrows():
         if defaults in (0, rows):
             counted = f"{rows - defaults:,} repaid and {defaults:,} defaulted"
-            _refuse(f"The {side} rows lack an outcome: {counted}.", labelled, options)
-    return train, test, sizes
+            _refuse(f"The {side} rows lack an outcome: {counted}.", both, options)
+    return found
 
 
-def dates(sides: tuple[Rows, Rows], names: list[str]) -> dict[str, list[str]]:
+def dates(sides: tuple[Side, Side], names: list[str]) -> dict[str, list[str]]:
     """For each column that can be put in time order, its span on each side."""
     found = {}
     for name in names:
         with suppress(InputError):  # dates that nothing depends on may be ambiguous
             columns, style = [side[name] for side in sides], None
-            if not is_numeric(meta_of(columns[0]).dtype):
+            if not is_numeric(sides[0].dtypes[name]):
                 style = DateClues.merged([tally(DateClues.of, c) for c in columns]).style(name)
             spans = [tally(partial(_ends, style), column, pd.concat) for column in columns]
             found[name] = list(map(_span, spans))
@@ -66,7 +70,7 @@ def _count(reader: Reader, block: pd.DataFrame) -> np.ndarray:
     return reader.sums(np.zeros(len(block), int), 1, block)
 
 
-def _refuse(problem: str, labelled: Rows, options: StudyOptions) -> NoReturn:
+def _refuse(problem: str, labelled: Side, options: StudyOptions) -> NoReturn:
     remedy = "Use more rows, --stratify or another --test-size."
     if options.by_time is not None:
         remedy = "Use more rows, or another --test-from or --test-size."

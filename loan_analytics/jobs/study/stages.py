@@ -8,7 +8,8 @@ import pandas as pd
 
 from loan_analytics.book.counts import Census
 from loan_analytics.cluster.computing import stream
-from loan_analytics.cluster.partitions import Rows, with_column
+from loan_analytics.cluster.partitions import with_column
+from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.tested import Predictions
 from loan_analytics.output import write_blocks, write_rows
 
@@ -23,7 +24,7 @@ STAGE_FILES = [
 
 
 def write_stages(
-    folder: Path, census: Census, scaler: Any, sides: tuple[Rows, Rows], predictions: Predictions
+    folder: Path, census: Census, scaler: Any, sides: tuple[Side, Side], predictions: Predictions
 ) -> None:
     """`predictions` are those of the one model."""
     defaults, weekdays, extremes, *scaled, predicted = (folder / name for name in STAGE_FILES)
@@ -33,7 +34,8 @@ def write_stages(
     write_rows(pd.DataFrame(ranges), extremes, "\t")
     id_name, target = predictions.id, predictions.target
     for side, path in zip(sides, scaled, strict=True):
-        blocks = stream(partial(with_column, scaler.transform(side), target, side[target]))
+        X = scaler.transform(side[list(scaler.feature_names_in_)])
+        blocks = stream(partial(with_column, X, target, side[target]))
         write_blocks((block.reset_index(names=id_name) for block in blocks), path)
     with predicted.open("w", encoding="utf-8", newline="") as file:
         for block in predictions.blocks():

@@ -9,12 +9,13 @@ from loan_analytics.binning.bins import Bins, raw_columns
 from loan_analytics.binning.learnt import Binning
 from loan_analytics.book.segments import Segments
 from loan_analytics.book.weekdays import WEEKDAYS, weekdays_of
-from loan_analytics.cluster.partitions import Rows, tally
+from loan_analytics.cluster.partitions import tally
 from loan_analytics.columns import BLANK
 from loan_analytics.evaluation.stability import psi
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.screening import Profile
 from loan_analytics.jobs.study.tested import Tested
@@ -70,7 +71,7 @@ def of_cards(models: dict[str, Fitted]) -> dict[str, pd.DataFrame]:
     return tables | dict(zip(["coefficients"], regressions, strict=False))
 
 
-def rates(loans: Rows, options: StudyOptions) -> dict[str, pd.DataFrame]:
+def rates(loans: Side, options: StudyOptions) -> dict[str, pd.DataFrame]:
     """Column to its default rates: the weekday's first."""
     reader, sums = Reader.of(options), {}
     if (weekday := options.weekday) is not None:

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.computing import concat_filled, stream
-from loan_analytics.cluster.partitions import Rows, stream_objects
+from loan_analytics.cluster.partitions import stream_objects
 from loan_analytics.evaluation.scored import Scored
 from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.loading import Side
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.spool import Spool
 
@@ -22,16 +23,17 @@ Column = Spool[np.ndarray]  # an array for each partition of the test rows
 
 @dataclass(frozen=True, eq=False)
 class Tested:
-    rows: Rows
+    rows: Side
     reader: Reader
     outcomes: Spool[pd.DataFrame]  # what `reader` reads, under each row's id
 
     @classmethod
-    def of(cls, rows: Rows, reader: Reader) -> "Tested":
+    def of(cls, rows: Side, reader: Reader) -> "Tested":
         return cls(rows, reader, Spool(stream(lambda: reader.narrowed(rows))))
 
     def risks(self, model: Fitted) -> Column:
-        return Spool(block.to_numpy() for block in stream(partial(model.risks, self.rows)))
+        predict = partial(model.risks, self.rows[model.inputs.columns or [self.reader.target]])
+        return Spool(block.to_numpy() for block in stream(predict))
 
     def column(self, function: Callable[[pd.Series], np.ndarray], name: str) -> Column:
         return Spool(stream_objects(function, lambda: self.rows[name]))

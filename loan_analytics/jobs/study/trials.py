@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.binning.bins import raw_columns
-from loan_analytics.cluster.partitions import Rows, tally
+from loan_analytics.cluster.partitions import tally
 from loan_analytics.errors import InputWarning
 from loan_analytics.evaluation.metrics import counts_of, summarise
 from loan_analytics.evaluation.risk_counts import RiskCounts
@@ -16,6 +16,7 @@ from loan_analytics.evaluation.scored import auc_lead, count_scores
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.models.fitted import Fitted
@@ -24,7 +25,7 @@ from loan_analytics.report.study.findings import Choice, Lead, Trial, points_at
 
 
 def try_out(
-    model: Fitted, risks: Column, train: Rows, tested: Tested, options: StudyOptions
+    model: Fitted, risks: Column, train: Side, tested: Tested, options: StudyOptions
 ) -> Trial:
     baseline, cutoff = model.baseline, options.cutoff
     if cutoff is None:
@@ -102,7 +103,7 @@ def _complexity(model: Fitted) -> int:
     return int([term.bins for term in model.card.points.terms] != own)
 
 
-def _training_stakes(model: Fitted, risks: RiskCounts, train: Rows, reader: Reader) -> RiskCounts:
+def _training_stakes(model: Fitted, risks: RiskCounts, train: Side, reader: Reader) -> RiskCounts:
     if model.log_odds is not None:
         rows = reader.narrowed(train, *raw_columns(model.log_odds.bins))
         return tally(partial(counting.count_stakes, model.log_odds, reader), rows)
