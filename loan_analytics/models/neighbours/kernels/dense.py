@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loan_analytics.compiled import kernel
-from loan_analytics.models.neighbours.kernels.heap import Best, is_before, make_heap, replace_top
+from loan_analytics.models.neighbours.kernels.heap import Best, admit, kth_ceiling
 from loan_analytics.models.neighbours.kernels.tree import Tree
 
 TILE_QUERIES = 128
@@ -113,7 +113,7 @@ def _rank(
         if k <= groups:
             for group in range(groups):
                 ceilings[group] = lowest[group] + group_errors[group]
-            limit = min(limit, _kth_ceiling(ceilings, k) + query_errors[query])
+            limit = min(limit, kth_ceiling(ceilings, k) + query_errors[query])
         listed = 0
         for group in range(groups):
             if lowest[group] <= limit:
@@ -126,33 +126,5 @@ def _rank(
             for column in range(len(point)):
                 gap = point[column] - values[column]
                 distance += gap * gap
-            measured[place] = distance
-        taken = k if listed >= k and distances.min() == np.inf else 0
-        if taken:  # an empty heap is quicker filled at once
-            for place in range(k):
-                distances[place], rows[place] = measured[place], row_numbers[shortlist[place]]
-            make_heap(distances, rows)
-        for place in range(taken, listed):
-            number = row_numbers[shortlist[place]]
-            if is_before(measured[place], number, distances[0], rows[0]):
-                replace_top(distances, rows, k, measured[place], number)
-
-
-@kernel
-def _kth_ceiling(values: np.ndarray, k: int) -> float:
-    """A value that at least k values do not exceed, and few more than k. Bisection vectorises."""
-    low = high = values[0]
-    for value in values:
-        low, high = min(low, value), max(high, value)
-    for _ in range(24):
-        middle = np.float32((low + high) / 2)
-        within = 0
-        for place in range(len(values)):
-            within += values[place] <= middle
-        if within < k:
-            low = middle
-        else:
-            high = middle
-            if within <= k + k // 32:
-                break
-    return high
+            measured[place], shortlist[place] = distance, row_numbers[shortlist[place]]
+        admit(distances, rows, measured[:listed], shortlist)

@@ -6,10 +6,11 @@ from numba import njit
 from loan_analytics.compiled import kernel
 
 Best = tuple[np.ndarray, np.ndarray]
+_NO_ROW = np.iinfo(np.int64).max
 
 
 def empty_heaps(queries: int, k: int) -> Best:
-    return np.full((queries, k), np.inf), np.full((queries, k), np.iinfo(np.int64).max)
+    return np.full((queries, k), np.inf), np.full((queries, k), _NO_ROW)
 
 
 @njit(inline="always")
@@ -25,9 +26,37 @@ def replace_top(
 
 
 @kernel
-def make_heap(distances: np.ndarray, rows: np.ndarray) -> None:
-    for place in range(len(rows) // 2 - 1, -1, -1):
-        _sink(distances, rows, len(rows), distances[place], rows[place], place)
+def admit(distances: np.ndarray, rows: np.ndarray, found: np.ndarray, numbers: np.ndarray) -> None:
+    """Let the rows with these numbers, at the distances found, into one heap."""
+    k = len(rows)
+    taken = k if len(found) >= k and rows.min() == _NO_ROW else 0
+    for place in range(taken):  # an empty heap is quicker filled at once
+        distances[place], rows[place] = found[place], numbers[place]
+    for place in range(taken // 2 - 1, -1, -1):
+        _sink(distances, rows, k, distances[place], rows[place], place)
+    for place in range(taken, len(found)):
+        if is_before(found[place], numbers[place], distances[0], rows[0]):
+            _sink(distances, rows, k, found[place], numbers[place], 0)
+
+
+@kernel
+def kth_ceiling(values: np.ndarray, k: int) -> float:
+    """A value that at least k values do not exceed, and few more than k. Bisection vectorises."""
+    low = high = values[0]
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    for _ in range(24):
+        middle = values.dtype.type((low + high) / 2)
+        within = 0
+        for place in range(len(values)):
+            within += values[place] <= middle
+        if within < k:
+            low = middle
+        else:
+            high = middle
+            if within <= k + k // 32:
+                break
+    return high
 
 
 @njit(inline="always")

@@ -4,7 +4,13 @@ import numpy as np
 from numba import njit
 
 from loan_analytics.compiled import kernel
-from loan_analytics.models.neighbours.kernels.heap import Best, is_before, replace_top
+from loan_analytics.models.neighbours.kernels.heap import (
+    Best,
+    admit,
+    is_before,
+    kth_ceiling,
+    replace_top,
+)
 from loan_analytics.models.neighbours.kernels.lanes import (
     LANES,
     STRIP,
@@ -24,6 +30,8 @@ from loan_analytics.models.neighbours.kernels.tree import (
 
 # Box distances are added in any order, so they may round above a row's distance by this much.
 _SLACK = 1 + 1e-11
+# From this k on, a heap costs more than the scan, so rows wait in a pool that is thinned in bulk.
+_POOL_FROM = 16
 
 
 def visiting_order(tree: Tree, queries: np.ndarray) -> np.ndarray:
@@ -76,13 +84,15 @@ def _walk(
     sums = np.empty(STRIP)
     targets, offsets = np.empty(queries.shape[1]), np.empty(queries.shape[1], np.int64)
     k, scanned = all_rows.shape[1], 0
+    pool, pool_rows = np.empty(len(order)), np.empty(len(order), np.int64)
     for query in chosen:
         point, distances, rows = queries[query], all_distances[query], all_rows[query]
         waiting[0], bounds[0], depth = 0, 0.0, 1
+        limit, pooled, due = distances[0], 0, k
         while depth:
             depth -= 1
             node = waiting[depth]
-            if bounds[depth] > distances[0] * _SLACK:
+            if bounds[depth] > limit * _SLACK:
                 continue
             left = nodes[node, LEFT]
             if left:
@@ -109,10 +119,32 @@ def _walk(
             scanned += size
             for first in range(0, size, STRIP):
                 place = 0 if identical else first
-                if sum_squares(sums, distances[0], terms, targets, offsets, values, place):
-                    for lane in range(min(STRIP, size - first)):
-                        if sums[lane] <= distances[0]:
-                            row = first_row + order[start + first + lane]
-                            if is_before(sums[lane], row, distances[0], rows[0]):
-                                replace_top(distances, rows, k, sums[lane], row)
+                if not sum_squares(sums, limit, terms, targets, offsets, values, place):
+                    continue
+                for lane in range(min(STRIP, size - first)):
+                    row = first_row + order[np.uint64(start + first + lane)]
+                    if k >= _POOL_FROM:
+                        pool[np.uint64(pooled)], pool_rows[np.uint64(pooled)] = sums[lane], row
+                        pooled += sums[lane] <= limit
+                    elif sums[lane] <= limit and is_before(sums[lane], row, limit, rows[0]):
+                        replace_top(distances, rows, k, sums[lane], row)
+                        limit = distances[0]
+            if pooled >= due:
+                limit, pooled = _thin(pool[:pooled], pool_rows, k)
+                due = pooled + pooled // 2
+        if pooled > k:
+            pooled = _thin(pool[:pooled], pool_rows, k)[1]
+        if pooled:
+            admit(distances, rows, pool[:pooled], pool_rows)
     return scanned
+
+
+@kernel
+def _thin(pool: np.ndarray, rows: np.ndarray, k: int) -> tuple[float, int]:
+    """Move to the front all rows within a distance that holds k. Returns it, and how many."""
+    limit, kept = kth_ceiling(pool, k), 0
+    for place in range(len(pool)):
+        distance = pool[place]
+        pool[np.uint64(kept)], rows[np.uint64(kept)] = distance, rows[place]
+        kept += distance <= limit
+    return limit, kept
