@@ -70,7 +70,7 @@ class Shards:
         parts = []
         for tree in self.trees():
             own = rows[(rows >= tree.first_row) & (rows < tree.first_row + len(tree))]
-            parts.append(tree.matrix()[own - tree.first_row])
+            parts.append(tree.take(own - tree.first_row))
         return np.vstack(parts)
 
     def state(self) -> dict[str, Any]:

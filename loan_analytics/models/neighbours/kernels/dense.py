@@ -31,7 +31,7 @@ class Tile:
 
     @classmethod
     def of(cls, tree: Tree, start: int, end: int) -> "Tile":
-        exact = tree.rows(start, end)
+        exact = tree.take(tree.order[start:end])
         centre, scale = exact.mean(axis=0), _scale(tree)
         coarse, errors = _coarsen(exact, centre, scale, for_queries=False)
         row_numbers = tree.first_row + tree.order[start:end].astype(np.int64)

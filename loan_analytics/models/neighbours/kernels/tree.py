@@ -34,19 +34,16 @@ class Tree:
     def __sizeof__(self) -> int:
         return sum(getattr(field, "nbytes", 0) for field in vars(self).values())
 
-    def rows(self, start: int, end: int) -> np.ndarray:
-        """The rows `order[start:end]`, as a matrix."""
-        out = np.empty((end - start, self.boxes.shape[2]))
-        _unpack(self.nodes, self.boxes, self.values, start, out)
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """These rows of the matrix that the tree was built from, each at most once."""
+        places = np.full(len(self), -1)
+        places[rows] = np.arange(len(rows))
+        out = np.empty((len(rows), self.boxes.shape[2]))
+        _unpack(self.nodes, self.boxes, self.values, places[self.order], out)
         return out
 
     def matrix(self) -> np.ndarray:
-        """The matrix that the tree was built from."""
-        out = np.empty((len(self), self.boxes.shape[2]))
-        for start in range(0, len(self), 2**15):
-            end = min(len(self), start + 2**15)
-            out[self.order[start:end]] = self.rows(start, end)
-        return out
+        return self.take(np.arange(len(self)))
 
 
 def build_tree(matrix: np.ndarray, first_row: int) -> Tree:
@@ -171,15 +168,17 @@ def _pack(
 
 @kernel
 def _unpack(
-    nodes: np.ndarray, boxes: np.ndarray, values: np.ndarray, first: int, out: np.ndarray
+    nodes: np.ndarray, boxes: np.ndarray, values: np.ndarray, places: np.ndarray, out: np.ndarray
 ) -> None:
-    for node in range(len(nodes)):
-        start, end, offset = nodes[node, START], nodes[node, END], nodes[node, OFFSET]
-        if nodes[node, LEFT] or end <= first or start >= first + len(out):
-            continue
-        for column in range(out.shape[1]):
-            low = boxes[node, 0, column]
-            varies = low < boxes[node, 1, column]
-            for place in range(max(start, first), min(end, first + len(out))):
-                out[place - first, column] = values[offset + place - start] if varies else low
-            offset += (end - start) * varies
+    """`places` gives each row, leaf by leaf, its place in `out`, or -1."""
+    for node in np.flatnonzero(nodes[:, LEFT] == 0):
+        start, end = nodes[node, START], nodes[node, END]
+        low, high = boxes[node, 0], boxes[node, 1]
+        for row in range(start, end):
+            if places[row] < 0:
+                continue
+            own, offset = out[places[row]], nodes[node, OFFSET] + row - start
+            for column in range(len(own)):
+                varies = low[column] < high[column]
+                own[column] = values[np.uint64(offset)] if varies else low[column]
+                offset += (end - start) * varies
