@@ -52,6 +52,16 @@ def test_the_database_agrees_with_python(database, check, kind):
     check(card, new)
 
 
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_recalibrated_card_exports_like_any_other(database, check, book, whole):
+    X, y = book
+    card = la.Scorecard(whole_points=whole).fit(X, y)
+    harsher = la.recalibrate(card, X, y.where(X.index % 5 > 0, 1))
+    assert la.score(harsher, X)["risk"].mean() > la.score(card, X)["risk"].mean() + 0.05
+    database.load(X[:100])
+    check(harsher, X[:100])
+
+
 def test_other_types_for_the_same_values(database, check, book):
     X, y = book
     card = la.Scorecard(edges={"rate": [9.9, 13.7, 20.1]}).fit(X, y)
