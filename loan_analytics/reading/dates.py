@@ -170,6 +170,8 @@ def are_compact_dates(numbers: Iterable[float]) -> bool:
 
 def looks_like_date(text: pd.Series) -> pd.Series:
     """Where nobody asked for a date, an Excel serial number does not count as one."""
+    if not text.str.contains("[0-9]").any():  # on a wide table, parsing every column takes seconds
+        return pd.Series(False, index=text.index)
     parts = Parts.of(text)
     return pd.Series(parts.has_year & ~(parts.month > 12) & (parts.month != 0), index=text.index)
 

@@ -29,13 +29,14 @@ class Fitter:
 
     def __init__(
         self,
-        sides: tuple[Side, Side],
+        train: Side,
+        both: Side,
         features: list[str],
         options: StudyOptions,
         blanked: dict[str, list[str]],
     ) -> None:
         """`blanked` holds the special codes that reading has already turned into blanks."""
-        self._sides, train = sides, sides[0]
+        self._train, self._both = train, both
         self._options, self._blanked = options, blanked
         rules = read_rules(options.rules)
         derived = {name: rule.derived[1:] for name, rule in rules.items() if rule.derived}
@@ -71,7 +72,7 @@ class Fitter:
         if not kind.binned:
             return self._fit_scaled(kind, model)
         model.set_params(**self._steering)
-        model._learn_columns(self._sides[0][self._raw])
+        model._learn_columns(self._train[self._raw])
         model._note_reading(self._blanked, self._options.id)
         return model._fit_binned(self.binned)
 
@@ -86,14 +87,14 @@ class Fitter:
         sources = (self._blanked, self._options.special_codes, endless)
         codes = {n: [spell(c) for each in sources for c in each.get(n, [])] for n in self.numeric}
         codes = {name: own for name, own in codes.items() if own}
-        X = self._sides[0][self.numeric]
+        X = self._train[self.numeric]
         if codes:
             X = transform_blocks(partial(blank_out, codes=codes), X)
         scaler = MinMaxScaler().fit(X)
         scaler._note_reading(codes, self._options.id)
-        model.fit(scaler.transform(X), self._sides[0][self._options.target])
+        model.fit(scaler.transform(X), self._train[self._options.target])
         return make_pipeline(scaler, model)
 
     def _with_infinities(self) -> list[str]:
-        found = sum(tally(counting.count_infinities, side[self.numeric]) for side in self._sides)
+        found = tally(counting.count_infinities, self._both[self.numeric])
         return [self.numeric[place] for place in np.flatnonzero(found)]

@@ -70,7 +70,7 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
         usable = [name for name in profiles if name not in unusable]
         if not usable and not options.in_force().derived:
             raise InputError("No column is left to learn from. Name some with --features.")
-        fitter = Fitter((train, test), usable, options.in_force(), origin.get("special_codes", {}))
+        fitter = Fitter(train, both, usable, options.in_force(), origin.get("special_codes", {}))
         leaks = fitter.leaks()
 
     fitted, trials, risks = {}, {}, {}
@@ -107,7 +107,7 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
             made |= groups.tables(options.protected, tested, risks, trials, choice)
         made |= tables.of_cards(fitted)
         dated = [options.by_time, *(n for n, why in unusable.items() if why == screening.DATES)]
-        dates = sides.dates((train, test), [name for name in dated if name][:_MOST_DATES])
+        dates = sides.dates(train, test, both, [name for name in dated if name][:_MOST_DATES])
 
     predictions = Predictions(tested.outcomes, options.id or "row", target, risks)
     stages = tempfile.TemporaryDirectory(prefix="loan-analytics-") if options.keep_stages else None

@@ -52,15 +52,14 @@ def sizes(train: Side, test: Side, both: Side, options: StudyOptions) -> pd.Data
     return found
 
 
-def dates(sides: tuple[Side, Side], names: list[str]) -> dict[str, list[str]]:
+def dates(train: Side, test: Side, both: Side, names: list[str]) -> dict[str, list[str]]:
     """For each column that can be put in time order, its span on each side."""
     found = {}
     for name in names:
         with suppress(InputError):  # dates that nothing depends on may be ambiguous
-            columns, style = [side[name] for side in sides], None
-            if not is_numeric(sides[0].dtypes[name]):
-                style = DateClues.merged([tally(DateClues.of, c) for c in columns]).style(name)
-            spans = [tally(partial(_ends, style), column, pd.concat) for column in columns]
+            numeric = is_numeric(both.dtypes[name])
+            style = None if numeric else tally(DateClues.of, both[name]).style(name)
+            spans = [tally(partial(_ends, style), side[name], pd.concat) for side in (train, test)]
             found[name] = list(map(_span, spans))
     return found
 
