@@ -13,7 +13,7 @@ from loan_analytics.compiled import kernel
 from loan_analytics.models.neighbours.kernels.heap import Best, admit, kth_ceiling
 from loan_analytics.models.neighbours.kernels.tree import Tree
 
-TILE_QUERIES = 128
+TILE_QUERIES = 256
 _TILE_ROWS = 2**16
 _TILE_CELLS = 2**23
 _UNDERFLOW = 1e-30
