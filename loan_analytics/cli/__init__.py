@@ -56,9 +56,15 @@ def _tune_process(flags: Namespace) -> None:
     logging.disable()
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # spares a last collection, which takes a second
-    joins = flags.scheduler or (os.environ.get("DASK_SCHEDULER_ADDRESS") and not flags.workers)
-    if flags.command.WORKERS_IMPORT and not joins:
+    if _starts_a_cluster(flags):
         head_start([flags.command.WORKERS_IMPORT])
+
+
+def _starts_a_cluster(flags: Namespace) -> bool:
+    if not flags.command.WORKERS_IMPORT:  # such a command has no cluster flags
+        return False
+    joins = flags.scheduler or (os.environ.get("DASK_SCHEDULER_ADDRESS") and not flags.workers)
+    return not joins
 
 
 def _stop(number: int, frame: object) -> None:
