@@ -5,7 +5,6 @@ import gc
 import io
 import logging
 import os
-import signal
 import sys
 import warnings
 from argparse import Namespace
@@ -13,10 +12,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from loan_analytics.cli.flags import build_parser
+from loan_analytics.cli.stopping import stoppable
 from loan_analytics.cluster.head_start import head_start
 from loan_analytics.errors import ClusterError, InputError
-
-_ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,9 +23,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character
     flags = build_parser().parse_args(argv)
     try:
-        if argv is None:
-            _tune_process(flags)
         with warnings.catch_warnings(), ExitStack() as undo:
+            if argv is None:
+                undo.enter_context(stoppable())
+                _tune_process(flags)
             # The commands print their own notes, and errors come back as exceptions.
             warnings.simplefilter("ignore")
             undo.callback(logging.disable, logging.root.manager.disable)
@@ -49,9 +48,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _tune_process(flags: Namespace) -> None:
     """When the process is ours alone, set it up for one short job."""
-    for number in _ENDINGS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves it
-            signal.signal(number, _stop)
     # dask logs from other threads too, also after the command has ended.
     logging.disable()
     gc.set_threshold(100_000)
@@ -65,9 +61,3 @@ def _starts_a_cluster(flags: Namespace) -> bool:
         return False
     joins = flags.scheduler or (os.environ.get("DASK_SCHEDULER_ADDRESS") and not flags.workers)
     return not joins
-
-
-def _stop(number: int, frame: object) -> None:
-    """End as Ctrl-C does. A hang-up often comes twice, which must not cut the cleaning short."""
-    signal.signal(number, signal.SIG_IGN)
-    raise KeyboardInterrupt

@@ -73,3 +73,29 @@ def test_a_full_disk_leaves_the_earlier_result(scheduler, loans_csv, tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
         ("summary.json", "earlier")
     ]
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        "exec('stop()')",  # as dataclasses and named tuples are made
+        "type('A', (), {'field': type('Field', (), {'__set_name__': stop})()})",
+        "try: stop()\n    except BaseException: raise ImportError('as C extensions do')",
+        "try: stop()\n    except BaseException: raise OSError('from the cleaning')",
+    ],
+)
+def test_a_stop_ends_alike_wherever_it_falls(tmp_path, name, place):
+    (tmp_path / "stopped.py").write_text(
+        "import signal\n"
+        "from loan_analytics.cli import main\n"
+        "from loan_analytics.cli.commands import export\n"
+        f"def stop(*_): signal.raise_signal(signal.{name})\n"
+        f"def run(flags):\n    {place}\n"
+        "export.run = run\n"
+        "raise SystemExit(main())\n"
+    )
+    command = [sys.executable, "-m", "stopped", "export", "a.model", "--out=a.sql"]
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (result.returncode, result.stderr.strip()) == (130, "loan-analytics: stopped.")

@@ -1,0 +1,35 @@
+"""Ctrl-C, a hang-up and a request to end all stop a command in the same way."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_STOPS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+
+
+class _Stopped(KeyboardInterrupt):
+    """A plain KeyboardInterrupt inside exec() ends Python by signal, even if it is caught."""
+
+
+@contextmanager
+def stoppable() -> Iterator[None]:
+    """End the block with a KeyboardInterrupt on a stop. The handlers outlast the block."""
+    heard = False
+
+    def stop(number: int, frame: object) -> None:
+        nonlocal heard
+        heard = True
+        # A hang-up often comes twice, which must not cut the cleaning short. A second Ctrl-C may.
+        if number != signal.SIGINT:
+            signal.signal(number, signal.SIG_IGN)
+        raise _Stopped
+
+    for number in _STOPS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves it
+            signal.signal(number, stop)
+    try:
+        yield
+    except Exception as error:
+        if heard:  # an import or a class statement may turn the stop into another error
+            raise _Stopped from error
+        raise
