@@ -3,9 +3,7 @@
 import json
 import os
 import shutil
-import signal
 import tempfile
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -17,10 +15,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from loan_analytics.errors import InputError
+from loan_analytics.stopping import uninterrupted
 
 PathLike = str | os.PathLike[str]
 
-_STOPS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _ROWS_AT_A_TIME = 2**16
 _FORMULA = r"(?s)\s*[=+\-@].*|[\t\r].*"
 _NUMBER = r"[+-]?\d+\.?\d*([eE][+-]?\d+)?"
@@ -70,7 +68,7 @@ def whole_folder(folder: PathLike, owned: Iterable[str]) -> Iterator[Path]:
         stale = {name for name in (*map(Path, owned), *written) if (folder / name).is_file()}
         moves = [(folder / name, old / name) for name in stale]
         moves += [(new / name, folder / name) for name in written]
-        with _uninterrupted(), ExitStack() as undo:
+        with uninterrupted(), ExitStack() as undo:
             for source, target in moves:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 source.replace(target)
@@ -161,7 +159,7 @@ def _draft_in(folder: Path) -> Iterator[Path]:
     try:
         yield draft
     finally:
-        with _uninterrupted():
+        with uninterrupted():
             shutil.rmtree(draft, ignore_errors=True)
             for path in created:
                 with suppress(OSError):
@@ -172,20 +170,3 @@ def _flush(path: Path) -> None:
     # Some file systems report a full disk only here.
     with path.open("rb+") as file:
         os.fsync(file.fileno())
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C, a hang-up and a request to end back until the block ends."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    held: list[int] = []
-    previous = {each: signal.signal(each, lambda n, _: held.append(n)) for each in _STOPS}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-    if held:
-        signal.raise_signal(held[0])

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from loan_analytics.cli.flags import build_parser
-from loan_analytics.cli.stopping import stoppable
 from loan_analytics.cluster.head_start import head_start
 from loan_analytics.errors import ClusterError, InputError
+from loan_analytics.stopping import stoppable
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,6 +1,7 @@
 """Ctrl-C, a hang-up and a request to end all stop a command in the same way."""
 
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -33,3 +34,20 @@ def stoppable() -> Iterator[None]:
         if heard:  # an import or a class statement may turn the stop into another error
             raise _Stopped from error
         raise
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C, a hang-up and a request to end back until the block ends."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[int] = []
+    previous = {each: signal.signal(each, lambda n, _: held.append(n)) for each in _STOPS}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    if held:
+        signal.raise_signal(held[0])
