@@ -48,7 +48,6 @@ def test_the_reference_names_everything_public():
         shown = re.findall(rf"`{name}\((.*?)\)`", manual, re.S)
         named = [set(re.findall(r"(?:^|,\s)\**(\w+)", each)) for each in shown]
         assert set(inspect.signature(getattr(la, name)).parameters) in named, name
+    documented = set(re.findall(r"--\w[\w-]*", manual)) | {"-h", "--help"}
     for command in build_parser()._subparsers._group_actions[0].choices.values():
-        assert all(
-            flag in manual for flag in set(command._option_string_actions) - {"-h", "--help"}
-        )
+        assert not set(command._option_string_actions) - documented

@@ -34,7 +34,7 @@ def test_the_finer_card_is_drawn_and_recommended_where_it_is_clearly_better(stud
     assert study.summary["recommended"] == "fine-scorecard"
     assert f"The simpler scorecard gives up an AUC of {lead}" in page
     assert page.count("<polyline") == 2 and page.count('class="heat"') == 1
-    assert "&lt;b&gt;" in page and "nan" not in re.sub('src=".*?"', "", page).lower().split()
+    assert "&lt;b&gt;" in page and not re.search(r"\bnan\b", re.sub('src=".*?"', "", page), re.I)
 
 
 def test_the_simpler_card_is_recommended_within_noise():
