@@ -5,14 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from loan_analytics.binning.woe_binner import WoEBinner as WoEBinner
-    from loan_analytics.book.counts import default_counts as default_counts
-    from loan_analytics.book.counts import weekday_counts as weekday_counts
-    from loan_analytics.book.labels import label_defaults as label_defaults
-    from loan_analytics.book.min_max_scaler import MinMaxScaler as MinMaxScaler
-    from loan_analytics.book.rates import default_rates as default_rates
-    from loan_analytics.book.split import train_test_split as train_test_split
-    from loan_analytics.book.tapes.tape import Tape as Tape
     from loan_analytics.cluster.connection import connect as connect
+    from loan_analytics.counting.counts import default_counts as default_counts
+    from loan_analytics.counting.counts import weekday_counts as weekday_counts
+    from loan_analytics.counting.rates import default_rates as default_rates
     from loan_analytics.errors import InputError as InputError
     from loan_analytics.evaluation.metrics import evaluate as evaluate
     from loan_analytics.jobs.scoring.applicants import score as score
@@ -29,9 +25,13 @@ if TYPE_CHECKING:
     from loan_analytics.models.neighbours.risk_knn import RiskKNN as RiskKNN
     from loan_analytics.models.recalibration import recalibrate as recalibrate
     from loan_analytics.models.text.naive_bayes import NaiveBayes as NaiveBayes
+    from loan_analytics.preprocessing.min_max_scaler import MinMaxScaler as MinMaxScaler
     from loan_analytics.reading.documents import read_documents as read_documents
     from loan_analytics.reading.loans import read_loans as read_loans
     from loan_analytics.reading.synthetic import make_loans as make_loans
+    from loan_analytics.splitting.split import train_test_split as train_test_split
+    from loan_analytics.tapes.tape import Tape as Tape
+    from loan_analytics.target import label_defaults as label_defaults
 
 __version__ = "0.2.0"
 
@@ -41,18 +41,18 @@ _MODULES = {
     "FineScorecard": "models.additive.fine.scorecard",
     "InputError": "errors",
     "KNNClassifier": "models.neighbours.knn",
-    "MinMaxScaler": "book.min_max_scaler",
+    "MinMaxScaler": "preprocessing.min_max_scaler",
     "NaiveBayes": "models.text.naive_bayes",
     "RiskKNN": "models.neighbours.risk_knn",
     "Scorecard": "models.additive.scorecard",
-    "Tape": "book.tapes.tape",
+    "Tape": "tapes.tape",
     "WoEBinner": "binning.woe_binner",
     "connect": "cluster.connection",
-    "default_counts": "book.counts",
-    "default_rates": "book.rates",
+    "default_counts": "counting.counts",
+    "default_rates": "counting.rates",
     "evaluate": "evaluation.metrics",
     "export_model": "modelfile.export",
-    "label_defaults": "book.labels",
+    "label_defaults": "target",
     "load_model": "modelfile.saving",
     "make_loans": "reading.synthetic",
     "read_documents": "reading.documents",
@@ -62,9 +62,9 @@ _MODULES = {
     "save_model": "modelfile.saving",
     "score": "jobs.scoring.applicants",
     "stability": "models.fitted",
-    "train_test_split": "book.split",
+    "train_test_split": "splitting.split",
     "validate": "jobs.validation.recipe",
-    "weekday_counts": "book.counts",
+    "weekday_counts": "counting.counts",
 }
 __all__ = sorted(_MODULES)
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.binning.derived import Derived
-from loan_analytics.book.sketches import range_labels
 from loan_analytics.columns import BLANK
+from loan_analytics.counting.sketches import range_labels
 from loan_analytics.values.categories import key_of, to_categories
 from loan_analytics.values.numbers import as_written
 

@@ -11,10 +11,10 @@ import pandas as pd
 from loan_analytics.binning.bins import Bins, raw_columns
 from loan_analytics.binning.derived import OF_DATES, Derived
 from loan_analytics.binning.rules import Rule
-from loan_analytics.binning.weighing import sum_weights, weights_of
-from loan_analytics.book.sketches import CategorySketch, NumberSketch
+from loan_analytics.binning.sample_weights import sum_weights, weights_of
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
+from loan_analytics.counting.sketches import CategorySketch, NumberSketch
 from loan_analytics.errors import InputError, InputWarning, listing, nearest
 from loan_analytics.reading.dates import DateStyle
 from loan_analytics.values.categories import key_of, merge_spellings, spell, usual_spellings

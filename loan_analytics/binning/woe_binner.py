@@ -10,12 +10,17 @@ import pandas as pd
 from sklearn.utils import ClassifierTags
 from sklearn.utils.validation import check_is_fitted
 
+from loan_analytics.binning.binned_columns import Binning
 from loan_analytics.binning.bins import Bins, look_up, raw_columns
-from loan_analytics.binning.learning import learn_binning
-from loan_analytics.binning.learnt import Binning
-from loan_analytics.book.estimator import Inputs, TableEstimator, TableTransformer, with_labels
+from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.columns import WEIGHT
+from loan_analytics.preprocessing.estimator import (
+    Inputs,
+    TableEstimator,
+    TableTransformer,
+    with_labels,
+)
 from loan_analytics.progress import step
 
 

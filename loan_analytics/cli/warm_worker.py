@@ -6,7 +6,7 @@ import importlib
 gc.disable()
 for _name in (
     "reading.loans",
-    "binning.learning",
+    "binning.fitting",
     "jobs.study.loading",
     "jobs.study.screening",
     "jobs.study.sides",

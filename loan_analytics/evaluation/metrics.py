@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.labels import Outcomes
 from loan_analytics.cluster.partitions import is_lazy, tally, with_column
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError, check_amounts, check_share
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.weights import to_weights
+from loan_analytics.target import Outcomes
 from loan_analytics.values.numbers import to_floats
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.rates import Z95
+from loan_analytics.counting.rates import Z95
 from loan_analytics.evaluation.weights import rates_of, sums_by
 
 # Every risk with three significant digits.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loan_analytics.book.rates import Z95
+from loan_analytics.counting.rates import Z95
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.risk_sketch import RiskSketch
 

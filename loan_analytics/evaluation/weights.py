@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.rates import with_rates
+from loan_analytics.counting.rates import with_rates
 from loan_analytics.errors import InputError
 from loan_analytics.values.numbers import to_floats
 

@@ -6,9 +6,9 @@ from xml.etree.ElementTree import Element
 from loan_analytics.binning.bins import Bins
 from loan_analytics.binning.derived import Derived
 from loan_analytics.binning.spellings import HARD_SPACE, Spellings
-from loan_analytics.book.estimator import Inputs
 from loan_analytics.errors import InputError
 from loan_analytics.models.additive.card import REASONS
+from loan_analytics.preprocessing.estimator import Inputs
 from loan_analytics.values.numbers import numeric_codes
 
 # A predicate and its bin. The first that holds counts.

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from loan_analytics.binning.binned_columns import BinnedColumn, Binning
 from loan_analytics.binning.bins import BinNumbers, Bins
-from loan_analytics.binning.learnt import BinnedColumn, Binning
-from loan_analytics.binning.weighing import weights_of
-from loan_analytics.book.classes import class_codes
+from loan_analytics.binning.sample_weights import weights_of
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.terms import Sum, Term
 from loan_analytics.models.logistic import Design, Regression, fit_logistic, newton_sums
+from loan_analytics.preprocessing.classes import class_codes
 
 PENALTY = 5.0
 NO_LINK = "no link to default beyond chance"

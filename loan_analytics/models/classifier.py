@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from loan_analytics.binning.weighing import weights_of
-from loan_analytics.book.classes import class_codes
-from loan_analytics.book.estimator import TableEstimator, with_labels
+from loan_analytics.binning.sample_weights import weights_of
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError
@@ -18,6 +16,8 @@ from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import Sum
 from loan_analytics.models.policy import Development, Policy
+from loan_analytics.preprocessing.classes import class_codes
+from loan_analytics.preprocessing.estimator import TableEstimator, with_labels
 from loan_analytics.values.categories import TEXT
 
 

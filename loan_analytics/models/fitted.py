@@ -8,8 +8,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from loan_analytics.binning.learnt import Binning
-from loan_analytics.book.estimator import Inputs, TableEstimator
+from loan_analytics.binning.binned_columns import Binning
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally
 from loan_analytics.columns import match_column
 from loan_analytics.errors import InputError, listing
@@ -20,6 +19,7 @@ from loan_analytics.models.classifier import TableClassifier
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.models.policy import Development, Policy
 from loan_analytics.models.risk_model import RiskModel
+from loan_analytics.preprocessing.estimator import Inputs, TableEstimator
 
 
 class Fitted:

@@ -10,7 +10,7 @@ import pandas as pd
 import scipy.linalg
 from scipy.special import expit
 
-from loan_analytics.binning.weighing import weights_of
+from loan_analytics.binning.sample_weights import weights_of
 from loan_analytics.cluster.partitions import Rows, tally
 from loan_analytics.columns import LABEL
 

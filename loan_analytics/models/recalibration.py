@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from loan_analytics.book.estimator import with_labels
-from loan_analytics.book.labels import Outcomes
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError, listing
@@ -23,6 +21,8 @@ from loan_analytics.evaluation.risk_sketch import (
 )
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.logistic import fit_logistic
+from loan_analytics.preprocessing.estimator import with_labels
+from loan_analytics.target import Outcomes
 
 _LEAST_SLOPE = 1e-6  # less is rounding
 _LEAST_RISK = 1e-15

@@ -7,10 +7,10 @@ import numpy as np
 
 from loan_analytics.binning.bins import Bins
 from loan_analytics.binning.woe_binner import BinnedEstimator
-from loan_analytics.book.estimator import TableEstimator
-from loan_analytics.book.min_max_scaler import MinMaxScaler
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.models.fitted import Fitted
+from loan_analytics.preprocessing.estimator import TableEstimator
+from loan_analytics.preprocessing.min_max_scaler import MinMaxScaler
 
 _SAMPLE_ROWS = 10_000
 

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from loan_analytics.book.counts import Census
-from loan_analytics.evaluation.marks import Marks
+from loan_analytics.counting.counts import Census
+from loan_analytics.evaluation.classification import Marks
 
 _FEW_LABELS = 10
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loan_analytics.errors import InputError
-from loan_analytics.jobs.study import labels as joining
-from loan_analytics.jobs.study.labels import join_labels
+from loan_analytics.jobs.study import label_join as joining
+from loan_analytics.jobs.study.label_join import join_labels
 from loan_analytics.jobs.study.options import StudyOptions
 
 LOANS = pd.DataFrame({"loan": ["007", "8", "x1", None], "income": [1.0, 2, 3, 4]})

@@ -11,10 +11,10 @@ import pytest
 from helpers import ROOT, partitioned
 
 import loan_analytics as la
-from loan_analytics.book.tapes import ledger
-from loan_analytics.book.tapes.synthetic import Simulation, make_tape
-from loan_analytics.book.tapes.tape import Tape
 from loan_analytics.report.portfolio.bands import bands
+from loan_analytics.tapes import ledger
+from loan_analytics.tapes.synthetic import Simulation, make_tape
+from loan_analytics.tapes.tape import Tape
 
 COLUMNS = {"id": "loan_id", "month": "month", "status": "status"}
 FLAGS = [*(f"--{role}={name}" for role, name in COLUMNS.items()), "--bad-from=3", "--closed=C"]

@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from loan_analytics.book.tapes import labels, notes, tables
-from loan_analytics.book.tapes.definition import Definition
-from loan_analytics.book.tapes.ledger import take_ledger
 from loan_analytics.cluster.computing import stream
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import as_lazy
 from loan_analytics.jobs.inputs import read, reading_notes
+from loan_analytics.jobs.portfolio.findings import Findings
 from loan_analytics.jobs.portfolio.options import PortfolioOptions
 from loan_analytics.output import (
     check_writable,
@@ -19,8 +17,10 @@ from loan_analytics.output import (
 )
 from loan_analytics.progress import step
 from loan_analytics.reading.options import ReadingOptions
-from loan_analytics.report.portfolio.findings import Findings
 from loan_analytics.report.portfolio.sections import report_html
+from loan_analytics.tapes import labels, notes, tables
+from loan_analytics.tapes.definition import Definition
+from loan_analytics.tapes.ledger import take_ledger
 
 _OWNED = [
     "labels.parquet",

@@ -9,7 +9,6 @@ from typing import Any
 from scipy.special import expit
 
 from loan_analytics.binning.bins import Bins
-from loan_analytics.book.estimator import Inputs
 from loan_analytics.columns import find_columns
 from loan_analytics.errors import InputWarning
 from loan_analytics.jobs.scoring.blocks import Scorer
@@ -17,6 +16,7 @@ from loan_analytics.jobs.scoring.familiarity import SEPARATOR
 from loan_analytics.jobs.scoring.one_value import Row, blanking, deriving, placing
 from loan_analytics.models.additive.card import LEAST_SHORTFALL, REASONS
 from loan_analytics.models.additive.terms import Sum, Term
+from loan_analytics.preprocessing.estimator import Inputs
 from loan_analytics.values.numbers import number_of
 
 # A table of lists, and the places of its two bin numbers. Place 0 always holds 0.

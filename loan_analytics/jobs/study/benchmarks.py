@@ -11,16 +11,16 @@ import pandas as pd
 from scipy.optimize import isotonic_regression
 from scipy.special import chdtri, rel_entr
 
-from loan_analytics.book.sketches import MOST_CATEGORIES, NumberSketch
 from loan_analytics.cluster.partitions import tally
+from loan_analytics.counting.sketches import MOST_CATEGORIES, NumberSketch
 from loan_analytics.errors import InputError, InputWarning
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.scored import Scored, auc_lead, cells_of, count_scores
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.findings import SWAPS, Benchmark, Lead
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.tested import Column, Tested
-from loan_analytics.report.study.findings import SWAPS, Benchmark, Lead
 from loan_analytics.values.categories import key_of, to_categories, usual_spellings
 from loan_analytics.values.numbers import as_written, is_numeric, numeric_codes
 

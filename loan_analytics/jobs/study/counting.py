@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.special import expit
 
 from loan_analytics.binning.bins import BinNumbers, Bins
-from loan_analytics.book.segments import Segments
-from loan_analytics.book.weekdays import as_days
 from loan_analytics.cluster.partitions import Rows
+from loan_analytics.counting.segments import Segments
+from loan_analytics.counting.weekdays import as_days
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.weights import sums_by, to_weights
 from loan_analytics.jobs.study.loading import Side

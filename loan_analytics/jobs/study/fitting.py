@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import make_pipeline
 
-from loan_analytics.binning.learning import learn_binning
+from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.binning.rules import read_rules
-from loan_analytics.book.min_max_scaler import MinMaxScaler
 from loan_analytics.cluster.partitions import tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError, InputWarning, listing
@@ -19,6 +18,7 @@ from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.kinds import Kind
+from loan_analytics.preprocessing.min_max_scaler import MinMaxScaler
 from loan_analytics.values.categories import spell
 from loan_analytics.values.numbers import is_numeric
 from loan_analytics.values.special_codes import blank_out

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.binning.bins import raw_columns
-from loan_analytics.book.segments import Segments
 from loan_analytics.cluster.partitions import add_up, tally
+from loan_analytics.counting.segments import Segments
 from loan_analytics.evaluation.scored import Scored
 from loan_analytics.evaluation.weights import rates_of, sums_by
 from loan_analytics.jobs.study import counting
+from loan_analytics.jobs.study.findings import Choice, Trial
 from loan_analytics.jobs.study.tables import stacked
 from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import Term
-from loan_analytics.report.study.findings import Choice, Trial
 
 _LEAST_ROWS = 30  # of a group that others are measured against
 _PROXY_FIELDS = ["card_column", "cramers_v", "points_gap", "most_points", "fewest_points"]

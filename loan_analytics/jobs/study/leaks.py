@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from loan_analytics.binning.learnt import BinnedColumn, Binning
+from loan_analytics.binning.binned_columns import BinnedColumn, Binning
 from loan_analytics.errors import listing
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows

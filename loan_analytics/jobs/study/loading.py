@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
-from loan_analytics.book.labels import Outcomes
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import (
     Lazy,
@@ -25,6 +24,7 @@ from loan_analytics.cluster.partitions import (
 from loan_analytics.columns import POSITION
 from loan_analytics.errors import ClusterError
 from loan_analytics.jobs.study.packing import Packed, widest
+from loan_analytics.target import Outcomes
 
 _PLACE = f"{POSITION} in its block"
 _TRAINING, _TEST = 1, 2

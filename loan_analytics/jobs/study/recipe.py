@@ -5,26 +5,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from loan_analytics.book.counts import take_census
-from loan_analytics.book.labels import Outcomes
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
+from loan_analytics.counting.counts import take_census
 from loan_analytics.errors import InputError, listing, noting
 from loan_analytics.jobs.study import benchmarks, groups, screening, sides, tables
+from loan_analytics.jobs.study.comparison import choose, try_out, with_policy
 from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.findings import Findings
 from loan_analytics.jobs.study.fitting import Fitter
-from loan_analytics.jobs.study.labels import join_labels
+from loan_analytics.jobs.study.label_join import join_labels
 from loan_analytics.jobs.study.loading import Table
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.result import Study
 from loan_analytics.jobs.study.stages import write_stages
 from loan_analytics.jobs.study.tested import Predictions, Tested
-from loan_analytics.jobs.study.trials import choose, try_out, with_policy
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import Kind
 from loan_analytics.options import taking
 from loan_analytics.progress import step
-from loan_analytics.report.study.findings import Findings
+from loan_analytics.target import Outcomes
 
 _MOST_DATES = 3
 

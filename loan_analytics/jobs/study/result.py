@@ -12,8 +12,10 @@ from typing import Any
 
 import pandas as pd
 
+from loan_analytics.jobs.study.cautions import warnings_of
 from loan_analytics.jobs.study.config.writing import config_text
 from loan_analytics.jobs.study.files import reading_of
+from loan_analytics.jobs.study.findings import Findings
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.stages import STAGE_FILES
 from loan_analytics.jobs.study.tested import Predictions
@@ -23,9 +25,7 @@ from loan_analytics.models.kinds import STUDIED
 from loan_analytics.output import PathLike, whole_folder, write_blocks, write_results
 from loan_analytics.progress import step
 from loan_analytics.reading.options import ReadingOptions
-from loan_analytics.report.study.cautions import warnings_of
 from loan_analytics.report.study.charts import draw_all
-from loan_analytics.report.study.findings import Findings
 from loan_analytics.report.study.sections import notebook_html, report_html
 from loan_analytics.report.study.text import study_text
 from loan_analytics.report.workbook import write_workbook

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from loan_analytics.book.sketches import CategorySketch
 from loan_analytics.cluster.partitions import Rows, add_up, tally
 from loan_analytics.columns import named_like_id
+from loan_analytics.counting.sketches import CategorySketch
 from loan_analytics.reading.dates import are_compact_dates, looks_like_date
 from loan_analytics.values.categories import TEXT, key_of
 from loan_analytics.values.numbers import is_numeric, to_floats

@@ -8,8 +8,6 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.labels import Outcomes
-from loan_analytics.book.split import train_test_split
 from loan_analytics.cluster.partitions import tally
 from loan_analytics.errors import InputError, InputWarning
 from loan_analytics.evaluation.weights import rates_of
@@ -17,6 +15,8 @@ from loan_analytics.jobs.study.counting import Reader
 from loan_analytics.jobs.study.loading import Side, Table
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.reading.dates import DateClues, DateStyle, to_dates
+from loan_analytics.splitting.split import train_test_split
+from loan_analytics.target import Outcomes
 from loan_analytics.values.categories import spell, to_keys
 from loan_analytics.values.numbers import as_written, is_numeric
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from loan_analytics.book.counts import Census
 from loan_analytics.cluster.computing import stream
 from loan_analytics.cluster.partitions import with_column
+from loan_analytics.counting.counts import Census
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.tested import Predictions
 from loan_analytics.output import write_blocks, write_rows

@@ -5,22 +5,22 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from loan_analytics.binning.binned_columns import Binning
 from loan_analytics.binning.bins import Bins, raw_columns
-from loan_analytics.binning.learnt import Binning
-from loan_analytics.book.segments import Segments
-from loan_analytics.book.weekdays import WEEKDAYS, weekdays_of
 from loan_analytics.cluster.partitions import tally
 from loan_analytics.columns import BLANK
+from loan_analytics.counting.segments import Segments
+from loan_analytics.counting.weekdays import WEEKDAYS, weekdays_of
 from loan_analytics.evaluation.stability import psi
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.findings import Benchmark, Choice, Lead, Trial
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.screening import Profile
 from loan_analytics.jobs.study.tested import Tested
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.report.study.findings import Benchmark, Choice, Lead, Trial
 from loan_analytics.values.categories import TEXT
 
 Cells = dict[tuple[Bins, ...], np.ndarray]  # the test rows' (goods, bads) in each cell of a term

@@ -8,13 +8,12 @@ from typing import IO, Any
 import pandas as pd
 import pyarrow as pa
 
-from loan_analytics.book.counts import count_values
-from loan_analytics.book.split import train_test_split
 from loan_analytics.cluster.computing import stream
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks, with_column
 from loan_analytics.columns import LABEL, NAME_TARGET, find_column, match_column
+from loan_analytics.counting.counts import count_values
 from loan_analytics.errors import InputError
-from loan_analytics.evaluation.marks import Marks, count_pairs
+from loan_analytics.evaluation.classification import Marks, count_pairs
 from loan_analytics.jobs.inputs import read, reading_notes
 from loan_analytics.jobs.text.options import TextOptions
 from loan_analytics.modelfile.saving import load_model, save_model
@@ -26,6 +25,7 @@ from loan_analytics.progress import step
 from loan_analytics.reading.documents import read_documents
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.report.terminal import bayes_text
+from loan_analytics.splitting.split import train_test_split
 from loan_analytics.values.categories import spell, to_text
 
 _FILES = ["words_per_label.tsv", "vocabulary_size.tsv", "word_probabilities.tsv", "bayes.model"]

@@ -9,10 +9,9 @@ import pandas as pd
 from scipy.special import expit
 
 from loan_analytics.binning.bins import BinNumbers
-from loan_analytics.book.counts import count_values
-from loan_analytics.book.labels import Outcomes
 from loan_analytics.cluster.partitions import add_up
 from loan_analytics.columns import LABEL
+from loan_analytics.counting.counts import count_values
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.risk_sketch import COARSE, FINE, RiskSketch, loan_sums, sums_in
 from loan_analytics.evaluation.stability import Baseline
@@ -21,6 +20,7 @@ from loan_analytics.jobs.validation.probabilities import to_risks
 from loan_analytics.models.additive.terms import Sum
 from loan_analytics.models.policy import Policy
 from loan_analytics.reading.dates import DateClues
+from loan_analytics.target import Outcomes
 from loan_analytics.values.categories import to_categories
 
 RISK, GRADE, TIME = "__risk__", "__grade__", "__time__"

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.labels import Outcomes
 from loan_analytics.columns import BLANK
 from loan_analytics.errors import InputError, nearest
 from loan_analytics.evaluation.cohort import FEWEST_OF_EACH, UNRIPE, Cohort
+from loan_analytics.target import Outcomes
 from loan_analytics.values.categories import key_of, merge_spellings
 
 _NAMED = 6

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from loan_analytics.book.labels import Outcomes
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, tally, with_column
 from loan_analytics.columns import BLANK, LABEL, find_columns
@@ -15,6 +14,7 @@ from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES
 from loan_analytics.jobs.validation import notes
 from loan_analytics.jobs.validation.blocks import GRADE, RISK, TIME, Counter, Counts, Part
 from loan_analytics.jobs.validation.cohorts import Cohorts
+from loan_analytics.jobs.validation.findings import Findings
 from loan_analytics.jobs.validation.options import ValidationOptions
 from loan_analytics.jobs.validation.periods import periods_of
 from loan_analytics.jobs.validation.result import Validation
@@ -23,7 +23,7 @@ from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Development
 from loan_analytics.options import taking
 from loan_analytics.progress import step
-from loan_analytics.report.validation.findings import Findings
+from loan_analytics.target import Outcomes
 
 
 @taking(ValidationOptions)

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from loan_analytics.jobs.validation.findings import Findings
+from loan_analytics.jobs.validation.tables import all_tables, summary
 from loan_analytics.output import PathLike, whole_folder, write_results
 from loan_analytics.progress import step
 from loan_analytics.report.validation.charts import draw_all
-from loan_analytics.report.validation.findings import Findings
 from loan_analytics.report.validation.sections import notebook_html, report_html, validation_text
-from loan_analytics.report.validation.tables import all_tables, summary
 
 OWNED = ["summary.json", "report.html"]
 OWNED += [f"tables/{name}.csv" for name in ("grades", "periods", "columns")]

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from loan_analytics.book.hashing import draws
 from loan_analytics.columns import LABEL
 from loan_analytics.models.binned_rows import bin_numbers
 from loan_analytics.models.text.tokens import occurrences, whole_words
 from loan_analytics.models.text.word_counts import WordCounts
+from loan_analytics.splitting.hashing import draws
 
 FOLDS = 5
 _FOLD = "__fold__"

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from loan_analytics.binning.learnt import BinnedColumn, earnings
+from loan_analytics.binning.binned_columns import BinnedColumn, earnings
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import is_lazy, meta_of, tally, with_positions
 from loan_analytics.evaluation.risk_counts import RiskCounts

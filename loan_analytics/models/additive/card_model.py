@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from loan_analytics.binning.binned_columns import bin_table
 from loan_analytics.binning.evidence import information, weights_of_evidence
-from loan_analytics.binning.learnt import bin_table
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.errors import check_between, check_choice, check_switch, check_whole
 from loan_analytics.models.additive.card import Card, Scale

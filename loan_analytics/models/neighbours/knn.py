@@ -9,13 +9,10 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.bins import Bins
-from loan_analytics.book.classes import class_codes, count_classes, sorted_classes
-from loan_analytics.book.estimator import with_labels
-from loan_analytics.book.hashing import draws
-from loan_analytics.book.sketches import NumberSketch
 from loan_analytics.cluster.computing import concat_filled
 from loan_analytics.cluster.partitions import Rows, is_lazy, stream_objects
 from loan_analytics.columns import LABEL
+from loan_analytics.counting.sketches import NumberSketch
 from loan_analytics.errors import InputError, check_choice, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline
@@ -23,7 +20,10 @@ from loan_analytics.models.classifier import TableClassifier
 from loan_analytics.models.neighbours.search import Finish, as_pairs, search, search_others
 from loan_analytics.models.neighbours.shards import Columns, Shards
 from loan_analytics.models.neighbours.votes import class_shares, training_block
+from loan_analytics.preprocessing.classes import class_codes, count_classes, sorted_classes
+from loan_analytics.preprocessing.estimator import with_labels
 from loan_analytics.progress import step
+from loan_analytics.splitting.hashing import draws
 from loan_analytics.values.numbers import to_matrix
 
 _BASELINE_ROWS = 10_000

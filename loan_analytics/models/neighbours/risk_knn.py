@@ -10,10 +10,8 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
+from loan_analytics.binning.binned_columns import Binning
 from loan_analytics.binning.bins import Bins, look_up, raw_columns
-from loan_analytics.binning.learnt import Binning
-from loan_analytics.book.classes import class_codes
-from loan_analytics.book.hashing import draws
 from loan_analytics.cluster.computing import collect
 from loan_analytics.cluster.partitions import (
     Rows,
@@ -38,6 +36,8 @@ from loan_analytics.models.neighbours.votes import (
     sampled,
 )
 from loan_analytics.models.risk_model import RiskModel
+from loan_analytics.preprocessing.classes import class_codes
+from loan_analytics.splitting.hashing import draws
 from loan_analytics.values.categories import to_text
 from loan_analytics.values.numbers import as_written
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from loan_analytics.book.hashing import draws
 from loan_analytics.columns import LABEL, POSITION
 from loan_analytics.models.neighbours.search import as_pairs
 from loan_analytics.models.neighbours.shards import compact_columns
+from loan_analytics.splitting.hashing import draws
 
 
 def training_block(block: pd.DataFrame) -> tuple[list[np.ndarray], pd.Series]:

@@ -10,14 +10,14 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from loan_analytics.book.classes import sorted_classes
-from loan_analytics.book.estimator import with_labels
 from loan_analytics.cluster.computing import share
 from loan_analytics.cluster.partitions import Rows, is_lazy, map_blocks, meta_of, tally
 from loan_analytics.errors import InputError, check_between, check_choice
 from loan_analytics.models.classifier import Classifier
 from loan_analytics.models.text.tokens import TOKENS
 from loan_analytics.models.text.word_counts import WordCounts, WordModel, count_block, probabilities
+from loan_analytics.preprocessing.classes import sorted_classes
+from loan_analytics.preprocessing.estimator import with_labels
 from loan_analytics.progress import step
 from loan_analytics.reading.cells import to_pandas
 from loan_analytics.values.categories import TEXT

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import coo_array, csr_array
 
-from loan_analytics.book.classes import class_codes, count_classes
 from loan_analytics.cluster.computing import concat_filled
 from loan_analytics.columns import LABEL
 from loan_analytics.models.text.tokens import Bag, occurrences, tokenise
+from loan_analytics.preprocessing.classes import class_codes, count_classes
 
 _SLICE_BYTES = 2**23
 _SLICE_DOCUMENTS = 200_000

@@ -8,9 +8,9 @@ from matplotlib import colormaps
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.ticker import MaxNLocator
 
+from loan_analytics.jobs.portfolio.findings import Findings
 from loan_analytics.report.chart import BLUE, GREY, RED, Chart, drawn, percent
 from loan_analytics.report.portfolio.bands import banded_moves, bands
-from loan_analytics.report.portfolio.findings import Findings
 
 _NAMED_COHORTS = 12
 _LONGEST_NAME = 18

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from loan_analytics.jobs.portfolio.findings import Findings
 from loan_analytics.report.page import Section, fields, page_html, repeat_summary
 from loan_analytics.report.portfolio.bands import bands
 from loan_analytics.report.portfolio.charts import roll_chart, vintage_chart
-from loan_analytics.report.portfolio.findings import Findings
 
 Summary = dict[str, Any]
 

@@ -1,7 +1,7 @@
 """A study's answer in plain words."""
 
+from loan_analytics.jobs.study.findings import Benchmark, Findings, card_columns
 from loan_analytics.report.page import points
-from loan_analytics.report.study.findings import Benchmark, Findings, card_columns
 
 
 def answer(f: Findings) -> list[str]:

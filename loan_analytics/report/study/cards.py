@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from loan_analytics.binning.bins import Bins
+from loan_analytics.jobs.study.findings import Findings, card_columns, is_whole, points_at
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import Term
 from loan_analytics.report.study.drawings import curve
-from loan_analytics.report.study.findings import Findings, card_columns, is_whole, points_at
 
 Summary = dict[str, Any]
 

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.ticker import StrMethodFormatter
 
 from loan_analytics.evaluation.metrics import counts_of
+from loan_analytics.jobs.study.findings import Findings
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.report.chart import BLUE, GREY, LINES, RED, Chart, drawn, percent
-from loan_analytics.report.study.findings import Findings
 
 # Told apart by line style too, for print and for colour-blind readers.
 _LINES = dict(zip(STUDIED, cycle(LINES)))

@@ -4,13 +4,13 @@ from typing import Any
 
 import pandas as pd
 
+from loan_analytics.jobs.study.cautions import warnings_of
+from loan_analytics.jobs.study.findings import Findings, points_at
 from loan_analytics.report.page import Section, fields, page_html, repeat_summary
 from loan_analytics.report.study.answer import accuracy_remark, answer, cutoff_source
 from loan_analytics.report.study.cards import card_summary
-from loan_analytics.report.study.cautions import warnings_of
 from loan_analytics.report.study.charts import draw_all
 from loan_analytics.report.study.drawings import distribution
-from loan_analytics.report.study.findings import Findings, points_at
 
 Summary = dict[str, Any]
 

@@ -4,8 +4,8 @@ import textwrap
 
 import pandas as pd
 
+from loan_analytics.jobs.study.findings import Findings
 from loan_analytics.report.study.answer import accuracy_remark, answer
-from loan_analytics.report.study.findings import Findings
 
 _WIDTH = 100
 

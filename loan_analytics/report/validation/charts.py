@@ -8,8 +8,8 @@ from matplotlib import colormaps
 
 from loan_analytics.evaluation.risk_sketch import DEFAULTS, EXPECTED, OUTCOMES
 from loan_analytics.evaluation.verdicts import PSI
+from loan_analytics.jobs.validation.findings import Findings
 from loan_analytics.report.chart import BLUE, GREY, RED, Chart, drawn, percent
-from loan_analytics.report.validation.findings import Findings
 
 _AMBER = "#d98a12"
 _NAMED_COLUMNS = 6

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from loan_analytics.binning.learnt import BinnedColumn
+from loan_analytics.binning.binned_columns import BinnedColumn
 from loan_analytics.errors import InputError, check_between, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.card_model import CardModel

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from loan_analytics.binning.weighing import weights_of
-from loan_analytics.book.hashing import draws
+from loan_analytics.binning.sample_weights import weights_of
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.fine import kernels
 from loan_analytics.models.additive.fine.parts import Part
+from loan_analytics.splitting.hashing import draws
 
 BUCKETS = 2**14
 

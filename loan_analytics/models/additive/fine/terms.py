@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from loan_analytics.binning.binned_columns import BinnedColumn
 from loan_analytics.binning.bins import Bins
-from loan_analytics.binning.learnt import BinnedColumn
 from loan_analytics.models.additive.fine.parts import Column, Part
 from loan_analytics.models.additive.terms import Term
 

@@ -6,15 +6,15 @@ from typing import Any
 import dask.dataframe as dd
 import pandas as pd
 
-from loan_analytics.book.tapes import labels, tables
-from loan_analytics.book.tapes.definition import Definition
-from loan_analytics.book.tapes.ledger import Ledger, take_ledger
-from loan_analytics.book.tapes.notes import doubts, unnamed_statuses
 from loan_analytics.cluster.computing import current_client
 from loan_analytics.cluster.partitions import Rows, as_lazy
 from loan_analytics.errors import InputWarning, check_choice, check_whole
 from loan_analytics.progress import step
 from loan_analytics.reading.dates import PERIODS
+from loan_analytics.tapes import labels, tables
+from loan_analytics.tapes.definition import Definition
+from loan_analytics.tapes.ledger import Ledger, take_ledger
+from loan_analytics.tapes.notes import doubts, unnamed_statuses
 
 
 class Tape:

@@ -11,7 +11,7 @@ from loan_analytics.binning.bins import Bins
 from loan_analytics.binning.evidence import weights_of_evidence
 from loan_analytics.binning.merging import best_cuts
 from loan_analytics.binning.rules import Rule
-from loan_analytics.binning.weighing import Weighing
+from loan_analytics.binning.sample_weights import Weighing
 
 
 @dataclass(frozen=True, eq=False)

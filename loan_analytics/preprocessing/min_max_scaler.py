@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import pandas as pd
 
-from loan_analytics.book.estimator import TableTransformer
-from loan_analytics.book.extremes import find_extremes, merge_extremes, scale
 from loan_analytics.cluster.partitions import tally
 from loan_analytics.errors import InputError
+from loan_analytics.preprocessing.estimator import TableTransformer
+from loan_analytics.preprocessing.extremes import find_extremes, merge_extremes, scale
 from loan_analytics.progress import step
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.tapes.definition import START, TARGET
-from loan_analytics.book.tapes.histories import NEVER, Histories
-from loan_analytics.book.tapes.ledger import Ledger
-from loan_analytics.book.tapes.months import MOST_MONTHS, Calendar
 from loan_analytics.cluster.computing import concat_filled
 from loan_analytics.cluster.partitions import Rows, map_blocks, tally, unboxing
+from loan_analytics.tapes.definition import START, TARGET
+from loan_analytics.tapes.ledger import Ledger
+from loan_analytics.tapes.months import MOST_MONTHS, Calendar
+from loan_analytics.tapes.timelines import NEVER, Histories
 
 # The first two are the labels 0 and 1.
 FATES = ["good", "defaults", "vanished", "too_young", "too_young_defaults"]

@@ -8,8 +8,6 @@ import dask
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.hashing import draws, keys_of
-from loan_analytics.book.time_split import time_rule
 from loan_analytics.cluster.origins import noted_meta
 from loan_analytics.cluster.partitions import (
     Lazy,
@@ -24,6 +22,8 @@ from loan_analytics.cluster.partitions import (
 )
 from loan_analytics.columns import find_column
 from loan_analytics.errors import InputError, check_between, check_whole
+from loan_analytics.splitting.hashing import draws, keys_of
+from loan_analytics.splitting.time_split import time_rule
 from loan_analytics.values.categories import to_keys
 
 # Says which rows of a block are test rows, given each row's draw.

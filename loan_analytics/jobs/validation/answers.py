@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from loan_analytics.book.rates import Z95
+from loan_analytics.counting.rates import Z95
 from loan_analytics.evaluation.cohort import FEWEST_LOANS, FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
 from loan_analytics.evaluation.verdicts import (
     AMBER,
@@ -19,7 +19,7 @@ from loan_analytics.evaluation.verdicts import (
     check_rate_so_far,
     worst_of,
 )
-from loan_analytics.report.validation.findings import Findings
+from loan_analytics.jobs.validation.findings import Findings
 
 _NAMED_COLUMNS = 3
 _PERCENT_LIKE = 25  # times the default rate

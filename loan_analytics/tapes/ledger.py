@@ -7,17 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from loan_analytics.book.tapes.codebook import Codebook
-from loan_analytics.book.tapes.definition import Definition
-from loan_analytics.book.tapes.histories import Histories, follow
-from loan_analytics.book.tapes.parcels import (
-    BUCKET,
-    MOST_BUCKETS,
-    PARCEL,
-    contents_of,
-    id_type,
-    pack,
-)
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import (
     Lazy,
@@ -29,6 +18,17 @@ from loan_analytics.cluster.partitions import (
     unboxing,
 )
 from loan_analytics.errors import InputError
+from loan_analytics.tapes.codebook import Codebook
+from loan_analytics.tapes.definition import Definition
+from loan_analytics.tapes.parcels import (
+    BUCKET,
+    MOST_BUCKETS,
+    PARCEL,
+    contents_of,
+    id_type,
+    pack,
+)
+from loan_analytics.tapes.timelines import Histories, follow
 from loan_analytics.values.categories import spell
 
 _BLOCKS_PER_BUCKET = 5

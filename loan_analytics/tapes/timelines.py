@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.tapes.codebook import Codebook
-from loan_analytics.book.tapes.months import MONTH_BITS
-from loan_analytics.book.tapes.parcels import PARCEL, Parcel
 from loan_analytics.cluster.partitions import add_up
+from loan_analytics.tapes.codebook import Codebook
+from loan_analytics.tapes.months import MONTH_BITS
+from loan_analytics.tapes.parcels import PARCEL, Parcel
 from loan_analytics.values.categories import TEXT, to_keys
 
 NEVER = np.iinfo(np.int16).max

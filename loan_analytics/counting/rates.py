@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.labels import Outcomes
-from loan_analytics.book.segments import Segments
 from loan_analytics.cluster.partitions import Rows, as_lazy, tally
 from loan_analytics.columns import NAME_TARGET, find_column
+from loan_analytics.counting.segments import Segments
+from loan_analytics.target import Outcomes
 from loan_analytics.values.categories import TEXT
 
 Z95 = 1.959963984540054

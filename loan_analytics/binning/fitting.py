@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loan_analytics.binning.binned_columns import BinnedColumn, Binning, earnings
 from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.binning.derived import OF_DATES
 from loan_analytics.binning.evidence import (
@@ -19,15 +20,14 @@ from loan_analytics.binning.evidence import (
     weights_of_evidence,
 )
 from loan_analytics.binning.fine_bins import Cut, cut, sketch, uncut_bins
-from loan_analytics.binning.learnt import BinnedColumn, Binning, earnings
 from loan_analytics.binning.merging import SMALL_BIN_COST, best_cuts, bin_costs
 from loan_analytics.binning.rules import Rule, locate_rules, read_rules
-from loan_analytics.binning.weighing import Weighing, weights_of
-from loan_analytics.book.classes import class_codes, sorted_classes
-from loan_analytics.book.labels import spells_binary
+from loan_analytics.binning.sample_weights import Weighing, weights_of
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
 from loan_analytics.columns import LABEL, WEIGHT, by_column
 from loan_analytics.errors import InputError, InputWarning, listing
+from loan_analytics.preprocessing.classes import class_codes, sorted_classes
+from loan_analytics.target import spells_binary
 from loan_analytics.values.categories import key_of
 
 LEAST_SHARE = 0.01  # of the rows, in a bin without strong evidence

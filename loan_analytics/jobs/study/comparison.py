@@ -16,12 +16,12 @@ from loan_analytics.evaluation.scored import auc_lead, count_scores
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.findings import Choice, Lead, Trial, points_at
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Development, Policy
-from loan_analytics.report.study.findings import Choice, Lead, Trial, points_at
 
 
 def try_out(

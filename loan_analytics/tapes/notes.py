@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from loan_analytics.book.tapes import tables
-from loan_analytics.book.tapes.ledger import Ledger
 from loan_analytics.errors import listing, nearest
+from loan_analytics.tapes import tables
+from loan_analytics.tapes.ledger import Ledger
 from loan_analytics.values.categories import key_of
 
 _LISTED = 20

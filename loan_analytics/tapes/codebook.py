@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.tapes.definition import Definition
-from loan_analytics.book.tapes.months import Calendar, read_months
 from loan_analytics.columns import BLANK
+from loan_analytics.tapes.definition import Definition
+from loan_analytics.tapes.months import Calendar, read_months
 from loan_analytics.values.categories import key_of, usual_spellings
 
 

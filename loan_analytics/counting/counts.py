@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.labels import Outcomes, spells_binary
-from loan_analytics.book.weekdays import WEEKDAYS, as_days, note_on_dates, weekdays_of
 from loan_analytics.cluster.partitions import Rows, as_lazy, lazy_tally, tally
 from loan_analytics.columns import BLANK, NAME_TARGET, WEEKDAY_COLUMN, find_column
+from loan_analytics.counting.weekdays import WEEKDAYS, as_days, note_on_dates, weekdays_of
 from loan_analytics.errors import InputError
+from loan_analytics.target import Outcomes, spells_binary
 from loan_analytics.values.categories import TEXT, merge_spellings, to_categories
 
 _FEW_KEYS = 100

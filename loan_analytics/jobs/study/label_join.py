@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.tapes.definition import START, TARGET
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.origins import noted_meta
 from loan_analytics.cluster.partitions import (
@@ -30,6 +29,7 @@ from loan_analytics.errors import InputError, listing
 from loan_analytics.jobs.inputs import read, reading_notes
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.tapes.definition import START, TARGET
 from loan_analytics.values.categories import spell, to_keys, to_text
 
 _EXAMPLES = 5

@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import loan_analytics as la
-from loan_analytics.book.tapes import labels, ledger, tables
-from loan_analytics.book.tapes.synthetic import make_tape
-from loan_analytics.book.tapes.tape import Tape
 from loan_analytics.errors import InputError, InputWarning
+from loan_analytics.tapes import labels, ledger, tables
+from loan_analytics.tapes.synthetic import make_tape
+from loan_analytics.tapes.tape import Tape
 
 COLUMNS = {"id": "loan", "month": "month", "status": "status"}
 RULES = {"bad": ["W"], "bad_from": 2, "closed": ["C"], "exit": "exit", "exit_bad": ["loss"]}

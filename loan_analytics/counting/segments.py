@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.sketches import NumberSketch, range_labels
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
 from loan_analytics.columns import BLANK
+from loan_analytics.counting.sketches import NumberSketch, range_labels
 from loan_analytics.errors import InputError, InputWarning
 from loan_analytics.reading import dates
 from loan_analytics.values.categories import TEXT, key_of, to_categories, usual_spellings

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import logit
 
 from loan_analytics.binning.bins import Bins
-from loan_analytics.book.counts import Census
+from loan_analytics.counting.counts import Census
 from loan_analytics.evaluation.metrics import Evaluation
 from loan_analytics.models.additive.card import Card
 

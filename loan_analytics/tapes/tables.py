@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from loan_analytics.book.tapes.histories import OUTLOOK
-from loan_analytics.book.tapes.ledger import Ledger
+from loan_analytics.tapes.ledger import Ledger
+from loan_analytics.tapes.timelines import OUTLOOK
 from loan_analytics.values.categories import TEXT
 
 

@@ -1,1 +1,0 @@
-"""Work on a table of loans: labels, counts, rates, the split and scaling."""

@@ -1,0 +1,1 @@
+"""Counts and default rates by value, band or weekday."""

@@ -1,0 +1,1 @@
+"""What every estimator does with its input, and min-max scaling."""

@@ -1,0 +1,1 @@
+"""Split rows into a training and a test side."""
