@@ -27,7 +27,7 @@ class Outcomes:
     good: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, bad: Any, good: Any) -> "Outcomes":
+    def from_options(cls, bad: Any, good: Any) -> "Outcomes":
         outcomes = cls(*(tuple(map(spell, as_list(values))) for values in (bad, good)))
         if both := _keys(outcomes.bad) & _keys(outcomes.good):
             raise InputError(f"{listing(both)} cannot be both bad and good.")
@@ -83,7 +83,7 @@ def label_defaults(loans: Rows, *, target: str, bad: Any, good: Any = None) -> R
     """
     frame = as_lazy(loans)
     target = find_column(frame.columns, target)
-    labels = transform_blocks(partial(_as_numbers, Outcomes.of(bad, good)), frame[target])
+    labels = transform_blocks(partial(_as_numbers, Outcomes.from_options(bad, good)), frame[target])
     labelled = frame.assign(**{target: labels}).dropna(subset=[target]).astype({target: "int64"})
     return labelled if is_lazy(loans) else compute(lambda: labelled)
 

@@ -59,7 +59,7 @@ def card_of(kind, time="months"):
     card = la.FineScorecard(pairs=2, **options) if kind == "fine" else la.Scorecard(**options)
     X, y = history()
     card.fit(blank_out(X, {name: [code] for name, code in CODES.items()}), y)
-    return Fitted(card).noted(policy=POLICY)
+    return Fitted(card).with_policy(policy=POLICY)
 
 
 def applicants(card, seed, rows=300):

@@ -11,7 +11,7 @@ from loan_analytics.binning.bins import Bins
 from loan_analytics.binning.evidence import weights_of_evidence
 from loan_analytics.binning.merging import best_cuts
 from loan_analytics.binning.rules import Rule
-from loan_analytics.binning.sample_weights import Weighing
+from loan_analytics.binning.sample_weights import SampleWeights
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class BinnedColumn:
 class Binning:
     classes: np.ndarray  # good, then bad
     columns: list[BinnedColumn]
-    weighing: Weighing | None = None  # not saved
+    sample_weights: SampleWeights | None = None  # not saved
 
     @property
     def bins(self) -> list[Bins]:
@@ -67,7 +67,7 @@ class Binning:
     @property
     def loans(self) -> np.ndarray:
         """What turns (goods, bads) by weight into effective numbers of loans."""
-        return np.ones(2) if self.weighing is None else self.weighing.loans
+        return np.ones(2) if self.sample_weights is None else self.sample_weights.loans
 
     def woe(self) -> list[np.ndarray]:
         return [column.woe for column in self.columns]
@@ -115,7 +115,7 @@ def bin_table(
     return pd.DataFrame(lines | {"rate": rates, "woe": woe, "iv": iv})
 
 
-def earnings(bins: Bins, rule: Rule, loans: np.ndarray) -> np.ndarray:
+def woe_under_rule(bins: Bins, rule: Rule, loans: np.ndarray) -> np.ndarray:
     """Each bin's weight of evidence under the rule, from its effective (goods, bads)."""
     totals, ordinary = loans.sum(axis=0), loans[: bins.ordinary]
     if not totals.all():

@@ -62,7 +62,7 @@ class Bins:
     def values_in(self, block: pd.DataFrame) -> pd.Series:
         if self.derived is None:
             return block[self.name]
-        return pd.Series(self.derived.of(block), index=block.index, name=self.name)
+        return pd.Series(self.derived.evaluate(block), index=block.index, name=self.name)
 
     def assign(self, column: pd.Series) -> np.ndarray:
         """Each row's bin."""

@@ -20,7 +20,7 @@ class Derived:
     codes: dict[str, list[str]] = field(default_factory=dict)  # of the inputs: they are blanks here
     styles: tuple[DateStyle, ...] = ()  # of inputs that are dates
 
-    def of(self, block: pd.DataFrame) -> np.ndarray:
+    def evaluate(self, block: pd.DataFrame) -> np.ndarray:
         """Time is in calendar days, or in completed months."""
         if self.codes:
             block = blank_out(block[list(dict.fromkeys(self.inputs))], self.codes)

@@ -9,7 +9,7 @@ _FALSE_SHARE = 0.1  # of the admitted columns, at most, in expectation
 _DECILES = 10
 
 
-def surprise(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+def log_likelihood_ratio(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """The log-likelihood that a bin gains from a default rate of its own."""
     expected = counts.sum(axis=-1, keepdims=True) * totals / totals.sum()
     return xlogy(counts, counts / np.where(expected > 0, expected, 1)).sum(axis=-1)
@@ -21,7 +21,7 @@ def weights_of_evidence(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     The more a bin's own rate stands out from chance, the fewer it gets. An empty bin has 0.
     """
     thinness = np.maximum(0, 1 - counts.min(axis=-1) / _ENOUGH_LOANS)
-    added = thinness * np.maximum(0.5, _PRIOR_LOANS - surprise(counts, totals) / 2)
+    added = thinness * np.maximum(0.5, _PRIOR_LOANS - log_likelihood_ratio(counts, totals) / 2)
     shares = counts / totals + (added / totals.min())[..., None]
     return np.log(shares[..., 0] / shares[..., 1])
 
@@ -47,7 +47,9 @@ def chance_of_no_link(counts: np.ndarray, ranges: int) -> float:
     cells = cells[cells.any(axis=1)]
     if len(cells) < 2:
         return np.nan
-    differs = float(chdtrc(len(cells) - 1, 2 * max(0, surprise(cells, cells.sum(axis=0)).sum())))
+    differs = float(
+        chdtrc(len(cells) - 1, 2 * max(0, log_likelihood_ratio(cells, cells.sum(axis=0)).sum()))
+    )
     if len(cells) == 2 or len(ordered) < 2 or not ordered.sum(axis=0).all():
         return differs
     rate = ordered[:, 1].sum() / rows.sum()
@@ -56,7 +58,7 @@ def chance_of_no_link(counts: np.ndarray, ranges: int) -> float:
     return 1 - (1 - min(differs, trends)) ** 2
 
 
-def beyond_chance(p_values: np.ndarray) -> np.ndarray:
+def benjamini_hochberg(p_values: np.ndarray) -> np.ndarray:
     """Benjamini and Hochberg's rule: strict among many columns of noise, mild among real ones.
 
     Half of all noise has a p-value above a half, which shows how much there is (Storey's estimate).

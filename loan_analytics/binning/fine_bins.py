@@ -95,7 +95,7 @@ def _derived(rows: Rows, how: str, a: str, b: str, codes: dict[str, list[Any]]) 
     styles: tuple[DateStyle, ...] = ()
     if how in OF_DATES:
         dates = transform_blocks(partial(blank_out, codes=own), rows[list(dict.fromkeys([a, b]))])
-        styles = DateStyle.of(dates[a]), DateStyle.of(dates[b])
+        styles = DateStyle.infer(dates[a]), DateStyle.infer(dates[b])
         for note in filter(None, (style.note for style in styles)):
             warnings.warn(note, InputWarning, stacklevel=2)
     return Derived(how, (a, b), own, styles)
@@ -106,12 +106,12 @@ def _sketch_block(uncut: list[Bins], block: pd.DataFrame) -> tuple[pd.DataFrame,
     sketches: list[Any] = []
     for bins in uncut:
         if bins.edges is None:
-            sketches.append(CategorySketch.of(block[bins.name], weights))
+            sketches.append(CategorySketch.from_column(block[bins.name], weights))
             continue
         values = as_written(bins.values_in(block))
         if bins.specials:
             values = np.where(np.isin(values, numeric_codes(bins.specials)), np.nan, values)
-        sketches.append(NumberSketch.of(values, weights))
+        sketches.append(NumberSketch.from_values(values, weights))
     return sum_weights(block), sketches
 
 

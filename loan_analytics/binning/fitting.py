@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.binning.binned_columns import BinnedColumn, Binning, earnings
+from loan_analytics.binning.binned_columns import BinnedColumn, Binning, woe_under_rule
 from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.binning.derived import OF_DATES
 from loan_analytics.binning.evidence import (
-    beyond_chance,
+    benjamini_hochberg,
     chance_of_no_link,
     information,
-    surprise,
+    log_likelihood_ratio,
     weights_of_evidence,
 )
 from loan_analytics.binning.fine_bins import Cut, cut, sketch, uncut_bins
 from loan_analytics.binning.merging import SMALL_BIN_COST, best_cuts, bin_costs
 from loan_analytics.binning.rules import Rule, locate_rules, read_rules
-from loan_analytics.binning.sample_weights import Weighing, weights_of
+from loan_analytics.binning.sample_weights import SampleWeights, weights_of
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
 from loan_analytics.columns import LABEL, WEIGHT, by_column
 from loan_analytics.errors import InputError, InputWarning, listing
@@ -63,17 +63,19 @@ def learn_binning(
 
     sums, sketches = sketch(rows, uncut_bins(rows, dtypes[names].to_dict(), ruled, codes), ruled)
     classes = _two_classes(sums["weight"])
-    weighing = Weighing.of(sums.iloc[sums.index.get_indexer(classes.tolist())], sampled)
+    sample_weights = SampleWeights.from_sums(
+        sums.iloc[sums.index.get_indexer(classes.tolist())], sampled
+    )
     own_rules = [ruled.get(bins.name, Rule()) for bins, _ in sketches]
     cuts = [
-        cut(bins, each, rule, _least_rows(weighing))
+        cut(bins, each, rule, _least_rows(sample_weights))
         for (bins, each), rule in zip(sketches, own_rules, strict=True)
     ]
     counted = [bins for each in cuts for bins in (each.fine, each.given) if bins is not None]
     found = tally(partial(_count_block, counted, classes, sampled), rows)
     counts = dict(zip(counted, found, strict=True))
-    columns = [_column(*pair, counts, weighing) for pair in zip(cuts, own_rules, strict=True)]
-    return Binning(classes, _screened(columns, weighing), weighing)
+    columns = [_column(*pair, counts, sample_weights) for pair in zip(cuts, own_rules, strict=True)]
+    return Binning(classes, _screened(columns, sample_weights), sample_weights)
 
 
 def _two_classes(counts: pd.Series) -> np.ndarray:
@@ -93,8 +95,8 @@ def _two_classes(counts: pd.Series) -> np.ndarray:
     return classes
 
 
-def _least_rows(weighing: Weighing) -> float:
-    return min(LEAST_ROWS * weighing.per_row, weighing.total / 5) * (1 - 1e-9)
+def _least_rows(sample_weights: SampleWeights) -> float:
+    return min(LEAST_ROWS * sample_weights.per_row, sample_weights.total / 5) * (1 - 1e-9)
 
 
 def _count_block(
@@ -110,22 +112,24 @@ def _count_block(
     return counts
 
 
-def _column(cuts: Cut, rule: Rule, all: dict[Bins, np.ndarray], weighing: Weighing) -> BinnedColumn:
+def _column(
+    cuts: Cut, rule: Rule, all: dict[Bins, np.ndarray], sample_weights: SampleWeights
+) -> BinnedColumn:
     fine, fine_counts = cuts.fine, all[cuts.fine]
     if fine.edges is None:
-        fine, fine_counts = _pooled(fine, fine_counts, weighing)
+        fine, fine_counts = _pooled(fine, fine_counts, sample_weights)
     if cuts.given is None:
-        bins, counts = _merged(fine, fine_counts, rule, weighing)
+        bins, counts = _merged(fine, fine_counts, rule, sample_weights)
     else:
         bins, counts = cuts.given, all[cuts.given]
-    loans = counts[:, :2] * weighing.loans
+    loans = counts[:, :2] * sample_weights.loans
     rare = (
         None if cuts.seen is None else tuple(c for c in cuts.seen if key_of(c) not in bins.by_key)
     )
     return BinnedColumn(
         bins,
         counts[:, :2],
-        woe=earnings(bins, rule, loans),
+        woe=woe_under_rule(bins, rule, loans),
         iv=information(loans, weights_of_evidence(loans, loans.sum(axis=0))),
         rule=rule,
         rows=counts[:, 2:] if counts.shape[1] > 2 else None,
@@ -135,12 +139,14 @@ def _column(cuts: Cut, rule: Rule, all: dict[Bins, np.ndarray], weighing: Weighi
     )
 
 
-def _pooled(bins: Bins, counts: np.ndarray, weighing: Weighing) -> tuple[Bins, np.ndarray]:
+def _pooled(
+    bins: Bins, counts: np.ndarray, sample_weights: SampleWeights
+) -> tuple[Bins, np.ndarray]:
     """Move rare categories to "other", unless their evidence is strong."""
     own, rest = counts[: bins.ordinary], counts[bins.ordinary :].copy()
-    loans, rows = counts[:, :2] * weighing.loans, own[:, :2].sum(axis=1)
-    strong = surprise(loans[: bins.ordinary], loans.sum(axis=0)) >= SMALL_BIN_COST
-    stays = (rows >= RARE_SHARE * weighing.total) | strong
+    loans, rows = counts[:, :2] * sample_weights.loans, own[:, :2].sum(axis=1)
+    strong = log_likelihood_ratio(loans[: bins.ordinary], loans.sum(axis=0)) >= SMALL_BIN_COST
+    stays = (rows >= RARE_SHARE * sample_weights.total) | strong
     stays |= (~stays).sum() == 1 and not rest[0].any()  # nothing to pool it with
     stays[np.argsort(-rows * stays, kind="stable")[_MOST_CATEGORIES:]] = False
     rest[0] += own[~stays].sum(axis=0)
@@ -148,20 +154,20 @@ def _pooled(bins: Bins, counts: np.ndarray, weighing: Weighing) -> tuple[Bins, n
 
 
 def _merged(
-    bins: Bins, counts: np.ndarray, rule: Rule, weighing: Weighing
+    bins: Bins, counts: np.ndarray, rule: Rule, sample_weights: SampleWeights
 ) -> tuple[Bins, np.ndarray]:
     if not bins.ordinary:
         return bins, counts
-    loans = counts[:, :2] * weighing.loans
+    loans = counts[:, :2] * sample_weights.loans
     totals, order, trend = loans.sum(axis=0), np.arange(bins.ordinary), rule.trend
     if bins.edges is None:
         order, trend = (
             np.argsort(-weights_of_evidence(loans[order], totals), kind="stable"),
             "rising",
         )
-    least, usual = _least_rows(weighing), LEAST_SHARE * weighing.total
+    least, usual = _least_rows(sample_weights), LEAST_SHARE * sample_weights.total
     if rule.min_share is not None:
-        least = usual = rule.min_share * weighing.total
+        least = usual = rule.min_share * sample_weights.total
     costs = bin_costs(counts[order, :2].sum(axis=1), least, usual)
     cuts = best_cuts(loans[order], totals, costs, trend, rule.max_bins)
     merged = np.vstack([np.add.reduceat(counts[order], [0, *cuts]), counts[bins.ordinary :]])
@@ -172,16 +178,18 @@ def _merged(
     return replace(bins, groups=tuple(map(tuple, groups))), merged
 
 
-def _screened(columns: list[BinnedColumn], weighing: Weighing) -> list[BinnedColumn]:
+def _screened(columns: list[BinnedColumn], sample_weights: SampleWeights) -> list[BinnedColumn]:
     """Bins that were fitted to noise look good on the same rows, so judge the fine ones."""
     chances = [
         chance_of_no_link(
-            c.fine_counts * weighing.loans, c.fine.ordinary * (c.fine.edges is not None)
+            c.fine_counts * sample_weights.loans, c.fine.ordinary * (c.fine.edges is not None)
         )
         for c in columns
         if c.fine is not None and c.fine_counts is not None
     ]
     return [
         replace(column, admitted=linked or column.rule.keep or column.rule.gives_bins)
-        for column, linked in zip(columns, beyond_chance(np.array(chances)).tolist(), strict=True)
+        for column, linked in zip(
+            columns, benjamini_hochberg(np.array(chances)).tolist(), strict=True
+        )
     ]

@@ -16,14 +16,14 @@ from loan_analytics.values.numbers import to_floats
 
 
 @dataclass(frozen=True, eq=False)
-class Weighing:
+class SampleWeights:
     total: float  # of all weights
     per_row: float  # the weight of a usual loan
     loans: np.ndarray  # that a unit of weight is worth, among goods and among bads
     strength: float  # what a regression multiplies weights by, so that its penalty keeps its sense
 
     @classmethod
-    def of(cls, sums: pd.DataFrame, sampled: bool) -> "Weighing":
+    def from_sums(cls, sums: pd.DataFrame, sampled: bool) -> "SampleWeights":
         """`sums` are those of `sum_weights`, goods first. `sampled` holds for whole weights too."""
         total = float(sums["weight"].sum())
         if not sampled and not sums["fractions"].any():

@@ -24,7 +24,7 @@ class Spellings:
     numerals: dict[int, list[str]]  # the same, and then `pointed`
 
     @classmethod
-    def of(cls, bins: Bins, codes: Iterable[str]) -> "Spellings":
+    def from_bins(cls, bins: Bins, codes: Iterable[str]) -> "Spellings":
         """`codes` are read as blanks."""
         codes = [*codes, *map(spell, numeric_codes(codes))]
         by_key = bins.by_key | dict.fromkeys(map(key_of, codes), len(bins) - 1)

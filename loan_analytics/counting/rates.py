@@ -24,7 +24,7 @@ def default_rates(loans: Rows, by: str, *, target: str = "TARGET") -> pd.DataFra
     """
     loans = as_lazy(loans)
     by, target = find_column(loans.columns, by), find_column(loans.columns, target, NAME_TARGET)
-    segments = Segments.of(loans[by])
+    segments = Segments.from_column(loans[by])
     used = loans[list(dict.fromkeys([by, target]))]
     counts = tally(partial(_count_segments, by, target, segments), used)
     return with_rates(_as_table(counts, segments.labels)).rename_axis(index=by)

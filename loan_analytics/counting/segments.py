@@ -30,7 +30,7 @@ class Segments:
     _places: dict[str, int]  # from each name to its label
 
     @classmethod
-    def of(cls, column: Rows) -> "Segments":
+    def from_column(cls, column: Rows) -> "Segments":
         meta = meta_of(column)
         if is_numeric(meta.dtype) or isinstance(meta.array, pd.arrays.DatetimeArray):
             sketch, undated = tally(_sketch, column)
@@ -65,10 +65,10 @@ def _sketch(column: pd.Series) -> tuple[NumberSketch, int]:
     """And 1 if any value is no date."""
     if not is_numeric(column.dtype):
         times = column.dropna().dt.as_unit("us").astype("int64")
-        return NumberSketch.of(times.to_numpy(np.float64)), 0
+        return NumberSketch.from_values(times.to_numpy(np.float64)), 0
     values = as_written(column)
     undated = not np.isnan(values).all() and not dates.are_compact_dates(values)
-    return NumberSketch.of(values), int(undated)
+    return NumberSketch.from_values(values), int(undated)
 
 
 def _bands(edges: np.ndarray, column: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -106,7 +106,7 @@ def _in_time_order(rows: pd.Series, column: Any) -> dict[str, str]:
     text = pd.Series(
         rows.sort_values(ascending=False, kind="stable").index, dtype=TEXT, name=column
     )
-    if not dates.looks_like_date(text).all() or (clues := dates.DateClues.of(text)).misfit:
+    if not dates.looks_like_date(text).all() or (clues := dates.DateClues.from_column(text)).misfit:
         return {}
     try:
         style = clues.style(column)

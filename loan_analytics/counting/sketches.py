@@ -28,7 +28,7 @@ class NumberSketch:
     dropped_bits: int
 
     @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "NumberSketch":
+    def from_values(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "NumberSketch":
         kept = np.isfinite(values) if weights is None else np.isfinite(values) & (weights > 0)
         values = values[kept] + 0.0  # no negative zero
         if weights is None:
@@ -94,11 +94,11 @@ class CategorySketch:
     numerals: Numerals
 
     @classmethod
-    def of(cls, column: pd.Series, weights: np.ndarray | None = None) -> "CategorySketch":
+    def from_column(cls, column: pd.Series, weights: np.ndarray | None = None) -> "CategorySketch":
         codes, spellings = to_categories(column)
         totals = np.bincount(codes + 1, weights, minlength=len(spellings) + 1)[1:]
         counts = pd.Series(totals, index=pd.Index(spellings, dtype=TEXT))[totals > 0]
-        numerals = Numerals.of(spellings)
+        numerals = Numerals.from_texts(spellings)
         if pd.api.types.infer_dtype(column) == "decimal":
             numerals = Numerals.QUANTITIES
         return cls._bounded(counts, numerals)

@@ -46,7 +46,7 @@ def _style(dates: pd.Series) -> DateStyle:
             f"{dates[no_day].iloc[0]!r} in {dates.name!r} has no day, so it gives no weekday. "
             "Choose another column."
         )
-    clues = DateClues.of(dates)
+    clues = DateClues.from_column(dates)
     if clues.misfit:
         raise InputError(
             f"{clues.misfit!r} in {dates.name!r} is neither a weekday's English name nor a date. "

@@ -1,6 +1,6 @@
 """The tests of the ECB's instructions for reporting validation results (2019, section 2.5).
 
-A small p means that the model is too kind. NaN means that the counts allow no test.
+A small p means that the model is optimistic. NaN means that the counts allow no test.
 """
 
 import math

@@ -9,7 +9,7 @@ from loan_analytics.values.categories import to_text
 
 
 @dataclass(frozen=True)
-class Marks:
+class ClassificationScores:
     """How predictions compare with known labels."""
 
     documents: int
@@ -19,7 +19,7 @@ class Marks:
     f1: pd.Series  # for each label
 
     @classmethod
-    def of(cls, pairs: pd.Series, majority_label: str) -> "Marks":
+    def from_pairs(cls, pairs: pd.Series, majority_label: str) -> "ClassificationScores":
         if not pairs.sum():
             raise InputError("There is no labelled document to test on. Use a larger --test-size.")
         actual, called = (pairs.groupby(level=level).sum() for level in (0, 1))

@@ -21,7 +21,7 @@ from loan_analytics.evaluation.stability import Drift
 FEWEST_OUTCOMES = 30  # for a test of the rate, or an AUC
 FEWEST_OF_EACH = 5  # defaults, and repaid loans, for an AUC
 FEWEST_LOANS = 100  # for a PSI
-UNRIPE = 0.1  # above this share of loans with no outcome
+IMMATURE_SHARE = 0.1  # above this share of loans with no outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +54,8 @@ class Cohort:
         return (self.loans - self.outcomes) / self.loans
 
     @property
-    def unripe(self) -> bool:
-        return self.open_share > UNRIPE
+    def immature(self) -> bool:
+        return self.open_share > IMMATURE_SHARE
 
     @property
     def rate(self) -> float:

@@ -41,7 +41,7 @@ class Evaluation:
         object.__setattr__(self, "_risks", _counts)
 
     def gains(self) -> pd.DataFrame:
-        """Tenths of the rows, riskiest first, with the share of all defaults caught so far."""
+        """Deciles of the rows, riskiest first, with the share of all defaults caught so far."""
         counts = counts_of(self)
         bands = counts.bands()
         sums = counts.up_to(bands["risk_to"][:-1])[0]
@@ -53,7 +53,7 @@ class Evaluation:
         )
 
     def calibration(self) -> pd.DataFrame:
-        """Tenths of the rows, safest first: `mean_risk` beside the observed `rate`."""
+        """Deciles of the rows, safest first: `mean_risk` beside the observed `rate`."""
         return counts_of(self).bands()
 
     def cutoffs(self, *, gain: float | None = None, loss: float | None = None) -> pd.DataFrame:

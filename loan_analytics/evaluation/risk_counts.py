@@ -25,21 +25,21 @@ class RiskCounts:
     def sampled(cls, risks: np.ndarray, labels: np.ndarray, weights: Any) -> "RiskCounts":
         """With sampling weights, or None. A row of no weight is left out."""
         if weights is None:
-            return cls.of(risks, labels)
+            return cls.from_risks(risks, labels)
         kept = weights > 0
         distinct, places = np.unique(risks[kept], return_inverse=True)
         sums = sums_by(places, len(distinct), labels[kept], weights[kept])
         return cls(distinct, sums[0], sums[1], sums[2:])
 
     @classmethod
-    def of(cls, risks: np.ndarray, labels: np.ndarray, weights: Any = 1) -> "RiskCounts":
+    def from_risks(cls, risks: np.ndarray, labels: np.ndarray, weights: Any = 1) -> "RiskCounts":
         """A weight of 2 counts as two rows."""
         return cls._grouped(risks, weights * (labels != 1), weights * (labels == 1))
 
     @classmethod
     def rounded(cls, risks: np.ndarray, labels: np.ndarray, weights: Any = 1) -> "RiskCounts":
         """Bounded in size: risks round up to three digits, so such cut-offs count exactly."""
-        return cls.of(_GRID[np.searchsorted(_GRID, risks.clip(0, 1))], labels, weights)
+        return cls.from_risks(_GRID[np.searchsorted(_GRID, risks.clip(0, 1))], labels, weights)
 
     @classmethod
     def merged(cls, parts: list["RiskCounts"]) -> "RiskCounts":

@@ -32,7 +32,7 @@ class RiskSketch:
     limits: Sequence[float] = ()  # no cell has risks on both sides of one
 
     @classmethod
-    def of(
+    def from_risks(
         cls,
         risks: np.ndarray,
         sums: np.ndarray,
@@ -61,7 +61,7 @@ class RiskSketch:
         risks = np.concatenate([part.risks for part in parts])
         sums = np.concatenate([part.sums for part in parts], axis=1)
         bits = max(part.dropped_bits for part in parts)
-        return cls.of(risks, sums, parts[0].most_cells, bits, parts[0].limits)
+        return cls.from_risks(risks, sums, parts[0].most_cells, bits, parts[0].limits)
 
     def outcomes(self) -> RiskCounts:
         """Of the loans that have one."""
@@ -72,7 +72,7 @@ class RiskSketch:
     def auc_error(self) -> float:
         return self.outcomes().tie_error() if self.dropped_bits else 0.0
 
-    def tenths(self, line: int) -> np.ndarray:
+    def deciles(self, line: int) -> np.ndarray:
         """The risks at which all but the last of about ten bands end, equal in that line."""
         held = self.sums[line] > 0
         counts = RiskCounts(self.risks[held], self.sums[line, held], np.zeros(held.sum()))

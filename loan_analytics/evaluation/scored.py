@@ -19,10 +19,10 @@ class Scored:
     scores: Sequence[np.ndarray]
     labels: np.ndarray
     weights: np.ndarray | None = None
-    stakes: np.ndarray | None = None
+    exposures: np.ndarray | None = None
 
     def where(self, kept: np.ndarray) -> "Scored":
-        sizes = (None if each is None else each[kept] for each in (self.weights, self.stakes))
+        sizes = (None if each is None else each[kept] for each in (self.weights, self.exposures))
         return Scored([each[kept] for each in self.scores], self.labels[kept], *sizes)
 
     def weighty(self) -> "Scored":
@@ -32,24 +32,26 @@ class Scored:
 def count_scores(
     runs: Iterable[Scored], place: int = 0, limits: Sequence[float] = ()
 ) -> tuple[RiskCounts, RiskCounts | None]:
-    """The loans at each value of one score, and their stakes if they have any.
+    """The loans at each value of one score, and their exposures if they have any.
 
     Past `MOST_SCORES` values, the nearest share a cell, but never across one of `limits`.
     """
     parts: list[RiskSketch] = []
     for run in map(Scored.weighty, runs):
         scores = run.scores[place]
-        sketch = RiskSketch.of(scores, _lines(scores, run), MOST_SCORES, limits=limits)
+        sketch = RiskSketch.from_risks(scores, _lines(scores, run), MOST_SCORES, limits=limits)
         parts = [RiskSketch.merged([*parts, sketch]) if parts else sketch]
     (whole,) = parts
     goods, bads, expected = whole.sums[:3]
     sample = None if run.weights is None else whole.sums[3:7]
     means = expected / (goods + bads) if whole.dropped_bits else None
-    stakes = None if run.stakes is None else RiskCounts(whole.risks, *whole.sums[-2:])
-    return RiskCounts(whole.risks, goods, bads, sample, means), stakes
+    exposures = None if run.exposures is None else RiskCounts(whole.risks, *whole.sums[-2:])
+    return RiskCounts(whole.risks, goods, bads, sample, means), exposures
 
 
-def auc_lead(runs: Iterable[Scored], first: RiskCounts, second: RiskCounts) -> tuple[float, float]:
+def auc_difference(
+    runs: Iterable[Scored], first: RiskCounts, second: RiskCounts
+) -> tuple[float, float]:
     """By how much the first of two scores leads in AUC, and DeLong's 95% margin for that.
 
     `first` and `second` are their counts over the same runs.
@@ -74,9 +76,9 @@ def cells_of(scores: np.ndarray, highest: np.ndarray) -> np.ndarray:
 
 
 def _lines(scores: np.ndarray, run: Scored) -> np.ndarray:
-    """Each loan's part in: goods, bads, the sum of scores, the other `SUMS`, and the stakes."""
+    """Each loan's part in: goods, bads, the sum of scores, the other `SUMS`, and the exposures."""
     outcomes = np.array([run.labels == 0, run.labels == 1], float)
     lines = [outcomes, scores]
     if run.weights is not None:
         lines = [*(each * run.weights for each in lines), outcomes, outcomes * run.weights**2]
-    return np.vstack(lines if run.stakes is None else [*lines, outcomes * run.stakes])
+    return np.vstack(lines if run.exposures is None else [*lines, outcomes * run.exposures])

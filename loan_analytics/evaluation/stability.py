@@ -35,14 +35,14 @@ class Baseline:
 
     @property
     def risk_counts(self) -> np.ndarray:
-        """The training rows in each tenth of their risks."""
+        """The training rows in each decile of their risks."""
         return np.add.reduceat(self.risks.rows, np.append(0, self.risks.band_ends(10)[:-1] + 1))
 
-    def tenths_of(self, risks: Any) -> np.ndarray:
+    def deciles_of(self, risks: Any) -> np.ndarray:
         return np.searchsorted(self.risks.risks[self.risks.band_ends(10)[:-1]], risks)
 
     def count_risks(self, risks: Any) -> np.ndarray:
-        return np.bincount(self.tenths_of(risks), minlength=len(self.risk_counts))
+        return np.bincount(self.deciles_of(risks), minlength=len(self.risk_counts))
 
     def risk_psi(self, counts: np.ndarray) -> float:
         return psi(self.risk_counts, counts)
@@ -78,7 +78,7 @@ class Drift(NamedTuple):
     p: float  # the chance of so high a PSI between two samples of one population
 
     @classmethod
-    def of(cls, expected: np.ndarray, actual: np.ndarray, expected_rows: float) -> "Drift":
+    def from_counts(cls, expected: np.ndarray, actual: np.ndarray, expected_rows: float) -> "Drift":
         """By chance alone, PSI / (1 / one sample's rows + 1 / the other's) is about chi-squared."""
         index, freedom = psi(expected, actual), max(1, np.count_nonzero(expected + actual) - 1)
         return cls(index, float(chdtrc(freedom, index / (1 / expected_rows + 1 / actual.sum()))))

@@ -88,7 +88,7 @@ def check_rate(loans: Cohort) -> Check:
 
 
 def check_rate_so_far(loans: Cohort) -> Check:
-    """An unripe rate is biased, so only what holds if every open loan is repaid can be proven."""
+    """An immature rate is biased, so only what holds if every open loan is repaid can be proven."""
     p = float(jeffreys_p(loans.loans, loans.defaults, loans.risk_of_all))
     return Check(_excess(loans.defaults / loans.loans, loans.risk_of_all), p, RATE_GAP)
 

@@ -71,7 +71,7 @@ class Fields:
         ]
 
     def _of_text(self, bins: Bins) -> Tests:
-        known = Spellings.of(bins, self._inputs.special_codes.get(bins.name, []))
+        known = Spellings.from_bins(bins, self._inputs.special_codes.get(bins.name, []))
         raw = self._input(bins.name, "string")
         word = apply("trimBlanks", _replaced(apply("lowercase", field(raw)), _SPACES, " "))
         numeral = _replaced(_replaced(word, "^([^.]+)$", "$1."), "^0*(.*?)0*$", "$1")

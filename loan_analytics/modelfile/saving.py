@@ -40,7 +40,7 @@ def save_model(
         policy = Policy(
             own.cutoff if cutoff is None else cutoff, own.grades if grades is None else grades
         )
-        model = fitted.noted(policy=policy)
+        model = fitted.with_policy(policy=policy)
     described = _describe(model)
     with whole_file(path) as draft:
         write_archive(draft, described, loan_analytics.__version__)

@@ -16,7 +16,7 @@ from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.models.additive.terms import Sum, Term
+from loan_analytics.models.additive.terms import AdditiveModel, Term
 from loan_analytics.models.logistic import Design, Regression, fit_logistic, newton_sums
 from loan_analytics.preprocessing.classes import class_codes
 
@@ -37,7 +37,7 @@ class BinnedRows:
     _regressions: dict[Any, Regression] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, raw: Rows, binning: Binning) -> "BinnedRows":
+    def from_raw(cls, raw: Rows, binning: Binning) -> "BinnedRows":
         used = [column for column in binning.columns if column.admitted and _spread(column) > 1e-9]
         return cls(binning, raw, used, encode(raw, [column.bins for column in used], binning))
 
@@ -73,16 +73,16 @@ class BinnedRows:
             self._regressions[penalty, places] = fitted
         return self._regressions[penalty, places]
 
-    def sum_of(self, intercept: float, coefficients: dict[int, float]) -> Sum:
+    def sum_of(self, intercept: float, coefficients: dict[int, float]) -> AdditiveModel:
         """A term for every column, with zeros for those that have no place in `coefficients`."""
         own = {self.used[place]: coefficient for place, coefficient in coefficients.items()}
         terms = [Term((c.bins,), -own.get(c, 0.0) * c.woe, c.counts) for c in self.binning.columns]
-        return Sum(float(intercept), terms)
+        return AdditiveModel(float(intercept), terms)
 
-    def count_risks(self, log_odds: Sum) -> RiskCounts:
+    def count_risks(self, log_odds: AdditiveModel) -> RiskCounts:
         return count_risks(self.codes, [column.bins for column in self.used], log_odds)
 
-    def fates(self) -> dict[str, str]:
+    def exclusion_reasons(self) -> dict[str, str]:
         """Why each column that is not used is not."""
         used = set(self.used)
         return {column.bins.name: NO_LINK for column in self.binning.columns if column not in used}
@@ -90,12 +90,12 @@ class BinnedRows:
 
 def encode(raw: Rows, bins: list[Bins], binning: Binning) -> Rows:
     """The rows' bin numbers, labels and weights, kept in memory."""
-    strength = 1.0 if binning.weighing is None else binning.weighing.strength
+    strength = 1.0 if binning.sample_weights is None else binning.sample_weights.strength
     codes = transform_blocks(partial(_encode, bins, binning.classes, strength), raw)
     return persist(codes)[0] if is_lazy(codes) else codes
 
 
-def count_risks(codes: Rows, bins: list[Bins], log_odds: Sum) -> RiskCounts:
+def count_risks(codes: Rows, bins: list[Bins], log_odds: AdditiveModel) -> RiskCounts:
     """Of rows that were encoded with these bins."""
     return tally(partial(_count_risks, bins, log_odds), codes)
 
@@ -133,7 +133,7 @@ def _encode(
 def _inputs(tables: dict[int, np.ndarray], block: pd.DataFrame) -> Callable[[slice], np.ndarray]:
     codes = bin_numbers(block, max(tables, default=-1) + 1)
 
-    def of(part: slice) -> np.ndarray:
+    def inputs_of(part: slice) -> np.ndarray:
         own = codes[:, part]
         inputs = np.empty((len(tables) + 1, own.shape[1]))
         inputs[0] = 1
@@ -141,12 +141,14 @@ def _inputs(tables: dict[int, np.ndarray], block: pd.DataFrame) -> Callable[[sli
             table.take(own[place], out=out, mode="clip")
         return inputs
 
-    return of
+    return inputs_of
 
 
-def _count_risks(bins: list[Bins], log_odds: Sum, block: pd.DataFrame) -> RiskCounts:
+def _count_risks(bins: list[Bins], log_odds: AdditiveModel, block: pd.DataFrame) -> RiskCounts:
     found = BinNumbers(block)
     found.update(zip(bins, bin_numbers(block, len(bins)), strict=True))
     weights = weights_of(block)
     labels = block[LABEL].to_numpy()
-    return RiskCounts.rounded(expit(log_odds.of(found)), labels, 1 if weights is None else weights)
+    return RiskCounts.rounded(
+        expit(log_odds.evaluate(found)), labels, 1 if weights is None else weights
+    )

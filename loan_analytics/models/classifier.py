@@ -14,7 +14,7 @@ from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.models.additive.card import Card
-from loan_analytics.models.additive.terms import Sum
+from loan_analytics.models.additive.terms import AdditiveModel
 from loan_analytics.models.policy import Development, Policy
 from loan_analytics.preprocessing.classes import class_codes
 from loan_analytics.preprocessing.estimator import TableEstimator, with_labels
@@ -91,7 +91,7 @@ class TableClassifier(Classifier, TableEstimator):
     def _baseline(self) -> Baseline:
         raise NotImplementedError
 
-    def _log_odds(self) -> Sum | None:
+    def _log_odds(self) -> AdditiveModel | None:
         return None
 
     def _card(self) -> Card | None:

@@ -14,7 +14,7 @@ from loan_analytics.columns import match_column
 from loan_analytics.errors import InputError, listing
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.models.additive.card import Card
-from loan_analytics.models.additive.terms import Sum
+from loan_analytics.models.additive.terms import AdditiveModel
 from loan_analytics.models.classifier import TableClassifier
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.models.policy import Development, Policy
@@ -34,12 +34,14 @@ class Fitted:
             )
         check_is_fitted(last)
         self._last = last
-        self.log_odds: Sum | None = last._log_odds()  # of an additive model
+        self.log_odds: AdditiveModel | None = last._log_odds()  # of an additive model
         self.card: Card | None = last._card()  # of one that is told in points
         self.policy, self.development = last._policy, last._development
         binned = last if isinstance(last, RiskModel) else None
         self.binning: Binning | None = binned and binned._binning
-        self.fates: dict[str, str] = binned._fates if binned else {}  # of columns that do not count
+        self.exclusion_reasons: dict[str, str] = (
+            binned._exclusion_reasons if binned else {}
+        )  # of columns that do not count
 
     @property
     def inputs(self) -> Inputs:
@@ -61,7 +63,9 @@ class Fitted:
         whole = self._last._baseline()
         return whole.within(self._last._needed())
 
-    def noted(self, *, policy: Policy | None = None, development: Development | None = None) -> Any:
+    def with_policy(
+        self, *, policy: Policy | None = None, development: Development | None = None
+    ) -> Any:
         """A copy of the model that carries these."""
         last = copy(self._last)
         last._policy, last._development = policy or self.policy, development or self.development

@@ -42,7 +42,7 @@ def recalibrate(model: Any, X: Any, y: Any) -> Any:
         risks = fitted.risks(X)
         return with_labels((risks if is_lazy(risks) else pd.Series(risks)).to_frame("risk"), y)
 
-    count = partial(_count_block, Outcomes.of([bad], [good]))
+    count = partial(_count_block, Outcomes.from_options([bad], [good]))
     return recalibrated(fitted, *best_line(tally(count, build if is_lazy(X) else build())))
 
 
@@ -54,7 +54,7 @@ def check_recalibrates(model: Fitted) -> None:
 def recalibrated(model: Fitted, intercept: float, slope: float) -> Any:
     """Loans now fall in other grades, so the grade mix of its development no longer applies."""
     copy = Fitted(model.recalibrated(intercept, slope))
-    return copy.noted(development=replace(copy.development, grade_mix=None))
+    return copy.with_policy(development=replace(copy.development, grade_mix=None))
 
 
 def best_line(sketch: RiskSketch) -> tuple[float, float]:
@@ -113,4 +113,4 @@ def _count_block(outcomes: Outcomes, block: pd.DataFrame) -> RiskSketch:
             f"{'a blank' if pd.isna(other) else listing([other])}. Recode the labels and leave out "
             "the loans with no outcome, as label_defaults does."
         )
-    return RiskSketch.of(risks, loan_sums(risks, labels), FINE)
+    return RiskSketch.from_risks(risks, loan_sums(risks, labels), FINE)

@@ -19,7 +19,7 @@ from loan_analytics.progress import step
 
 class RiskModel(TableClassifier, BinnedEstimator):
     _training_risks: RiskCounts
-    _fates: dict[str, str]  # why each binned column that does not count does not
+    _exclusion_reasons: dict[str, str]  # why each binned column that does not count does not
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -34,16 +34,18 @@ class RiskModel(TableClassifier, BinnedEstimator):
         rows = self._training_rows(X, y, sample_weight)
         with step(f"Fitting {type(self).__name__}"):
             binning = self._learn_binning(rows)
-            return self._fit_binned(BinnedRows.of(rows, binning))
+            return self._fit_binned(BinnedRows.from_raw(rows, binning))
 
     def _fit_binned(self, rows: BinnedRows) -> Self:
         """Several models can learn from one binning."""
         self._check_options()
-        self.classes_, self._fates = rows.binning.classes, rows.fates()
+        self.classes_, self._exclusion_reasons = rows.binning.classes, rows.exclusion_reasons()
         self._training_risks = self._learn(rows)
         self._binning = rows.binning
         if flat := [
-            c.bins.name for c in rows.binning.columns if c.rule.keep and c.bins.name in self._fates
+            c.bins.name
+            for c in rows.binning.columns
+            if c.rule.keep and c.bins.name in self._exclusion_reasons
         ]:
             warnings.warn(
                 f"The rules keep {listing(flat)}, but all its bins earn the same, so it cannot "
@@ -61,11 +63,11 @@ class RiskModel(TableClassifier, BinnedEstimator):
         raise NotImplementedError
 
     def _recalibrate(self, intercept: float, slope: float) -> None:
-        self._bend(intercept, slope)
+        self._recalibrate_log_odds(intercept, slope)
         risks = expit(intercept + slope * logit(self._training_risks.risks))
         self._training_risks = replace(self._training_risks, risks=risks)
 
-    def _bend(self, intercept: float, slope: float) -> None:
+    def _recalibrate_log_odds(self, intercept: float, slope: float) -> None:
         """Change what was learnt, without writing into any array: a copy shares those."""
         raise NotImplementedError
 
@@ -78,11 +80,11 @@ class RiskModel(TableClassifier, BinnedEstimator):
         risks = self._training_risks
         return super()._state() | {
             "risks": np.array([risks.risks, risks.goods, risks.bads]),
-            "fates": list(self._fates.items()),
+            "fates": list(self._exclusion_reasons.items()),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         self.classes_ = self._binning.classes
         self._training_risks = RiskCounts(*state["risks"])
-        self._fates = dict(state.get("fates", []))
+        self._exclusion_reasons = dict(state.get("fates", []))

@@ -91,7 +91,7 @@ class Copy:
     extent: Extent
 
     @classmethod
-    def of(cls, name: str, make: Callable[[], Iterable[bytes]], scratch: Scratch) -> "Copy":
+    def create(cls, name: str, make: Callable[[], Iterable[bytes]], scratch: Scratch) -> "Copy":
         return cls(name, make, scratch, scratch.append(make()))
 
     def read(self, start: int, end: int) -> bytes:
@@ -100,7 +100,7 @@ class Copy:
         if data is not None:
             return data
         key = (self.scratch.token, self.extent)
-        own = kept(key, lambda: Copy.of(self.name, self.make, Scratch()))
+        own = kept(key, lambda: Copy.create(self.name, self.make, Scratch()))
         if own.extent[1:] != self.extent[1:]:
             raise changed(self.name)
         return own.read(start, end)

@@ -56,7 +56,7 @@ class Parts(NamedTuple):
     clock: np.ndarray  # seconds since midnight
 
     @classmethod
-    def of(cls, text: pd.Series) -> "Parts":
+    def from_text(cls, text: pd.Series) -> "Parts":
         whole = pa.array(text.astype(TEXT).fillna(""), pa.large_string())
         whole = whole.combine_chunks() if isinstance(whole, pa.ChunkedArray) else whole
         whole = pc.utf8_lower(pc.utf8_trim_whitespace(whole))

@@ -28,9 +28,9 @@ class DateStyle:
     note: str = ""  # what to tell the user about a choice that could be wrong
 
     @classmethod
-    def of(cls, column: Rows) -> "DateStyle":
+    def infer(cls, column: Rows) -> "DateStyle":
         """From a column or its distinct values, as a named Series. A lazy one takes one pass."""
-        return tally(DateClues.of, column).style(column.name)
+        return tally(DateClues.from_column, column).style(column.name)
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,11 @@ class DateClues:
     examples: dict[str, str]  # the least value of each telling kind
 
     @classmethod
-    def of(cls, column: pd.Series) -> "DateClues":
+    def from_column(cls, column: pd.Series) -> "DateClues":
         if _holds_datetimes(column):
             return cls(_whole(column.dt.year.to_numpy(float, na_value=np.nan)), frozenset(), {})
         text = _distinct(column)[1]
-        parts = Parts.of(text)
+        parts = Parts.from_text(text)
         # 2000 was a leap year, so 29-Feb-00 passes.
         real = ~np.isnat(parts.dates(True, 2099)) | ~np.isnat(parts.dates(False, 2099))
         kinds = {
@@ -124,7 +124,7 @@ def to_dates(column: pd.Series, style: DateStyle) -> pd.Series:
     if _holds_datetimes(column):
         return column.dt.tz_localize(None).astype("datetime64[us]")
     codes, text = _distinct(column)
-    parts = Parts.of(text)
+    parts = Parts.from_text(text)
     dates = parts.dates(style.day_first, style.last_year)
     if (misfits := np.isnat(dates) & (text != "").to_numpy()).any():
         at = misfits.argmax()
@@ -172,12 +172,12 @@ def looks_like_date(text: pd.Series) -> pd.Series:
     """Where nobody asked for a date, an Excel serial number does not count as one."""
     if not text.str.contains("[0-9]").any():  # on a wide table, parsing every column takes seconds
         return pd.Series(False, index=text.index)
-    parts = Parts.of(text)
+    parts = Parts.from_text(text)
     return pd.Series(parts.has_year & ~(parts.month > 12) & (parts.month != 0), index=text.index)
 
 
 def lacks_day(text: pd.Series) -> pd.Series:
-    parts = Parts.of(text)
+    parts = Parts.from_text(text)
     return pd.Series(parts.has_year & np.isnan(parts.day) & np.isnan(parts.first), index=text.index)
 
 
@@ -187,14 +187,14 @@ def without_clock(text: pd.Series) -> pd.Series:
 
 def is_day_first(text: pd.Series, column: Hashable) -> bool:
     """Tell 25/03/2015 from 03/25/2015 by all of a column's distinct values."""
-    return bool(DateClues.of(text).day_first(column))
+    return bool(DateClues.from_column(text).day_first(column))
 
 
 def parse_dates(
     text: pd.Series, day_first: bool | None, last_year: int = _USUAL_LAST_YEAR
 ) -> pd.Series:
     """As `to_dates` for text, with NaT for whatever is no date."""
-    return pd.Series(Parts.of(text).dates(day_first, last_year), index=text.index)
+    return pd.Series(Parts.from_text(text).dates(day_first, last_year), index=text.index)
 
 
 def _span_of(short_years: frozenset[int], now: int) -> tuple[int, int]:

@@ -168,7 +168,7 @@ def _comes_whole(source: Source) -> bool:
 def _downloaded(source: Source) -> Source:
     with step(f"Downloading {source.name}"):
         fetch = partial(_stream, source.filesystem, source.path, source.name)
-        copy = Copy.of(source.name, fetch, source.scratch)
+        copy = Copy.create(source.name, fetch, source.scratch)
     version = {"size": copy.extent.size, "checksum": copy.extent.checksum}
     return replace(source, size=copy.extent.size, version=version, download=copy)
 

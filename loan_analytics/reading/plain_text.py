@@ -100,7 +100,7 @@ def open_text(source: Source, encoding: str, mark: str = ".") -> Text:
         key = (source.filesystem, source.path, source.member, str(source.version), encoding, mark)
         with step(f"Unpacking {source.name}"):
             make = partial(_as_utf8, source, encoding, mark)
-            copy = _in_use[key] = _in_use.get(key) or Copy.of(source.name, make, source.scratch)
+            copy = _in_use[key] = _in_use.get(key) or Copy.create(source.name, make, source.scratch)
         size, head = copy.extent.size, copy.read(0, _HEAD_BYTES)
     return Text(source, size, len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8), copy, head)
 

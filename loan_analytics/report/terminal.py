@@ -3,7 +3,7 @@
 import pandas as pd
 
 from loan_analytics.counting.counts import Census
-from loan_analytics.evaluation.classification import Marks
+from loan_analytics.evaluation.classification import ClassificationScores
 
 _FEW_LABELS = 10
 
@@ -19,7 +19,10 @@ def census_text(census: Census) -> str:
 
 
 def bayes_text(
-    words: pd.Series, vocabulary: int, telling: dict[str, list[str]], marks: dict[str, Marks | None]
+    words: pd.Series,
+    vocabulary: int,
+    telling: dict[str, list[str]],
+    marks: dict[str, ClassificationScores | None],
 ) -> str:
     lines = ["label\twords\tmost telling"]
     lines += [

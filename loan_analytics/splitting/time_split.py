@@ -24,7 +24,7 @@ def time_rule(
     name = column.name
     counts = tally(_count, column)
     values = pd.Series(counts.index, name=name)
-    style = None if is_numeric(meta_of(column).dtype) else _announced(DateStyle.of(values))
+    style = None if is_numeric(meta_of(column).dtype) else _announced(DateStyle.infer(values))
     counts = counts.groupby(_times(values, style)).sum()
     if len(counts) < 2:
         raise InputError(f"Column {name!r} needs at least two different times to split by.")
@@ -72,7 +72,7 @@ def _on_one_scale(numbers: pd.Series, given: pd.Series) -> tuple[pd.Series, Any]
     """As dates if both sides are, since 201701 comes after 20161231; otherwise as numbers."""
     number = pd.to_numeric(given.astype(str), errors="coerce").iloc[0]
     try:
-        style = DateStyle.of(numbers)
+        style = DateStyle.infer(numbers)
         start = to_dates(given, style).iloc[0]
     except InputError as error:
         if np.isnan(number):

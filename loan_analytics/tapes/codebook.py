@@ -30,7 +30,7 @@ class States:
         return np.arange(len(self)) < len(self) - 1
 
     @classmethod
-    def of(
+    def from_counts(
         cls,
         rows: Mapping[str, int],
         bad: Iterable[str],
@@ -67,12 +67,14 @@ class Codebook:
     current: int  # the status that a cure returns to; -1 if there is none
 
     @classmethod
-    def of(cls, definition: Definition, words: Mapping[str, Mapping[str, int]]) -> "Codebook":
+    def from_counts(
+        cls, definition: Definition, words: Mapping[str, Mapping[str, int]]
+    ) -> "Codebook":
         """From the rows of each spelling, by role."""
-        statuses = States.of(
+        statuses = States.from_counts(
             words["status"], definition.bad, definition.bad_from, definition.closed
         )
-        exits = States.of(words.get("exit", {}), definition.exit_bad, None, None)
+        exits = States.from_counts(words.get("exit", {}), definition.exit_bad, None, None)
         calendar, months = read_months(definition.columns, {r: sorted(words[r]) for r in words})
         return cls(calendar, months, statuses, exits, _current(statuses, words["status"]))
 

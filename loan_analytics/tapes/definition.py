@@ -21,7 +21,7 @@ class Definition:
     exit_bad: tuple[str, ...]
 
     @classmethod
-    def of(
+    def from_options(
         cls,
         available: Iterable[Any],
         roles: Mapping[str, Any],

@@ -12,7 +12,7 @@ from loan_analytics.cluster.partitions import Rows, map_blocks, tally, unboxing
 from loan_analytics.tapes.definition import START, TARGET
 from loan_analytics.tapes.ledger import Ledger
 from loan_analytics.tapes.months import MOST_MONTHS, Calendar
-from loan_analytics.tapes.timelines import NEVER, Histories
+from loan_analytics.tapes.timelines import NEVER, Timelines
 
 # The first two are the labels 0 and 1.
 FATES = ["good", "defaults", "vanished", "too_young", "too_young_defaults"]
@@ -47,7 +47,7 @@ def labels(ledger: Ledger, months: int, fates: dict[str, int]) -> Rows:
     return map_blocks(finish, frame.clear_divisions(), meta=finish(meta))
 
 
-def _sample(parts: int, histories: Histories) -> pd.Series:
+def _sample(parts: int, histories: Timelines) -> pd.Series:
     """Evenly spaced ids, from the least to the greatest."""
     ids = histories.loans["id"].sort_values()
     return ids.iloc[np.linspace(0, len(ids) - 1, min(len(ids), 10 * parts)).round().astype(int)]
@@ -61,11 +61,11 @@ def _fates(calendar: Calendar, months: int, loans: pd.DataFrame) -> np.ndarray:
     return np.select([young & defaulted, young, defaulted, known], [4, 3, 1, 0], 2)
 
 
-def _count(calendar: Calendar, months: int, histories: Histories) -> np.ndarray:
+def _count(calendar: Calendar, months: int, histories: Timelines) -> np.ndarray:
     return np.bincount(_fates(calendar, months, histories.loans), minlength=len(FATES))
 
 
-def _label(name: Any, calendar: Calendar, months: int, histories: Histories) -> pd.DataFrame:
+def _label(name: Any, calendar: Calendar, months: int, histories: Timelines) -> pd.DataFrame:
     fates = _fates(calendar, months, histories.loans)
     kept = histories.loans[fates <= 1]
     return _frame(

@@ -28,7 +28,7 @@ from loan_analytics.tapes.parcels import (
     id_type,
     pack,
 )
-from loan_analytics.tapes.timelines import Histories, follow
+from loan_analytics.tapes.timelines import Timelines, follow
 from loan_analytics.values.categories import spell
 
 _BLOCKS_PER_BUCKET = 5
@@ -43,7 +43,7 @@ class Ledger:
     book: Codebook
     id_type: Any
     rows: int
-    histories: Lazy  # a box of `Histories` for each bucket
+    histories: Lazy  # a box of `Timelines` for each bucket
     counts: dict[str, Any]  # theirs, added up
 
 
@@ -66,7 +66,7 @@ def take_ledger(rows: Lazy, definition: Definition) -> Ledger:
                 f"Column {columns[role]!r} is blank in {blanks:,} of the {contents.rows:,} rows, "
                 f"and every row needs its {role}. Fill it in, or remove those rows."
             )
-    book = Codebook.of(definition, contents.words)
+    book = Codebook.from_counts(definition, contents.words)
 
     # The shuffle by tasks moves parcels as they are, and redoes only those that a worker loses.
     together = max(1, buckets // math.ceil(contents.rows / _ROWS_PER_TASK))
@@ -84,7 +84,7 @@ def _kept(frame: Any) -> Any:
     return persist(frame.optimize())[0]
 
 
-def _counts(histories: Histories) -> dict[str, Any]:
+def _counts(histories: Timelines) -> dict[str, Any]:
     return histories.counts
 
 

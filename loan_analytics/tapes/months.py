@@ -114,7 +114,7 @@ def _whole_numbers(text: pd.Series, month: Any) -> np.ndarray:
 
 def _style(text: pd.Series, day_first: bool | None) -> DateStyle:
     """A tape settles 08/01/2007 where others cannot: its day is the part that never changes."""
-    clues = DateClues.of(text)
+    clues = DateClues.from_column(text)
     readings = {order: parse_dates(text, order) for order in (True, False)}
     if all(dates.notna().all() for dates in readings.values()):
         fitting = [order for order, dates in readings.items() if dates.dt.day.nunique() == 1]

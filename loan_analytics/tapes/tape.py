@@ -55,7 +55,7 @@ class Tape:
     ) -> None:
         self._rows = as_lazy(rows)
         roles = {"id": id, "month": month, "status": status, "exit": exit, "start": start}
-        self._definition = Definition.of(
+        self._definition = Definition.from_options(
             self._rows.columns, roles, bad=bad, bad_from=bad_from, closed=closed, exit_bad=exit_bad
         )
         self._kept: tuple[Any, Ledger] | None = None

@@ -29,7 +29,7 @@ class Faults:
     examples: list[tuple[Any, ...]]
 
     @classmethod
-    def of(cls, **columns: Any) -> "Faults":
+    def from_columns(cls, **columns: Any) -> "Faults":
         first = pd.DataFrame(columns).sort_values(list(columns))
         return cls(len(first), list(first[:_EXAMPLES].itertuples(index=False, name=None)))
 
@@ -39,7 +39,7 @@ class Faults:
         return cls(sum(part.count for part in parts), examples[:_EXAMPLES])
 
 
-class Histories(NamedTuple):
+class Timelines(NamedTuple):
     # Each loan's id, and the months of its `start`, `last` row, `default` and being `closed`.
     loans: pd.DataFrame
     counts: dict[str, Any]  # all of which add up over the buckets
@@ -53,7 +53,7 @@ class _Spells(NamedTuple):
     exit: np.ndarray
 
 
-def follow(book: Codebook, kind: Any, bucket: pd.DataFrame) -> Histories:
+def follow(book: Codebook, kind: Any, bucket: pd.DataFrame) -> Timelines:
     parcels = [parcel for parcel in bucket[PARCEL] if parcel.rows]
     numbers, ids = _numbered(parcels, kind)
     rows, earliest, latest = _rows(book, parcels, numbers, len(ids))
@@ -92,7 +92,7 @@ def follow(book: Codebook, kind: Any, bucket: pd.DataFrame) -> Histories:
         "outlook": _outlook(spells, len(book.statuses), *ends),
         "defaults": loans.groupby(["start", "default"]).size(),
         "closures": loans.groupby(["start", "closed"]).size(),
-        "clashes": Faults.of(
+        "clashes": Faults.from_columns(
             id=ids.take(spells.loan[clash]),
             month=spells.last[clash],
             status=spells.status[clash],
@@ -100,9 +100,11 @@ def follow(book: Codebook, kind: Any, bucket: pd.DataFrame) -> Histories:
             other_status=spells.status[clash + 1],
             other_exit=spells.exit[clash + 1],
         ),
-        "two_starts": Faults.of(id=ids.take(torn), one=earliest[torn], other=latest[torn]),
+        "two_starts": Faults.from_columns(
+            id=ids.take(torn), one=earliest[torn], other=latest[torn]
+        ),
     }
-    return Histories(loans, counts)
+    return Timelines(loans, counts)
 
 
 def _numbered(parcels: list[Parcel], kind: Any) -> tuple[np.ndarray, Any]:

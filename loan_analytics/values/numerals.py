@@ -48,7 +48,7 @@ class Numerals(IntEnum):
     WORDS = 3  # or codes with leading zeros
 
     @classmethod
-    def of(cls, texts: list[str]) -> "Numerals":
+    def from_texts(cls, texts: list[str]) -> "Numerals":
         found = cls.WHOLE
         for text in texts:
             if plain := _PLAIN.fullmatch(text):

@@ -7,7 +7,7 @@ from scipy.stats import chi2_contingency, false_discovery_control
 from sklearn.metrics import roc_auc_score
 
 import loan_analytics as la
-from loan_analytics.binning.evidence import beyond_chance, chance_of_no_link
+from loan_analytics.binning.evidence import benjamini_hochberg, chance_of_no_link
 
 
 def risks(model, **columns):
@@ -31,7 +31,7 @@ def test_the_screen_equals_scipy():
     expected = chi2_contingency(counts, lambda_="log-likelihood").pvalue
     assert chance_of_no_link(counts, ranges=0) == pytest.approx(expected)
     chances = np.append(np.geomspace(1e-4, 0.05, 10), np.linspace(0.51, 1, 30))
-    assert (beyond_chance(chances) == (false_discovery_control(chances) <= 0.1)).all()
+    assert (benjamini_hochberg(chances) == (false_discovery_control(chances) <= 0.1)).all()
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ def test_derived_columns_equal_those_made_by_hand(book, kind):
 @pytest.mark.parametrize("kind", MODELS)
 def test_keep_forces_a_column_in(book, kind):
     X, y = book[0].assign(noise=np.random.default_rng(5).random(4000)), book[1]
-    assert "noise" in Fitted(kind().fit(X, y)).fates
+    assert "noise" in Fitted(kind().fit(X, y)).exclusion_reasons
     assert "noise" in Fitted(kind(rules={"noise": {"keep": True}}).fit(X, y)).inputs.columns
 
 

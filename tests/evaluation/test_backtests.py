@@ -40,9 +40,9 @@ def test_a_sketch_is_bounded_and_the_same_however_the_rows_are_cut(seed, cuts, c
     random = np.random.default_rng(seed)
     risks = np.append(random.beta(2, 5, 2996), [0, -0.0, 0.5, 1])
     labels = (random.random(3000) < risks).astype(float)
-    whole = RiskSketch.of(risks, loan_sums(risks, labels), cells)
+    whole = RiskSketch.from_risks(risks, loan_sums(risks, labels), cells)
     pieces = [np.split(line, sorted(cuts)) for line in (risks, labels)]
-    parts = [RiskSketch.of(r, loan_sums(r, y), cells) for r, y in zip(*pieces, strict=True)]
+    parts = [RiskSketch.from_risks(r, loan_sums(r, y), cells) for r, y in zip(*pieces, strict=True)]
     merged = RiskSketch.merged([RiskSketch.merged(parts[:2]), *parts[2:]])
     np.testing.assert_array_equal(merged.risks, whole.risks)
     np.testing.assert_allclose(merged.sums, whole.sums)

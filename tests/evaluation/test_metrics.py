@@ -15,9 +15,9 @@ from loan_analytics.evaluation import scored
 from loan_analytics.evaluation.risk_counts import RiskCounts
 
 
-def auc_lead(y, first, second, weights=None):
+def auc_difference(y, first, second, weights=None):
     runs = [scored.Scored([np.asarray(first), np.asarray(second)], np.asarray(y), weights)]
-    return scored.auc_lead(runs, *(scored.count_scores(runs, place)[0] for place in (0, 1)))
+    return scored.auc_difference(runs, *(scored.count_scores(runs, place)[0] for place in (0, 1)))
 
 
 def outcomes(seed=0, digits=2, rows=500):
@@ -70,7 +70,7 @@ def test_intervals_equal_delong_by_pairs():
         [margin(wins(risk))] * 2
     )
     lead = wins(risk) - wins(other)
-    assert auc_lead(y, risk, other) == pytest.approx((lead.mean(), margin(lead)))
+    assert auc_difference(y, risk, other) == pytest.approx((lead.mean(), margin(lead)))
 
 
 @given(st.integers(0, 99), st.sampled_from([1e-4, 1, 50]), cuts)
@@ -107,7 +107,7 @@ def test_weighted_intervals_match_the_spread_of_samples():
         found.append(
             [
                 (counts.auc(), counts.auc_interval()[1] - counts.auc()),
-                auc_lead(y, first, second, weight),
+                auc_difference(y, first, second, weight),
                 (rate["rate"], (rate["high"] - rate["low"]) / 2),
             ]
         )

@@ -16,7 +16,7 @@ def test_counts_are_bounded_exact_at_their_edges_and_the_same_in_any_runs(seed, 
     runs = [whole.where(rows) for rows in np.split(rng.permutation(900), sorted(cuts))]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scored, "MOST_SCORES", cells)
-        counts, stakes = scored.count_scores(runs, limits=limits)
+        counts, exposures = scored.count_scores(runs, limits=limits)
         at_once, _ = scored.count_scores([whole], limits=limits)
 
     assert len(counts.risks) <= cells and counts.risks.tolist() == at_once.risks.tolist()
@@ -26,4 +26,4 @@ def test_counts_are_bounded_exact_at_their_edges_and_the_same_in_any_runs(seed, 
     assert counts.mean_risk() == pytest.approx(np.average(scores, weights=weights))
     for limit in [*limits, *counts.risks[::7]]:
         bads = weights[(scores <= limit) & (labels == 1)].sum()
-        assert counts.up_to([limit])[0][1, 0] == bads == stakes.up_to([limit])[0][1, 0] / 7
+        assert counts.up_to([limit])[0][1, 0] == bads == exposures.up_to([limit])[0][1, 0] / 7

@@ -163,7 +163,7 @@ def test_heavy_tails_hardly_ever_alarm(zeros, shares):
     edges = np.quantile(amounts[amounts > 0], shares)
     card = la.Scorecard(edges={"x": edges}).fit(pd.DataFrame({"x": amounts}), amounts > edges[0])
     (seen,) = seen_by(Fitted(card))
-    units = Units.of(seen.bins, seen.counts)
+    units = Units.from_bins(seen.bins, seen.counts)
     for size in 3, 10, 6000:
         batches = amounts.reshape(-1, size)
         assert np.mean([bool(units.note(units.count(each))) for each in batches]) <= 0.005

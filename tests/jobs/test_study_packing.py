@@ -44,7 +44,7 @@ def as_values(column):
 
 @pytest.mark.parametrize("length", [0, ROWS])
 def test_a_block_that_was_moved_twice_gives_the_same_columns(length):
-    block = Packed.of("ref", KINDS[:length])
+    block = Packed.from_block("ref", KINDS[:length])
     other = moved(moved(block))
     assert other.dtypes() == block.dtypes() and other.checksum == block.checksum
     for name, dtype in block.dtypes().items():
@@ -62,7 +62,7 @@ def test_every_value_is_kept_under_any_partitioning(shares):
 
 
 def test_dask_sees_that_a_spilled_block_has_shrunk(loans):
-    block = Packed.of("SK_ID_CURR", loans)
+    block = Packed.from_block("SK_ID_CURR", loans)
     assert sizeof(moved(block)) < sizeof(block) / 2
     assert sizeof(block) < loans.memory_usage(deep=True).sum() / 2
 
@@ -71,7 +71,7 @@ def test_dask_sees_that_a_spilled_block_has_shrunk(loans):
 def test_a_study_of_a_spilled_table_is_the_same(loans, id, monkeypatch):
     table = partitioned(loans[:1500] if id else loans[:1500].drop(columns="SK_ID_CURR"))
     plain = la.run_study(table, models=["knn", "scorecard"])
-    pack = Packed.of
+    pack = Packed.from_block
     monkeypatch.setattr(Packed, "of", lambda *given: moved(pack(*given)))
     spilled = la.run_study(table, models=["knn", "scorecard"])
     assert spilled.summary == plain.summary and spilled.predictions.equals(plain.predictions)

@@ -75,8 +75,8 @@ def test_mixed_decimal_marks_are_refused(write):
 
 @pytest.mark.parametrize("after", [0, 77_777])
 def test_late_surprises(write, after):
-    def late(usual, surprise):
-        values = [usual] * 300_000 + [surprise] + [usual] * after
+    def late(usual, log_likelihood_ratio):
+        values = [usual] * 300_000 + [log_likelihood_ratio] + [usual] * after
         return la.read_loans(write("pad,x\n" + "".join(f"abcdefghijklm,{v}\n" for v in values)))[
             "x"
         ]

@@ -106,7 +106,7 @@ def chunks_of(path):
 
 def test_a_worker_that_cannot_reach_the_copy_makes_the_same_or_refuses(write):
     def out_of_reach(path):
-        return pickle.loads(pickle.dumps(Copy.of("t", partial(chunks_of, path), Scratch())))
+        return pickle.loads(pickle.dumps(Copy.create("t", partial(chunks_of, path), Scratch())))
 
     same, other = out_of_reach(write("abcdef")), out_of_reach(write("abcdef"))
     assert same.read(2, 99) == b"cdef"

@@ -27,13 +27,13 @@ FORMS = {form: DAYS.dt.strftime(form) for form in WRITTEN} | {
 
 def read(*values):
     column = pd.Series(values, name="day")
-    return to_dates(column, DateStyle.of(column)).tolist()
+    return to_dates(column, DateStyle.infer(column)).tolist()
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_same_dates_and_keeps_blanks(form):
     column = FORMS[form].reindex(range(len(DAYS) + 1))
-    style = DateStyle(**json.loads(json.dumps(asdict(DateStyle.of(column)))))
+    style = DateStyle(**json.loads(json.dumps(asdict(DateStyle.infer(column)))))
     pd.testing.assert_series_equal(to_dates(column, style), DAYS.reindex(column.index))
     assert to_dates(column[:0], style).dtype == DAYS.dtype
 
@@ -41,8 +41,8 @@ def test_each_form_gives_the_same_dates_and_keeps_blanks(form):
 @given(cuts)
 def test_the_style_ignores_the_partitioning(shares):
     column = FORMS["%d.%m.%y"]
-    style = DateStyle.of(partitioned(column.to_frame(), shares)["day"])
-    assert style == DateStyle.of(column) and "1962 to 2011" in style.note
+    style = DateStyle.infer(partitioned(column.to_frame(), shares)["day"])
+    assert style == DateStyle.infer(column) and "1962 to 2011" in style.note
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_the_column_chooses_the_century(monkeypatch, first, last):
     monkeypatch.setattr(dates, "_this_year", lambda: 2026)
     years = list(range(first, last + 1))
     column = pd.Series([f"Feb-{year % 100:02}" for year in years])
-    style = DateStyle.of(column)
+    style = DateStyle.infer(column)
     assert to_dates(column, style).dt.year.tolist() == years
     later = pd.Series([f"Feb-{(last + 5) % 100:02}"])
     assert to_dates(later, style).dt.year.tolist() == [last + 5]

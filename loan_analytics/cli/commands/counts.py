@@ -25,7 +25,10 @@ def run(flags: Namespace) -> None:
 
     options = options_from(flags, CountOptions)
     loans = read_labelled(flags.files, options_from(flags, ReadingOptions), options)
-    options, outcomes = options.located(loans.columns), Outcomes.of(options.bad, options.good)
+    options, outcomes = (
+        options.located(loans.columns),
+        Outcomes.from_options(options.bad, options.good),
+    )
     with connect(flags), step("Counting"):
         census = take_census(loans, options.target, options.weekday, outcomes)
     tell([*reading_notes(loans), *census.notes])

@@ -44,7 +44,7 @@ class Portfolio:
         roles = {role: getattr(options, role) for role in _KINDS}
         dtypes = {name: _KINDS[role] for role, name in roles.items() if name is not None}
         self._rows = as_lazy(read(files, reading, dtypes=dtypes))
-        self._definition = Definition.of(
+        self._definition = Definition.from_options(
             self._rows.columns,
             roles,
             bad=options.bad,

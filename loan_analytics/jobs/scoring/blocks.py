@@ -14,7 +14,7 @@ from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.jobs.scoring.familiarity import Familiar, unfamiliar
 from loan_analytics.jobs.scoring.units import Units
 from loan_analytics.models.additive.card import REASONS, Card
-from loan_analytics.models.additive.terms import Sum
+from loan_analytics.models.additive.terms import AdditiveModel
 from loan_analytics.models.policy import Policy
 from loan_analytics.values.categories import TEXT
 from loan_analytics.values.numbers import as_written
@@ -26,7 +26,9 @@ ID = "__id__"
 class Scorer:
     """All that turns a block of raw columns into results."""
 
-    log_odds: Sum | None  # None if the model's own results come with the block, under `carried`
+    log_odds: (
+        AdditiveModel | None
+    )  # None if the model's own results come with the block, under `carried`
     card: Card | None
     policy: Policy
     familiar: list[Familiar]
@@ -88,12 +90,18 @@ class Scorer:
         ]
 
 
-def additive_results(log_odds: Sum, card: Card | None, found: BinNumbers) -> dict[str, Any]:
-    risk = {"risk": expit(log_odds.of(found))}
-    return risk if card is None else risk | {"points": card.points.of(found)} | card.reasons(found)
+def additive_results(
+    log_odds: AdditiveModel, card: Card | None, found: BinNumbers
+) -> dict[str, Any]:
+    risk = {"risk": expit(log_odds.evaluate(found))}
+    return (
+        risk
+        if card is None
+        else risk | {"points": card.points.evaluate(found)} | card.reasons(found)
+    )
 
 
-def additive_block(log_odds: Sum, card: Card | None, block: pd.DataFrame) -> pd.DataFrame:
+def additive_block(log_odds: AdditiveModel, card: Card | None, block: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(additive_results(log_odds, card, BinNumbers(block)), index=block.index)
 
 

@@ -22,7 +22,7 @@ def scorer_of(model: Fitted) -> Scorer:
         model.card,
         model.policy,
         list(map(_familiar, seen)),
-        [Units.of(each.bins, each.counts) for each in seen if each.bins.edges is not None],
+        [Units.from_bins(each.bins, each.counts) for each in seen if each.bins.edges is not None],
         Baseline([s.bins for s in seen], [s.counts for s in seen], model.baseline.risks, fill),
     )
 

@@ -15,7 +15,7 @@ from loan_analytics.jobs.scoring.blocks import Scorer
 from loan_analytics.jobs.scoring.familiarity import SEPARATOR
 from loan_analytics.jobs.scoring.one_value import Row, blanking, deriving, placing
 from loan_analytics.models.additive.card import LEAST_SHORTFALL, REASONS
-from loan_analytics.models.additive.terms import Sum, Term
+from loan_analytics.models.additive.terms import AdditiveModel, Term
 from loan_analytics.preprocessing.estimator import Inputs
 from loan_analytics.values.numbers import number_of
 
@@ -26,7 +26,7 @@ Lookup = tuple[list[list[float]], int, int]
 class RowScorer:
     """It changes nothing once made, so threads can share it."""
 
-    def __init__(self, scorer: Scorer, log_odds: Sum, inputs: Inputs) -> None:
+    def __init__(self, scorer: Scorer, log_odds: AdditiveModel, inputs: Inputs) -> None:
         self._columns, self._log_odds, self._card = inputs.columns, log_odds, scorer.card
         self._blanking = [(name, blanking(codes)) for name, codes in inputs.special_codes.items()]
         watched = [column.bins for column in scorer.familiar]

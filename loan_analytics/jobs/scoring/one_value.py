@@ -37,7 +37,7 @@ def blanking(codes: Iterable[Any]) -> Callable[[Any], Any]:
 
 
 def deriving(derived: Derived) -> Callable[[Row], float]:
-    """As `Derived.of`."""
+    """As `Derived.evaluate`."""
     one, other = derived.inputs
     first, second = (blanking(derived.codes.get(name, [])) for name in derived.inputs)
 

@@ -51,7 +51,7 @@ class Units:
     tails: list[Tail]
 
     @classmethod
-    def of(cls, bins: Bins, counts: np.ndarray) -> "Units":
+    def from_bins(cls, bins: Bins, counts: np.ndarray) -> "Units":
         edges, rows = np.asarray(bins.edges), counts[: bins.ordinary] + 0.5
         return cls(bins, [*_tails(edges, rows, 1), *_tails(-edges[::-1], rows[::-1], -1)])
 

@@ -15,10 +15,10 @@ from loan_analytics.cluster.partitions import tally
 from loan_analytics.counting.sketches import MOST_CATEGORIES, NumberSketch
 from loan_analytics.errors import InputError, InputWarning
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.evaluation.scored import Scored, auc_lead, cells_of, count_scores
+from loan_analytics.evaluation.scored import Scored, auc_difference, cells_of, count_scores
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study.counting import Reader
-from loan_analytics.jobs.study.findings import SWAPS, Benchmark, Lead
+from loan_analytics.jobs.study.findings import SWAPS, AUCDifference, Benchmark
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.values.categories import key_of, to_categories, usual_spellings
@@ -57,7 +57,7 @@ def compare(
         | {"ks": counts.ks()},
         rows=round(np.sum(counts.sums[2:4])),
         direction=direction,
-        lead=Lead(model[0], name, *auc_lead(rated(), own, counts)),
+        lead=AUCDifference(model[0], name, *auc_difference(rated(), own, counts)),
         swaps=swap_set(rated(), own, counts, cutoff),
     )
 
@@ -100,7 +100,7 @@ def _numbers(codes: np.ndarray, sign: int, column: pd.Series) -> np.ndarray:
 
 
 def _sketch(numbers: Riskiness, column: pd.Series) -> NumberSketch:
-    return NumberSketch.of(numbers(column))
+    return NumberSketch.from_values(numbers(column))
 
 
 def _count_bands(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loan_analytics.evaluation.stability import SHIFTED
-from loan_analytics.jobs.study.findings import Findings, Trial
+from loan_analytics.jobs.study.findings import Findings, ModelResult
 from loan_analytics.report.study.answer import joined
 
 # From the training AUC down to the test AUC: a fall that matters if it is beyond the test AUC's
@@ -34,7 +34,7 @@ def _overfitting(f: Findings) -> Iterator[str]:
         )
 
 
-def _overfits(trial: Trial) -> bool:
+def _overfits(trial: ModelResult) -> bool:
     fall = trial.train_auc - trial.result.auc
     return fall > _STEEP_FALL or (fall > _FALL and trial.train_auc > trial.result.auc_high)
 

@@ -12,11 +12,11 @@ from loan_analytics.cluster.partitions import tally
 from loan_analytics.errors import InputWarning
 from loan_analytics.evaluation.metrics import counts_of, summarise
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.evaluation.scored import auc_lead, count_scores
+from loan_analytics.evaluation.scored import auc_difference, count_scores
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
-from loan_analytics.jobs.study.findings import Choice, Lead, Trial, points_at
+from loan_analytics.jobs.study.findings import AUCDifference, Choice, ModelResult, points_at
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.tested import Column, Tested
@@ -26,18 +26,18 @@ from loan_analytics.models.policy import Development, Policy
 
 def try_out(
     model: Fitted, risks: Column, train: Side, tested: Tested, options: StudyOptions
-) -> Trial:
+) -> ModelResult:
     baseline, cutoff = model.baseline, options.cutoff
     if cutoff is None:
         chosen_on = baseline.risks
         if options.amount is not None and options.gain is not None:
-            chosen_on = _training_stakes(model, chosen_on, train, tested.reader)
+            chosen_on = _training_exposures(model, chosen_on, train, tested.reader)
         cutoff = chosen_on.best_cutoff(options.gain, options.loss)
-    tenths = baseline.risks.risks[baseline.risks.band_ends(10)[:-1]]
-    bands = {str(rank): limit for rank, limit in enumerate([*tenths[tenths < 1], 1.0], 1)}
+    deciles = baseline.risks.risks[baseline.risks.band_ends(10)[:-1]]
+    bands = {str(rank): limit for rank, limit in enumerate([*deciles[deciles < 1], 1.0], 1)}
     grades = options.grades or bands
-    limits = [0.5, cutoff, *tenths, *grades.values()]
-    counts, stakes = count_scores(tested.runs(risks), limits=limits)
+    limits = [0.5, cutoff, *deciles, *grades.values()]
+    counts, exposures = count_scores(tested.runs(risks), limits=limits)
     if counts.means is not None:
         most = 10 ** np.ceil(np.log10(counts.tie_error() + 1e-12))
         warnings.warn(
@@ -46,26 +46,26 @@ def try_out(
             InputWarning,
             stacklevel=2,
         )
-    return Trial(
+    return ModelResult(
         result=summarise(counts, 0.5),
         at_cutoff=summarise(counts, cutoff),
         train_auc=baseline.risks.auc(),
         mean_risk=counts.mean_risk(),
-        psi=baseline.risk_psi(counts.up_to(tenths)[0][:2].sum(axis=0)),
-        effect=_effect(counts, stakes, cutoff, options),
-        cutoffs=_cutoffs(counts, stakes, options),
+        psi=baseline.risk_psi(counts.up_to(deciles)[0][:2].sum(axis=0)),
+        effect=_effect(counts, exposures, cutoff, options),
+        cutoffs=_cutoffs(counts, exposures, options),
         grades=_grades(model, counts, grades),
         card=model.card,
         complexity=_complexity(model),
     )
 
 
-def with_policy(model: Fitted, trial: Trial, options: StudyOptions) -> object:
+def with_policy(model: Fitted, trial: ModelResult, options: StudyOptions) -> object:
     """The model as it is saved. A cut-off of the best F1 is a suggestion, and no policy."""
     decided = options.cutoff is not None or options.gain is not None
     mix = dict(zip(trial.grades["grade"], trial.grades["share"], strict=True))
     error = counts_of(trial.result).auc_variance() ** 0.5
-    return model.noted(
+    return model.with_policy(
         policy=Policy(trial.at_cutoff.threshold if decided else None, options.grades),
         development=Development(
             auc=trial.result.auc,
@@ -75,13 +75,15 @@ def with_policy(model: Fitted, trial: Trial, options: StudyOptions) -> object:
     )
 
 
-def choose(trials: dict[str, Trial], risks: dict[str, Column], tested: Tested) -> Choice:
+def choose(trials: dict[str, ModelResult], risks: dict[str, Column], tested: Tested) -> Choice:
     """Recommend the simplest model that trails the best by no more than chance would give."""
 
     @cache
-    def lead(first: str, second: str) -> Lead:
+    def lead(first: str, second: str) -> AUCDifference:
         counts = (counts_of(trials[name].result) for name in (first, second))
-        return Lead(first, second, *auc_lead(tested.runs(risks[first], risks[second]), *counts))
+        return AUCDifference(
+            first, second, *auc_difference(tested.runs(risks[first], risks[second]), *counts)
+        )
 
     ranking = sorted(trials, key=lambda name: -trials[name].result.auc)
     best, *others = ranking
@@ -103,19 +105,21 @@ def _complexity(model: Fitted) -> int:
     return int([term.bins for term in model.card.points.terms] != own)
 
 
-def _training_stakes(model: Fitted, risks: RiskCounts, train: Side, reader: Reader) -> RiskCounts:
+def _training_exposures(
+    model: Fitted, risks: RiskCounts, train: Side, reader: Reader
+) -> RiskCounts:
     if model.log_odds is not None:
         rows = reader.narrowed(train, *raw_columns(model.log_odds.bins))
-        return tally(partial(counting.count_stakes, model.log_odds, reader), rows)
+        return tally(partial(counting.count_exposures, model.log_odds, reader), rows)
     # A training row is its own nearest neighbour. So keep the risks that were found without it,
     # and give each outcome its mean amount.
-    goods, bads = tally(partial(counting.total_stakes, reader), reader.narrowed(train))
+    goods, bads = tally(partial(counting.total_exposures, reader), reader.narrowed(train))
     shares = (each / max(each.sum(), 1) for each in (risks.goods, risks.bads))
     return replace(risks, goods=goods * next(shares), bads=bads * next(shares))
 
 
 def _effect(
-    counts: RiskCounts, stakes: RiskCounts | None, cutoff: float, options: StudyOptions
+    counts: RiskCounts, exposures: RiskCounts | None, cutoff: float, options: StudyOptions
 ) -> dict[str, float | None]:
     (goods, goods_out), (bads, bads_out) = counts.up_to([cutoff])[0][:2].tolist()
     everyone = goods + goods_out + bads + bads_out
@@ -127,7 +131,7 @@ def _effect(
         "defaults_avoided": bads_out / (bads + bads_out),
         "goods_declined": goods_out / (goods + goods_out),
     }
-    money = (stakes or counts).up_to([cutoff])[0][:2].cumsum(axis=1)
+    money = (exposures or counts).up_to([cutoff])[0][:2].cumsum(axis=1)
     for suffix, (repaid, defaulted) in zip(("", "_before"), money.T.tolist(), strict=True):
         for name, value in _money(repaid, defaulted, options).items():
             effect[name + suffix] = value
@@ -143,14 +147,16 @@ def _money(repaid: float, defaulted: float, options: StudyOptions) -> dict[str, 
     return found
 
 
-def _cutoffs(counts: RiskCounts, stakes: RiskCounts | None, options: StudyOptions) -> pd.DataFrame:
+def _cutoffs(
+    counts: RiskCounts, exposures: RiskCounts | None, options: StudyOptions
+) -> pd.DataFrame:
     """In steps of 1% of the rows, and where profit peaks."""
-    stakes, places = stakes or counts, counts.band_ends(100)
+    exposures, places = exposures or counts, counts.band_ends(100)
     if options.gain is not None:
-        best = stakes.best_cutoff(options.gain, options.loss)
+        best = exposures.best_cutoff(options.gain, options.loss)
         places = np.union1d(places, np.searchsorted(counts.risks[1:], [best], "right"))
     table = counts.decisions(places)
-    repaid, defaulted = stakes.up_to(table["cutoff"])[0][:2, :-1].cumsum(axis=1)
+    repaid, defaulted = exposures.up_to(table["cutoff"])[0][:2, :-1].cumsum(axis=1)
     return table.assign(**_money(repaid, defaulted, options))
 
 

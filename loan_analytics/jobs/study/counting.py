@@ -15,7 +15,7 @@ from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.weights import sums_by, to_weights
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
-from loan_analytics.models.additive.terms import Sum, Term
+from loan_analytics.models.additive.terms import AdditiveModel, Term
 from loan_analytics.values.categories import TEXT, to_categories
 from loan_analytics.values.numbers import to_floats
 
@@ -29,7 +29,7 @@ class Reader:
     amount: str | None
 
     @classmethod
-    def of(cls, options: StudyOptions) -> "Reader":
+    def from_options(cls, options: StudyOptions) -> "Reader":
         return cls(options.target, options.weight, options.amount)
 
     def narrowed(self, rows: Side, *others: str) -> Rows:
@@ -42,7 +42,7 @@ class Reader:
     def weights(self, block: pd.DataFrame) -> np.ndarray | None:
         return self._sizes(block, self.weight, "weight")
 
-    def stakes(self, block: pd.DataFrame) -> np.ndarray | None:
+    def exposures(self, block: pd.DataFrame) -> np.ndarray | None:
         """Each row's amount, times its weight."""
         amounts, weights = self._sizes(block, self.amount, "amount"), self.weights(block)
         return amounts if amounts is None or weights is None else amounts * weights
@@ -95,13 +95,15 @@ def count_by_group(
     return tables, float(weights @ weights)
 
 
-def count_stakes(log_odds: Sum, reader: Reader, block: pd.DataFrame) -> RiskCounts:
-    risks = expit(log_odds.of(BinNumbers(block)))
-    return RiskCounts.rounded(risks, reader.labels(block), reader.stakes(block))
+def count_exposures(log_odds: AdditiveModel, reader: Reader, block: pd.DataFrame) -> RiskCounts:
+    risks = expit(log_odds.evaluate(BinNumbers(block)))
+    return RiskCounts.rounded(risks, reader.labels(block), reader.exposures(block))
 
 
-def total_stakes(reader: Reader, block: pd.DataFrame) -> np.ndarray:
-    return sums_by(np.zeros(len(block), int), 1, reader.labels(block), reader.stakes(block))[:2, 0]
+def total_exposures(reader: Reader, block: pd.DataFrame) -> np.ndarray:
+    return sums_by(np.zeros(len(block), int), 1, reader.labels(block), reader.exposures(block))[
+        :2, 0
+    ]
 
 
 def count_infinities(block: pd.DataFrame) -> np.ndarray:

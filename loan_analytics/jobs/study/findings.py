@@ -23,7 +23,7 @@ SWAPS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class ModelResult:
     """One model on the test rows."""
 
     result: Evaluation  # at a threshold of 0.5
@@ -33,13 +33,13 @@ class Trial:
     psi: float
     effect: dict[str, Any]  # of the cut-off; "before" is with everyone approved
     cutoffs: pd.DataFrame
-    grades: pd.DataFrame  # or else tenths of the training rows
+    grades: pd.DataFrame  # or else deciles of the training rows
     card: Card | None
     complexity: int  # 0 for the plainest card
 
 
 @dataclass(frozen=True)
-class Lead:
+class AUCDifference:
     """Of one AUC over another, on the same rows."""
 
     of: str
@@ -66,8 +66,8 @@ class Choice:
     ranking: list[str]  # by test AUC
     recommended: str
     card: str | None  # the plainest
-    behind: dict[str, Lead]  # of the best model over each other
-    finer: dict[str, Lead]  # of each other card over the plainest
+    behind: dict[str, AUCDifference]  # of the best model over each other
+    finer: dict[str, AUCDifference]  # of each other card over the plainest
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class Benchmark:
     figures: dict[str, float]  # on the test rows that have it
     rows: int
     direction: str
-    lead: Lead  # of the recommended model
+    lead: AUCDifference  # of the recommended model
     swaps: pd.DataFrame
 
 
@@ -84,7 +84,7 @@ class Findings:
     census: Census
     sides: pd.DataFrame  # the rows, defaults and rate of "training" and "test"
     dates: dict[str, list[str]]  # a column's span on each side
-    trials: dict[str, Trial]
+    trials: dict[str, ModelResult]
     choice: Choice
     benchmarks: dict[str, Benchmark]
     cells: dict[tuple[Bins, ...], np.ndarray]  # as a term's `counts`, for the test rows
@@ -108,7 +108,7 @@ class Findings:
         return self.choice.recommended
 
     @property
-    def trial(self) -> Trial:
+    def trial(self) -> ModelResult:
         return self.trials[self.shown]
 
     @property

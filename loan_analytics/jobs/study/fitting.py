@@ -62,7 +62,7 @@ class Fitter:
 
     @cached_property
     def binned(self) -> BinnedRows:
-        return BinnedRows.of(self._rows, self.binning)
+        return BinnedRows.from_raw(self._rows, self.binning)
 
     def leaks(self) -> list[str]:
         return probable_leaks(self.binning, lambda: self.binned)

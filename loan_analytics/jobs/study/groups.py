@@ -11,7 +11,7 @@ from loan_analytics.counting.segments import Segments
 from loan_analytics.evaluation.scored import Scored
 from loan_analytics.evaluation.weights import rates_of, sums_by
 from loan_analytics.jobs.study import counting
-from loan_analytics.jobs.study.findings import Choice, Trial
+from loan_analytics.jobs.study.findings import Choice, ModelResult
 from loan_analytics.jobs.study.tables import stacked
 from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.models.additive.card import Card
@@ -25,7 +25,7 @@ def tables(
     names: list[str],
     tested: Tested,
     risks: dict[str, Column],
-    trials: dict[str, Trial],
+    trials: dict[str, ModelResult],
     choice: Choice,
 ) -> dict[str, pd.DataFrame]:
     """The groups under each model, and the proxies on the recommended card or the plainest."""
@@ -41,7 +41,7 @@ def tables(
 def _measure(
     name: str, tested: Tested, policies: dict[str, tuple[Column, float]], card: Card | None
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    segments = Segments.of(tested.rows[name])
+    segments = Segments.from_column(tested.rows[name])
     groups, parts = tested.column(segments.assign, name), {}
     for model, (risks, cutoff) in policies.items():
         count = partial(_count_decisions, len(segments.labels), cutoff)

@@ -59,7 +59,7 @@ def join_labels(
             drop = drop if _names(options, start, "features", "by_time") else [*drop, start]
 
     narrow = as_lazy(labels[[label_id, *joined]]).repartition(npartitions=1)
-    (index,) = persist(map_objects(partial(_Index.of, label_id), narrow))
+    (index,) = persist(map_objects(partial(_Index.from_labels, label_id), narrow))
     found = tally(unboxing(_itself), map_objects(_match, loans[own_id], index))
     notes += tally(unboxing(partial(_mismatches, found, own_id)), index)
     meta = noted_meta(loans).assign(**{n: _with_blanks(meta_of(labels)[n]).array for n in joined})
@@ -120,7 +120,7 @@ class _Index:
     values: dict[Any, Any]
 
     @classmethod
-    def of(cls, label_id: Any, labels: pd.DataFrame) -> "_Index":
+    def from_labels(cls, label_id: Any, labels: pd.DataFrame) -> "_Index":
         keys = to_keys(labels[label_id])
         if blanks := int(keys.isna().sum()):
             raise InputError(

@@ -43,7 +43,7 @@ def _leaks_alone(binning: Binning) -> list[str]:
 
 def _auc_alone(column: BinnedColumn) -> float:
     labels = np.repeat([0, 1], len(column.woe))
-    return RiskCounts.of(np.tile(-column.woe, 2), labels, column.counts.T.ravel()).auc()
+    return RiskCounts.from_risks(np.tile(-column.woe, 2), labels, column.counts.T.ravel()).auc()
 
 
 def _on_new_rows(auc: float, columns: list[BinnedColumn], binning: Binning) -> float:

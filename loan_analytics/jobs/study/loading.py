@@ -46,7 +46,7 @@ class Table:
             loans = with_positions(_numbered, loans, _numbered(meta_of(loans), np.arange(0)))
         else:
             loans = in_order_of_content(loans)
-        (blocks,) = persist(map_objects(partial(Packed.of, id_column or POSITION), loans))
+        (blocks,) = persist(map_objects(partial(Packed.from_block, id_column or POSITION), loans))
         # Each block takes its narrowest types, and only then can all agree on common ones.
         dtypes, checksum = tally(unboxing(_described), blocks, _described_together)
         return cls(blocks, dtypes, id_column or POSITION, checksum)

@@ -29,7 +29,7 @@ class Packed:
     checksum: int
 
     @classmethod
-    def of(cls, id_column: str, block: pd.DataFrame) -> "Packed":
+    def from_block(cls, id_column: str, block: pd.DataFrame) -> "Packed":
         columns, categories = {}, {}
         for name, column in block.items():
             values = _own(column) if name == id_column else _narrow(column)
@@ -64,7 +64,7 @@ class Packed:
         return sum(part.nbytes for part in parts)
 
     def __reduce__(self) -> Any:
-        columns = {name: _Compressed.of(values) for name, values in self.columns.items()}
+        columns = {name: _Compressed.from_array(values) for name, values in self.columns.items()}
         return Packed, (columns, self.categories, self.checksum)
 
 
@@ -80,7 +80,7 @@ class _Compressed:
     buffers: list[tuple[bytes, int]]  # each with its full size
 
     @classmethod
-    def of(cls, values: Any) -> "_Compressed":
+    def from_array(cls, values: Any) -> "_Compressed":
         if isinstance(values, cls):
             return values
         held: list[pickle.PickleBuffer] = []

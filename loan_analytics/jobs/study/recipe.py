@@ -45,7 +45,7 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
             notes += unmatched
     columns = list(loans.columns)
     options = options.located(columns)
-    target, outcomes = options.target, Outcomes.of(options.bad, options.good)
+    target, outcomes = options.target, Outcomes.from_options(options.bad, options.good)
 
     with step("Reading and counting"):
         table = Table.load(loans[options.needed(columns)], options.id)
@@ -58,7 +58,7 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
         train, test, both = sides.split(table, outcomes, options)
         sizes = sides.sizes(train, test, both, options)
         rates = tables.rates(both, options)
-        tested = Tested.of(test, Reader.of(options))
+        tested = Tested.from_rows(test, Reader.from_options(options))
 
     with step("Screening and binning the columns"), noting(notes):
         profiles = screening.profile(train[options.candidates(columns)], options.special_codes)

@@ -137,7 +137,11 @@ def _learnt_rules(model: Fitted | None, given: dict[str, Any]) -> dict[str, Any]
     if model is None or model.binning is None:
         return given
     # Bins in a rule vouch for a column, so one that did not pass by itself must get none.
-    columns = [c for c in model.binning.columns if c.admitted and c.bins.name not in model.fates]
+    columns = [
+        c
+        for c in model.binning.columns
+        if c.admitted and c.bins.name not in model.exclusion_reasons
+    ]
     columns.sort(key=lambda column: -column.iv.sum())
     learnt = model.binning.as_rules(column.bins.name for column in columns)
     for name, rule in given.items():

@@ -32,7 +32,7 @@ class Profile:
     compact_dates: bool  # no number is other than a date like 20200131 or a month like 202001
 
     @classmethod
-    def of(cls, column: pd.Series, codes: list[Any]) -> "Profile":
+    def from_column(cls, column: pd.Series, codes: list[Any]) -> "Profile":
         blanks = int(column.isna().sum())
         specials = 0
         if codes:
@@ -51,7 +51,9 @@ class Profile:
                 np.isnan(least) or (least > _LEAST_DATE and are_compact_dates(pd.unique(values)))
             )
         categories = (
-            CategorySketch.of(column) if not numeric or named_like_id(column.name) else None
+            CategorySketch.from_column(column)
+            if not numeric or named_like_id(column.name)
+            else None
         )
         if categories is not None and categories.counts is not None and not numeric:
             blanks += int(categories.counts[[not key_of(c) for c in categories.counts.index]].sum())
@@ -86,7 +88,9 @@ def unusable(dtypes: dict[str, Any], profiles: dict[str, Profile]) -> dict[str, 
 
 
 def _profile_block(codes: dict[str, list[Any]], block: pd.DataFrame) -> dict[str, Profile]:
-    return {name: Profile.of(column, codes.get(name, [])) for name, column in block.items()}
+    return {
+        name: Profile.from_column(column, codes.get(name, [])) for name, column in block.items()
+    }
 
 
 def _fault(name: str, dtype: Any, found: Profile) -> str | None:

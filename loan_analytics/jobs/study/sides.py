@@ -42,7 +42,7 @@ def split(table: Table, outcomes: Outcomes, options: StudyOptions) -> tuple[Side
 
 def sizes(train: Side, test: Side, both: Side, options: StudyOptions) -> pd.DataFrame:
     """A line of rows, defaults and rate for each side, which must have both outcomes."""
-    reader = Reader.of(options)
+    reader = Reader.from_options(options)
     sums = [tally(partial(_count, reader), reader.narrowed(side)) for side in (train, test)]
     found = rates_of(np.hstack(sums)).set_axis(SIDES)
     for side, (rows, defaults) in found[["count", "defaults"]][::-1].iterrows():
@@ -58,14 +58,14 @@ def dates(train: Side, test: Side, both: Side, names: list[str]) -> dict[str, li
     for name in names:
         with suppress(InputError):  # dates that nothing depends on may be ambiguous
             numeric = is_numeric(both.dtypes[name])
-            style = None if numeric else tally(DateClues.of, both[name]).style(name)
+            style = None if numeric else tally(DateClues.from_column, both[name]).style(name)
             spans = [tally(partial(_ends, style), side[name], pd.concat) for side in (train, test)]
             found[name] = list(map(_span, spans))
     return found
 
 
 def _count(reader: Reader, block: pd.DataFrame) -> np.ndarray:
-    reader.stakes(block)  # refuses a faulty amount before any model is fitted
+    reader.exposures(block)  # refuses a faulty amount before any model is fitted
     return reader.sums(np.zeros(len(block), int), 1, block)
 
 

@@ -15,7 +15,7 @@ from loan_analytics.evaluation.stability import psi
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
-from loan_analytics.jobs.study.findings import Benchmark, Choice, Lead, Trial
+from loan_analytics.jobs.study.findings import AUCDifference, Benchmark, Choice, ModelResult
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.screening import Profile
@@ -31,7 +31,7 @@ def stacked(parts: dict[str, pd.DataFrame], key: str) -> pd.DataFrame:
 
 
 def of_models(
-    trials: dict[str, Trial], choice: Choice, benchmarks: dict[str, Benchmark]
+    trials: dict[str, ModelResult], choice: Choice, benchmarks: dict[str, Benchmark]
 ) -> dict[str, pd.DataFrame]:
     made = {
         "gains": {name: each.result.gains() for name, each in trials.items()},
@@ -47,7 +47,7 @@ def of_models(
 
 
 def _comparison(
-    trials: dict[str, Trial], choice: Choice, benchmarks: dict[str, Benchmark]
+    trials: dict[str, ModelResult], choice: Choice, benchmarks: dict[str, Benchmark]
 ) -> pd.DataFrame:
     overall = ["auc", "auc_low", "auc_high", "gini", "ks", "brier", "accuracy", "baseline_accuracy"]
     decided = ["precision", "recall", "f1"]
@@ -57,7 +57,7 @@ def _comparison(
         | {"cutoff": trial.at_cutoff.threshold}
         | {f"cutoff_{field}": getattr(trial.at_cutoff, field) for field in decided}
         | {"train_auc": trial.train_auc, "mean_risk": trial.mean_risk}
-        | choice.behind.get(name, Lead(name, name, 0.0, 0.0)).fields()
+        | choice.behind.get(name, AUCDifference(name, name, 0.0, 0.0)).fields()
         for name, trial in trials.items()
     ]
     rows += [{"model": n} | each.figures | each.lead.fields() for n, each in benchmarks.items()]
@@ -73,14 +73,14 @@ def of_cards(models: dict[str, Fitted]) -> dict[str, pd.DataFrame]:
 
 def rates(loans: Side, options: StudyOptions) -> dict[str, pd.DataFrame]:
     """Column to its default rates: the weekday's first."""
-    reader, sums = Reader.of(options), {}
+    reader, sums = Reader.from_options(options), {}
     if (weekday := options.weekday) is not None:
         days = tally(partial(counting.count_days, weekday, reader), reader.narrowed(loans, weekday))
         days = days.groupby(weekdays_of(days.index, weekday).fillna(BLANK)).sum()
         sums[weekday] = days.reindex([*WEEKDAYS, BLANK], fill_value=0)
     for name in options.rates_by:
         if name not in sums:
-            segments = Segments.of(loans[name])
+            segments = Segments.from_column(loans[name])
             count = partial(counting.count_segments, name, segments, reader)
             sums[name] = pd.DataFrame(tally(count, reader.narrowed(loans, name)), segments.labels)
     found = {
@@ -90,7 +90,7 @@ def rates(loans: Side, options: StudyOptions) -> dict[str, pd.DataFrame]:
     return {name: table[table["count"] > 0].reset_index() for name, table in found.items()}
 
 
-def cells(binning: Binning, trials: dict[str, Trial], tested: Tested) -> Cells:
+def cells(binning: Binning, trials: dict[str, ModelResult], tested: Tested) -> Cells:
     """Of every binned column, and of every term on a card."""
     cards = (trial.card for trial in trials.values() if trial.card)
     on_cards = (term.bins for card in cards for term in card.points.terms if term.varies)
@@ -101,7 +101,7 @@ def cells(binning: Binning, trials: dict[str, Trial], tested: Tested) -> Cells:
     )
 
 
-def stability(trials: dict[str, Trial], binning: Binning, tested: Cells) -> pd.DataFrame:
+def stability(trials: dict[str, ModelResult], binning: Binning, tested: Cells) -> pd.DataFrame:
     lines = [("score", name, trial.psi) for name, trial in trials.items()]
     lines += [
         ("column", bins.name, psi(counts.sum(axis=1), tested[(bins,)].sum(axis=1)))
@@ -123,23 +123,27 @@ def columns(
     names = [name for name in (*names, *options.derived) if name != options.target]
     binned = {bins.name for bins in binning.bins}
     used = {
-        name: set(each.inputs.columns) if each.binning is None else binned - each.fates.keys()
+        name: set(each.inputs.columns)
+        if each.binning is None
+        else binned - each.exclusion_reasons.keys()
         for name, each in models.items()
     }
     judges = [card] if card else list(models)
     counting = set().union(*(used[name] for name in judges))
-    fates = dict.fromkeys(binned, "the models asked for take only plain numbers")
+    exclusion_reasons = dict.fromkeys(binned, "the models asked for take only plain numbers")
     for name in judges[::-1]:
-        fates |= models[name].fates
-    fates = left_out | {name: fate for name, fate in fates.items() if name not in counting}
+        exclusion_reasons |= models[name].exclusion_reasons
+    exclusion_reasons = left_out | {
+        name: fate for name, fate in exclusion_reasons.items() if name not in counting
+    }
     for name in sorted(counting & options.derived.keys()):
-        for source in fates.keys() & options.derived[name]:
-            fates[source] += f"; counts only through {name}"
+        for source in exclusion_reasons.keys() & options.derived[name]:
+            exclusion_reasons[source] += f"; counts only through {name}"
     fields = {
         "blanks": pd.Series({name: p.blanks for name, p in profiles.items()}, dtype="Int64"),
         "special_codes": pd.Series({n: p.specials for n, p in profiles.items()}, dtype="Int64"),
         "iv": binning.information_values(),
-        "left_out": pd.Series(fates, dtype=object),
+        "left_out": pd.Series(exclusion_reasons, dtype=object),
         "used_by": pd.Series({n: " ".join(m for m in used if n in used[m]) for n in names}),
     }
     return pd.DataFrame(fields, index=pd.Index(names, name="column")).reset_index()

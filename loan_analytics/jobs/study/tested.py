@@ -28,7 +28,7 @@ class Tested:
     outcomes: Spool[pd.DataFrame]  # what `reader` reads, under each row's id
 
     @classmethod
-    def of(cls, rows: Side, reader: Reader) -> "Tested":
+    def from_rows(cls, rows: Side, reader: Reader) -> "Tested":
         return cls(rows, reader, Spool(stream(lambda: reader.narrowed(rows))))
 
     def risks(self, model: Fitted) -> Column:
@@ -41,7 +41,9 @@ class Tested:
     def runs(self, *columns: Column) -> Iterator[Scored]:
         reader = self.reader
         for known, scores in _runs(self.outcomes, columns):
-            yield Scored(scores, reader.labels(known), reader.weights(known), reader.stakes(known))
+            yield Scored(
+                scores, reader.labels(known), reader.weights(known), reader.exposures(known)
+            )
 
 
 @dataclass(frozen=True, eq=False)

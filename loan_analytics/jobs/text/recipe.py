@@ -13,7 +13,7 @@ from loan_analytics.cluster.partitions import Rows, tally, transform_blocks, wit
 from loan_analytics.columns import LABEL, NAME_TARGET, find_column, match_column
 from loan_analytics.counting.counts import count_values
 from loan_analytics.errors import InputError
-from loan_analytics.evaluation.classification import Marks, count_pairs
+from loan_analytics.evaluation.classification import ClassificationScores, count_pairs
 from loan_analytics.jobs.inputs import read, reading_notes
 from loan_analytics.jobs.text.options import TextOptions
 from loan_analytics.modelfile.saving import load_model, save_model
@@ -104,7 +104,7 @@ def as_documents(table: Rows, text: str, target: str | None) -> Rows:
 
 def fit(
     model: NaiveBayes, documents: Rows, test_size: float | None, seed: int, notes: list[str]
-) -> Marks | None:
+) -> ClassificationScores | None:
     """Fit `model`, and with a `test_size` judge it on that share, which it does not see."""
     with step("Counting words"):
         if blanks := tally(count_values, documents["label"]).get("", 0):
@@ -117,13 +117,13 @@ def fit(
     return None if held_out is None else judge(model, held_out)
 
 
-def judge(model: NaiveBayes, documents: Rows) -> Marks:
+def judge(model: NaiveBayes, documents: Rows) -> ClassificationScores:
     def predicted() -> Rows:
         return with_column(documents[["label"]], "predicted", model.predict(documents["text"]))
 
     with step("Testing"):
         pairs = tally(count_pairs, predicted)
-    return Marks.of(pairs, spell(model._counts.documents.idxmax()))
+    return ClassificationScores.from_pairs(pairs, spell(model._counts.documents.idxmax()))
 
 
 def predictions(model: NaiveBayes, documents: Rows) -> Iterator[pd.DataFrame]:

@@ -67,7 +67,7 @@ def share(value: float) -> str:
 
 
 def _ranking(f: Findings) -> Answer:
-    loans, then = f.ripe, f.development.auc
+    loans, then = f.mature, f.development.auc
     if not loans.ranks:
         return _too_few(loans, f", with {FEWEST_OF_EACH} defaults and {FEWEST_OF_EACH} repaid")
     low, high = loans.auc_interval
@@ -87,7 +87,7 @@ def _ranking(f: Findings) -> Answer:
     case.add(checks[0].proven, weak or "It ranks weakly.")
     if then is not None:
         case.add(checks[1].proven, "It ranks worse than when it was built.")
-    if latest := _latest(f, [each for each in f.dated if each.ranks and not each.unripe]):
+    if latest := _latest(f, [each for each in f.dated if each.ranks and not each.immature]):
         own = f.ranking_checks(latest)
         if (earlier := f.earlier) and earlier.ranks and then is None:
             own.append(check_fall(latest, earlier.auc, earlier.auc_standard_error))
@@ -100,20 +100,20 @@ def _ranking(f: Findings) -> Answer:
         case.add(AMBER, "The defaults are too few to be sure of its ranking.")
     elif loans.auc < LOW_AUC.amber:
         case.add(AMBER, "It seems to rank weakly.")
-    if loans.unripe:
+    if loans.immature:
         case.say(f"This may change: {loans.open_share:.0%} of the loans have no outcome yet.")
     return case.answer()
 
 
 def _calibration(f: Findings) -> Answer:
-    loans = f.ripe
+    loans = f.mature
     if loans.outcomes < FEWEST_OUTCOMES:
         return _too_few(loans, "")
-    case = _Case("Defaults are as foreseen.", f"{_where(f)} {_against_risk(loans)}.")
+    case = _Case("Defaults are as predicted.", f"{_where(f)} {_against_risk(loans)}.")
     if f.training_rate is not None:
         case.say(f"The training loans defaulted at {share(f.training_rate)}.")
-    if loans.unripe:
-        return _unripe_calibration(case, loans)
+    if loans.immature:
+        return _immature_calibration(case, loans)
     overall, grades = check_rate(loans), check_grades(loans)
     case.add(overall.proven, f"{_direction(loans)}.")
     if f.baseline is None and overall.proven == RED and loans.risk > _PERCENT_LIKE * loans.rate:
@@ -122,9 +122,9 @@ def _calibration(f: Findings) -> Answer:
         case.add(
             grades.strict,
             "The risks of the grades are off.",
-            f"A grade's defaults are typically {grades.gap:.0%} from what was foreseen.",
+            f"A grade's defaults are typically {grades.gap:.0%} from what was predicted.",
         )
-    tested = [each for each in f.dated if not each.unripe and each.outcomes >= FEWEST_OUTCOMES]
+    tested = [each for each in f.dated if not each.immature and each.outcomes >= FEWEST_OUTCOMES]
     if latest := _latest(f, tested):
         above = sum(e.rate > e.risk and check_rate(e).proven != GREEN for e in tested)
         if above and (overall.proven != GREEN or any(check_rate(e).proven == RED for e in tested)):
@@ -138,7 +138,7 @@ def _calibration(f: Findings) -> Answer:
             f"In {latest.name}, the latest period that can be judged, the {_against_risk(latest)}."
             + young,
         )
-    _add_unripe_periods(case, f.dated)
+    _add_immature_periods(case, f.dated)
     if overall.unsure:
         case.add(
             AMBER,
@@ -148,28 +148,28 @@ def _calibration(f: Findings) -> Answer:
     return case.answer()
 
 
-def _unripe_calibration(case: _Case, loans: Cohort) -> Answer:
+def _immature_calibration(case: _Case, loans: Cohort) -> Answer:
     case.say(
         f"But {loans.open_share:.0%} of the loans have no outcome yet, which biases that rate."
     )
     case.add(
         check_rate_so_far(loans).proven,
-        "More loans default than it foresees.",
+        "More loans default than it predicts.",
         f"Even if they are all repaid, it is {_so_far(loans)}.",
     )
     case.add(AMBER, "It is too early to tell whether its risks hold.")
     return case.answer()
 
 
-def _add_unripe_periods(case: _Case, periods: list[Cohort]) -> None:
-    unripe = [each for each in periods if each.unripe and each.outcomes >= FEWEST_OUTCOMES]
-    checks = {each: check_rate_so_far(each).strict for each in reversed(unripe)}
+def _add_immature_periods(case: _Case, periods: list[Cohort]) -> None:
+    immature = [each for each in periods if each.immature and each.outcomes >= FEWEST_OUTCOMES]
+    checks = {each: check_rate_so_far(each).strict for each in reversed(immature)}
     if checks:
         worst = max(checks, key=lambda each: COLOURS.index(checks[each]))
         case.add(
             checks[worst],
-            f"More loans have already defaulted in {worst.name} than it foresaw.",
-            f"{worst.name} is unripe, but even with every open loan repaid its rate is "
+            f"More loans have already defaulted in {worst.name} than it predicted.",
+            f"{worst.name} is immature, but even with every open loan repaid its rate is "
             f"{_so_far(worst)}.",
         )
 
@@ -221,15 +221,15 @@ def _latest(f: Findings, judged: list[Cohort]) -> Cohort | None:
 
 
 def _where(f: Findings) -> str:
-    return "The" if f.ripe is f.whole else "In the ripe periods, the"
+    return "The" if f.mature is f.whole else "In the mature periods, the"
 
 
 def _direction(loans: Cohort) -> str:
-    return f"{'More' if loans.rate > loans.risk else 'Fewer'} loans default than it foresees"
+    return f"{'More' if loans.rate > loans.risk else 'Fewer'} loans default than it predicts"
 
 
 def _against_risk(loans: Cohort) -> str:
-    told = f"default rate is {share(loans.rate)}, where the model foresaw {share(loans.risk)}"
+    told = f"default rate is {share(loans.rate)}, where the model predicted {share(loans.risk)}"
     if not loans.risk or abs(excess := loans.rate / loans.risk - 1) < 0.005:
         return told
     return f"{told}: {abs(excess):,.0%} {'more' if excess > 0 else 'fewer'} defaults"

@@ -17,7 +17,7 @@ from loan_analytics.evaluation.risk_sketch import COARSE, FINE, RiskSketch, loan
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.jobs.validation.periods import stand_ins
 from loan_analytics.jobs.validation.probabilities import to_risks
-from loan_analytics.models.additive.terms import Sum
+from loan_analytics.models.additive.terms import AdditiveModel
 from loan_analytics.models.policy import Policy
 from loan_analytics.reading.dates import DateClues
 from loan_analytics.target import Outcomes
@@ -44,7 +44,7 @@ class Part:
 
     sketch: RiskSketch
     grades: Keyed  # the sketch's sums, by the grade's spelling
-    spread: np.ndarray  # loans in the baseline's tenths, and then in each of its columns' bins
+    spread: np.ndarray  # loans in the baseline's deciles, and then in each of its columns' bins
     points: np.ndarray  # the sum of each term of a card
 
     @classmethod
@@ -70,8 +70,8 @@ class Counter:
     names: dict[str, Hashable]  # what the user calls those
     outcomes: Outcomes
     period: str
-    log_odds: Sum | None = None
-    points: Sum | None = None
+    log_odds: AdditiveModel | None = None
+    points: AdditiveModel | None = None
     baseline: Baseline | None = None
     policy: Policy | None = None
 
@@ -82,7 +82,7 @@ class Counter:
             if unrated := int(np.isnan(risks).sum()):
                 block, risks = block[~np.isnan(risks)], risks[~np.isnan(risks)]
         else:
-            risks = expit(self.log_odds.of(found))
+            risks = expit(self.log_odds.evaluate(found))
         spellings, labels = self._labels(block)
         places, keys, clues = np.zeros(len(block), np.intp), [""], None
         if TIME in block:
@@ -101,10 +101,10 @@ class Counter:
                 own = Keyed(
                     (g, each) for g, each in zip(grades, graded[at], strict=True) if each[0]
                 )
-                sketch = RiskSketch.of(risks[rows], sums[:, rows], COARSE)
+                sketch = RiskSketch.from_risks(risks[rows], sums[:, rows], COARSE)
                 periods[key] = Part(sketch, own, spread[at], points[at])
         squared_error = float(np.nansum((risks - labels) ** 2))
-        whole = RiskSketch.of(risks, sums, FINE)
+        whole = RiskSketch.from_risks(risks, sums, FINE)
         return Counts(periods, whole, squared_error, spellings, unrated, clues)
 
     def merge(self, parts: list[Counts]) -> Counts:
@@ -141,20 +141,25 @@ class Counter:
         def counted(numbers: np.ndarray, width: int) -> np.ndarray:
             return np.bincount(places * width + numbers, minlength=size * width).reshape(-1, width)
 
-        tenths = counted(baseline.tenths_of(risks), len(baseline.risk_counts))
+        deciles = counted(baseline.deciles_of(risks), len(baseline.risk_counts))
         return np.hstack(
-            [tenths, *(counted(baseline.bins_of(found, b), len(b)) for b in baseline.bins)]
+            [deciles, *(counted(baseline.bins_of(found, b), len(b)) for b in baseline.bins)]
         )
 
     def _points(self, found: BinNumbers, places: np.ndarray, size: int) -> np.ndarray:
         terms = [] if self.points is None else self.points.terms
-        sums = [np.bincount(places, term.of(found), size) for term in terms]
+        sums = [np.bincount(places, term.evaluate(found), size) for term in terms]
         return np.reshape(sums, (len(terms), size)).T
 
     def _check_sizes(self, periods: int, grades: int, labels: int) -> None:
         limits = [
             (TIME, periods, _MOST_PERIODS, "periods. Check the dates, or use a longer --period"),
-            (GRADE, grades - 1, _MOST_GRADES, "grades. Band them, or leave --grade out for tenths"),
+            (
+                GRADE,
+                grades - 1,
+                _MOST_GRADES,
+                "grades. Band them, or leave --grade out for deciles",
+            ),
             (LABEL, labels, _MOST_LABELS, "values, so it is no label. Name another with --target"),
         ]
         for role, found, most, what in limits:

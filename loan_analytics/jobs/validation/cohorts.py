@@ -24,7 +24,7 @@ class Cohorts:
     ) -> None:
         self._parts, self._sketch, self._counter = parts, sketch, counter
         whole = Part.merged(list(parts.values()))
-        self._tenths = sketch.tenths(OUTCOMES if sketch.sums[OUTCOMES].any() else LOANS)
+        self._deciles = sketch.deciles(OUTCOMES if sketch.sums[OUTCOMES].any() else LOANS)
         self.grades, self._grade_places = self._order_grades(whole)
         # Without a model there are no training rows, so the first periods stand in for them.
         self.reference = [] if model else self._first_periods()
@@ -32,9 +32,9 @@ class Cohorts:
         counts = counter.baseline.counts if counter.baseline else []
         self.columns = list(model.column_psi(counts).index) if model else []
 
-    def of(self, name: str, periods: list[str]) -> Cohort:
+    def combine(self, name: str, periods: list[str]) -> Cohort:
         part = self._part(periods)
-        grades = part.sketch.up_to(self._tenths)
+        grades = part.sketch.up_to(self._deciles)
         if part.grades:
             grades = np.zeros((len(grades), len(self.grades)))
             for spelling, sums in part.grades.items():
@@ -54,7 +54,7 @@ class Cohorts:
             names = list(self._counter.policy.grades or {})
             return names, {name: place for place, name in enumerate(names)}
         if not whole.grades:
-            return [str(tenth + 1) for tenth in range(len(self._tenths) + 1)], {}
+            return [str(decile + 1) for decile in range(len(self._deciles) + 1)], {}
         sums = pd.DataFrame.from_dict(whole.grades, orient="index")
         usual = usual_spellings(sums[LOANS])
         sums = sums.groupby(usual).sum()
@@ -76,12 +76,12 @@ class Cohorts:
         if (baseline := self._counter.baseline) is not None:
             before, rows = [baseline.risk_counts, *baseline.counts], baseline.risks.rows.sum()
             now = np.split(part.spread, np.cumsum([len(each) for each in before])[:-1])
-            return [Drift.of(*pair, rows) for pair in zip(before, now, strict=True)]
+            return [Drift.from_counts(*pair, rows) for pair in zip(before, now, strict=True)]
         if self._reference is None:
             return [None]
-        tenths = self._reference.tenths(LOANS)
-        then, since = (sketch.up_to(tenths)[LOANS] for sketch in (self._reference, part.sketch))
-        return [Drift.of(then, since, then.sum())]
+        deciles = self._reference.deciles(LOANS)
+        then, since = (sketch.up_to(deciles)[LOANS] for sketch in (self._reference, part.sketch))
+        return [Drift.from_counts(then, since, then.sum())]
 
     def _shifts(self, part: Part, loans: float) -> dict[str, float]:
         """A pair gives half of its shift to each of its columns, as it does among the reasons."""

@@ -14,13 +14,13 @@ from loan_analytics.models.policy import Development
 class Findings:
     whole: Cohort
     periods: list[Cohort]  # in time order, and then any loans with no date
-    ripe: Cohort  # the ripe periods together, or else the whole
-    earlier: Cohort | None  # the ripe periods before the last one that has an AUC
+    mature: Cohort  # the mature periods together, or else the whole
+    earlier: Cohort | None  # the mature periods before the last one that has an AUC
     compared: Cohort  # the loans whose stability is judged
     reference: list[str]  # the periods that they are compared with, where there is no model
     columns: list[str]  # of the model
     grades: list[str]
-    graded_by: str  # "column", "policy" or "tenths"
+    graded_by: str  # "column", "policy" or "deciles"
     squared_error: float
     baseline: Baseline | None
     development: Development
@@ -62,13 +62,15 @@ class Findings:
     def recalibration(self) -> str | None:
         if self.line is None:
             return None
-        ripe = self.ripe
-        which = "" if ripe is self.whole else " of the ripe periods"
-        doubt = " They are unripe, so it inherits the bias of their rate." if ripe.unripe else ""
+        mature = self.mature
+        which = "" if mature is self.whole else " of the mature periods"
+        doubt = (
+            " They are immature, so it inherits the bias of their rate." if mature.immature else ""
+        )
         return (
             f"The recalibrated model's log-odds are {self.line[0]:.4f} + {self.line[1]:.4f} × this "
-            f"one's, fitted to the {ripe.outcomes:,} outcomes{which}.{doubt} Validate it on other "
-            "loans than these."
+            f"one's, fitted to the {mature.outcomes:,} outcomes{which}.{doubt} Validate it on "
+            "other loans than these."
         )
 
 

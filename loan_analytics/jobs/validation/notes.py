@@ -5,7 +5,7 @@ import pandas as pd
 
 from loan_analytics.columns import BLANK
 from loan_analytics.errors import InputError, nearest
-from loan_analytics.evaluation.cohort import FEWEST_OF_EACH, UNRIPE, Cohort
+from loan_analytics.evaluation.cohort import FEWEST_OF_EACH, IMMATURE_SHARE, Cohort
 from loan_analytics.target import Outcomes
 from loan_analytics.values.categories import key_of, merge_spellings
 
@@ -25,7 +25,7 @@ def label_doubts(
         named = (*outcomes.bad, *outcomes.good)
         others = [each for each in written if key_of(each) not in map(key_of, named)]
         absent = [each for each in named if key_of(each) not in map(key_of, written)]
-        too_early = whole.unripe or whole.outcomes * whole.risk < FEWEST_OF_EACH
+        too_early = whole.immature or whole.outcomes * whole.risk < FEWEST_OF_EACH
         if not too_early or any(nearest(each, others) for each in absent):
             raise
         if written:
@@ -69,12 +69,12 @@ def about_periods(periods: list[Cohort], whole: Cohort, column: str | None) -> l
         for each in periods
         if each.name == BLANK
     ]
-    unripe = [each.name for each in periods if each.unripe]
-    if unripe and whole.outcomes:
-        earlier = f" and {len(unripe) - _NAMED} earlier" if len(unripe) > _NAMED else ""
-        which = ", ".join(unripe[-_NAMED:]) + earlier if column else "the whole table"
+    immature = [each.name for each in periods if each.immature]
+    if immature and whole.outcomes:
+        earlier = f" and {len(immature) - _NAMED} earlier" if len(immature) > _NAMED else ""
+        which = ", ".join(immature[-_NAMED:]) + earlier if column else "the whole table"
         notes.append(
-            f"Unripe: {which}. Over {UNRIPE:.0%} of the loans there have no outcome yet, so the "
-            "default rate is biased."
+            f"Immature: {which}. Over {IMMATURE_SHARE:.0%} of the loans there have no outcome "
+            "yet, so the default rate is biased."
         )
     return notes

@@ -17,7 +17,7 @@ _column = partial(option, group="columns")
 class ValidationOptions(LabelOptions):
     model: Any = option(None, Form(), None)
     risk: str | None = _column(None, column(), "probabilities of default, in place of a MODEL")
-    grade: str | None = _column(None, column(), "grades (default: the model's, or tenths of risk)")
+    grade: str | None = _column(None, column(), "grades (default: the model's, or deciles of risk)")
     by_time: str | None = _column(None, column(), "the dates that put the loans into periods")
     period: str = option("quarter", choice("month", "quarter", "year"), "month, quarter or year")
 

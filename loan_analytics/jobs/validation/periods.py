@@ -29,12 +29,12 @@ _LEAP_CENTURY = 2099  # in which 29-Feb-00 is a date
 def stand_ins(column: pd.Series, period: str) -> tuple[np.ndarray, list[str], DateClues]:
     """Each row's place in a list of stand-ins, where "" is that of a blank."""
     if isinstance(column.array, pd.arrays.DatetimeArray):
-        clues, rows = DateClues.of(column), np.arange(len(column))
+        clues, rows = DateClues.from_column(column), np.arange(len(column))
         months = month_numbers(to_dates(column, DateStyle()))
         short = first = np.zeros(len(column))
     else:
         rows, text = _days(column)
-        clues, parts = DateClues.of(text), Parts.of(text)
+        clues, parts = DateClues.from_column(text), Parts.from_text(text)
         orders = [kind == "day first" for kind in clues.examples if kind.endswith(" first")]
         dates = parts.dates(orders[0] if orders else True, _LEAP_CENTURY)
         months, short = month_numbers(pd.Series(dates)), ~np.isnan(parts.short_year)

@@ -36,7 +36,7 @@ def validate(loans: Rows, options: ValidationOptions) -> Validation:
     ----------
     model : a fitted model, or the path of a saved one.
     risk : in place of a model, a column of probabilities of default.
-    grade : a column of grades. Otherwise those saved with the model, or tenths of risk.
+    grade : a column of grades. Otherwise those saved with the model, or deciles of risk.
     target, bad, good : the label, as for `run_study`. With no label, only stability is judged.
     by_time, period : a column of dates, and "month", "quarter" or "year".
 
@@ -67,28 +67,28 @@ def examine(loans: Rows, options: ValidationOptions, model: Fitted | None) -> Fi
 
     parts, date_notes = _by_period(counts, options)
     cohorts = Cohorts(parts, counts.sketch, counter, model)
-    whole = cohorts.of("all", list(parts))
-    periods = [cohorts.of(name, [name]) for name in parts]
-    ripe = {each.name: each for each in periods if not each.unripe}
+    whole = cohorts.combine("all", list(parts))
+    periods = [cohorts.combine(name, [name]) for name in parts]
+    mature = {each.name: each for each in periods if not each.immature}
     ranked = [
-        place for place, (name, each) in enumerate(ripe.items()) if each.ranks and name != BLANK
+        place for place, (name, each) in enumerate(mature.items()) if each.ranks and name != BLANK
     ]
-    earlier = list(ripe)[: max(ranked, default=0)]
+    earlier = list(mature)[: max(ranked, default=0)]
     sets_aside = (
-        len(ripe) < len(parts) and sum(e.outcomes for e in ripe.values()) >= FEWEST_OUTCOMES
+        len(mature) < len(parts) and sum(e.outcomes for e in mature.values()) >= FEWEST_OUTCOMES
     )
     later = [name for name in parts if name not in cohorts.reference]
     labels = (counts.labels, counter.outcomes, options.target)
     return Findings(
         whole=whole,
         periods=periods,
-        ripe=cohorts.of("ripe", list(ripe)) if sets_aside else whole,
-        earlier=cohorts.of("earlier", earlier) if earlier else None,
-        compared=cohorts.of("later", later) if cohorts.reference else whole,
+        mature=cohorts.combine("mature", list(mature)) if sets_aside else whole,
+        earlier=cohorts.combine("earlier", earlier) if earlier else None,
+        compared=cohorts.combine("later", later) if cohorts.reference else whole,
         reference=cohorts.reference,
         columns=cohorts.columns,
         grades=cohorts.grades,
-        graded_by="column" if options.grade else "policy" if counter.policy else "tenths",
+        graded_by="column" if options.grade else "policy" if counter.policy else "deciles",
         squared_error=counts.squared_error,
         baseline=counter.baseline,
         development=Development() if model is None else model.development,
@@ -107,7 +107,7 @@ def examine(loans: Rows, options: ValidationOptions, model: Fitted | None) -> Fi
 def _counter(options: ValidationOptions, model: Fitted | None) -> Counter:
     roles = {RISK: options.risk, LABEL: options.target, GRADE: options.grade, TIME: options.by_time}
     names: Any = {role: name for role, name in roles.items() if name is not None}
-    counter = Counter(names, Outcomes.of(options.bad, options.good), options.period)
+    counter = Counter(names, Outcomes.from_options(options.bad, options.good), options.period)
     if model is None:
         return counter
     points = model.card.points if model.card else None

@@ -51,7 +51,7 @@ def period_row(f: Findings, loans: Cohort) -> dict[str, Any]:
     row["auc_low"], row["auc_high"] = loans.auc_interval
     if f.whole.shifts:
         row["points_shift"] = sum(loans.shifts.values())
-    return row | {"unripe": loans.unripe, "note": _note(f, loans)}
+    return row | {"unripe": loans.immature, "note": _note(f, loans)}
 
 
 def columns(f: Findings) -> pd.DataFrame:
@@ -85,7 +85,7 @@ def summary(f: Findings) -> dict[str, Any]:
     if f.line is not None:
         figures["recalibration"] = dict(zip(["intercept", "slope"], f.line, strict=True))
     return {name: None if _is_blank(value) else value for name, value in figures.items()} | {
-        "unripe_periods": [each.name for each in f.periods if each.unripe],
+        "unripe_periods": [each.name for each in f.periods if each.immature],
         "verdicts": {question: answer.colour for question, answer in found.items()},
         "reasons": {question: answer.text for question, answer in found.items()},
         "notes": [*f.doubts, *f.remarks],
@@ -101,8 +101,8 @@ def _note(f: Findings, loans: Cohort) -> str:
     notes = []
     if f.whole.outcomes and not loans.outcomes:
         notes.append("no outcomes")
-    elif loans.outcomes and loans.unripe:
-        notes.append(f"unripe: {loans.open_share:.0%} have no outcome")
+    elif loans.outcomes and loans.immature:
+        notes.append(f"immature: {loans.open_share:.0%} have no outcome")
     if 0 < loans.outcomes < FEWEST_OUTCOMES:
         notes.append(f"too few outcomes to test (under {FEWEST_OUTCOMES})")
     elif loans.outcomes and not loans.ranks:

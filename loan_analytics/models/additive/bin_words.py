@@ -30,7 +30,7 @@ def count_by_fold(words: pa.Array, block: pd.DataFrame) -> WordCounts:
     numbers = bin_numbers(block, block.shape[1] - 2).T
     starts = np.arange(len(block) + 1) * numbers.shape[1]
     bag = whole_words(occurrences(numbers.ravel(), starts, len(words)), words)
-    return WordCounts.of(bag, 2 * block[_FOLD] + block[LABEL])
+    return WordCounts.from_bag(bag, 2 * block[_FOLD] + block[LABEL])
 
 
 def held_out_evidence(tables: np.ndarray, block: pd.DataFrame) -> np.ndarray:

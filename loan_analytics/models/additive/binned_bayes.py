@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from loan_analytics.binning.binned_columns import BinnedColumn, earnings
+from loan_analytics.binning.binned_columns import BinnedColumn, woe_under_rule
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import is_lazy, meta_of, tally, with_positions
 from loan_analytics.evaluation.risk_counts import RiskCounts
@@ -17,7 +17,7 @@ from loan_analytics.models.additive.bin_words import (
     count_by_fold,
     held_out_evidence,
 )
-from loan_analytics.models.additive.model import AdditiveModel
+from loan_analytics.models.additive.model import AdditiveEstimator
 from loan_analytics.models.binned_rows import NO_LINK, BinnedRows
 from loan_analytics.models.logistic import fit_line
 from loan_analytics.models.text.word_counts import WordCounts
@@ -26,7 +26,7 @@ LEAST_INFORMATION = 0.01
 MOST_CORRELATION = 0.6
 
 
-class BinnedBayes(AdditiveModel):
+class BinnedBayes(AdditiveEstimator):
     """Naive Bayes with each `column=bin` as a word, calibrated on rows that it did not count.
 
     It leaves out columns that tell little, and any that largely repeats a stronger one.
@@ -65,7 +65,7 @@ class BinnedBayes(AdditiveModel):
             intercept, slope = fit_line(documents, evidence, rows.prior_log_odds)
         if not slope:
             passed_over |= {rows.used[place].bins.name: NO_LINK for place in kept}
-        self._fates |= passed_over
+        self._exclusion_reasons |= passed_over
         self._sum = rows.sum_of(intercept, dict.fromkeys(kept, slope))
         return rows.count_risks(self._sum)
 
@@ -74,17 +74,17 @@ def _distinct_columns(rows: BinnedRows) -> tuple[list[int], dict[str, str]]:
     """Places, strongest first, and why each other place is passed over."""
     alike = np.abs(rows.correlations) > MOST_CORRELATION
     information = np.array([column.iv.sum() for column in rows.used])
-    names, kept, fates = [column.bins.name for column in rows.used], rows.kept, {}
+    names, kept, exclusion_reasons = [column.bins.name for column in rows.used], rows.kept, {}
     for place in np.argsort(-information, kind="stable").tolist():
         if place in kept:
             continue
         if twins := [other for other in kept if alike[place, other]]:
-            fates[names[place]] = f"nearly repeats {names[twins[0]]}"
+            exclusion_reasons[names[place]] = f"nearly repeats {names[twins[0]]}"
         elif kept and information[place] < LEAST_INFORMATION:
-            fates[names[place]] = "tells too little"
+            exclusion_reasons[names[place]] = "tells too little"
         else:
             kept.append(place)
-    return kept, fates
+    return kept, exclusion_reasons
 
 
 def _log_odds(columns: list[BinnedColumn], counts: WordCounts, without: int) -> np.ndarray:
@@ -94,5 +94,5 @@ def _log_odds(columns: list[BinnedColumn], counts: WordCounts, without: int) -> 
     pairs = (csr_array(pooling) @ counts.pairs).toarray().T
     parts = np.split(pairs, np.cumsum([len(column.bins) for column in columns])[:-1])
     return -np.concatenate(
-        [earnings(c.bins, c.rule, own) for c, own in zip(columns, parts, strict=True)]
+        [woe_under_rule(c.bins, c.rule, own) for c, own in zip(columns, parts, strict=True)]
     )

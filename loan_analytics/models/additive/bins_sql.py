@@ -56,7 +56,7 @@ class BinTests(dict[Bins, Tests]):
         return self[bins]
 
     def _of_text(self, bins: Bins) -> Tests:
-        known, tests = Spellings.of(bins, self._codes.get(bins.name, [])), []
+        known, tests = Spellings.from_bins(bins, self._codes.get(bins.name, [])), []
         spaced = f"REPLACE({self._lower(bins.name)}, '{HARD_SPACE}', ' ')"
         word = f"TRIM(REPLACE(REPLACE({spaced}, '  ', ' '), '  ', ' '))"
         numeral = f"TRIM(CASE WHEN {word} LIKE '%.%' THEN {word} ELSE {word} || '.' END, '0')"

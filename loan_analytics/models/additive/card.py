@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.binning.bins import BinNumbers
-from loan_analytics.models.additive.terms import Sum, Term
+from loan_analytics.models.additive.terms import AdditiveModel, Term
 from loan_analytics.values.categories import TEXT
 
 REASONS = [f"reason_{rank}" for rank in range(1, 5)]
@@ -31,17 +31,19 @@ class Scale:
         """The score of an applicant with these log-odds of default."""
         return self.base_score - self.pdo * (math.log(self.base_odds) + log_odds) / math.log(2)
 
-    def log_odds_of(self, points: Sum) -> Sum:
+    def log_odds_of(self, points: AdditiveModel) -> AdditiveModel:
         return replace(points, offset=self.score_at(0) / self.factor, slope=-1 / self.factor)
 
-    def points_of(self, log_odds: Sum) -> Sum:
+    def points_of(self, log_odds: AdditiveModel) -> AdditiveModel:
         """The terms that count share the base points equally."""
         counting = _counting([term.table for term in log_odds.terms])
         shares = self.score_at(log_odds.start) * counting / counting.sum()
         pairs = zip(shares, log_odds.terms, strict=True)
-        return Sum(0.0, [replace(t, table=share - self.factor * t.table) for share, t in pairs])
+        return AdditiveModel(
+            0.0, [replace(t, table=share - self.factor * t.table) for share, t in pairs]
+        )
 
-    def whole_points_of(self, log_odds: Sum) -> Sum:
+    def whole_points_of(self, log_odds: AdditiveModel) -> AdditiveModel:
         """As `points_of`, in integers. The base makes up for what rounding does to the mean."""
         exact = [replace(term, table=-self.factor * term.table) for term in log_odds.terms]
         whole = [replace(term, table=term.table.round()) for term in exact]
@@ -51,13 +53,15 @@ class Scale:
         each, rest = divmod(round(self.score_at(log_odds.start) + lost), int(counting.sum()))
         shares = counting * (each + (np.cumsum(counting) <= rest))
         pairs = zip(shares, whole, strict=True)
-        return Sum(0.0, [replace(term, table=term.table + share + 0.0) for share, term in pairs])
+        return AdditiveModel(
+            0.0, [replace(term, table=term.table + share + 0.0) for share, term in pairs]
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Card:
     scale: Scale
-    points: Sum
+    points: AdditiveModel
     against: str  # shortfalls are from each term's "average" points, or from its "best"
     words: dict[str, str]  # that stand for a column among the reasons, where not its name
 
@@ -80,7 +84,7 @@ class Card:
         """Where each row lost most points, worst first. Ties go to the earlier column."""
         lost = np.zeros((found.rows, max(1, len(self.shortfalls))))
         for place, terms in enumerate(self.shortfalls.values()):
-            lost[:, place] = Sum(0.0, terms).of(found)
+            lost[:, place] = AdditiveModel(0.0, terms).evaluate(found)
         names, rows, ranked = pd.array(list(self.shortfalls), dtype=TEXT), np.arange(found.rows), {}
         for reason in REASONS:
             worst = lost.argmax(axis=1)

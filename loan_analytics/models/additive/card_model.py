@@ -12,13 +12,13 @@ from loan_analytics.binning.evidence import information, weights_of_evidence
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.errors import check_between, check_choice, check_switch, check_whole
 from loan_analytics.models.additive.card import Card, Scale
-from loan_analytics.models.additive.model import AdditiveModel
+from loan_analytics.models.additive.model import AdditiveEstimator
 from loan_analytics.models.additive.points_sql import sum_of_cases
-from loan_analytics.models.additive.terms import Sum, Term
+from loan_analytics.models.additive.terms import AdditiveModel, Term
 
 
-class CardModel(AdditiveModel):
-    """A subclass's `_learn` ends by giving its log-odds to `_settle`."""
+class CardModel(AdditiveEstimator):
+    """A subclass's `_learn` ends by giving its log-odds to `_finalise`."""
 
     base_score: float
     base_odds: float
@@ -66,17 +66,17 @@ class CardModel(AdditiveModel):
         check_switch("whole_points", self.whole_points)
         check_choice("reasons_against", self.reasons_against, ["average", "best"])
 
-    def _settle(self, log_odds: Sum) -> Sum:
+    def _finalise(self, log_odds: AdditiveModel) -> AdditiveModel:
         """Returns the log-odds as the model gives them, after any rounding."""
         self._in_points, self._sum = bool(self.whole_points), log_odds
         if not self._in_points:
             return log_odds
         self._sum = self._scale.whole_points_of(log_odds)
         gone = {bins.name for bins in log_odds.bins} - {bins.name for bins in self._sum.bins}
-        self._fates |= dict.fromkeys(sorted(gone), "its points round to nothing")
+        self._exclusion_reasons |= dict.fromkeys(sorted(gone), "its points round to nothing")
         return self._scale.log_odds_of(self._sum)
 
-    def _log_odds(self) -> Sum:
+    def _log_odds(self) -> AdditiveModel:
         check_is_fitted(self)
         return self._scale.log_odds_of(self._sum) if self._in_points else self._sum
 
@@ -86,9 +86,9 @@ class CardModel(AdditiveModel):
         words = {c.bins.name: c.rule.reason for c in self._binning.columns if c.rule.reason}
         return Card(self._scale, points, self.reasons_against, words)
 
-    def _bend(self, intercept: float, slope: float) -> None:
+    def _recalibrate_log_odds(self, intercept: float, slope: float) -> None:
         if not self._in_points:
-            super()._bend(intercept, slope)
+            super()._recalibrate_log_odds(intercept, slope)
             return
         # The printed card stays, and only what its points mean changes.
         self.base_odds, self.pdo = self.base_odds**slope / math.exp(intercept), self.pdo / slope

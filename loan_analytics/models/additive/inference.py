@@ -13,7 +13,7 @@ from loan_analytics.models.logistic import Design, cached_parts
 _NEARLY_ZERO = 1e-12  # keeps identical columns from making a matrix singular
 
 
-def errors_and_overlaps(rows: BinnedRows, places: list[int], point: np.ndarray) -> np.ndarray:
+def standard_errors_and_vif(rows: BinnedRows, places: list[int], point: np.ndarray) -> np.ndarray:
     """For each place, the standard error and the variance inflation factor."""
     sampled = bool((rows.binning.loans != 1).any())
     sums = tally(partial(_sums, rows.design(places), point, sampled), rows.codes)

@@ -11,14 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.bins import Bins
 from loan_analytics.cluster.partitions import Rows, transform_blocks
-from loan_analytics.models.additive.terms import Sum, Term, probabilities
+from loan_analytics.models.additive.terms import AdditiveModel, Term, probabilities
 from loan_analytics.models.risk_model import RiskModel
 
 
-class AdditiveModel(RiskModel):
-    _sum: Sum
+class AdditiveEstimator(RiskModel):
+    _sum: AdditiveModel
 
-    def _log_odds(self) -> Sum:
+    def _log_odds(self) -> AdditiveModel:
         check_is_fitted(self)
         return self._sum
 
@@ -32,9 +32,9 @@ class AdditiveModel(RiskModel):
     def _counting(self) -> list[Bins]:
         return self._sum.bins
 
-    def _bend(self, intercept: float, slope: float) -> None:
+    def _recalibrate_log_odds(self, intercept: float, slope: float) -> None:
         terms = [replace(term, table=slope * term.table) for term in self._sum.terms]
-        self._sum = Sum(intercept + slope * self._sum.start, terms)
+        self._sum = AdditiveModel(intercept + slope * self._sum.start, terms)
 
     def _state(self) -> dict[str, Any]:
         """A term on the binning's own bins points to its column. Any other brings its bins."""
@@ -52,7 +52,9 @@ class AdditiveModel(RiskModel):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self._sum = Sum(float(state["intercept"]), list(map(self._term_from, state["terms"])))
+        self._sum = AdditiveModel(
+            float(state["intercept"]), list(map(self._term_from, state["terms"]))
+        )
 
     def _term_from(self, state: dict[str, Any]) -> Term:
         if "column" in state:

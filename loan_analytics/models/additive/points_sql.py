@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from loan_analytics.models.additive.bins_sql import BinTests, Tests, number
-from loan_analytics.models.additive.terms import Sum, Term
+from loan_analytics.models.additive.terms import AdditiveModel, Term
 
 # Databases limit how deep an expression nests, and each + is one level.
 _TERMS_PER_GROUP = 50
 
 
-def sum_of_cases(points: Sum, blanks: dict[str, list[str]]) -> str:
+def sum_of_cases(points: AdditiveModel, blanks: dict[str, list[str]]) -> str:
     """One expression. It is NULL for a row with a value that the database would misread."""
     tests = BinTests(blanks)
     total = added([case_of(term, tests) for term in points.terms if term.table.any()])

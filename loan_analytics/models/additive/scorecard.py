@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from loan_analytics.errors import check_between
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.card_model import CardModel
-from loan_analytics.models.additive.inference import errors_and_overlaps
+from loan_analytics.models.additive.inference import standard_errors_and_vif
 from loan_analytics.models.additive.selection import NO_GAIN, select_columns
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows
 
@@ -67,7 +67,7 @@ class Scorecard(CardModel):
         """`column`, `coefficient`, `standard_error`, `p_value`, `vif` and `iv` on the card.
 
         A coefficient multiplies the weight of evidence, and is from before any rounding of points.
-        The errors take the bins and the choice of columns as given, so they are on the kind side.
+        The errors take the bins and the choice of columns as given, so they are optimistic.
         """
         names = [bins.name for bins in self._log_odds().bins]
         found = np.array([self._regression[name] for name in names], float).reshape(-1, 3)
@@ -92,17 +92,19 @@ class Scorecard(CardModel):
         intercept, *all = rows.regress(self.penalty, places).point.tolist()
         coefficients = {place: each for place, each in zip(places, all, strict=True) if each > 0}
         names = {place: rows.used[place].bins.name for place in places}
-        self._fates |= passed_over | {names[p]: NO_GAIN for p in places if p not in coefficients}
+        self._exclusion_reasons |= passed_over | {
+            names[p]: NO_GAIN for p in places if p not in coefficients
+        }
         point = np.array([intercept, *coefficients.values()])
-        sureness = errors_and_overlaps(rows, list(coefficients), point).tolist()
+        sureness = standard_errors_and_vif(rows, list(coefficients), point).tolist()
         self._regression = {
             names[place]: [coefficients[place], *sure]
             for place, sure in zip(coefficients, sureness, strict=True)
         }
-        return rows.count_risks(self._settle(rows.sum_of(intercept, coefficients)))
+        return rows.count_risks(self._finalise(rows.sum_of(intercept, coefficients)))
 
-    def _bend(self, intercept: float, slope: float) -> None:
-        super()._bend(intercept, slope)
+    def _recalibrate_log_odds(self, intercept: float, slope: float) -> None:
+        super()._recalibrate_log_odds(intercept, slope)
         self._regression = {
             name: (np.array(found, float) * [slope, slope, 1]).tolist()
             for name, found in self._regression.items()

@@ -30,12 +30,12 @@ def select_columns(
         if len(chosen) == most or gains.max() < _LEAST_GAIN:
             break
         chosen.append(int(gains.argmax()))
-    fates = {}
+    exclusion_reasons = {}
     for place in sorted(set(range(len(names))) - set(chosen)):
         twin = next((names[other] for other in chosen if alike[place, other]), None)
         weaker = "beyond max_columns" if gains[place] >= _LEAST_GAIN else NO_GAIN
-        fates[names[place]] = weaker if twin is None else f"nearly repeats {twin}"
-    return sorted(chosen), fates
+        exclusion_reasons[names[place]] = weaker if twin is None else f"nearly repeats {twin}"
+    return sorted(chosen), exclusion_reasons
 
 
 def _gains(

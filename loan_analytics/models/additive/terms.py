@@ -42,7 +42,7 @@ class Term:
         """Of the cells, in the order of `table.ravel()`."""
         return [" × ".join(cell) for cell in product(*(bins.labels() for bins in self.bins))]
 
-    def of(self, found: BinNumbers) -> np.ndarray:
+    def evaluate(self, found: BinNumbers) -> np.ndarray:
         """Each row's entry. A column whose table is flat is never looked at."""
         if not self.varies:
             return np.full(found.rows, self.table.flat[0])
@@ -50,7 +50,7 @@ class Term:
 
 
 @dataclass(frozen=True, eq=False)
-class Sum:
+class AdditiveModel:
     """offset + slope * (start + the terms). The line turns whole points into log-odds."""
 
     start: float
@@ -63,18 +63,20 @@ class Sum:
         """Those that make a difference."""
         return list(dict.fromkeys(bins for term in self.terms if term.varies for bins in term.bins))
 
-    def of(self, found: BinNumbers) -> np.ndarray:
+    def evaluate(self, found: BinNumbers) -> np.ndarray:
         """Adds term by term, so that a row gets the same bits alone as in a batch."""
         total = np.full(found.rows, self.start)
         for term in self.terms:
-            total += term.of(found)
+            total += term.evaluate(found)
         return self.offset + self.slope * total
 
     def by_term(self, block: pd.DataFrame) -> pd.DataFrame:
         found = BinNumbers(block)
-        return pd.DataFrame({term.name: term.of(found) for term in self.terms}, index=block.index)
+        return pd.DataFrame(
+            {term.name: term.evaluate(found) for term in self.terms}, index=block.index
+        )
 
 
-def probabilities(names: list[str], log_odds: Sum, block: pd.DataFrame) -> pd.DataFrame:
-    risk = expit(log_odds.of(BinNumbers(block)))
+def probabilities(names: list[str], log_odds: AdditiveModel, block: pd.DataFrame) -> pd.DataFrame:
+    risk = expit(log_odds.evaluate(BinNumbers(block)))
     return pd.DataFrame(np.column_stack([1 - risk, risk]), index=block.index, columns=names)

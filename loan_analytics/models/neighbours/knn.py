@@ -119,7 +119,7 @@ class KNNClassifier(TableClassifier):
             defaulted = self._labels[rows] == len(self.classes_) - 1
             bins, counts = [], []
             for name, values in zip(self._columns, sample.T, strict=True):
-                bins.append(Bins(name, NumberSketch.of(values).edges(10)))
+                bins.append(Bins(name, NumberSketch.from_values(values).edges(10)))
                 counts.append(
                     np.bincount(bins[-1].assign(pd.Series(values)), minlength=len(bins[-1]))
                 )

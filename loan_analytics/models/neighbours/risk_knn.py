@@ -119,7 +119,9 @@ class RiskKNN(RiskModel):
         # Rounded, so that the order of a sum over partitions cannot reorder tied neighbours.
         found = dict(zip(rows.used, rows.regress(PENALTY).point[1:].round(4), strict=True))
         self._weights = np.array([found.get(column, 0.0) for column in rows.binning.columns])
-        self._fates |= {column.bins.name: NO_GAIN for column in found if not found[column]}
+        self._exclusion_reasons |= {
+            column.bins.name: NO_GAIN for column in found if not found[column]
+        }
         counting = list(self._tables(rows.binning))
         needed = rows.raw[[*raw_columns(counting), LABEL]]
         sample = self._sample(needed, int(rows.binning.totals.sum()))
@@ -196,7 +198,7 @@ class RiskKNN(RiskModel):
         self.n_neighbors_, self._line = int(self.n_neighbors or k), np.array([intercept, slope])
         return RiskCounts.rounded(expit(intercept + slope * raw), labels)
 
-    def _bend(self, intercept: float, slope: float) -> None:
+    def _recalibrate_log_odds(self, intercept: float, slope: float) -> None:
         self._line = slope * self._line + [intercept, 0]
 
     def _state(self) -> dict[str, Any]:

@@ -105,7 +105,7 @@ class NaiveBayes(Classifier, BaseEstimator):
     def _model(self) -> WordModel:
         check_is_fitted(self)
         self._check_options()
-        return WordModel.of(self._counts, self.alpha, self.prior, self.unknown)
+        return WordModel.from_counts(self._counts, self.alpha, self.prior, self.unknown)
 
     def _check_options(self) -> None:
         check_between("alpha", self.alpha, 0)

@@ -28,7 +28,7 @@ class WordCounts:
     pairs: csr_array  # labels × words
 
     @classmethod
-    def of(cls, bag: Bag, labels: pd.Series) -> "WordCounts":
+    def from_bag(cls, bag: Bag, labels: pd.Series) -> "WordCounts":
         documents = count_classes(labels)
         codes = class_codes(labels, documents.index.to_numpy())
         by_label = occurrences(codes, np.arange(len(codes) + 1, dtype=np.int32), len(documents))
@@ -72,7 +72,7 @@ class WordModel:
     smooth_unknown: bool
 
     @classmethod
-    def of(cls, counts: WordCounts, alpha: float, prior: str, unknown: str) -> "WordModel":
+    def from_counts(cls, counts: WordCounts, alpha: float, prior: str, unknown: str) -> "WordModel":
         totals = counts.words_per_label()
         shares = {"documents": counts.documents, "words": totals, "uniform": np.ones(len(totals))}
         weights = np.asarray(shares[prior], dtype=float)
@@ -108,7 +108,7 @@ class WordModel:
 def count_block(tokens: str, block: pd.DataFrame) -> WordCounts:
     return WordCounts.merged(
         [
-            WordCounts.of(tokenise(block["text"].iloc[part], tokens), block[LABEL].iloc[part])
+            WordCounts.from_bag(tokenise(block["text"].iloc[part], tokens), block[LABEL].iloc[part])
             for part in _slices(block["text"])
         ]
     )

@@ -69,7 +69,7 @@ class Survey:
         table = pa.concat_tables(samples).combine_chunks()
         columns = dict(zip(self.names, table.columns, strict=True))
         for name in self._dates:
-            clues = DateClues.of(pd.Series(columns[name], dtype=TEXT))
+            clues = DateClues.from_column(pd.Series(columns[name], dtype=TEXT))
             self.date_clues[name] = DateClues.merged([self.date_clues.get(name, clues), clues])
         for name, codes in self._blanks.items():
             special = pc.is_in(pc.utf8_trim_whitespace(columns[name]), pa.array(codes, pa.string()))

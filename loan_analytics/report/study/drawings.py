@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.special import logit
 
 from loan_analytics.evaluation.metrics import counts_of
-from loan_analytics.jobs.study.findings import Trial, is_whole, points_at
+from loan_analytics.jobs.study.findings import ModelResult, is_whole, points_at
 from loan_analytics.models.additive.terms import Term
 
 Drawing = dict[str, Any]  # places run from 0 to 100, rightwards and downwards
@@ -16,7 +16,7 @@ _FEWEST_BARS, _MOST_BARS, _TAIL = 16, 36, 0.002
 _EDGES_SHOWN = 4
 
 
-def distribution(trial: Trial) -> Drawing:
+def distribution(trial: ModelResult) -> Drawing:
     """The shares of the good and of the bad loans at each score, or else at each risk."""
     counts, card, cutoff = counts_of(trial.result), trial.card, trial.at_cutoff.threshold
     values, line = counts.risks, cutoff if card is None else points_at(card, cutoff)

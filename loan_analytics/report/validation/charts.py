@@ -33,7 +33,7 @@ def draw_all(f: Findings) -> dict[str, Chart]:
 
 def _rates(chart: Chart, f: Findings) -> None:
     axes = _over_time(
-        chart, f, "Default rate, and the risk foreseen" if f.whole.outcomes else "Mean risk"
+        chart, f, "Default rate, and the risk predicted" if f.whole.outcomes else "Mean risk"
     )
     axes.plot([each.risk for each in f.dated], ".-", color=BLUE, label="Mean risk")
     spans = np.array([[each.rate_at(0.025), each.rate_at(0.975)] for each in f.dated])
@@ -71,7 +71,7 @@ def _grades(chart: Chart, f: Findings) -> None:
     for line, offset, colour, label in bars:
         axes.bar(places + offset, f.whole.grades[line] / outcomes, 0.4, color=colour, label=label)
     _name_ticks(axes, [name[:12] for name in f.grades], 14)
-    axes.set_title("By tenth of risk" if f.graded_by == "tenths" else "By grade")
+    axes.set_title("By decile of risk" if f.graded_by == "deciles" else "By grade")
     axes.grid(axis="y")
     percent(axes.yaxis)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
@@ -118,11 +118,11 @@ def _name_ticks(axes: Any, names: list[str], most: int) -> None:
 def _points(
     axes: Any, f: Findings, values: np.ndarray, spans: np.ndarray, colour: str, label: str | None
 ) -> None:
-    """Hollow for an unripe period."""
-    places, unripe = np.arange(len(values)), np.array([each.unripe for each in f.dated])
+    """Hollow for an immature period."""
+    places, immature = np.arange(len(values)), np.array([each.immature for each in f.dated])
     axes.vlines(places, *spans.T, color=colour, alpha=0.35, linewidth=2)
-    for hollow, name in ((False, label), (True, "Unripe")):
-        if (shown := (unripe == hollow) & ~np.isnan(values)).any():
+    for hollow, name in ((False, label), (True, "Immature")):
+        if (shown := (immature == hollow) & ~np.isnan(values)).any():
             face = "white" if hollow else colour
             style = {"color": colour, "markerfacecolor": face, "markersize": 5, "label": name}
             axes.plot(places[shown], values[shown], "o", **style)

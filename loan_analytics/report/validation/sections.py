@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from loan_analytics.evaluation import verdicts
-from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES, UNRIPE, Cohort
+from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES, IMMATURE_SHARE, Cohort
 from loan_analytics.evaluation.verdicts import check_drift, check_rate
 from loan_analytics.jobs.validation import tables
 from loan_analytics.jobs.validation.answers import answers, share
@@ -89,7 +89,7 @@ def _periods(f: Findings) -> Summary:
 def _lights(f: Findings, loans: Cohort) -> dict[str, str]:
     """The colour of each figure that has been tested."""
     lights = _psi_light(loans)
-    if loans.outcomes >= FEWEST_OUTCOMES and not loans.unripe:
+    if loans.outcomes >= FEWEST_OUTCOMES and not loans.immature:
         lights["rate"] = check_rate(loans).proven
     if loans.ranks:
         lights["auc"] = verdicts.worst_of(*(check.proven for check in f.ranking_checks(loans)))
@@ -101,12 +101,12 @@ def _psi_light(loans: Cohort) -> dict[str, str]:
 
 
 def _grades(f: Findings) -> Summary:
-    if f.graded_by == "tenths" and not f.whole.outcomes:
+    if f.graded_by == "deciles" and not f.whole.outcomes:
         return {}
     return {
         "grades": tables.grades(f),
         "graded_by": f.graded_by,
-        "unripe": f.ripe is not f.whole or f.whole.unripe,
+        "immature": f.mature is not f.whole or f.whole.immature,
     }
 
 
@@ -129,11 +129,11 @@ def _moved(f: Findings) -> Summary:
 
 
 def _method(f: Findings) -> Summary:
-    errors = [each.sketch.auc_error() for each in (f.ripe, *f.periods) if each.ranks]
+    errors = [each.sketch.auc_error() for each in (f.mature, *f.periods) if each.ranks]
     known = f.baseline is not None or bool(f.reference)
     return {
         "limits": verdicts,
-        "unripe": UNRIPE,
+        "immature": IMMATURE_SHARE,
         "yardstick": f.yardstick if known else "the training loans, or the first periods",
         "period_error": max(errors, default=0.0),
         "remarks": f.remarks,

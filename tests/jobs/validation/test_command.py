@@ -31,7 +31,7 @@ def test_it_starts_and_ends_its_own_cluster(card, loans_csv, tmp_path):
     assert list(pd.read_csv(tmp_path / "out" / "tables" / "grades.csv")["grade"]) == ["A", "B"]
 
 
-def test_it_recalibrates_on_the_ripe_periods(card, loans, cli, tmp_path):
+def test_it_recalibrates_on_the_mature_periods(card, loans, cli, tmp_path):
     status = np.where((loans["TARGET"] == 1) | (loans.index % 10 == 0), "Lost", "Paid")
     late = loans.index >= 3000
     status[late & (status == "Paid")] = "Open"
@@ -39,7 +39,7 @@ def test_it_recalibrates_on_the_ripe_periods(card, loans, cli, tmp_path):
     book.to_csv(tmp_path / "book.csv", index=False)
     flags = ["--bad=Lost", "--good=Paid", "--by-time=day", "--recalibrate", tmp_path / "new.model"]
     code, printed, errors = cli("validate", card, tmp_path / "book.csv", "--out", tmp_path, *flags)
-    assert code == 0 and "Calibration: RED." in printed and "Unripe: 2021Q1" in errors
+    assert code == 0 and "Calibration: RED." in printed and "Immature: 2021Q1" in errors
     wanted = recalibrate(la.load_model(card), loans[~late], status[~late] == "Lost")
     found = la.load_model(tmp_path / "new.model")
     np.testing.assert_allclose(found.predict_proba(loans), wanted.predict_proba(loans))

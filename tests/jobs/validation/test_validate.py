@@ -104,12 +104,12 @@ def test_a_column_of_risks_agrees_with_the_oracles(book, shares):
 
 def test_without_grades_it_uses_tenths(book):
     known = book.dropna()
-    tenths, grades = (
+    deciles, grades = (
         la.evaluate(known["TARGET"], known["pd"]).calibration(),
         validate(book, risk="pd").tables["grades"],
     )
     np.testing.assert_allclose(
-        grades[["loans", "rate", "risk"]], tenths[["count", "rate", "mean_risk"]]
+        grades[["loans", "rate", "risk"]], deciles[["count", "rate", "mean_risk"]]
     )
 
 
@@ -182,7 +182,7 @@ def test_a_model_brings_its_grades_and_its_development(train, book):
     card = la.Scorecard().fit(train[FEATURES], train["TARGET"])
     policy = Policy(grades={"low": 0.15, "high": 0.999, "lost": 1})
     built = Development(0.86, {"low": 0.6, "high": 0.4})
-    result = validate(book, model=Fitted(card).noted(policy=policy, development=built))
+    result = validate(book, model=Fitted(card).with_policy(policy=policy, development=built))
     risks, known = card.predict_proba(book)[:, 1], book["TARGET"].notna()
     grades, now = result.tables["grades"], la.evaluate(book["TARGET"][known], risks[known])
     assert list(grades["share"]) == pytest.approx(
@@ -192,7 +192,9 @@ def test_a_model_brings_its_grades_and_its_development(train, book):
     error = (now.auc_high - now.auc) / stats.norm.ppf(0.975)
     assert result.summary["auc_p"] == pytest.approx(stats.norm.sf((0.86 - now.auc) / error))
     assert "worse than when it was built" in result.summary["reasons"]["ranking"]
-    lucky = validate(book, model=Fitted(card).noted(development=Development(0.86, None, 0.05)))
+    lucky = validate(
+        book, model=Fitted(card).with_policy(development=Development(0.86, None, 0.05))
+    )
     assert "worse" not in lucky.summary["reasons"]["ranking"]
 
 

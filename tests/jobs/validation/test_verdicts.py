@@ -76,18 +76,18 @@ def young(book):
     return book.assign(TARGET=book["TARGET"].where((book["TARGET"] == 1) | (book.index % 4 == 0)))
 
 
-def test_unripe_periods_do_not_sway_the_verdict():
+def test_immature_periods_do_not_sway_the_verdict():
     found = judged(make_book(10_000, year=2019, seed=1), young(make_book(10_000)))
     assert found["unripe_periods"] == ["2020"] and found["rate"] > 1.2 * found["risk"]
     assert found["verdicts"]["calibration"] == "green"
 
 
-def test_an_unripe_period_that_is_already_past_its_risk_does():
+def test_an_immature_period_that_is_already_past_its_risk_does():
     found = judged(make_book(10_000, year=2019, seed=1), young(make_book(10_000, times=1.5)))
     assert found["verdicts"]["calibration"] == "red"
     assert "already defaulted in 2020" in found["reasons"]["calibration"]
 
 
-def test_unripe_loans_alone_are_red_only_if_no_outcome_could_save_them():
+def test_immature_loans_alone_are_red_only_if_no_outcome_could_save_them():
     assert judged(young(make_book(10_000)))["verdicts"]["calibration"] == "amber"
     assert judged(young(make_book(10_000, times=1.5)))["verdicts"]["calibration"] == "red"

@@ -48,10 +48,13 @@ def test_selection_equals_forward_steps_by_hand(book, most):
 def test_each_column_off_the_card_has_its_true_fate(book):
     X, y = book
     card = la.Scorecard(max_columns=4).fit(X.assign(again=X["rate"] * 2, flat=1), y)
-    fates = Fitted(card).fates
-    assert (fates.pop("again"), fates.pop("flat")[:7]) == ("nearly repeats rate", "no link")
-    assert list(fates.values()) == ["beyond max_columns"]
-    assert {*fates, *card.coefficients()["column"]} == set(X)
+    exclusion_reasons = Fitted(card).exclusion_reasons
+    assert (exclusion_reasons.pop("again"), exclusion_reasons.pop("flat")[:7]) == (
+        "nearly repeats rate",
+        "no link",
+    )
+    assert list(exclusion_reasons.values()) == ["beyond max_columns"]
+    assert {*exclusion_reasons, *card.coefficients()["column"]} == set(X)
 
 
 def test_whole_points_are_the_model(xy):

@@ -29,7 +29,7 @@ def final_tables(fit: Fit, unit: float) -> list[Part]:
 def calibrate(codes: Rows, intercept: float, tables: list[Part]) -> tuple[float, list[np.ndarray]]:
     """The intercept at which the mean risk is the default rate, and each cell's goods and bads."""
     for _ in range(_MOST_PASSES):
-        layout = sums.Layout.of([level(intercept), *tables])
+        layout = sums.Layout.from_parts([level(intercept), *tables])
         counts, excess, curvature = tally(partial(sums.outcome_sums, layout), codes)
         intercept += float(np.clip(excess / curvature, -1, 1))
         if abs(excess) < 0.01 * curvature:  # the error left is under half the square of this
@@ -38,7 +38,9 @@ def calibrate(codes: Rows, intercept: float, tables: list[Part]) -> tuple[float,
 
 
 def count_risks(codes: Rows, intercept: float, tables: list[Part]) -> RiskCounts:
-    return tally(partial(sums.count_risks, sums.Layout.of([level(intercept), *tables])), codes)
+    return tally(
+        partial(sums.count_risks, sums.Layout.from_parts([level(intercept), *tables])), codes
+    )
 
 
 def _own_table(

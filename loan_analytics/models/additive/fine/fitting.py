@@ -57,7 +57,7 @@ class Fit:
         sides = self._sides(places)
         if len(sides) < 2:
             return
-        layouts = self._layout(), Layout.of([side.as_part() for side in sides])
+        layouts = self._layout(), Layout.from_parts([side.as_part() for side in sides])
         cells = tally(partial(sums.pair_sums, *layouts), self.codes) / self._copies
         candidates = shortlist(sides, cells, most + _RUNNERS_UP)
         if not candidates:
@@ -76,11 +76,11 @@ class Fit:
         tables = {part.columns[0]: part.table() for part in singles}
         free = [place for place in places if not self.columns[place].worst.any()]
         free.sort(key=lambda place: -self.columns[place].spread(tables[place]))
-        return [Side.of(p, self.columns[p], tables[p]) for p in sorted(free[:MOST_SIDES])]
+        return [Side.from_column(p, self.columns[p], tables[p]) for p in sorted(free[:MOST_SIDES])]
 
     def _layout(self, parts: list[Part] | None = None) -> Layout:
         counting = [part for part in self.fixed.values() if part.offset.any()]
-        return Layout.of((parts or self.parts) + counting)
+        return Layout.from_parts((parts or self.parts) + counting)
 
     def _look(self, parts: list[Part]) -> tuple[float, Quadratic]:
         """The loss at the present sizes, and the likelihood around them."""

@@ -51,7 +51,7 @@ def select(
     """
     variances = variances_of(parts)
     known = len(variances)
-    sizes, root = likelihood.of(np.arange(known)).posterior(variances)
+    sizes, root = likelihood.subset(np.arange(known)).posterior(variances)
     shared = root @ likelihood.hessian[:known, known:]
     hessian = likelihood.hessian[known:, known:] - shared.T @ shared
     pull = likelihood.pull[known:] - sizes @ likelihood.hessian[:known, known:]
@@ -61,19 +61,19 @@ def select(
     places = [np.arange(known)]
     while waiting and len(taken) < most:
         rest = Quadratic(hessian, pull)
-        weighed = {each: _weigh(rest.of(own)) for each, own in waiting.items()}
+        weighed = {each: _weigh(rest.subset(own)) for each, own in waiting.items()}
         best = max(weighed, key=lambda each: weighed[each][0])
         (evidence, variance), own = weighed[best], waiting.pop(best)
         if evidence < _LEAST_EVIDENCE:
             break
         best.part.variances = np.full(len(own), variance)
-        sizes, root = rest.of(own).posterior(best.part.variances)
-        if _held_out_gain(best, rest.of(own), sizes, root) > 0:
+        sizes, root = rest.subset(own).posterior(best.part.variances)
+        if _held_out_gain(best, rest.subset(own), sizes, root) > 0:
             taken.append(best.part)
             places.append(known + own)
             shared = root @ hessian[own]
             hessian, pull = hessian - shared.T @ shared, pull - sizes @ hessian[own]
-    return taken, likelihood.of(np.concatenate(places))
+    return taken, likelihood.subset(np.concatenate(places))
 
 
 def _held_out_gain(

@@ -20,7 +20,7 @@ class Quadratic:
     hessian: np.ndarray
     pull: np.ndarray
 
-    def of(self, places: np.ndarray) -> "Quadratic":
+    def subset(self, places: np.ndarray) -> "Quadratic":
         """With all other sizes at zero."""
         return Quadratic(self.hessian[np.ix_(places, places)], self.pull[places])
 

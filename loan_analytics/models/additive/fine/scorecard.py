@@ -13,7 +13,7 @@ from loan_analytics.models.additive.fine import finishing
 from loan_analytics.models.additive.fine.fitting import Fit
 from loan_analytics.models.additive.fine.terms import as_term, on_fine_bins, on_own_bins
 from loan_analytics.models.additive.selection import NO_GAIN, select_columns
-from loan_analytics.models.additive.terms import Sum, Term
+from loan_analytics.models.additive.terms import AdditiveModel, Term
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows, encode
 
 # These bound the one dense matrix. Further columns keep their tables from the plain card.
@@ -82,15 +82,17 @@ class FineScorecard(CardModel):
         plain = rows.sum_of(intercept, dict(zip(places, coefficients, strict=True)))
         terms = dict(zip(rows.binning.columns, plain.terms, strict=True))
         chosen = [rows.used[place] for place in places]
-        self._fates |= passed_over | {column.bins.name: NO_GAIN for column in chosen}
+        self._exclusion_reasons |= passed_over | {column.bins.name: NO_GAIN for column in chosen}
         if refined := _screen(terms if self.max_columns is None else {c: terms[c] for c in chosen}):
             # On matrices this small, NumPy's and SciPy's pools of threads only hinder each other.
             with threadpool_limits(1, "blas"):
                 risks = self._refine(rows, intercept, terms, refined)
         else:
-            risks = rows.count_risks(self._settle(plain))
+            risks = rows.count_risks(self._finalise(plain))
         counting = {bins.name for bins in self._sum.bins}
-        self._fates = {name: why for name, why in self._fates.items() if name not in counting}
+        self._exclusion_reasons = {
+            name: why for name, why in self._exclusion_reasons.items() if name not in counting
+        }
         return risks
 
     def _refine(
@@ -120,8 +122,8 @@ class FineScorecard(CardModel):
         for part, own in zip(tables, counts, strict=True):
             term = as_term(part, bins, own * (rows.binning.totals.sum() / own.sum()))
             terms[term.columns] = term
-        exact = Sum(intercept, list(terms.values()))
-        rounding = _mean(self._settle(exact)) - _mean(exact)  # of the base points
+        exact = AdditiveModel(intercept, list(terms.values()))
+        rounding = _mean(self._finalise(exact)) - _mean(exact)  # of the base points
         return finishing.count_risks(codes, intercept + rounding, tables)
 
 
@@ -148,5 +150,5 @@ def _screen(plain: dict[BinnedColumn, Term]) -> list[BinnedColumn]:
     return found
 
 
-def _mean(log_odds: Sum) -> float:
+def _mean(log_odds: AdditiveModel) -> float:
     return log_odds.offset + log_odds.slope * (log_odds.start + sum(t.mean for t in log_odds.terms))

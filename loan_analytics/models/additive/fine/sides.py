@@ -17,7 +17,7 @@ class Side:
     shapes: np.ndarray  # a row for each group; uncorrelated over the loans
 
     @classmethod
-    def of(cls, place: int, column: Column, table: np.ndarray) -> "Side":
+    def from_column(cls, place: int, column: Column, table: np.ndarray) -> "Side":
         """Blanks, special codes and other categories stay by themselves."""
         count = column.ranges or column.categories
         order = np.arange(count)

@@ -25,7 +25,7 @@ class Layout:
     tables: np.ndarray
 
     @classmethod
-    def of(cls, parts: list[Part]) -> "Layout":
+    def from_parts(cls, parts: list[Part]) -> "Layout":
         columns = np.full((len(parts), 2), -1)
         bins = max((len(groups) for part in parts for groups in part.groups), default=1)
         places = np.zeros((len(parts), 2, bins), np.uint16)

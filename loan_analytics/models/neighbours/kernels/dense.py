@@ -30,7 +30,7 @@ class Tile:
     errors: np.ndarray  # how far above its floor a row's share of the distance can lie
 
     @classmethod
-    def of(cls, tree: Tree, start: int, end: int) -> "Tile":
+    def from_tree(cls, tree: Tree, start: int, end: int) -> "Tile":
         exact = tree.take(tree.order[start:end])
         centre, scale = exact.mean(axis=0), _scale(tree)
         coarse, errors = _coarsen(exact, centre, scale, for_queries=False)

@@ -33,7 +33,9 @@ def improve(tree: Tree, queries: np.ndarray, best: Best, threads: int) -> None:
             with threadpool_limits(1, "blas") if len(shares) > 1 else nullcontext():
                 for start, end in tile_ranges(tree):
                     _in_threads(
-                        partial(Tile.of(tree, start, end).search, queries, best), shares, threads
+                        partial(Tile.from_tree(tree, start, end).search, queries, best),
+                        shares,
+                        threads,
                     )
             return
     # Some regions take far longer than others, so threads draw many small shares.

@@ -32,7 +32,7 @@ def test_sums_match_a_dense_design(columns):
     cells = [0 * y, *codes.T, codes[:, 0] // 2 * 2 + codes[:, 1] % 2]
     design = np.hstack([part.shapes[own] for part, own in zip(parts, cells, strict=True)])
     risk = expit(sum(part.table()[own] for part, own in zip(parts, cells, strict=True)))
-    layout = sums.Layout.of(parts)
+    layout = sums.Layout.from_parts(parts)
 
     loss, pull, upper = sums.newton_sums(layout, [part.shapes for part in parts], block)
     assert loss == pytest.approx(-weights @ np.log(np.where(y, risk, 1 - risk)))
@@ -41,7 +41,7 @@ def test_sums_match_a_dense_design(columns):
     np.testing.assert_allclose(np.triu(upper), np.triu(hessian))
 
     values = pd.DataFrame(np.c_[1 + 0 * y, y - risk, risk * (1 - risk), (y - risk) ** 2])
-    found = sums.pair_sums(layout, sums.Layout.of(singles), block)
+    found = sums.pair_sums(layout, sums.Layout.from_parts(singles), block)
     for (first, second), own in zip(combinations(codes.T, 2), found, strict=True):
         expected = values.mul(weights, axis=0).groupby([first, second]).sum()
         np.testing.assert_allclose(own.reshape(-1, 4), expected)
