@@ -2,9 +2,7 @@
 
 import difflib
 import math
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -25,15 +23,6 @@ class ClusterError(RuntimeError):
 
 class InputWarning(UserWarning):
     """Part of the input was skipped, or needs a second look."""
-
-
-@contextmanager
-def noting(notes: list[str]) -> Iterator[None]:
-    """Add the block's input warnings to `notes`, in place of showing them."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", InputWarning)
-        yield
-    notes += [str(each.message) for each in caught if each.category is InputWarning]
 
 
 def listing(values: Iterable[Any], limit: int = 8) -> str:

@@ -1,6 +1,5 @@
 """The first pass of binning: cut each column into fine bins, without looking at the labels."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,7 +14,8 @@ from loan_analytics.binning.sample_weights import sum_weights, weights_of
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.counting.sketches import CategorySketch, NumberSketch
-from loan_analytics.errors import InputError, InputWarning, listing, nearest
+from loan_analytics.errors import InputError, listing, nearest
+from loan_analytics.notes import remark
 from loan_analytics.reading.dates import DateStyle
 from loan_analytics.values.categories import key_of, merge_spellings, spell, usual_spellings
 from loan_analytics.values.numbers import as_written, is_numeric, numeric_codes
@@ -96,8 +96,7 @@ def _derived(rows: Rows, how: str, a: str, b: str, codes: dict[str, list[Any]]) 
     if how in OF_DATES:
         dates = transform_blocks(partial(blank_out, codes=own), rows[list(dict.fromkeys([a, b]))])
         styles = DateStyle.infer(dates[a]), DateStyle.infer(dates[b])
-        for note in filter(None, (style.note for style in styles)):
-            warnings.warn(note, InputWarning, stacklevel=2)
+        remark(*(style.note for style in styles))
     return Derived(how, (a, b), own, styles)
 
 
@@ -120,10 +119,8 @@ def _categories(bins: Bins, counts: pd.Series) -> pd.Series:
     merged = [f"{a!r} with {b!r}" for a, b in usual_spellings(counts).items() if b and a != b]
     if merged:
         more = f" and {len(merged) - 5:,} more" if len(merged) > 5 else ""
-        warnings.warn(
-            f"In {bins.name!r}, spellings of one value are merged: {', '.join(merged[:5])}{more}.",
-            InputWarning,
-            stacklevel=2,
+        remark(
+            f"In {bins.name!r}, spellings of one value are merged: {', '.join(merged[:5])}{more}."
         )
     counts = merge_spellings(counts)
     return counts[[key_of(category) not in bins.by_key for category in counts.index]]
@@ -142,10 +139,8 @@ def _groups(bins: Bins, given: Any, counts: pd.Series | None) -> tuple[tuple[str
     if counts is not None:
         seen = set(map(key_of, counts.index))
         if absent := [each for group in groups for each in group if key_of(each) not in seen]:
-            warnings.warn(
+            remark(
                 f"rules.{bins.name}.groups names {listing(absent)}, which no training row has."
-                + nearest(absent[0], counts.index),
-                InputWarning,
-                stacklevel=2,
+                + nearest(absent[0], counts.index)
             )
     return groups

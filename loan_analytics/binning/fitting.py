@@ -1,6 +1,5 @@
 """Learn every column's bins in two passes: one finds fine bins, the other counts their outcomes."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from itertools import compress, pairwise
@@ -25,7 +24,8 @@ from loan_analytics.binning.rules import Rule, locate_rules, read_rules
 from loan_analytics.binning.sample_weights import SampleWeights, weights_of
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
 from loan_analytics.columns import LABEL, WEIGHT, by_column
-from loan_analytics.errors import InputError, InputWarning, listing
+from loan_analytics.errors import InputError, listing
+from loan_analytics.notes import remark
 from loan_analytics.preprocessing.classes import class_codes, sorted_classes
 from loan_analytics.target import spells_binary
 from loan_analytics.values.categories import key_of
@@ -86,11 +86,9 @@ def _two_classes(counts: pd.Series) -> np.ndarray:
             "are defaults with label_defaults."
         )
     if not all(map(spells_binary, classes)):
-        warnings.warn(
+        remark(
             f"Taking {str(classes[1])!r} as the default and {str(classes[0])!r} as repaid. If that "
-            "is wrong, use label_defaults.",
-            InputWarning,
-            stacklevel=4,
+            "is wrong, use label_defaults."
         )
     return classes
 

@@ -11,9 +11,11 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
+from loan_analytics import progress
 from loan_analytics.cli.flags import build_parser
 from loan_analytics.cluster.head_start import head_start
 from loan_analytics.errors import ClusterError, InputError
+from loan_analytics.notes import collect_notes
 from loan_analytics.stopping import stoppable
 
 
@@ -31,7 +33,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("ignore")
             undo.callback(logging.disable, logging.root.manager.disable)
             logging.disable()
-            flags.command.run(flags)
+            with collect_notes() as notes:
+                flags.command.run(flags)
+            for note in notes:
+                progress.tell(note.text)
             sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

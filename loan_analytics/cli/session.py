@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import loan_analytics as la
-from loan_analytics import progress
 from loan_analytics.errors import check_whole
+from loan_analytics.notes import remark
 
 
 @contextmanager
@@ -23,5 +23,4 @@ def connect(flags: Namespace) -> Iterator[None]:
 
 
 def tell(notes: Iterable[str]) -> None:
-    for note in notes:
-        progress.tell(note)
+    remark(*notes)

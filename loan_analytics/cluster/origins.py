@@ -1,6 +1,5 @@
 """Recover what the readers noted about a frame. dask drops `attrs` in a merge, but not sources."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,7 +7,8 @@ import dask.dataframe as dd
 
 from loan_analytics.cluster.lineage import inputs_of, steps_of
 from loan_analytics.columns import READING
-from loan_analytics.errors import InputWarning, listing
+from loan_analytics.errors import listing
+from loan_analytics.notes import remark
 
 Codes = dict[Any, list[str]]
 
@@ -67,12 +67,10 @@ def keep_origin(frame: Any, persisted: Any) -> None:
 def _warn_if_untraceable(source: Any) -> None:
     persisted = type(source).__name__ == "FromGraph" and READING not in source._meta.attrs
     if persisted and (doubtful := [name for name in source.columns if name in _ever_coded]):
-        warnings.warn(
+        remark(
             f"Special codes were given for {listing(doubtful)}, but a table that is persisted "
             "after a join no longer tells them, so a model will not read them as blanks in new "
-            "rows. Persist before the join, or make the codes blank in new rows too.",
-            InputWarning,
-            stacklevel=2,
+            "rows. Persist before the join, or make the codes blank in new rows too."
         )
 
 

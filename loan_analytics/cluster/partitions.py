@@ -13,6 +13,7 @@ import pandas as pd
 from loan_analytics.cluster import order
 from loan_analytics.cluster.computing import collect, compute, concat_filled, persist, stream
 from loan_analytics.cluster.origins import note_source, noted_meta
+from loan_analytics.cluster.relay import relaying_notes, return_address
 from loan_analytics.errors import InputError
 
 T = TypeVar("T")
@@ -331,13 +332,14 @@ def _strings_as_they_are() -> Any:
 
 
 class _Step:
-    """Keeps dask from searching and hashing all that a function has bound."""
+    """Keeps dask from searching and hashing all that a function has bound, and relays its notes."""
 
     is_block_step = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._token = uuid.uuid4().hex
+        self._notes_address = return_address()
         while isinstance(function, partial):  # name the task after the step, not its wrappers
             wraps = function.func in (_boxed, _unboxed)
             function = function.args[0] if wraps else function.func
@@ -347,4 +349,5 @@ class _Step:
         return self._token
 
     def __call__(self, *blocks: Any) -> Any:
-        return self._function(*blocks)
+        with relaying_notes(self._notes_address):
+            return self._function(*blocks)

@@ -12,6 +12,7 @@ from loan_analytics.cluster.partitions import Rows, as_lazy, lazy_tally, tally
 from loan_analytics.columns import BLANK, NAME_TARGET, WEEKDAY_COLUMN, find_column
 from loan_analytics.counting.weekdays import WEEKDAYS, as_days, note_on_dates, weekdays_of
 from loan_analytics.errors import InputError
+from loan_analytics.notes import remark
 from loan_analytics.target import Outcomes, spells_binary
 from loan_analytics.values.categories import TEXT, merge_spellings, to_categories
 
@@ -78,7 +79,6 @@ class Census:
     default_counts: dict[str, int]
     weekday_counts: dict[str, int]
     left_out: dict[str, int]  # the rows with no outcome, by their label
-    notes: list[str]
 
     def fields(self) -> dict[str, Any]:
         names = ["rows", "default_counts", "weekday_counts"] + ["left_out"] * bool(self.left_out)
@@ -96,22 +96,18 @@ def take_census(loans: Rows, target: str, weekday: str | None, outcomes: Outcome
     meanings = outcomes.read(list(written.index), target)
     blank = {BLANK: int(labels[""])} if "" in labels else {}
     left_out = {label: int(rows) for label, rows in written[np.isnan(meanings)].items()} | blank
-    notes, weekdays = [], {}
+    weekdays = {}
     if left_out:
         which = ", ".join(f"{label} {rows:,}" for label, rows in list(left_out.items())[:10])
-        notes.append(
-            f"{sum(left_out.values()):,} row(s) have no outcome and are left out: {which}."
-        )
+        remark(f"{sum(left_out.values()):,} row(s) have no outcome and are left out: {which}.")
     if weekday is None:
-        notes.append(
-            "The table has no weekday column, so no weekday counts. Name one with --weekday."
-        )
+        remark("The table has no weekday column, so no weekday counts. Name one with --weekday.")
     else:
         counted = by_weekday(weekday, days)
-        notes += filter(None, [note_on_dates(days.index, weekday)])
+        remark(note_on_dates(days.index, weekday))
         weekdays = dict(zip(counted.index.fillna(BLANK), counted.tolist(), strict=True))
     defaults = {str(label): int(written[meanings == label].sum()) for label in (0, 1)} | blank
-    return Census(int(labels.sum()), defaults, weekdays, left_out, notes)
+    return Census(int(labels.sum()), defaults, weekdays, left_out)
 
 
 def _count_block(target: str, weekday: str | None, block: pd.DataFrame) -> tuple[pd.Series, Any]:

@@ -1,6 +1,5 @@
 """Cut a column into the segments that a table of rates shows: values, bands or months."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,8 @@ import pandas as pd
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
 from loan_analytics.columns import BLANK
 from loan_analytics.counting.sketches import NumberSketch, range_labels
-from loan_analytics.errors import InputError, InputWarning
+from loan_analytics.errors import InputError
+from loan_analytics.notes import remark
 from loan_analytics.reading import dates
 from loan_analytics.values.categories import TEXT, key_of, to_categories, usual_spellings
 from loan_analytics.values.numbers import as_written, is_numeric
@@ -111,10 +111,9 @@ def _in_time_order(rows: pd.Series, column: Any) -> dict[str, str]:
     try:
         style = clues.style(column)
     except InputError as doubt:
-        warnings.warn(f"{doubt} Its rates are not in time order.", InputWarning, stacklevel=5)
+        remark(f"{doubt} Its rates are not in time order.")
         return {}
-    if style.note:
-        warnings.warn(style.note, InputWarning, stacklevel=5)
+    remark(style.note)
     times = dates.to_dates(text, style)
     many = times.nunique() > _MOST_VALUES and not dates.lacks_day(text).all()
     labels = dates.period_labels(times, "month") if many else text.groupby(times).transform("first")

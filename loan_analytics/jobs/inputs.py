@@ -7,6 +7,7 @@ from loan_analytics.cluster.partitions import Rows
 from loan_analytics.columns import NAME_TARGET
 from loan_analytics.errors import InputError, MissingColumn
 from loan_analytics.jobs.options import CountOptions
+from loan_analytics.notes import collect_notes, pass_on
 from loan_analytics.reading.loans import read_loans
 from loan_analytics.reading.options import ReadingOptions
 
@@ -30,5 +31,12 @@ def read_labelled(
         raise
 
 
-def reading_notes(table: Rows) -> list[str]:
-    return list(origin_of(table).get("notes", []))
+def repeat_reading_notes(table: Rows) -> None:
+    """Say again what was said when the table was read, so that a job's result holds it."""
+    pass_on(origin_of(table).get("notes", []))
+
+
+def first_look(paths: Any, reading: ReadingOptions) -> Rows:
+    """A first look at the files, with no notes: those depend on the types that a job then gives."""
+    with collect_notes():
+        return read(paths, reading)

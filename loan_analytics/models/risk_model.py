@@ -1,6 +1,5 @@
 """What the models on binned columns share."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,11 +8,12 @@ from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.woe_binner import BinnedEstimator
-from loan_analytics.errors import InputWarning, listing
+from loan_analytics.errors import listing
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.classifier import TableClassifier
+from loan_analytics.notes import remark
 from loan_analytics.progress import step
 
 
@@ -47,11 +47,9 @@ class RiskModel(TableClassifier, BinnedEstimator):
             for c in rows.binning.columns
             if c.rule.keep and c.bins.name in self._exclusion_reasons
         ]:
-            warnings.warn(
+            remark(
                 f"The rules keep {listing(flat)}, but all its bins earn the same, so it cannot "
-                "count. Give it edges or groups, or another trend.",
-                InputWarning,
-                stacklevel=2,
+                "count. Give it edges or groups, or another trend."
             )
         return self
 

@@ -1,6 +1,5 @@
 """`read_documents`: lines of `label:word,word,…` as a lazy frame."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loan_analytics.errors import InputError, InputWarning
+from loan_analytics.errors import InputError
 from loan_analytics.reading.cells import to_frame
 from loan_analytics.reading.delimited.records import Records, split_rows
 from loan_analytics.reading.finding import find_sources
@@ -34,8 +33,7 @@ def read_documents(
     label is blank. Empty lines are skipped. The other options are those of `read_loans`.
     """
     size, encoding = block_bytes(blocksize), encoding_named(encoding)
-    notes: list[str] = []
-    sources = find_sources(paths, storage_options, TEXT_ENDINGS, notes)
+    sources = find_sources(paths, storage_options, TEXT_ENDINGS)
     pieces = []
     for source in sources:
         if (form := format_of(source)).open:
@@ -49,8 +47,6 @@ def read_documents(
             pieces.append(Piece(source, end - start, end - start, (lines, start, end)))
     if not any(piece.size for piece in pieces):
         raise InputError(f"{source.name} is empty.")
-    for note in notes:
-        warnings.warn(note, InputWarning, stacklevel=2)
     dtypes = {"label": TEXT, "text": TEXT}
     meta = pd.DataFrame({"label": [], "text": []}, dtype=TEXT)
     return lazy_frame(Plan(dtypes, sources, pieces, partial(_read, labelled)), meta, size)

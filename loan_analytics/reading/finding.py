@@ -14,6 +14,7 @@ from dask.utils import natural_sort_key
 
 from loan_analytics.columns import as_list
 from loan_analytics.errors import InputError, listing, nearest
+from loan_analytics.notes import remark
 from loan_analytics.progress import step
 from loan_analytics.reading.copies import Copy, Scratch
 from loan_analytics.reading.formats import FOLDER_FORMATS, wanted_in_folder
@@ -26,7 +27,7 @@ _DATA_FOLDERS = re.compile(r"(/data)?(/[^/=]+=[^/]*)*$")
 
 
 def find_sources(
-    paths: Any, storage_options: dict[str, Any] | None, endings: Collection[str], notes: list[str]
+    paths: Any, storage_options: dict[str, Any] | None, endings: Collection[str]
 ) -> list[Source]:
     """In a folder, only files with these endings count."""
     urls = as_list(paths)
@@ -36,12 +37,12 @@ def find_sources(
     return [
         source
         for url in urls
-        for source in _expand(os.fspath(url), storage_options or {}, endings, scratch, notes)
+        for source in _expand(os.fspath(url), storage_options or {}, endings, scratch)
     ]
 
 
 def _expand(
-    url: str, options: dict[str, Any], endings: Collection[str], scratch: Scratch, notes: list[str]
+    url: str, options: dict[str, Any], endings: Collection[str], scratch: Scratch
 ) -> list[Source]:
     member = None
     if chained := _MEMBER.fullmatch(url):
@@ -60,7 +61,7 @@ def _expand(
             return [Source(shown, filesystem, path, marker, 0, {}, None, len(path), scratch)]
         else:
             root = path.rstrip("/")
-            found = _files_in(filesystem, root, shown, endings, notes)
+            found = _files_in(filesystem, root, shown, endings)
         if not found:
             raise InputError(_nothing_at(filesystem, path, shown))
         if path not in found:
@@ -85,9 +86,7 @@ def _ending(path: str) -> str:
     return os.path.splitext(path.partition("?")[0] if "://" in path else path)[1].lower()
 
 
-def _files_in(
-    filesystem: Any, folder: str, shown: str, endings: Collection[str], notes: list[str]
-) -> dict[str, Any]:
+def _files_in(filesystem: Any, folder: str, shown: str, endings: Collection[str]) -> dict[str, Any]:
     visible = {
         name: details
         for name, details in filesystem.find(folder, detail=True).items()
@@ -99,7 +98,7 @@ def _files_in(
         names = listing(map(os.path.basename, others))
         if len(others) == len(visible):
             raise InputError(f"The folder {shown} holds no file of a kind that is read: {names}.")
-        notes.append(f"{shown}: skipped files of other kinds: {names}.")
+        remark(f"{shown}: skipped files of other kinds: {names}.")
     return {name: visible[name] for name in visible.keys() - others}
 
 

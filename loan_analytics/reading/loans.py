@@ -1,6 +1,5 @@
 """`read_loans`: plan the blocks of all files under one set of columns and types."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,8 @@ import pandas as pd
 
 from loan_analytics.cluster.origins import Origin
 from loan_analytics.columns import READING
-from loan_analytics.errors import InputError, InputWarning
+from loan_analytics.errors import InputError
+from loan_analytics.notes import collect_notes, pass_on
 from loan_analytics.options import taking
 from loan_analytics.reading.cells import to_frame
 from loan_analytics.reading.delimited.inference import declared_kind
@@ -43,9 +43,9 @@ def read_loans(paths: Any, options: ReadingOptions) -> dd.DataFrame:
     total lines give a warning.
     """
     request = _checked(options)
-    plan = _plan(
-        find_sources(paths, options.storage_options, TABLE_ENDINGS, request.notes), request
-    )
+    with collect_notes() as notes:
+        plan = _plan(find_sources(paths, options.storage_options, TABLE_ENDINGS), request)
+    pass_on(notes)
     meta = to_frame(dict.fromkeys(plan.dtypes, ()), plan.dtypes, 0)
     if codes := by_column(request.codes, plan.dtypes):
         meta = blank_out(meta, codes)
@@ -53,12 +53,10 @@ def read_loans(paths: Any, options: ReadingOptions) -> dd.DataFrame:
     used = {"sep": request.sep, "decimal": request.decimal, "encoding": options.encoding}
     origin = {
         "files": [{"name": source.name, "bytes": source.size} for source in plan.sources],
-        "notes": request.notes,
+        "notes": list(notes),  # for a job that takes the frame later
         "options": used | {"header": request.header, "dtypes": request.kinds},
     }
     meta.attrs = {READING: Origin(meta.attrs.get(READING, {}) | origin)}
-    for note in request.notes:
-        warnings.warn(note, InputWarning, stacklevel=3)
     return lazy_frame(plan, meta, request.blocksize)
 
 
@@ -74,7 +72,7 @@ def _checked(options: ReadingOptions) -> Request:
         raise InputError(f"header must be True, False or a list of names, not {header!r}.")
     kinds = {name: declared_kind(name, dtype) for name, dtype in (options.dtypes or {}).items()}
     size, encoding = block_bytes(options.blocksize), encoding_named(options.encoding)
-    return Request(size, encoding, sep, decimal, header, kinds, options.special_codes or {}, [])
+    return Request(size, encoding, sep, decimal, header, kinds, options.special_codes or {})
 
 
 def _plan(sources: list[Source], request: Request) -> Plan:

@@ -18,7 +18,7 @@ WHOLE_FILES = 2**62  # the blocksize that None stands for
 
 
 class Request(NamedTuple):
-    """The checked options of one read, and the notes that it gathers."""
+    """The checked options of one read."""
 
     blocksize: int
     encoding: str
@@ -27,7 +27,6 @@ class Request(NamedTuple):
     header: Any
     kinds: dict[str, str]
     codes: dict[str, list[Any]]
-    notes: list[str]
 
     def wants_numbers(self, column: str) -> bool:
         numeric = [name for name, kind in self.kinds.items() if kind in ("int", "float")]

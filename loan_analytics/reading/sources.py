@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from fsspec.implementations.local import LocalFileSystem
 
 from loan_analytics.errors import InputError, listing
+from loan_analytics.notes import Notes, collect_notes, pass_on
 from loan_analytics.reading.copies import Copy, Scratch, changed
 
 _SIGNS_OF_CHANGE = ("mtime", "ino", "created", "Last-Modified", "LastModified", "last_modified")
@@ -116,7 +118,15 @@ def map_sources(work: Callable[[Any], Any], items: list[Any], sources: list[Sour
     if all(source.is_local for source in sources):
         return list(map(work, items))
     with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(work, items))
+        results = list(pool.map(partial(_with_notes, work), items))
+    for _, notes in results:
+        pass_on(notes)
+    return [result for result, _ in results]
+
+
+def _with_notes(work: Callable[[Any], Any], item: Any) -> tuple[Any, Notes]:
+    with collect_notes() as notes:
+        return work(item), notes
 
 
 def version_of(details: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Find where in time to cut a table, so that the earlier rows train."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
-from loan_analytics.errors import InputError, InputWarning
+from loan_analytics.errors import InputError
+from loan_analytics.notes import remark
 from loan_analytics.reading.dates import DateStyle, to_dates
 from loan_analytics.values.categories import TEXT, spell
 from loan_analytics.values.numbers import is_numeric, to_floats
@@ -42,11 +42,9 @@ def _cut_by_share(counts: pd.Series, test_size: float, name: Any) -> tuple[Any, 
     if misses.min() <= _TOLERANCE:
         return counts.index.to_numpy()[misses.argmin()], 0.0
     cut = int(np.searchsorted(through, 1 - test_size))
-    warnings.warn(
+    remark(
         f"One value of {name!r} covers {shares[cut]:.0%} of the rows, so its rows are divided at "
-        "random between training and test. The test is not wholly later in time.",
-        InputWarning,
-        stacklevel=4,
+        "random between training and test. The test is not wholly later in time."
     )
     return counts.index.to_numpy()[cut], (through[cut] - (1 - test_size)) / shares[cut]
 
@@ -88,8 +86,7 @@ def _shown(time: Any) -> str:
 
 
 def _announced(style: DateStyle) -> DateStyle:
-    if style.note:
-        warnings.warn(style.note, InputWarning, stacklevel=4)
+    remark(style.note)
     return style
 
 

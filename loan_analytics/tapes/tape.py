@@ -1,6 +1,5 @@
 """`Tape`: a table with a row for each loan and month."""
 
-import warnings
 from typing import Any
 
 import dask.dataframe as dd
@@ -8,7 +7,8 @@ import pandas as pd
 
 from loan_analytics.cluster.computing import current_client
 from loan_analytics.cluster.partitions import Rows, as_lazy
-from loan_analytics.errors import InputWarning, check_choice, check_whole
+from loan_analytics.errors import check_choice, check_whole
+from loan_analytics.notes import remark, warn
 from loan_analytics.progress import step
 from loan_analytics.reading.dates import PERIODS
 from loan_analytics.tapes import labels, tables
@@ -88,6 +88,6 @@ class Tape:
             with step("Reading the tape"):
                 self._kept = current_client(), take_ledger(self._rows, self._definition)
             unnamed = unnamed_statuses(self._kept[1]) if self._definition.names_a_default else []
-            for doubt in (*doubts(self._kept[1]), *unnamed):
-                warnings.warn(doubt, InputWarning, stacklevel=3)
+            warn(*doubts(self._kept[1]))
+            remark(*unnamed)
         return self._kept[1]

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from loan_analytics.errors import InputError
 from loan_analytics.jobs.study import label_join as joining
-from loan_analytics.jobs.study.label_join import join_labels
 from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.notes import collect_notes
 
 LOANS = pd.DataFrame({"loan": ["007", "8", "x1", None], "income": [1.0, 2, 3, 4]})
 LABELS = pd.DataFrame({"loan": ["X1", "7", "9"], "start": [3, 4, 5], "TARGET": [0, 1, 1]})
@@ -66,6 +66,11 @@ def test_start_is_a_feature_only_on_request(options, joined, feature):
     columns = list(loans.columns)
     assert ("start" in columns, options.id) == (joined, "loan")
     assert ("start" in options.located(columns).candidates(columns)) == feature
+
+
+def join_labels(*arguments):
+    with collect_notes() as notes:
+        return *joining.join_labels(*arguments), notes.texts
 
 
 def test_an_old_label_is_replaced():

@@ -14,12 +14,13 @@ from sklearn.pipeline import make_pipeline
 
 import loan_analytics as la
 from loan_analytics import score
-from loan_analytics.errors import InputWarning, noting
+from loan_analytics.errors import InputWarning
 from loan_analytics.jobs.scoring.options import ScoringOptions
 from loan_analytics.jobs.scoring.recipe import Scoring
 from loan_analytics.jobs.scoring.units import Units
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.seen import seen_by
+from loan_analytics.notes import collect_notes
 from loan_analytics.reading.options import ReadingOptions
 
 NUMBERS = ["rate", "employed", "guarantor"]
@@ -173,10 +174,10 @@ def run(model, text, tmp_path, **reading):
     la.save_model(model, tmp_path / "m")
     (tmp_path / "new.csv").write_text(text)
     options = ReadingOptions(**reading), ScoringOptions()
-    with noting([]):
+    with collect_notes() as said:
         scoring = Scoring(tmp_path / "m", [tmp_path / "new.csv"], tmp_path / "out.csv", *options)
     _, notes = scoring.run()
-    return pd.read_csv(tmp_path / "out.csv", engine="pyarrow"), notes
+    return pd.read_csv(tmp_path / "out.csv", engine="pyarrow"), said.texts + notes
 
 
 def test_the_command_reads_columns_as_the_model_learnt_them(book, tmp_path):

@@ -2,7 +2,7 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
-from loan_analytics.cli.session import connect, tell
+from loan_analytics.cli.session import connect
 from loan_analytics.jobs.options import CountOptions
 from loan_analytics.reading.options import ReadingOptions
 
@@ -18,7 +18,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(flags: Namespace) -> None:
     from loan_analytics.counting.counts import take_census
-    from loan_analytics.jobs.inputs import read_labelled, reading_notes
+    from loan_analytics.jobs.inputs import read_labelled
     from loan_analytics.progress import step
     from loan_analytics.report.terminal import census_text
     from loan_analytics.target import Outcomes
@@ -31,5 +31,4 @@ def run(flags: Namespace) -> None:
     )
     with connect(flags), step("Counting"):
         census = take_census(loans, options.target, options.weekday, outcomes)
-    tell([*reading_notes(loans), *census.notes])
     print(json.dumps(census.fields()) if flags.json else census_text(census))

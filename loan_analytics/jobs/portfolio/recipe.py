@@ -6,7 +6,7 @@ from typing import Any
 from loan_analytics.cluster.computing import stream
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import as_lazy
-from loan_analytics.jobs.inputs import read, reading_notes
+from loan_analytics.jobs.inputs import read
 from loan_analytics.jobs.portfolio.findings import Findings
 from loan_analytics.jobs.portfolio.options import PortfolioOptions
 from loan_analytics.output import (
@@ -75,7 +75,10 @@ class Portfolio:
             statuses=tables.statuses(ledger),
             exits=tables.exits(ledger),
             doubts=notes.doubts(ledger),
-            remarks=[*reading_notes(self._rows), *notes.remarks(ledger)],
+            remarks=[
+                *(note.text for note in origin_of(self._rows).get("notes", [])),
+                *notes.remarks(ledger),
+            ],
             options=options.shown(),
             origin=origin_of(self._rows),
         )

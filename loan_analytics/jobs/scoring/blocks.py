@@ -1,6 +1,5 @@
 """Score one block, binning each column once. Workers import it, so it needs no scikit-learn."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +8,13 @@ import pandas as pd
 from scipy.special import expit
 
 from loan_analytics.binning.bins import BinNumbers
-from loan_analytics.errors import InputWarning
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.jobs.scoring.familiarity import Familiar, unfamiliar
 from loan_analytics.jobs.scoring.units import Units
 from loan_analytics.models.additive.card import REASONS, Card
 from loan_analytics.models.additive.terms import AdditiveModel
 from loan_analytics.models.policy import Policy
+from loan_analytics.notes import warn
 from loan_analytics.values.categories import TEXT
 from loan_analytics.values.numbers import as_written
 
@@ -47,8 +46,7 @@ class Scorer:
     def scores(self, block: pd.DataFrame) -> pd.DataFrame:
         found = BinNumbers(block)
         results = self._results(found)[0]
-        for note in self.notes_on_units(self._count_units(found)):
-            warnings.warn(note, InputWarning, stacklevel=5)
+        warn(*self.notes_on_units(self._count_units(found)))
         return pd.DataFrame(results, index=block.index, copy=False)
 
     def scores_and_counts(self, block: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:

@@ -1,6 +1,5 @@
 """Score one applicant in plain Python, step for step as a block is, and so to the same bits."""
 
-import warnings
 from bisect import bisect_left
 from collections.abc import Mapping
 from itertools import zip_longest
@@ -10,12 +9,12 @@ from scipy.special import expit
 
 from loan_analytics.binning.bins import Bins
 from loan_analytics.columns import find_columns
-from loan_analytics.errors import InputWarning
 from loan_analytics.jobs.scoring.blocks import Scorer
 from loan_analytics.jobs.scoring.familiarity import SEPARATOR
 from loan_analytics.jobs.scoring.one_value import Row, blanking, deriving, placing
 from loan_analytics.models.additive.card import LEAST_SHORTFALL, REASONS
 from loan_analytics.models.additive.terms import AdditiveModel, Term
+from loan_analytics.notes import warn
 from loan_analytics.preprocessing.estimator import Inputs
 from loan_analytics.values.numbers import number_of
 
@@ -78,7 +77,7 @@ class RowScorer:
         results["unfamiliar"] = SEPARATOR.join(strangers) or None
         for name, low, high, bins, note in self._tails:
             if low < row[name] < high and found[self._places[bins]] < bins.ordinary:
-                warnings.warn(note, InputWarning, stacklevel=3)
+                warn(note)
         return results
 
     def _values(self, applicant: Mapping[str, Any]) -> Row:

@@ -10,7 +10,7 @@ import pandas as pd
 from loan_analytics.cluster.partitions import Rows, add_up, stream_objects, with_column
 from loan_analytics.columns import ID_COLUMN, find_columns, match_column
 from loan_analytics.errors import InputError
-from loan_analytics.jobs.inputs import read, reading_notes
+from loan_analytics.jobs.inputs import first_look, read
 from loan_analytics.jobs.scoring.blocks import ID
 from loan_analytics.jobs.scoring.frames import rows_for, scorer_of, with_cutoff
 from loan_analytics.jobs.scoring.notes import batch_notes
@@ -40,8 +40,8 @@ class Scoring:
             raise InputError(f"--out must end in .csv, .tsv or .parquet, unlike {out}.")
         check_writable(out.parent)
 
-        first_look = read(files, reading)  # while it lives, an archive is not unpacked again
-        inputs, columns = self._model.inputs, first_look.columns
+        table = first_look(files, reading)  # while it lives, an archive is not unpacked again
+        inputs, columns = self._model.inputs, table.columns
         self._features = find_columns(columns, inputs.columns)
         self._scorer = with_cutoff(scorer_of(self._model), options.cutoff)
         self._id = options.located(columns).id or match_column(columns, inputs.id or ID_COLUMN)
@@ -74,7 +74,7 @@ class Scoring:
             if not rows:
                 raise InputError("There are no rows to score.")
             notes = batch_notes(self._scorer, counts[0], rows)
-        return rows, [*reading_notes(self._loans), *notes]
+        return rows, notes
 
     def _rows(self) -> Rows:
         X = self._loans[self._features or list(self._loans.columns[:1])]

@@ -1,7 +1,6 @@
 """Compare a model with a score or grade that the lender already has."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from scipy.special import chdtri, rel_entr
 
 from loan_analytics.cluster.partitions import tally
 from loan_analytics.counting.sketches import MOST_CATEGORIES, NumberSketch
-from loan_analytics.errors import InputError, InputWarning
+from loan_analytics.errors import InputError
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.scored import Scored, auc_difference, cells_of, count_scores
 from loan_analytics.evaluation.weights import rates_of
@@ -21,6 +20,7 @@ from loan_analytics.jobs.study.counting import Reader
 from loan_analytics.jobs.study.findings import SWAPS, AUCDifference, Benchmark
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.tested import Column, Tested
+from loan_analytics.notes import remark
 from loan_analytics.values.categories import key_of, to_categories, usual_spellings
 from loan_analytics.values.numbers import as_written, is_numeric, numeric_codes
 
@@ -49,7 +49,7 @@ def compare(
     (own, _), (counts, _) = count_scores(rated(), 0, [cutoff]), count_scores(rated(), 1)
     if not counts.goods.any() or not counts.bads.any():
         note = f"The benchmark {name!r} is skipped: the test rows that have it lack an outcome."
-        warnings.warn(note, InputWarning, stacklevel=2)
+        remark(note)
         return None
     auc, (low, high) = counts.auc(), counts.auc_interval()
     return Benchmark(

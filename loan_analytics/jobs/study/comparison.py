@@ -1,6 +1,5 @@
 """Settle each model's policy on the training rows, and see what it does to the test rows."""
 
-import warnings
 from dataclasses import replace
 from functools import cache, partial
 
@@ -9,7 +8,6 @@ import pandas as pd
 
 from loan_analytics.binning.bins import raw_columns
 from loan_analytics.cluster.partitions import tally
-from loan_analytics.errors import InputWarning
 from loan_analytics.evaluation.metrics import counts_of, summarise
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.scored import auc_difference, count_scores
@@ -22,6 +20,7 @@ from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Development, Policy
+from loan_analytics.notes import remark
 
 
 def try_out(
@@ -40,11 +39,9 @@ def try_out(
     counts, exposures = count_scores(tested.runs(risks), limits=limits)
     if counts.means is not None:
         most = 10 ** np.ceil(np.log10(counts.tie_error() + 1e-12))
-        warnings.warn(
+        remark(
             "The test rows have too many different risks to tell all apart, so the nearest count "
-            f"as ties. That moves an AUC by less than {most:.0e}.",
-            InputWarning,
-            stacklevel=2,
+            f"as ties. That moves an AUC by less than {most:.0e}."
         )
     return ModelResult(
         result=summarise(counts, 0.5),

@@ -1,6 +1,5 @@
 """Fit the study's models on the training rows."""
 
-import warnings
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,13 +10,14 @@ from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.binning.rules import read_rules
 from loan_analytics.cluster.partitions import tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
-from loan_analytics.errors import InputError, InputWarning, listing
+from loan_analytics.errors import InputError, listing
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.leaks import probable_leaks
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.kinds import Kind
+from loan_analytics.notes import remark
 from loan_analytics.preprocessing.min_max_scaler import MinMaxScaler
 from loan_analytics.values.categories import spell
 from loan_analytics.values.numbers import is_numeric
@@ -83,7 +83,7 @@ class Fitter:
         endless = dict.fromkeys(self._with_infinities(), ("inf", "-inf"))
         if endless:
             note = f"{kind.name} takes the infinite values in {listing(endless)} as blanks."
-            warnings.warn(note, InputWarning, stacklevel=2)
+            remark(note)
         sources = (self._blanked, self._options.special_codes, endless)
         codes = {n: [spell(c) for each in sources for c in each.get(n, [])] for n in self.numeric}
         codes = {name: own for name, own in codes.items() if own}

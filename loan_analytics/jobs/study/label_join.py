@@ -26,8 +26,9 @@ from loan_analytics.cluster.partitions import (
 )
 from loan_analytics.columns import ID_COLUMN, as_list, find_column, match_column
 from loan_analytics.errors import InputError, listing
-from loan_analytics.jobs.inputs import read, reading_notes
+from loan_analytics.jobs.inputs import first_look, read, repeat_reading_notes
 from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.notes import remark
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.tapes.definition import START, TARGET
 from loan_analytics.values.categories import spell, to_keys, to_text
@@ -35,10 +36,8 @@ from loan_analytics.values.categories import spell, to_keys, to_text
 _EXAMPLES = 5
 
 
-def join_labels(
-    loans: Rows, labels: Any, options: StudyOptions
-) -> tuple[Rows, StudyOptions, list[str]]:
-    """The applications with their label, or a blank; the options for them; and notes.
+def join_labels(loans: Rows, labels: Any, options: StudyOptions) -> tuple[Rows, StudyOptions]:
+    """The applications with their label, or a blank, and the options for them.
 
     `labels` is a frame, or whatever `read_loans` takes. Its `start` comes along only if an option
     names it, and is then kept out of the models unless `features` names it.
@@ -46,14 +45,14 @@ def join_labels(
     loans = as_lazy(loans)
     labels, (label_id, target, start) = _opened(labels, options)
     own_id = _own_id(list(loans.columns), options.id, label_id)
-    notes = reading_notes(labels)
+    repeat_reading_notes(labels)
     if (replaced := match_column(loans.columns, target)) is not None:
         loans = as_lazy(loans.drop(columns=[replaced]))
-        notes.append(f"The applications' own {replaced!r} is replaced by that of the labels.")
+        remark(f"The applications' own {replaced!r} is replaced by that of the labels.")
     joined, drop = [target], options.drop
     if start is not None and _names(options, start, *vars(options)):
         if match_column(loans.columns, start) is not None:
-            notes.append(f"{start!r} means the applications' column, not that of the labels.")
+            remark(f"{start!r} means the applications' column, not that of the labels.")
         else:
             joined.append(start)
             drop = drop if _names(options, start, "features", "by_time") else [*drop, start]
@@ -61,17 +60,17 @@ def join_labels(
     narrow = as_lazy(labels[[label_id, *joined]]).repartition(npartitions=1)
     (index,) = persist(map_objects(partial(_Index.from_labels, label_id), narrow))
     found = tally(unboxing(_itself), map_objects(_match, loans[own_id], index))
-    notes += tally(unboxing(partial(_mismatches, found, own_id)), index)
+    remark(*tally(unboxing(partial(_mismatches, found, own_id)), index))
     meta = noted_meta(loans).assign(**{n: _with_blanks(meta_of(labels)[n]).array for n in joined})
     labelled = map_blocks(partial(_look_up, own_id), loans, index, meta=meta)
-    return labelled, replace(options, id=own_id, target=target, drop=drop), notes
+    return labelled, replace(options, id=own_id, target=target, drop=drop)
 
 
 def _opened(labels: Any, options: StudyOptions) -> tuple[Rows, tuple[Any, Any, Any]]:
     if is_lazy(labels) or isinstance(labels, pd.DataFrame):
         return as_lazy(labels), _roles(list(labels.columns), options)
     paths = [os.fspath(path) for path in as_list(labels)]
-    label_id, target, start = _roles(list(read(paths, ReadingOptions()).columns), options)
+    label_id, target, start = _roles(list(first_look(paths, ReadingOptions()).columns), options)
     table = read(paths, ReadingOptions(), dtypes={label_id: "id", target: "text"})
     return table, (label_id, target, start)
 

@@ -8,7 +8,8 @@ from typing import Any
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
 from loan_analytics.counting.counts import take_census
-from loan_analytics.errors import InputError, listing, noting
+from loan_analytics.errors import InputError, listing
+from loan_analytics.jobs.inputs import repeat_reading_notes
 from loan_analytics.jobs.study import benchmarks, groups, screening, sides, tables
 from loan_analytics.jobs.study.comparison import choose, try_out, with_policy
 from loan_analytics.jobs.study.counting import Reader
@@ -22,6 +23,7 @@ from loan_analytics.jobs.study.stages import write_stages
 from loan_analytics.jobs.study.tested import Predictions, Tested
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import Kind
+from loan_analytics.notes import Notes, collect_notes, remark
 from loan_analytics.options import taking
 from loan_analytics.progress import step
 from loan_analytics.target import Outcomes
@@ -36,13 +38,16 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
     Nothing is fitted, and no cut-off is chosen, on the test rows. The result displays in Jupyter,
     and has `summary`, `tables`, `predictions`, `models`, `figures()` and `save(folder)`.
     """
-    loans = as_lazy(loans)
+    with collect_notes() as notes:
+        return _study(as_lazy(loans), options, notes)
+
+
+def _study(loans: Rows, options: StudyOptions, notes: Notes) -> Study:
     origin = origin_of(loans)
-    notes = list(origin.get("notes", []))
+    repeat_reading_notes(loans)
     if options.labels is not None:
         with step("Joining the labels"):
-            loans, options, unmatched = join_labels(loans, options.labels, options)
-            notes += unmatched
+            loans, options = join_labels(loans, options.labels, options)
     columns = list(loans.columns)
     options = options.located(columns)
     target, outcomes = options.target, Outcomes.from_options(options.bad, options.good)
@@ -51,22 +56,21 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
         table = Table.load(loans[options.needed(columns)], options.id)
         counted = table[[name for name in dict.fromkeys([target, options.weekday]) if name]]
         census = take_census(counted, target, options.weekday, outcomes)
-        notes += census.notes
         _check_both_outcomes(census.default_counts, target)
 
-    with step("Splitting"), noting(notes):
+    with step("Splitting"):
         train, test, both = sides.split(table, outcomes, options)
         sizes = sides.sizes(train, test, both, options)
         rates = tables.rates(both, options)
         tested = Tested.from_rows(test, Reader.from_options(options))
 
-    with step("Screening and binning the columns"), noting(notes):
+    with step("Screening and binning the columns"):
         profiles = screening.profile(train[options.candidates(columns)], options.special_codes)
         unusable = {} if options.features else screening.unusable(train.dtypes, profiles)
         unusable = {n: why for n, why in unusable.items() if not options.vouches_for(n)}
         for reason in dict.fromkeys(unusable.values()):
             names = listing(name for name in unusable if unusable[name] == reason)
-            notes.append(f"Left out of the models: {names} ({reason}).")
+            remark(f"Left out of the models: {names} ({reason}).")
         usable = [name for name in profiles if name not in unusable]
         if not usable and not options.in_force().derived:
             raise InputError("No column is left to learn from. Name some with --features.")
@@ -74,15 +78,15 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
         leaks = fitter.leaks()
 
     fitted, trials, risks = {}, {}, {}
-    for kind in _able(options, bool(fitter.numeric), notes):
+    for kind in _able(options, bool(fitter.numeric)):
         name = kind.name
-        with step(f"Fitting and testing {name}"), noting(notes):
+        with step(f"Fitting and testing {name}"):
             model = Fitted(fitter.fit(kind))
             risks[name] = tested.risks(model)
             trials[name] = try_out(model, risks[name], train, tested, options)
             fitted[name] = Fitted(with_policy(model, trials[name], options))
 
-    with step("Drawing up the tables"), noting(notes):
+    with step("Drawing up the tables"):
         choice = choose(trials, risks, tested)
         chosen = choice.recommended
         rival = (chosen, risks[chosen]), trials[chosen].at_cutoff.threshold
@@ -129,7 +133,7 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
         cells=cells,
         tables=made,
         leaks=leaks,
-        remarks=list(dict.fromkeys(notes)),
+        remarks=notes.texts,
         options=options.shown(),
         origin=origin,
     )
@@ -144,14 +148,14 @@ def _check_both_outcomes(counts: dict[str, int], target: str) -> None:
         )
 
 
-def _able(options: StudyOptions, has_numbers: bool, notes: list[str]) -> list[Kind]:
+def _able(options: StudyOptions, has_numbers: bool) -> list[Kind]:
     """The models that can be fitted, with a note on each of the others."""
     able, by_default = [], not options.models and not options.keep_stages
     for kind in options.kinds:
         if options.weight is not None and not kind.weighs:
-            notes.append(f"{kind.name} is skipped: it cannot use weights.")
+            remark(f"{kind.name} is skipped: it cannot use weights.")
         elif by_default and not kind.binned and not has_numbers:
-            notes.append(f"{kind.name} is skipped: it needs columns of numbers.")
+            remark(f"{kind.name} is skipped: it needs columns of numbers.")
         else:
             able.append(kind)
     return able

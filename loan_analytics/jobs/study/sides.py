@@ -1,6 +1,5 @@
 """The training rows and the test rows: making them, and saying what each holds."""
 
-import warnings
 from contextlib import suppress
 from functools import partial
 from typing import NoReturn
@@ -9,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.partitions import tally
-from loan_analytics.errors import InputError, InputWarning
+from loan_analytics.errors import InputError
 from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.jobs.study.counting import Reader
 from loan_analytics.jobs.study.loading import Side, Table
 from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.notes import remark
 from loan_analytics.reading.dates import DateClues, DateStyle, to_dates
 from loan_analytics.splitting.split import train_test_split
 from loan_analytics.target import Outcomes
@@ -27,7 +27,7 @@ _FEW_IDS = 50
 def split(table: Table, outcomes: Outcomes, options: StudyOptions) -> tuple[Side, Side, Side]:
     """The training rows, the test rows, and both."""
     if options.test_from is not None and options.test_size != StudyOptions.test_size:
-        warnings.warn("test_size has no effect, as test_from is given.", InputWarning, stacklevel=2)
+        remark("test_size has no effect, as test_from is given.")
     train, test = train_test_split(
         table.labelled(options.target, outcomes, options.id, options.by_time),
         test_size=options.test_size,

@@ -14,7 +14,7 @@ from loan_analytics.columns import LABEL, NAME_TARGET, find_column, match_column
 from loan_analytics.counting.counts import count_values
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.classification import ClassificationScores, count_pairs
-from loan_analytics.jobs.inputs import read, reading_notes
+from loan_analytics.jobs.inputs import read
 from loan_analytics.jobs.text.options import TextOptions
 from loan_analytics.modelfile.saving import load_model, save_model
 from loan_analytics.models.text.naive_bayes import NaiveBayes
@@ -85,7 +85,6 @@ class TextStudy:
             )
             return documents[["label", "text"] if training else ["text"]]
         table = read(path, reading, dtypes={text: "text"})
-        self.notes += reading_notes(table)
         target: Any = self._options.target or "TARGET"
         return as_documents(
             table, text, target if training else match_column(table.columns, target)

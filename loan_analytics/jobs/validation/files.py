@@ -6,7 +6,7 @@ from typing import Any
 
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.errors import InputError
-from loan_analytics.jobs.inputs import read
+from loan_analytics.jobs.inputs import first_look, read
 from loan_analytics.jobs.validation.options import ValidationOptions
 from loan_analytics.jobs.validation.recipe import examine, fitted
 from loan_analytics.jobs.validation.result import Validation
@@ -31,10 +31,10 @@ class FileValidation:
         self._out, self._new_model, self._model = out, new_model, fitted(options.model)
         if new_model is not None:
             self._check_new_model(new_model, [options.model, *files])
-        first_look = read(files, reading)  # while it lives, an archive is not unpacked again
-        self._reading = origin_of(first_look).get("options", {})  # without the types that we add
-        self._options = options.located(list(first_look.columns))
-        self._loans = read(files, reading, **self._needs(list(first_look.columns)))
+        table = first_look(files, reading)  # while it lives, an archive is not unpacked again
+        self._reading = origin_of(table).get("options", {})  # without the types that we add
+        self._options = options.located(list(table.columns))
+        self._loans = read(files, reading, **self._needs(list(table.columns)))
 
     def run(self) -> Validation:
         """Write the results, and the recalibrated model if one is wanted: both or neither."""

@@ -94,7 +94,7 @@ def examine(loans: Rows, options: ValidationOptions, model: Fitted | None) -> Fi
         development=Development() if model is None else model.development,
         doubts=[*notes.label_doubts(*labels, whole), *notes.unrated(counts.unrated, options.risk)],
         remarks=[
-            *origin.get("notes", []),
+            *(note.text for note in origin.get("notes", [])),
             *date_notes,
             *notes.about_labels(*labels),
             *notes.about_periods(periods, whole, options.by_time),

@@ -1,6 +1,5 @@
 """`RiskKNN`."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,7 @@ from loan_analytics.cluster.partitions import (
     with_positions,
 )
 from loan_analytics.columns import LABEL, POSITION
-from loan_analytics.errors import InputError, InputWarning, check_whole
+from loan_analytics.errors import InputError, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.selection import NO_GAIN
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows
@@ -36,6 +35,7 @@ from loan_analytics.models.neighbours.votes import (
     sampled,
 )
 from loan_analytics.models.risk_model import RiskModel
+from loan_analytics.notes import remark
 from loan_analytics.preprocessing.classes import class_codes
 from loan_analytics.splitting.hashing import draws
 from loan_analytics.values.categories import to_text
@@ -149,11 +149,9 @@ class RiskKNN(RiskModel):
         """In a seeded order too, so that ties favour no part of a sorted file."""
         size = min(total, self.max_rows or total)
         if size < total:
-            warnings.warn(
+            remark(
                 f"RiskKNN indexes a seeded sample of {size:,} of the {total:,} training rows. To "
-                "lift the cap, set max_rows (--max-index-rows).",
-                InputWarning,
-                stacklevel=5,
+                "lift the cap, set max_rows (--max-index-rows)."
             )
         seed = int(self.seed) + _SALT
         take = partial(sampled, (size + 8 * size**0.5 + 20) / total, seed)

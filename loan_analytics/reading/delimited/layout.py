@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from loan_analytics.errors import InputError, listing
+from loan_analytics.notes import remark
 from loan_analytics.reading.cells import looks_like_number
 from loan_analytics.reading.delimited.records import Records, split_cells, split_rows
 from loan_analytics.reading.delimited.totals import find_totals, is_suspect
@@ -45,7 +46,7 @@ class Layout:
 
 
 def find_layout(
-    text: Text, sep: str | None, header: Any, separators: dict[str, str], notes: list[str]
+    text: Text, sep: str | None, header: Any, separators: dict[str, str]
 ) -> Layout | None:
     """None for an empty file. `separators` remembers those found, by the line that showed them."""
     name = text.source.name
@@ -63,7 +64,7 @@ def find_layout(
     titles, rows = rows[:first], rows[first:]
     if titles:
         skipped = listing(" ".join(row.filled) for row in titles)
-        notes.append(f"{name}: skipped {len(titles)} title line(s) above the table: {skipped}.")
+        remark(f"{name}: skipped {len(titles)} title line(s) above the table: {skipped}.")
 
     if has_header:
         whole.check_quotes(rows[0].start, text.read(rows[0].start, rows[0].end))
@@ -73,14 +74,14 @@ def find_layout(
                 "this looks like data, not column names. If the file has no header, pass "
                 "header=False (--no-header); if this is it, pass header=True (--header).",
             )
-        names, start, first_cell = _names(rows, name, notes), rows[0].end, rows[0].cells[0]
+        names, start, first_cell = _names(rows, name), rows[0].end, rows[0].cells[0]
     else:
         given = list(header or [f"column_{i + 1}" for i in range(len(rows[0].cells))])
         names, start, first_cell = [*map(str, given)], rows[0].start, None
     repeated = [column for column, times in Counter(names).items() if column and times > 1]
     if repeated:
         raise InputError(f"{name} has several columns named {listing(repeated)}. Rename them.")
-    records = _without_totals(replace(whole, start=start), sep, len(names), notes)
+    records = _without_totals(replace(whole, start=start), sep, len(names))
     records = replace(records, text=text.without_head())
     return Layout(records, sep, tuple(names), first_cell or None)
 
@@ -169,7 +170,7 @@ def _looks_like_data(rows: list[_Row]) -> bool:
     return next(above_numbers, False) and all(above_numbers)
 
 
-def _names(rows: list[_Row], file: str, notes: list[str]) -> list[str | None]:
+def _names(rows: list[_Row], file: str) -> list[str | None]:
     cells, body = rows[0].cells, [row.cells for row in rows[1:]]
     longer = [row for row in body if len(row) == len(cells) + 1 and not row[-1]]
     if longer and not any(len(row) == len(cells) for row in body):
@@ -178,14 +179,14 @@ def _names(rows: list[_Row], file: str, notes: list[str]) -> list[str | None]:
     for position, cell in enumerate(cells):
         below = (row[position] for row in body if len(row) > position)
         if _UNNAMED.fullmatch(cell) and not (any(below) and any(names)):
-            notes.append(f"{file}: skipped column {position + 1}, which has no name.")
+            remark(f"{file}: skipped column {position + 1}, which has no name.")
             names.append(None)
         else:
             names.append(cell or f"column_{position + 1}")
     return names
 
 
-def _without_totals(records: Records, sep: str, width: int, notes: list[str]) -> Records:
+def _without_totals(records: Records, sep: str, width: int) -> Records:
     start = max(records.start, records.end - _EDGE_BYTES)
     last = _rows(records, sep, start, records.end, slice(-1, None))
     if last and not is_suspect(last[0].cells):
@@ -194,7 +195,7 @@ def _without_totals(records: Records, sep: str, width: int, notes: list[str]) ->
     name, whole = records.text.source.name, not rows or rows[0].start == records.start
     first, doubt = find_totals([row.cells for row in rows], width, whole)
     if doubt:
-        notes.append(
+        remark(
             f"{name}: the row near its end that starts with {doubt[:80]!r} is read as a loan. "
             "If it is a total line, remove it."
         )
@@ -202,5 +203,5 @@ def _without_totals(records: Records, sep: str, width: int, notes: list[str]) ->
     if not totals:
         return records
     skipped = listing(" ".join(row.filled) for row in totals)
-    notes.append(f"{name}: skipped {len(totals)} total line(s) below the table: {skipped}.")
+    remark(f"{name}: skipped {len(totals)} total line(s) below the table: {skipped}.")
     return replace(records, end=totals[0].start)

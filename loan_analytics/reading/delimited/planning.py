@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from loan_analytics.errors import InputError
+from loan_analytics.notes import remark
 from loan_analytics.reading.cells import DTYPES, Format
 from loan_analytics.reading.delimited.evidence import Survey
 from loan_analytics.reading.delimited.inference import (
@@ -51,11 +52,11 @@ def plan_text(sources: list[Source], request: Request) -> Plan:
         kind = declared[name] if fixed else choose_kind(name, evidence, complete, name in declared)
         columns[name] = Format(kind, declared=fixed, blanks=blanks.get(name, ()))
         if kind == "text" and name not in declared:
-            request.notes.extend(note_on_text(name, evidence))
+            remark(*note_on_text(name, evidence))
     for name, clues in survey.date_clues.items():
         columns[name] = replace(columns[name], last_year=clues.last_year())
-        request.notes.extend(filter(None, [clues.century_note(name)]))
-    request.notes.extend(note_on_errors(seen, complete))
+        remark(clues.century_note(name))
+    remark(*note_on_errors(seen, complete))
 
     marks = [request.decimal or ("." if format_of(s).as_csv else None) for s in sources]
     formats = choose_formats(columns, survey, marks, [layout.sep for layout in layouts])
@@ -74,15 +75,12 @@ def _layouts(sources: list[Source], request: Request) -> list[Layout]:
     """Of the files that hold anything."""
     separators: dict[str, str] = {}
 
-    def look(source: Source) -> tuple[Layout | None, list[str]]:
-        notes: list[str] = []
+    def look(source: Source) -> Layout | None:
         sep = request.sep or ("," if format_of(source).as_csv else None)
         text = open_text(source, request.encoding, request.decimal or ".")
-        return find_layout(text, sep, request.header, separators, notes), notes
+        return find_layout(text, sep, request.header, separators)
 
-    found = map_sources(look, sources, sources)
-    request.notes.extend(note for _, notes in found for note in notes)
-    return [layout for layout, _ in found if layout]
+    return [layout for layout in map_sources(look, sources, sources) if layout]
 
 
 def _matched(layouts: list[Layout]) -> list[Layout]:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from loan_analytics.columns import named_like_id
 from loan_analytics.errors import InputError, listing
+from loan_analytics.notes import remark
 from loan_analytics.reading.plan import Request
 from loan_analytics.reading.sources import Source
 from loan_analytics.reading.typed import Span, TypedFile
@@ -106,7 +107,7 @@ def open_statistical(source: Source, request: Request) -> list[TypedFile]:
         if seen.get(name) and seen[name] <= words.keys() and not request.wants_numbers(name)
     }
     if labels:
-        request.notes.append(
+        remark(
             f"{source.name}: read the value labels of {listing(labels)}. For the codes, set the "
             "type with the dtypes option (--type COLUMN=int)."
         )
