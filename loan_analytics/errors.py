@@ -32,6 +32,11 @@ def listing(values: Iterable[Any], limit: int = 8) -> str:
     return ", ".join(texts[:limit]) + more
 
 
+def joined(names: list[str]) -> str:
+    """As in a sentence: a, b and c."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def nearest(name: Any, candidates: Iterable[Any]) -> str:
     """' Did you mean …?' if a candidate is close to `name`, else nothing."""
     folded = {str(candidate).casefold(): str(candidate) for candidate in candidates}

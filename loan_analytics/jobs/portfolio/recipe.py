@@ -6,8 +6,8 @@ from typing import Any
 from loan_analytics.cluster.computing import stream
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import as_lazy
+from loan_analytics.findings.portfolio import Findings
 from loan_analytics.jobs.inputs import read
-from loan_analytics.jobs.portfolio.findings import Findings
 from loan_analytics.jobs.portfolio.options import PortfolioOptions
 from loan_analytics.output import (
     check_writable,

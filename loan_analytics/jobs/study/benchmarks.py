@@ -16,8 +16,8 @@ from loan_analytics.errors import InputError
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.scored import Scored, auc_difference, cells_of, count_scores
 from loan_analytics.evaluation.weights import rates_of
+from loan_analytics.findings.study import SWAPS, AUCDifference, Benchmark
 from loan_analytics.jobs.study.counting import Reader
-from loan_analytics.jobs.study.findings import SWAPS, AUCDifference, Benchmark
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.notes import remark

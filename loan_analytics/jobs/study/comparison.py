@@ -12,9 +12,9 @@ from loan_analytics.evaluation.metrics import counts_of, summarise
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.scored import auc_difference, count_scores
 from loan_analytics.evaluation.weights import rates_of
+from loan_analytics.findings.study import AUCDifference, Choice, ModelResult, points_at
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
-from loan_analytics.jobs.study.findings import AUCDifference, Choice, ModelResult, points_at
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.tested import Column, Tested

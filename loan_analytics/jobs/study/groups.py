@@ -10,8 +10,8 @@ from loan_analytics.cluster.partitions import add_up, tally
 from loan_analytics.counting.segments import Segments
 from loan_analytics.evaluation.scored import Scored
 from loan_analytics.evaluation.weights import rates_of, sums_by
+from loan_analytics.findings.study import Choice, ModelResult
 from loan_analytics.jobs.study import counting
-from loan_analytics.jobs.study.findings import Choice, ModelResult
 from loan_analytics.jobs.study.tables import stacked
 from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.models.additive.card import Card

@@ -12,10 +12,10 @@ from typing import Any
 
 import pandas as pd
 
-from loan_analytics.jobs.study.cautions import warnings_of
+from loan_analytics.findings.study import Findings
+from loan_analytics.findings.study_warnings import warnings_of
 from loan_analytics.jobs.study.config.writing import config_text
 from loan_analytics.jobs.study.files import reading_of
-from loan_analytics.jobs.study.findings import Findings
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.stages import STAGE_FILES
 from loan_analytics.jobs.study.tested import Predictions

@@ -13,9 +13,9 @@ from loan_analytics.counting.segments import Segments
 from loan_analytics.counting.weekdays import WEEKDAYS, weekdays_of
 from loan_analytics.evaluation.stability import psi
 from loan_analytics.evaluation.weights import rates_of
+from loan_analytics.findings.study import AUCDifference, Benchmark, Choice, ModelResult
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
-from loan_analytics.jobs.study.findings import AUCDifference, Benchmark, Choice, ModelResult
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.screening import Profile

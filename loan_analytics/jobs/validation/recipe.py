@@ -11,10 +11,10 @@ from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, tally, wit
 from loan_analytics.columns import BLANK, LABEL, find_columns
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES
+from loan_analytics.findings.validation import Findings
 from loan_analytics.jobs.validation import notes
 from loan_analytics.jobs.validation.blocks import GRADE, RISK, TIME, Counter, Counts, Part
 from loan_analytics.jobs.validation.cohorts import Cohorts
-from loan_analytics.jobs.validation.findings import Findings
 from loan_analytics.jobs.validation.options import ValidationOptions
 from loan_analytics.jobs.validation.periods import periods_of
 from loan_analytics.jobs.validation.result import Validation

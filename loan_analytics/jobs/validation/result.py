@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from loan_analytics.jobs.validation.findings import Findings
-from loan_analytics.jobs.validation.tables import all_tables, summary
+from loan_analytics.findings.validation import Findings
+from loan_analytics.findings.validation_tables import all_tables, summary
 from loan_analytics.output import PathLike, whole_folder, write_results
 from loan_analytics.progress import step
 from loan_analytics.report.validation.charts import draw_all

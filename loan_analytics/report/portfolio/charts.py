@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.ticker import MaxNLocator
 
-from loan_analytics.jobs.portfolio.findings import Findings
+from loan_analytics.findings.portfolio import Findings
 from loan_analytics.report.chart import BLUE, GREY, RED, Chart, drawn, percent
 from loan_analytics.report.portfolio.bands import banded_moves, bands
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from loan_analytics.jobs.portfolio.findings import Findings
+from loan_analytics.findings.portfolio import Findings
 from loan_analytics.report.page import Section, fields, page_html, repeat_summary
 from loan_analytics.report.portfolio.bands import bands
 from loan_analytics.report.portfolio.charts import roll_chart, vintage_chart

@@ -1,6 +1,7 @@
 """A study's answer in plain words."""
 
-from loan_analytics.jobs.study.findings import Benchmark, Findings, card_columns
+from loan_analytics.errors import joined
+from loan_analytics.findings.study import Benchmark, Findings, card_columns
 from loan_analytics.report.page import points
 
 
@@ -20,10 +21,6 @@ def accuracy_remark(f: Findings) -> str | None:
         f"baseline of approving everyone, which is right {f.trial.result.baseline_accuracy:.1%} of "
         "the time. Judge a model by its AUC and its cut-off instead."
     )
-
-
-def joined(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _ranking(f: Findings) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.ticker import StrMethodFormatter
 
 from loan_analytics.evaluation.metrics import counts_of
-from loan_analytics.jobs.study.findings import Findings
+from loan_analytics.findings.study import Findings
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.report.chart import BLUE, GREY, LINES, RED, Chart, drawn, percent
 

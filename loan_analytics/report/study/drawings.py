@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.special import logit
 
 from loan_analytics.evaluation.metrics import counts_of
-from loan_analytics.jobs.study.findings import ModelResult, is_whole, points_at
+from loan_analytics.findings.study import ModelResult, is_whole, points_at
 from loan_analytics.models.additive.terms import Term
 
 Drawing = dict[str, Any]  # places run from 0 to 100, rightwards and downwards

@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from loan_analytics.jobs.study.cautions import warnings_of
-from loan_analytics.jobs.study.findings import Findings, points_at
+from loan_analytics.findings.study import Findings, points_at
+from loan_analytics.findings.study_warnings import warnings_of
 from loan_analytics.report.page import Section, fields, page_html, repeat_summary
 from loan_analytics.report.study.answer import accuracy_remark, answer, cutoff_source
 from loan_analytics.report.study.cards import card_summary

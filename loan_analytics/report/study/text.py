@@ -4,7 +4,7 @@ import textwrap
 
 import pandas as pd
 
-from loan_analytics.jobs.study.findings import Findings
+from loan_analytics.findings.study import Findings
 from loan_analytics.report.study.answer import accuracy_remark, answer
 
 _WIDTH = 100

@@ -8,7 +8,7 @@ from matplotlib import colormaps
 
 from loan_analytics.evaluation.risk_sketch import DEFAULTS, EXPECTED, OUTCOMES
 from loan_analytics.evaluation.verdicts import PSI
-from loan_analytics.jobs.validation.findings import Findings
+from loan_analytics.findings.validation import Findings
 from loan_analytics.report.chart import BLUE, GREY, RED, Chart, drawn, percent
 
 _AMBER = "#d98a12"

@@ -8,9 +8,9 @@ import pandas as pd
 from loan_analytics.evaluation import verdicts
 from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES, IMMATURE_SHARE, Cohort
 from loan_analytics.evaluation.verdicts import check_drift, check_rate
-from loan_analytics.jobs.validation import tables
-from loan_analytics.jobs.validation.answers import answers, share
-from loan_analytics.jobs.validation.findings import Findings, span
+from loan_analytics.findings import validation_tables as tables
+from loan_analytics.findings.validation import Findings, span
+from loan_analytics.findings.validation_verdicts import answers, share
 from loan_analytics.report.page import Section, page_html, repeat_summary
 from loan_analytics.report.validation.charts import draw_all
 

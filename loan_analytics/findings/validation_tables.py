@@ -12,8 +12,8 @@ from loan_analytics.evaluation.cohort import FEWEST_LOANS, FEWEST_OF_EACH, FEWES
 from loan_analytics.evaluation.metrics import Evaluation, summarise
 from loan_analytics.evaluation.risk_sketch import DEFAULTS, EXPECTED, LOANS, OUTCOMES
 from loan_analytics.evaluation.stability import psi
-from loan_analytics.jobs.validation.answers import answers
-from loan_analytics.jobs.validation.findings import Findings
+from loan_analytics.findings.validation import Findings
+from loan_analytics.findings.validation_verdicts import answers
 
 _FIGURES = ["loans", "outcomes", "defaults", "rate", "risk", "auc", "psi", "jeffreys_p"]
 

@@ -19,7 +19,7 @@ from loan_analytics.evaluation.verdicts import (
     check_rate_so_far,
     worst_of,
 )
-from loan_analytics.jobs.validation.findings import Findings
+from loan_analytics.findings.validation import Findings
 
 _NAMED_COLUMNS = 3
 _PERCENT_LIKE = 25  # times the default rate

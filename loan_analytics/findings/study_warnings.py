@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from loan_analytics.errors import joined
 from loan_analytics.evaluation.stability import SHIFTED
-from loan_analytics.jobs.study.findings import Findings, ModelResult
-from loan_analytics.report.study.answer import joined
+from loan_analytics.findings.study import Findings, ModelResult
 
 # From the training AUC down to the test AUC: a fall that matters if it is beyond the test AUC's
 # interval, and one that matters in any case.

@@ -1,0 +1,1 @@
+"""What each job found, and the verdicts that follow from it."""
