@@ -2,7 +2,8 @@
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, singledispatch
+from dataclasses import fields, is_dataclass
+from functools import partial
 from typing import Any, Protocol, TypeGuard, TypeVar
 
 import dask
@@ -161,31 +162,30 @@ def lazy_tally(count: Callable[..., T], data: Rows, finish: Callable[[T], Any], 
 
 
 def add_up(parts: list[Any]) -> Any:
-    """Add numbers, arrays, keyed pandas counts, objects with `merged`, and containers of those."""
-    return _add(parts[0], parts)
+    """The sum of counts of one kind.
 
-
-@singledispatch
-def _add(first: Any, parts: list[Any]) -> Any:
-    return type(first).merged(parts) if hasattr(first, "merged") else sum(parts[1:], first)
-
-
-@_add.register(pd.Series)
-@_add.register(pd.DataFrame)
-def _add_keyed(first: Any, parts: list[Any]) -> Any:
-    stacked = concat_filled(parts)
-    return stacked.groupby(level=list(range(stacked.index.nlevels)), dropna=False).sum()
-
-
-@_add.register(tuple)
-@_add.register(list)
-def _add_each(first: Any, parts: list[Any]) -> Any:
-    return type(first)(add_up(list(column)) for column in zip(*parts, strict=True))
-
-
-@_add.register(dict)
-def _add_by_key(first: Any, parts: list[Any]) -> Any:
-    return {key: add_up([part[key] for part in parts]) for key in first}
+    Dicts and pandas objects add up by key, over the keys of all parts. Tuples, lists and
+    dataclasses add up field by field. A class that needs another rule defines `merged(parts)`.
+    """
+    first = parts[0]
+    kind = type(first)
+    if hasattr(kind, "merged"):
+        return kind.merged(parts)
+    if all(part is None for part in parts):
+        return None
+    if isinstance(first, pd.Series | pd.DataFrame):
+        stacked = concat_filled(parts)
+        return stacked.groupby(level=list(range(stacked.index.nlevels)), dropna=False).sum()
+    if isinstance(first, dict):
+        keys = dict.fromkeys(key for part in parts for key in part)
+        return {key: add_up([part[key] for part in parts if key in part]) for key in keys}
+    if is_dataclass(first):
+        names = [field.name for field in fields(first)]
+        return kind(**{name: add_up([getattr(part, name) for part in parts]) for name in names})
+    if isinstance(first, tuple | list):
+        sums = [add_up(list(values)) for values in zip(*parts, strict=True)]
+        return kind(*sums) if hasattr(kind, "_fields") else kind(sums)
+    return sum(parts[1:], first)
 
 
 def in_fixed_order(frame: Lazy) -> Lazy:
