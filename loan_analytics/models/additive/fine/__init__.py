@@ -1,1 +1,1 @@
-"""`FineScorecard`. Start at `fitting.py`."""
+"""`FineScorecard`: a logistic additive model with smoothing priors. Start at `fitting.py`."""

@@ -10,9 +10,9 @@ def find_cells(codes: np.ndarray, columns: np.ndarray, places: np.ndarray) -> np
     """A loan's cell in a table is the sum of the places of its bins in the table's columns."""
     cells = np.zeros((len(columns), codes.shape[1]), np.uint16)
     for table in range(len(columns)):
-        for side in range(2):
-            if columns[table, side] >= 0:
-                bins, own, found = codes[columns[table, side]], places[table, side], cells[table]
+        for axis in range(2):
+            if columns[table, axis] >= 0:
+                bins, own, found = codes[columns[table, axis]], places[table, axis], cells[table]
                 for row in range(len(found)):
                     found[row] += own[bins[row]]
     return cells

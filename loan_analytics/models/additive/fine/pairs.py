@@ -1,137 +1,204 @@
-"""Choose pairs of columns: a rough look at all, a close one at the best, then one by one."""
+"""Choose pairs of columns by Bayes factors: screen all, shortlist the best, then select forward."""
 
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from loan_analytics.models.additive.fine.parts import Part, Shape
-from loan_analytics.models.additive.fine.posterior import MOST_VARIANCE, Quadratic, variances_of
-from loan_analytics.models.additive.fine.sides import Side
+from loan_analytics.models.additive.fine.effects import (
+    MAX_VARIANCE,
+    BasisKind,
+    Effect,
+    FineColumn,
+    QuadraticLikelihood,
+    prior_variances_of,
+    random_walk_basis,
+)
 
-FALSE_DISCOVERIES = 0.2
-_LEAST_EVIDENCE = np.log(3)  # for a shortlisted pair, once better ones are in the model
-_MOST_SHAPES = 64
-_FAINT = 0.02  # the ratio of signal to noise below which a shape is not worth fitting
-_VARIANCES = np.geomspace(0.01, MOST_VARIANCE, 15)
+_MAX_GROUPS = 12  # of ranges or categories on an axis
+_ROUGHNESS = 0.3  # of a single range, where a walk through all of them has 1
+_FALSE_DISCOVERY_RATE = 0.2
+_MIN_LOG_BAYES_FACTOR = np.log(3)  # for a shortlisted pair, once better ones are in the model
+_MAX_BASIS_SIZE = 64
+_MIN_SIGNAL_TO_NOISE = 0.02  # for a basis function to be worth fitting
+_PRIOR_VARIANCES = np.geomspace(0.01, MAX_VARIANCE, 15)
+
+
+@dataclass(frozen=True, eq=False)
+class PairAxis:
+    """A column as one axis of a pair's table: a few groups of its fine bins, and their basis."""
+
+    column: int
+    groups: np.ndarray  # of each fine bin
+    basis: np.ndarray  # a row for each group; uncorrelated over the loans
+
+    @classmethod
+    def from_column(cls, place: int, column: FineColumn, table: np.ndarray) -> "PairAxis":
+        """Blanks, special codes and other categories stay by themselves."""
+        count = column.ranges or column.categories
+        order = np.arange(count)
+        if column.categories:
+            order = np.argsort(table[:count].round(9), kind="stable")
+        runs = _group_by_rank(column.loans[order])
+        merged = int(runs.max(initial=-1)) + 1
+        groups = np.arange(len(table)) - count + merged
+        groups[order] = runs
+        loans = np.bincount(groups, column.free_loans)
+        basis, kinds = random_walk_basis(loans, merged if column.ranges else 0)
+        basis = basis[:, kinds != BasisKind.SLOPE]
+        if column.ranges:
+            single = np.eye(len(loans), merged) - np.outer(loans > 0, loans[:merged] / loans.sum())
+            basis = np.hstack([basis, _ROUGHNESS * single])
+        eigenvalues, eigenvectors = np.linalg.eigh(basis.T * (loans / loans.sum()) @ basis)
+        return cls(place, groups, basis @ eigenvectors[:, eigenvalues > 1e-10])
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    part: Part
-    evidence: float
+    effect: Effect
+    log_bayes_factor: float
     squared_residuals: np.ndarray  # of each cell
 
 
-def shortlist(sides: list[Side], sums: np.ndarray, length: int) -> list[Candidate]:
+def shortlist(axes: list[PairAxis], sums: np.ndarray, length: int) -> list[Candidate]:
     """The pairs that stand out, given `pair_sums`.
 
     Bayes factors are e-values, so the Benjamini-Hochberg rule applies to them: the more pairs stand
     out, the less each needs.
     """
     pairs = [
-        (first, second, own[: len(first.shapes), : len(second.shapes)])
-        for (first, second), own in zip(combinations(sides, 2), sums, strict=True)
+        (first, second, own[: len(first.basis), : len(second.basis)])
+        for (first, second), own in zip(combinations(axes, 2), sums, strict=True)
     ]
-    rough = np.round([_rough_evidence(*pair) for pair in pairs], 6)
+    rough = np.round([_rough_log_bayes_factor(*pair) for pair in pairs], 6)
     best = [place for place in np.argsort(-rough, kind="stable")[:length] if rough[place] > 0]
-    found = sorted((_candidate(*pairs[place]) for place in best), key=lambda each: -each.evidence)
-    for count in range(len(found), 0, -1):
-        if found[count - 1].evidence >= np.log(len(pairs) / (FALSE_DISCOVERIES * count)):
-            return found[:count]
+    found = [_candidate(*pairs[place]) for place in best]
+    found.sort(key=lambda each: -each.log_bayes_factor)
+    for rank in range(len(found), 0, -1):
+        if found[rank - 1].log_bayes_factor >= np.log(len(pairs) / (_FALSE_DISCOVERY_RATE * rank)):
+            return found[:rank]
     return []
 
 
-def select(
-    parts: list[Part], candidates: list[Candidate], likelihood: Quadratic, most: int
-) -> tuple[list[Part], Quadratic]:
-    """Take the pair with most evidence, given the columns and the pairs so far, and so on.
+def forward_select(
+    effects: list[Effect], candidates: list[Candidate], likelihood: QuadraticLikelihood, most: int
+) -> tuple[list[Effect], QuadraticLikelihood]:
+    """Take the pair of greatest Bayes factor, given all that is in the model so far, and so on.
 
-    `likelihood` covers the parts and then the candidates. The one returned covers those taken.
+    `likelihood` covers the effects and then the candidates. The one returned covers those taken.
     """
-    variances = variances_of(parts)
+    variances = prior_variances_of(effects)
     known = len(variances)
-    sizes, root = likelihood.subset(np.arange(known)).posterior(variances)
+    # Integrate out what is in the model, which leaves the Schur complement of the Hessian.
+    mean, root = likelihood.subset(np.arange(known)).posterior(variances)
     shared = root @ likelihood.hessian[:known, known:]
     hessian = likelihood.hessian[known:, known:] - shared.T @ shared
-    pull = likelihood.pull[known:] - sizes @ likelihood.hessian[:known, known:]
-    ends = np.cumsum([len(each.part.kinds) for each in candidates])
+    linear_term = likelihood.linear_term[known:] - mean @ likelihood.hessian[:known, known:]
+    ends = np.cumsum([len(each.effect.kinds) for each in candidates])
     waiting = dict(zip(candidates, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
-    taken: list[Part] = []
+    taken: list[Effect] = []
     places = [np.arange(known)]
     while waiting and len(taken) < most:
-        rest = Quadratic(hessian, pull)
-        weighed = {each: _weigh(rest.subset(own)) for each, own in waiting.items()}
-        best = max(weighed, key=lambda each: weighed[each][0])
-        (evidence, variance), own = weighed[best], waiting.pop(best)
-        if evidence < _LEAST_EVIDENCE:
+        rest = QuadraticLikelihood(hessian, linear_term)
+        tests = {each: _joint_log_bayes_factor(rest.subset(own)) for each, own in waiting.items()}
+        best = max(tests, key=lambda each: tests[each][0])
+        log_bayes_factor, variance = tests[best]
+        if log_bayes_factor < _MIN_LOG_BAYES_FACTOR:
             break
-        best.part.variances = np.full(len(own), variance)
-        sizes, root = rest.subset(own).posterior(best.part.variances)
-        if _held_out_gain(best, rest.subset(own), sizes, root) > 0:
-            taken.append(best.part)
+        own = waiting.pop(best)
+        best.effect.prior_variances = np.full(len(own), variance)
+        mean, root = rest.subset(own).posterior(best.effect.prior_variances)
+        if _leave_one_out_gain(best, rest.subset(own), mean, root) > 0:
+            taken.append(best.effect)
             places.append(known + own)
             shared = root @ hessian[own]
-            hessian, pull = hessian - shared.T @ shared, pull - sizes @ hessian[own]
+            linear_term = linear_term - mean @ hessian[own]
+            hessian = hessian - shared.T @ shared
     return taken, likelihood.subset(np.concatenate(places))
 
 
-def _held_out_gain(
-    candidate: Candidate, likelihood: Quadratic, sizes: np.ndarray, root: np.ndarray
+def _group_by_rank(loans: np.ndarray) -> np.ndarray:
+    """Number the runs of bins within which the loans' ranks vary least: k-means in one dimension.
+
+    Dynamic programming finds the greatest sum of squares between the runs.
+    """
+    count = len(loans)
+    if count <= _MAX_GROUPS:
+        return np.arange(count)
+    shares = loans / loans.sum()
+    ranks = np.cumsum(shares) - shares / 2
+    cumulative = np.pad(np.cumsum([shares, shares * ranks], axis=1), [(0, 0), (1, 0)])
+    weights, moments = cumulative[:, None] - cumulative[..., None]  # [i, j]: from bin i up to bin j
+    squares = np.round(1e9 * moments**2 / np.maximum(weights, 1e-12))  # so that ties are exact
+    squares[np.tril_indices(count + 1)] = -np.inf
+    best, came_from = squares[0], []
+    for _ in range(_MAX_GROUPS - 1):
+        totals = best[:, None] + squares
+        came_from.append(totals.argmax(axis=0))
+        best = totals.max(axis=0)
+    starts = [count]
+    for previous in reversed(came_from):
+        starts.insert(0, previous[starts[0]])
+    return np.searchsorted(starts, np.arange(count), side="right")
+
+
+def _leave_one_out_gain(
+    candidate: Candidate, likelihood: QuadraticLikelihood, mean: np.ndarray, root: np.ndarray
 ) -> float:
     """The gain in log-likelihood when each loan is scored by the table fitted to all the others.
 
     To first order, leaving a loan out moves its cell by the cell's variance times its residual.
     """
-    gain = likelihood.pull @ sizes - sizes @ likelihood.hessian @ sizes / 2
-    cell_variances = ((candidate.part.shapes @ root.T) ** 2).sum(axis=1)
+    gain = likelihood.linear_term @ mean - mean @ likelihood.hessian @ mean / 2
+    cell_variances = ((candidate.effect.basis @ root.T) ** 2).sum(axis=1)
     return float(gain - cell_variances @ candidate.squared_residuals)
 
 
-def _rough_evidence(first: Side, second: Side, sums: np.ndarray) -> float:
-    """Exact if the two columns are independent."""
-    pulls = first.shapes.T @ sums[..., 1] @ second.shapes
-    curvatures = first.shapes.T**2 @ sums[..., 2] @ second.shapes**2
-    return _evidence(pulls.ravel(), curvatures.ravel())[0]
-
-
-def _candidate(first: Side, second: Side, sums: np.ndarray) -> Candidate:
-    loans, residuals, curvatures, squares = sums.reshape(-1, 4).T
-    shapes = _centred(first, second, loans)
-    curvatures, turns = np.linalg.eigh(shapes.T * curvatures @ shapes)
-    shapes = shapes @ turns
-    evidence, variance = _evidence(residuals @ shapes, curvatures)
-    count = np.clip((curvatures * variance > _FAINT).sum(), 1, _MOST_SHAPES)
-    part = Part(
-        (first.column, second.column),
-        (first.groups, second.groups),
-        np.zeros(len(loans)),
-        shapes[:, -count:],
-        np.full(count, Shape.PAIR),
-        np.full(count, variance),
+def _candidate(first: PairAxis, second: PairAxis, sums: np.ndarray) -> Candidate:
+    loans, residuals, working_weights, squared_residuals = sums.reshape(-1, 4).T
+    basis = _interaction_basis(first, second, loans)
+    eigenvalues, eigenvectors = np.linalg.eigh(basis.T * working_weights @ basis)
+    basis = basis @ eigenvectors
+    log_bayes_factor, variance = _log_bayes_factor(residuals @ basis, eigenvalues)
+    count = np.clip((eigenvalues * variance > _MIN_SIGNAL_TO_NOISE).sum(), 1, _MAX_BASIS_SIZE)
+    effect = Effect(
+        columns=(first.column, second.column),
+        groups=(first.groups, second.groups),
+        offset=np.zeros(len(loans)),
+        basis=basis[:, -count:],
+        kinds=np.full(count, BasisKind.PAIR),
+        prior_variances=np.full(count, variance),
     )
-    return Candidate(part, evidence, squares)
+    return Candidate(effect, log_bayes_factor, squared_residuals)
 
 
-def _centred(first: Side, second: Side, loans: np.ndarray) -> np.ndarray:
-    """Products of the sides' shapes, less whatever one column could say by itself."""
-    shapes = np.kron(first.shapes, second.shapes)
-    down, across = (np.count_nonzero(side.shapes, axis=1) > 0 for side in (first, second))
+def _interaction_basis(first: PairAxis, second: PairAxis, loans: np.ndarray) -> np.ndarray:
+    """The tensor product of the axes' bases, with both main effects projected out."""
+    basis = np.kron(first.basis, second.basis)
+    down, across = (np.count_nonzero(axis.basis, axis=1) > 0 for axis in (first, second))
     margins = np.hstack(
         [np.kron(np.diag(down), across[:, None]), np.kron(down[:, None], np.diag(across))]
     )
     root = np.sqrt(loans)[:, None]
-    return shapes - margins @ np.linalg.lstsq(root * margins, root * shapes, rcond=1e-9)[0]
+    return basis - margins @ np.linalg.lstsq(root * margins, root * basis, rcond=1e-9)[0]
 
 
-def _weigh(likelihood: Quadratic) -> tuple[float, float]:
-    curvatures, turns = np.linalg.eigh(likelihood.hessian)
-    return _evidence(likelihood.pull @ turns, curvatures)
+def _rough_log_bayes_factor(first: PairAxis, second: PairAxis, sums: np.ndarray) -> float:
+    """From the Hessian's diagonal alone, which is exact if the two columns are independent."""
+    linear_term = first.basis.T @ sums[..., 1] @ second.basis
+    diagonal = first.basis.T**2 @ sums[..., 2] @ second.basis**2
+    return _log_bayes_factor(linear_term.ravel(), diagonal.ravel())[0]
 
 
-def _evidence(pulls: np.ndarray, curvatures: np.ndarray) -> tuple[float, float]:
-    """The log Bayes factor of independent shapes against none, and their likeliest variance."""
-    ratios = np.outer(_VARIANCES, np.maximum(curvatures, 0))
-    each = (np.outer(_VARIANCES, pulls**2) / (1 + ratios) - np.log1p(ratios)).sum(axis=1) / 2
-    mean = np.logaddexp.reduce(each) - np.log(len(each))
-    return round(float(mean), 6), float(_VARIANCES[each.argmax()])
+def _joint_log_bayes_factor(likelihood: QuadraticLikelihood) -> tuple[float, float]:
+    eigenvalues, eigenvectors = np.linalg.eigh(likelihood.hessian)
+    return _log_bayes_factor(likelihood.linear_term @ eigenvectors, eigenvalues)
+
+
+def _log_bayes_factor(linear_term: np.ndarray, diagonal: np.ndarray) -> tuple[float, float]:
+    """Of an effect with a diagonal Hessian against none; and its likeliest prior variance."""
+    ratios = np.outer(_PRIOR_VARIANCES, np.maximum(diagonal, 0))
+    fits = np.outer(_PRIOR_VARIANCES, linear_term**2) / (1 + ratios)
+    by_variance = (fits - np.log1p(ratios)).sum(axis=1) / 2
+    mean = np.logaddexp.reduce(by_variance) - np.log(len(by_variance))
+    return round(float(mean), 6), float(_PRIOR_VARIANCES[by_variance.argmax()])

@@ -9,29 +9,37 @@ from loan_analytics.binning.binned_columns import BinnedColumn
 from loan_analytics.errors import InputError, check_between, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.card_model import CardModel
-from loan_analytics.models.additive.fine import finishing
-from loan_analytics.models.additive.fine.fitting import Fit
-from loan_analytics.models.additive.fine.terms import as_term, on_fine_bins, on_own_bins
+from loan_analytics.models.additive.fine.fitting import FINEST_UNIT, PenalisedFit
+from loan_analytics.models.additive.fine.terms import as_term, on_coarse_bins, on_fine_bins
+from loan_analytics.models.additive.scorecard import Scorecard
 from loan_analytics.models.additive.selection import NO_GAIN, select_columns
 from loan_analytics.models.additive.terms import AdditiveModel, Term
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows, encode
+from loan_analytics.models.docstrings import parameters_from
 
 # These bound the one dense matrix. Further columns keep their tables from the plain card.
-MOST_COLUMNS, MOST_BINS, MOST_PAIRS = 40, 2000, 50
+MAX_COLUMNS, MAX_BINS, MAX_PAIRS = 40, 2000, 50
 
 
+@parameters_from(Scorecard)
 class FineScorecard(CardModel):
     """A scorecard with a smooth curve over each column's fine bins, and a few tables of pairs.
 
     It starts from `Scorecard`, and departs from it as far as the training rows support. In `points`
-    and `table`, a pair is named "A × B".
+    and `table`, a pair is named "A × B". `penalty`, `edges`, and rules that shape bins apply only
+    to the card that it starts from.
 
     Parameters
     ----------
-    pairs : the most pairs of columns to take, up to 50. It takes only those that help.
-    penalty, edges : as for `Scorecard`. They shape only the card that it starts from.
-    base_score, base_odds, pdo, special_codes, rules, max_columns, whole_points, reasons_against :
-        as for `Scorecard`.
+    pairs : int, default 10
+        The most pairs of columns to take, from 0 to 50. It takes only those that help.
+
+    Attributes
+    ----------
+    classes_ : np.ndarray
+        The label of a repaid loan, then that of a default.
+    information_values_ : pd.Series
+        Each column's information value, on the bins of the card that it starts from.
 
     Examples
     --------
@@ -73,8 +81,8 @@ class FineScorecard(CardModel):
         super()._check_options()
         check_between("penalty", self.penalty, 0)
         check_whole("pairs", self.pairs, 0)
-        if self.pairs > MOST_PAIRS:
-            raise InputError(f"pairs can be at most {MOST_PAIRS}, not {self.pairs}.")
+        if self.pairs > MAX_PAIRS:
+            raise InputError(f"pairs can be at most {MAX_PAIRS}, not {self.pairs}.")
 
     def _learn(self, rows: BinnedRows) -> RiskCounts:
         places, passed_over = select_columns(rows, self.penalty, self.max_columns)
@@ -83,7 +91,8 @@ class FineScorecard(CardModel):
         terms = dict(zip(rows.binning.columns, plain.terms, strict=True))
         chosen = [rows.used[place] for place in places]
         self._exclusion_reasons |= passed_over | {column.bins.name: NO_GAIN for column in chosen}
-        if refined := _screen(terms if self.max_columns is None else {c: terms[c] for c in chosen}):
+        allowed = terms if self.max_columns is None else {c: terms[c] for c in chosen}
+        if refined := _columns_to_refine(allowed):
             # On matrices this small, NumPy's and SciPy's pools of threads only hinder each other.
             with threadpool_limits(1, "blas"):
                 risks = self._refine(rows, intercept, terms, refined)
@@ -103,31 +112,32 @@ class FineScorecard(CardModel):
         refined: list[BinnedColumn],
     ) -> RiskCounts:
         used = [column for column, term in plain.items() if term.varies or column in refined]
-        described = [
-            (on_fine_bins if c in refined else on_own_bins)(c, plain[c].table) for c in used
-        ]
-        bins = [each for each, _ in described]
-        codes = encode(rows.raw, bins, rows.binning)
+        bins, columns = [], []
+        for column in used:
+            describe = on_fine_bins if column in refined else on_coarse_bins
+            own_bins, described = describe(column, plain[column].table)
+            bins.append(own_bins)
+            columns.append(described)
 
-        fit = Fit(codes, [column for _, column in described], intercept)
+        fit = PenalisedFit(encode(rows.raw, bins, rows.binning), columns, intercept)
         places = [used.index(column) for column in refined]
-        fit.add_curves([place for place in places if used[place].admitted])
+        fit.add_main_effects([place for place in places if used[place].admitted])
         if self.pairs:
             fit.add_pairs(places, self.pairs)
 
-        unit = 1 / self._scale.factor if self.whole_points else finishing.FINEST_UNIT
-        tables = finishing.final_tables(fit, unit)
-        intercept, counts = finishing.calibrate(codes, float(fit.parts[0].table()[0]), tables)
+        unit = 1 / self._scale.factor if self.whole_points else FINEST_UNIT
+        effects = fit.rounded_effects(unit)
+        intercept, counts = fit.calibrate(effects)
         terms = {t.columns: Term(t.bins, np.zeros(len(t.table)), t.counts) for t in plain.values()}
-        for part, own in zip(tables, counts, strict=True):
-            term = as_term(part, bins, own * (rows.binning.totals.sum() / own.sum()))
+        for effect, own in zip(effects, counts, strict=True):
+            term = as_term(effect, bins, own * (rows.binning.totals.sum() / own.sum()))
             terms[term.columns] = term
         exact = AdditiveModel(intercept, list(terms.values()))
         rounding = _mean(self._finalise(exact)) - _mean(exact)  # of the base points
-        return finishing.count_risks(codes, intercept + rounding, tables)
+        return fit.count_risks(intercept + rounding, effects)
 
 
-def _screen(plain: dict[BinnedColumn, Term]) -> list[BinnedColumn]:
+def _columns_to_refine(plain: dict[BinnedColumn, Term]) -> list[BinnedColumn]:
     """The columns that are worth their fine bins: the plain card's strongest, and then others.
 
     Those with no link to default may still matter in a pair. They come in the table's order, since
@@ -139,13 +149,13 @@ def _screen(plain: dict[BinnedColumn, Term]) -> list[BinnedColumn]:
         variance = np.average((term.table - term.mean) ** 2, weights=term.rows)
         return -round(variance, 9), -round(column.iv.sum(), 9) * column.admitted
 
-    found, room = [], MOST_BINS
+    found, room = [], MAX_BINS
     for column in sorted(plain, key=weakness):
         fine = on_fine_bins(column, plain[column].table)[1]
         if np.count_nonzero(fine.free_loans) > 1 and len(fine.loans) <= room:
             found.append(column)
             room -= len(fine.loans)
-        if len(found) == MOST_COLUMNS:
+        if len(found) == MAX_COLUMNS:
             break
     return found
 

@@ -10,31 +10,33 @@ from loan_analytics.binning.sample_weights import weights_of
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.fine import kernels
-from loan_analytics.models.additive.fine.parts import Part
+from loan_analytics.models.additive.fine.effects import Effect
 from loan_analytics.splitting.hashing import draws
 
 BUCKETS = 2**14
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class PackedTables:
     """Tables over groups of fine bins, packed for the kernels."""
 
     columns: np.ndarray  # two for each table, with -1 for one that it lacks
-    places: np.ndarray
+    places: np.ndarray  # [table, axis, fine bin]: what the bin adds to a loan's cell number
     tables: np.ndarray
 
     @classmethod
-    def from_parts(cls, parts: list[Part]) -> "Layout":
-        columns = np.full((len(parts), 2), -1)
-        bins = max((len(groups) for part in parts for groups in part.groups), default=1)
-        places = np.zeros((len(parts), 2, bins), np.uint16)
-        packed = np.zeros((len(parts), max(len(part.offset) for part in parts)))
-        for row, part in enumerate(parts):
-            packed[row, : len(part.offset)] = part.table()
-            for side, (column, groups) in enumerate(zip(part.columns, part.groups, strict=True)):
-                columns[row, side] = column
-                places[row, side, : len(groups)] = groups * np.prod(part.grid[side + 1 :])
+    def from_effects(cls, effects: list[Effect]) -> "PackedTables":
+        columns = np.full((len(effects), 2), -1)
+        bins = max((len(groups) for effect in effects for groups in effect.groups), default=1)
+        places = np.zeros((len(effects), 2, bins), np.uint16)
+        packed = np.zeros((len(effects), max(len(effect.offset) for effect in effects)))
+        for row, effect in enumerate(effects):
+            packed[row, : len(effect.offset)] = effect.table()
+            for axis, (column, groups) in enumerate(
+                zip(effect.columns, effect.groups, strict=True)
+            ):
+                columns[row, axis] = column
+                places[row, axis, : len(groups)] = groups * np.prod(effect.grid[axis + 1 :])
         return cls(columns, places, packed)
 
     def cells(self, block: pd.DataFrame) -> np.ndarray:
@@ -44,68 +46,69 @@ class Layout:
 class _Scored:
     """A block's loans under a model."""
 
-    def __init__(self, layout: Layout, block: pd.DataFrame) -> None:
+    def __init__(self, model: PackedTables, block: pd.DataFrame) -> None:
         weights = weights_of(block)
         self.weights = np.ones(len(block)) if weights is None else weights
         self.labels = block[LABEL].to_numpy()
-        self.cells = layout.cells(block)
-        self.log_odds = kernels.add_entries(self.cells, layout.tables)
+        self.cells = model.cells(block)
+        self.log_odds = kernels.add_entries(self.cells, model.tables)
         self.risks = expit(self.log_odds)
         self.errors = self.labels - self.risks
         self.residuals = self.weights * self.errors
-        self.curvatures = self.weights * self.risks * (1 - self.risks)
+        self.working_weights = self.weights * self.risks * (1 - self.risks)  # as in IRLS
 
-    def by_cell(self, values: np.ndarray, layout: Layout) -> np.ndarray:
-        return kernels.cell_sums(self.cells, values, layout.tables.shape[1])
+    def by_cell(self, values: np.ndarray, model: PackedTables) -> np.ndarray:
+        return kernels.cell_sums(self.cells, values, model.tables.shape[1])
 
 
 def newton_sums(
-    layout: Layout, shapes: list[np.ndarray], block: pd.DataFrame
+    model: PackedTables, bases: list[np.ndarray], block: pd.DataFrame
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """The loss, and minus its gradient and its Hessian in the sizes of the shapes.
+    """The log loss, the score (minus its gradient) and its Hessian, in the coefficients.
 
-    The tables that have shapes come first. Only the Hessian's upper triangle is whole.
+    The tables that have a basis come first. Only the Hessian's upper triangle is whole.
     """
-    loans = _Scored(layout, block)
+    loans = _Scored(model, block)
     loss = loans.weights @ np.logaddexp(0, np.where(loans.labels, -loans.log_odds, loans.log_odds))
-    residuals = loans.by_cell(loans.residuals, layout)
-    pull = np.concatenate([own[: len(s)] @ s for own, s in zip(residuals, shapes, strict=False)])
-    starts = np.cumsum([0, *map(len, shapes)])
-    ends = np.cumsum([0, *(each.shape[1] for each in shapes)])
-    hessian = np.zeros((ends[-1], ends[-1]))
-    for last, own in enumerate(shapes):
-        strip = kernels.crossed_sums(loans.cells, starts, last, loans.curvatures) @ own
-        for other, theirs in enumerate(shapes[: last + 1]):
-            place = slice(*ends[other : other + 2]), slice(*ends[last : last + 2])
-            hessian[place] = theirs.T @ strip[starts[other] : starts[other + 1]]
-    return float(loss), pull, hessian
+    residuals = loans.by_cell(loans.residuals, model)
+    cell_starts = np.cumsum([0, *map(len, bases)])
+    starts = np.cumsum([0, *(basis.shape[1] for basis in bases)])  # of each table's coefficients
+    score, hessian = np.zeros(starts[-1]), np.zeros((starts[-1], starts[-1]))
+    for last, basis in enumerate(bases):
+        across = slice(starts[last], starts[last + 1])
+        score[across] = residuals[last, : len(basis)] @ basis
+        strip = kernels.crossed_sums(loans.cells, cell_starts, last, loans.working_weights) @ basis
+        for other in range(last + 1):
+            cells = slice(cell_starts[other], cell_starts[other + 1])
+            hessian[starts[other] : starts[other + 1], across] = bases[other].T @ strip[cells]
+    return float(loss), score, hessian
 
 
-def pair_sums(layout: Layout, sides: Layout, block: pd.DataFrame) -> np.ndarray:
-    """For each cell of every two sides: loans, residuals, curvatures and squared residuals."""
-    loans = _Scored(layout, block)
-    values = [loans.weights, loans.residuals, loans.curvatures, loans.residuals * loans.errors]
-    return kernels.pair_sums(sides.cells(block), sides.tables.shape[1], np.column_stack(values))
+def pair_sums(model: PackedTables, axes: PackedTables, block: pd.DataFrame) -> np.ndarray:
+    """For each cell of every two axes: loans, residuals, working weights and squared residuals."""
+    loans = _Scored(model, block)
+    values = [loans.weights, loans.residuals, loans.working_weights, loans.residuals * loans.errors]
+    return kernels.pair_sums(axes.cells(block), axes.tables.shape[1], np.column_stack(values))
 
 
-def bucket_sums(layout: Layout, block: pd.DataFrame) -> tuple[np.ndarray, float]:
+def bucket_sums(model: PackedTables, block: pd.DataFrame) -> tuple[np.ndarray, float]:
     """Goods, bads and residuals by a hash of the bins, and the sum of squared residuals."""
-    loans = _Scored(layout, block)
+    loans = _Scored(model, block)
     buckets = (draws(kernels.fingerprints(_codes(block)), 0) * BUCKETS).astype(np.intp)
     values = [loans.weights * (1 - loans.labels), loans.weights * loans.labels, loans.residuals]
     sums = np.array([np.bincount(buckets, each, BUCKETS) for each in values], float)
     return sums, float(loans.residuals @ loans.errors)
 
 
-def outcome_sums(layout: Layout, block: pd.DataFrame) -> tuple[np.ndarray, float, float]:
-    """Goods and bads by table and cell, and the residuals and curvatures in all."""
-    loans = _Scored(layout, block)
-    counts = [loans.by_cell(loans.weights * (loans.labels == label), layout) for label in (0, 1)]
-    return np.stack(counts, axis=-1), loans.residuals.sum(), loans.curvatures.sum()
+def outcome_sums(model: PackedTables, block: pd.DataFrame) -> tuple[np.ndarray, float, float]:
+    """Goods and bads by table and cell, and the intercept's score and Hessian."""
+    loans = _Scored(model, block)
+    counts = [loans.by_cell(loans.weights * (loans.labels == label), model) for label in (0, 1)]
+    return np.stack(counts, axis=-1), loans.residuals.sum(), loans.working_weights.sum()
 
 
-def count_risks(layout: Layout, block: pd.DataFrame) -> RiskCounts:
-    loans = _Scored(layout, block)
+def count_risks(model: PackedTables, block: pd.DataFrame) -> RiskCounts:
+    loans = _Scored(model, block)
     return RiskCounts.rounded(loans.risks, loans.labels, loans.weights)
 
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from loan_analytics.binning.binned_columns import BinnedColumn
 from loan_analytics.binning.bins import Bins
-from loan_analytics.models.additive.fine.parts import Column, Part
+from loan_analytics.models.additive.fine.effects import Effect, FineColumn
 from loan_analytics.models.additive.terms import Term
 
 
-def on_fine_bins(column: BinnedColumn, plain: np.ndarray) -> tuple[Bins, Column]:
+def on_fine_bins(column: BinnedColumn, plain: np.ndarray) -> tuple[Bins, FineColumn]:
     """`plain` is the column's table on the plain card."""
     bins, fine = column.bins, column.fine
     assert fine is not None and column.fine_counts is not None
@@ -19,19 +19,21 @@ def on_fine_bins(column: BinnedColumn, plain: np.ndarray) -> tuple[Bins, Column]
     else:
         ordinary = np.searchsorted(bins.edges, [-np.inf, *fine.edges], side="right").tolist()
     table = plain[[*ordinary, *range(bins.ordinary, len(bins))]]
-    return fine, _described(column, fine, column.fine_counts, table)
+    return fine, _fine_column(column, fine, column.fine_counts, table)
 
 
-def on_own_bins(column: BinnedColumn, plain: np.ndarray) -> tuple[Bins, Column]:
-    return column.bins, _described(column, column.bins, column.counts, plain)
+def on_coarse_bins(column: BinnedColumn, plain: np.ndarray) -> tuple[Bins, FineColumn]:
+    return column.bins, _fine_column(column, column.bins, column.counts, plain)
 
 
-def as_term(part: Part, bins: list[Bins], counts: np.ndarray) -> Term:
+def as_term(effect: Effect, bins: list[Bins], counts: np.ndarray) -> Term:
     """`bins` are those of the fit's columns. In a column's own table, equal bins become one."""
-    own = [_grouped(bins[c], groups) for c, groups in zip(part.columns, part.groups, strict=True)]
-    table = part.table().reshape(part.grid)
+    own = [
+        _grouped(bins[c], groups) for c, groups in zip(effect.columns, effect.groups, strict=True)
+    ]
+    table = effect.table().reshape(effect.grid)
     if len(own) == 2:
-        return Term(tuple(own), table, counts.reshape(*part.grid, 2))
+        return Term(tuple(own), table, counts.reshape(*effect.grid, 2))
     ordinary = table[: own[0].ordinary]
     if own[0].edges is None:
         groups = np.unique(ordinary.round(9), return_inverse=True)[1]
@@ -43,13 +45,17 @@ def as_term(part: Part, bins: list[Bins], counts: np.ndarray) -> Term:
     return Term((_grouped(own[0], groups),), table[firsts], totals)
 
 
-def _described(column: BinnedColumn, bins: Bins, counts: np.ndarray, plain: np.ndarray) -> Column:
-    ruled, worst = np.zeros((2, len(bins)), bool)
-    ruled[-1], worst[-1] = column.rule.blank != "own", column.rule.blank == "worst"
+def _fine_column(
+    column: BinnedColumn, bins: Bins, counts: np.ndarray, plain: np.ndarray
+) -> FineColumn:
+    set_by_rule, worst = np.zeros((2, len(bins)), bool)
+    set_by_rule[-1], worst[-1] = column.rule.blank != "own", column.rule.blank == "worst"
     if text := bins.edges is None:  # a mistyped category must gain nothing, as on the plain card
-        ruled[bins.ordinary], worst[bins.ordinary] = True, column.rule.other == "worst"
+        set_by_rule[bins.ordinary], worst[bins.ordinary] = True, column.rule.other == "worst"
     ranges, categories = (0, bins.ordinary) if text else (bins.ordinary, 0)
-    return Column(counts.sum(axis=1), ranges, categories, plain, ruled, worst, column.rule.trend)
+    return FineColumn(
+        counts.sum(axis=1), ranges, categories, plain, set_by_rule, worst, column.rule.trend
+    )
 
 
 def _grouped(bins: Bins, groups: np.ndarray) -> Bins:

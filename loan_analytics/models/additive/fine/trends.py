@@ -1,14 +1,13 @@
-"""Hold a column's trend over the whole model: in its own table, and whatever its pairs add."""
+"""Hold a column's trend over the whole model: in its main effect, and whatever its pairs add."""
 
 import numpy as np
 
-from loan_analytics.models.additive.fine.parts import Column, Part
-from loan_analytics.models.additive.fine.posterior import by_part
+from loan_analytics.models.additive.fine.effects import Effect, FineColumn, split_by_effect
 
-_ALLOWANCE_SPREAD = 3.0  # a weak prior, which makes the solution unique
+_SLACK_SD = 3.0  # a weak prior on the slack variables, which makes the solution unique
 
 
-def directions(column: Column, table: np.ndarray) -> np.ndarray:
+def step_signs(column: FineColumn, table: np.ndarray) -> np.ndarray:
     """1 for each step between ranges where risk must not fall, and -1 where it must not rise."""
     from scipy.optimize import isotonic_regression  # slow to import, and workers never need it
 
@@ -16,99 +15,103 @@ def directions(column: Column, table: np.ndarray) -> np.ndarray:
     first = 1 if column.trend in ("rising", "peak") else -1
     if column.trend in ("rising", "falling"):
         return np.full(len(steps), first)
-    heights, loans = first * table[: column.ranges], column.loans[: column.ranges] + 1e-9
+    signed, loans = first * table[: column.ranges], column.loans[: column.ranges] + 1e-9
 
-    def misfit(values: np.ndarray, weights: np.ndarray) -> float:
+    def squared_error(values: np.ndarray, weights: np.ndarray) -> float:
         return weights @ (values - isotonic_regression(values, weights=weights).x) ** 2
 
-    misfits = [
-        misfit(heights[: turn + 1], loans[: turn + 1]) + misfit(-heights[turn:], loans[turn:])
-        for turn in range(column.ranges)
-    ]
-    return np.where(steps < np.argmin(np.round(misfits, 6)), first, -first)
+    errors = []  # of a unimodal regression, by the place of its peak
+    for peak in range(column.ranges):
+        rising = squared_error(signed[: peak + 1], loans[: peak + 1])
+        errors.append(rising + squared_error(-signed[peak:], loans[peak:]))
+    return np.where(steps < np.argmin(np.round(errors, 6)), first, -first)
 
 
-def nearest_allowed(
-    parts: list[Part], signs: dict[int, np.ndarray], sizes: np.ndarray, root: np.ndarray
+def constrained_mode(
+    effects: list[Effect], signs: dict[int, np.ndarray], coefficients: np.ndarray, root: np.ndarray
 ) -> np.ndarray:
-    """The likeliest sizes that keep to `signs`, given the free ones and their covariance's root."""
+    """The posterior mode under `signs`, given the unconstrained one and its covariance's root."""
     if not signs:
-        return sizes
-    rows, allowances, floors = _constraints(parts, signs)
-    normals = np.hstack([rows @ root.T, _ALLOWANCE_SPREAD * allowances])
-    return sizes + root.T @ _shortest(normals, floors - rows @ sizes)[: len(sizes)]
+        return coefficients
+    rows, slack, bounds = _constraints(effects, signs)
+    normals = np.hstack([rows @ root.T, _SLACK_SD * slack])
+    return (
+        coefficients
+        + root.T @ _least_distance(normals, bounds - rows @ coefficients)[: len(coefficients)]
+    )
 
 
 def _constraints(
-    parts: list[Part], signs: dict[int, np.ndarray]
+    effects: list[Effect], signs: dict[int, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The trends hold if `rows @ sizes + allowances @ a >= floors` for some `a`.
+    """The trends hold if `rows @ coefficients + slack @ s >= bounds` for some `s`.
 
-    At each step, a pair may go against the trend by an allowance, which is not negative. The
-    column's own table must cover the allowances of all its pairs.
+    At each step, a pair may go against the trend by a slack variable, which is not negative.
+    The column's main effect must make up for the slack of all its pairs.
     """
-    total = sum(len(part.kinds) for part in parts)
+    total = sum(len(effect.kinds) for effect in effects)
     steps: list[np.ndarray] = []
-    floors: list[float] = []
-    owners: list[np.ndarray] = []  # the places of each step's sizes
-    links: list[tuple[int, int, int]] = []  # the entries of `allowances`
-    covering = {}  # the first constraint of each column's own table
-    allowance = 0
-    for part, places in zip(parts, by_part(np.arange(total), parts), strict=True):
-        for column in signs.keys() & part.columns:
-            sign, own = signs[column], _steps(part, column, signs[column], part.shapes)
-            if len(part.columns) == 1:
+    bounds: list[float] = []
+    owners: list[np.ndarray] = []  # the places of each step's coefficients
+    links: list[tuple[int, int, int]] = []  # the entries of `slack`
+    covering = {}  # the first constraint of each column's main effect
+    slacks = 0  # the number of slack variables so far
+    for effect, places in zip(effects, split_by_effect(np.arange(total), effects), strict=True):
+        for column in signs.keys() & effect.columns:
+            sign, own = signs[column], _signed_steps(effect, column, signs[column], effect.basis)
+            if len(effect.columns) == 1:
                 covering[column] = len(steps)
                 steps += list(own[:, 0])
-                floors += list(-_steps(part, column, sign, part.offset[:, None]).ravel())
+                bounds += list(-_signed_steps(effect, column, sign, effect.offset[:, None]).ravel())
             else:
                 for step in np.flatnonzero(own.any(axis=(1, 2))).tolist():
                     cells = [*own[step][own[step].any(axis=1)], np.zeros(len(places))]
-                    links.append((covering[column] + step, allowance, -1))
-                    links += [(len(steps) + cell, allowance, 1) for cell in range(len(cells))]
+                    links.append((covering[column] + step, slacks, -1))
+                    links += [(len(steps) + cell, slacks, 1) for cell in range(len(cells))]
                     steps += cells
-                    floors += [0] * len(cells)
-                    allowance += 1
+                    bounds += [0] * len(cells)
+                    slacks += 1
             owners += [places] * (len(steps) - len(owners))
-    rows, allowances = np.zeros((len(steps), total)), np.zeros((len(steps), allowance))
+    rows, slack = np.zeros((len(steps), total)), np.zeros((len(steps), slacks))
     for row, places, entries in zip(rows, owners, steps, strict=True):
         row[places] = entries
     for constraint, place, entry in links:
-        allowances[constraint, place] = entry
-    return rows, allowances, np.array(floors)
+        slack[constraint, place] = entry
+    return rows, slack, np.array(bounds)
 
 
-def _shortest(normals: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """The shortest x with `normals @ x >= limits`, by Lawson and Hanson's least-distance method."""
+def _least_distance(normals: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """The shortest x with `normals @ x >= limits`, by Lawson and Hanson's method."""
     from scipy.optimize import nnls
 
     system = np.vstack([normals.T, limits]) / np.linalg.norm(normals, axis=1)
     target = np.append(np.zeros(normals.shape[1]), 1)
-    miss = system @ nnls(system, target, maxiter=100 * len(limits))[0] - target
-    return -miss[:-1] / miss[-1]
+    residual = system @ nnls(system, target, maxiter=100 * len(limits))[0] - target
+    return -residual[:-1] / residual[-1]
 
 
-def _steps(part: Part, column: int, sign: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _signed_steps(effect: Effect, column: int, sign: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Signed changes in `values`, by the column's step, the partner's bin, and `values`' column."""
-    side = part.columns.index(column)
-    grid = np.moveaxis(values.reshape(*part.grid, -1), side, 0)
-    ranges = grid.reshape(len(grid), -1, values.shape[1])[part.groups[side][: len(sign) + 1]]
+    axis = effect.columns.index(column)
+    grid = np.moveaxis(values.reshape(*effect.grid, -1), axis, 0)
+    ranges = grid.reshape(len(grid), -1, values.shape[1])[effect.groups[axis][: len(sign) + 1]]
     return np.diff(ranges, axis=0) * sign[:, None, None]
 
 
-def mended(
+def enforce(
     column: int,
     sign: np.ndarray,
     own: np.ndarray,
-    pairs: list[tuple[Part, np.ndarray]],
+    pairs: list[tuple[Effect, np.ndarray]],
     margin: float,
 ) -> np.ndarray:
     """The column's table, with each step steep enough, by `margin`, that no pair can reverse it."""
     needed = np.zeros(len(sign))
-    for part, table in pairs:
-        if column in part.columns:
-            crosses = np.diff(part.groups[part.columns.index(column)][: len(sign) + 1]) > 0
-            against = -_steps(part, column, sign, table[:, None]).min(axis=(1, 2))
+    for effect, table in pairs:
+        if column in effect.columns:
+            groups = effect.groups[effect.columns.index(column)]
+            crosses = np.diff(groups[: len(sign) + 1]) > 0
+            against = -_signed_steps(effect, column, sign, table[:, None]).min(axis=(1, 2))
             needed += np.maximum(against, 0) + margin * crosses
-    lacking = np.maximum(needed - sign * np.diff(own[: len(sign) + 1]), 0)
-    return own + np.pad(np.cumsum(sign * lacking), (1, len(own) - len(sign) - 1))
+    shortfall = np.maximum(needed - sign * np.diff(own[: len(sign) + 1]), 0)
+    return own + np.pad(np.cumsum(sign * shortfall), (1, len(own) - len(sign) - 1))

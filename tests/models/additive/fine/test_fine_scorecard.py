@@ -208,7 +208,7 @@ def test_on_a_cluster(client, model, train):
 
 
 def test_columns_beyond_the_limit_keep_their_plain_tables(train, monkeypatch):
-    monkeypatch.setattr(scorecard, "MOST_COLUMNS", 1)
+    monkeypatch.setattr(scorecard, "MAX_COLUMNS", 1)
     X, y = train
     plain, fine = (each.fit(X, y).points(X) for each in (la.Scorecard(), la.FineScorecard()))
     assert list((fine - plain).std().loc[lambda spread: spread > 1e-9].index) == ["debt"]
