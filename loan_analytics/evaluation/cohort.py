@@ -4,18 +4,11 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 from scipy.special import betaincinv
 
+from loan_analytics.counting.outcome_counts import OutcomeCounts
 from loan_analytics.evaluation.backtests import jeffreys_p
-from loan_analytics.evaluation.risk_sketch import (
-    DEFAULTS,
-    EXPECTED,
-    LOANS,
-    OUTCOMES,
-    RISK,
-    RiskSketch,
-)
+from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Drift
 
 FEWEST_OUTCOMES = 30  # for a test of the rate, or an AUC
@@ -27,27 +20,23 @@ IMMATURE_SHARE = 0.1  # above this share of loans with no outcome
 @dataclass(frozen=True, eq=False)
 class Cohort:
     name: str
-    sketch: RiskSketch
-    grades: np.ndarray  # the sketch's five sums, with a column for each grade
+    counts: RiskCounts
+    grades: OutcomeCounts
     drift: Drift | None  # of the risks
     column_drift: dict[str, Drift]
     shifts: dict[str, float]  # of each column's mean points, since training
 
     @cached_property
-    def _totals(self) -> list[float]:
-        return self.sketch.sums.sum(axis=1).tolist()
-
-    @property
     def loans(self) -> int:
-        return round(self._totals[LOANS])
+        return self.outcomes + round(self.counts.outcomes.open_rows.sum())
 
-    @property
+    @cached_property
     def outcomes(self) -> int:
-        return round(self._totals[OUTCOMES])
+        return round(self.counts.outcomes.known_rows.sum())
 
-    @property
+    @cached_property
     def defaults(self) -> int:
-        return round(self._totals[DEFAULTS])
+        return round(self.counts.outcomes.bad_rows.sum())
 
     @property
     def open_share(self) -> float:
@@ -67,14 +56,15 @@ class Cohort:
             return math.nan
         return float(betaincinv(self.defaults + 0.5, self.outcomes - self.defaults + 0.5, level))
 
-    @property
+    @cached_property
     def risk(self) -> float:
         """The mean over the loans that have an outcome, or over all if none has."""
-        return self._totals[EXPECTED] / self.outcomes if self.outcomes else self.risk_of_all
+        return self.counts.mean_risk() if self.outcomes else self.risk_of_all
 
     @property
     def risk_of_all(self) -> float:
-        return self._totals[RISK] / self.loans
+        cells = self.counts.outcomes
+        return float((cells.expected + cells.open_expected).sum() / cells.total.sum())
 
     @property
     def jeffreys_p(self) -> float:
@@ -89,15 +79,15 @@ class Cohort:
 
     @cached_property
     def auc(self) -> float:
-        return self.sketch.outcomes().auc() if self.ranks else math.nan
+        return self.counts.auc() if self.ranks else math.nan
 
     @cached_property
     def auc_standard_error(self) -> float:
-        return self.sketch.outcomes().auc_variance() ** 0.5 if self.ranks else math.nan
+        return self.counts.auc_variance() ** 0.5 if self.ranks else math.nan
 
     @property
     def auc_interval(self) -> tuple[float, float]:
-        return self.sketch.outcomes().auc_interval() if self.ranks else (math.nan, math.nan)
+        return self.counts.auc_interval() if self.ranks else (math.nan, math.nan)
 
     @property
     def psi(self) -> float:

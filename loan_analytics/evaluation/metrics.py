@@ -8,9 +8,9 @@ import pandas as pd
 
 from loan_analytics.cluster.partitions import is_lazy, tally, with_column
 from loan_analytics.columns import LABEL, WEIGHT
+from loan_analytics.counting.outcome_counts import to_weights
 from loan_analytics.errors import InputError, check_amounts, check_share
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.evaluation.weights import to_weights
 from loan_analytics.target import Outcomes
 from loan_analytics.values.numbers import to_floats
 
@@ -44,9 +44,9 @@ class Evaluation:
         """Deciles of the rows, riskiest first, with the share of all defaults caught so far."""
         counts = counts_of(self)
         bands = counts.bands()
-        sums = counts.up_to(bands["risk_to"][:-1])[0]
-        goods, bads = np.cumsum(sums[:2, ::-1], axis=1)
-        rows, caught = (goods + bads) / (goods + bads)[-1], bads / bads[-1]
+        outcomes = counts.up_to(bands["risk_to"][:-1])[::-1]
+        loans, bads = np.cumsum(outcomes.known), np.cumsum(outcomes.bads)
+        rows, caught = loans / loans[-1], bads / bads[-1]
         bands = bands[::-1].reset_index(drop=True)
         return bands[["risk_from", "risk_to", "count", "defaults", "rate"]].assign(
             share_of_rows=rows, share_of_defaults=caught, lift=caught / rows
@@ -101,16 +101,17 @@ def evaluate(
 
 
 def summarise(counts: RiskCounts, threshold: float) -> Evaluation:
-    goods, bads, good_rows, bad_rows = (float(line.sum()) for line in counts.sums[:4])
+    outcomes = counts.outcomes
+    goods, bads = float(outcomes.goods.sum()), float(outcomes.bads.sum())
+    good_rows, bad_rows = float(outcomes.good_rows.sum()), float(outcomes.bad_rows.sum())
     if not goods or not bads:
         raise InputError(
             f"Evaluating needs both outcomes, but these rows have {bad_rows:,.0f} defaults and "
             f"{good_rows:,.0f} repaid loans. Use more rows, or a stratified split."
         )
-    flagged = counts.risks > threshold
-    false_alarms, caught, false_positives, true_positives = (
-        float(line[flagged].sum()) for line in counts.sums[:4]
-    )
+    flagged = outcomes[np.searchsorted(counts.risks, threshold, "right") :]
+    false_alarms, caught = float(flagged.goods.sum()), float(flagged.bads.sum())
+    false_positives, true_positives = float(flagged.good_rows.sum()), float(flagged.bad_rows.sum())
     auc, (auc_low, auc_high) = counts.auc(), counts.auc_interval()
     risks = counts.mean_risks
     squared_error = counts.goods @ risks**2 + counts.bads @ (1 - risks) ** 2
@@ -146,4 +147,4 @@ def _count_block(block: pd.DataFrame) -> RiskCounts:
     if not (valid := (risks >= 0) & (risks <= 1)).all():
         raise InputError(f"A risk must be a probability from 0 to 1, not {risks[~valid][0]}.")
     weights = to_weights(block[WEIGHT], "sample_weight") if WEIGHT in block else None
-    return RiskCounts.sampled(risks, labels, weights)
+    return RiskCounts.from_risks(risks, labels, weights)

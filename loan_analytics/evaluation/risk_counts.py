@@ -1,13 +1,19 @@
-"""The goods and bads at each distinct risk: all that any metric or table needs."""
+"""The outcomes at each risk: all that any metric or table needs.
 
-from dataclasses import dataclass
+A cell is one distinct risk. Where the cells are limited and the risks too many, risks that differ
+only in their last bits share a cell. The cells do not depend on how the rows were partitioned.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from loan_analytics.counting.rates import Z95
-from loan_analytics.evaluation.weights import rates_of, sums_by
+from loan_analytics.counting.outcome_counts import Z95, OutcomeCounts
+
+FINE, COARSE = 2**16, 2**12  # the most cells, for a whole table and for each part of one
 
 # Every risk with three significant digits.
 _GRID = np.array([0, *(n / 10**power for power in range(8, 2, -1) for n in range(100, 1000)), 1])
@@ -15,69 +21,85 @@ _GRID = np.array([0, *(n / 10**power for power in range(8, 2, -1) for n in range
 
 @dataclass(frozen=True, eq=False)
 class RiskCounts:
-    risks: np.ndarray  # ascending
-    goods: np.ndarray
-    bads: np.ndarray
-    sample: np.ndarray | None = None  # where those are sampling weights, the other four `SUMS`
-    means: np.ndarray | None = None  # where near risks share a cell, and `risks` are the highest
+    risks: np.ndarray  # the highest in each cell, ascending
+    outcomes: OutcomeCounts  # with a group for each cell
+    most_cells: int | None = None
+    limits: Sequence[float] = ()  # no cell has risks on both sides of one
+    dropped_bits: int = 0  # 0 while all risks are told apart
 
     @classmethod
-    def sampled(cls, risks: np.ndarray, labels: np.ndarray, weights: Any) -> "RiskCounts":
-        """With sampling weights, or None. A row of no weight is left out."""
-        if weights is None:
-            return cls.from_risks(risks, labels)
-        kept = weights > 0
-        distinct, places = np.unique(risks[kept], return_inverse=True)
-        sums = sums_by(places, len(distinct), labels[kept], weights[kept])
-        return cls(distinct, sums[0], sums[1], sums[2:])
+    def from_risks(
+        cls,
+        risks: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray | None = None,
+        *,
+        exposures: np.ndarray | None = None,
+        most_cells: int | None = None,
+        limits: Sequence[float] = (),
+    ) -> "RiskCounts":
+        """A label is 1, 0, or NaN for an open loan. A row of no sampling weight is left out."""
+        if weights is not None and not (kept := weights > 0).all():
+            risks, labels, weights = risks[kept], labels[kept], weights[kept]
+            exposures = None if exposures is None else exposures[kept]
+        highest, cells, bits = _cells(risks, most_cells, limits, 0)
+        outcomes = OutcomeCounts.by_group(
+            cells, len(highest), labels, weights, risks=risks, exposures=exposures
+        )
+        return cls(highest, outcomes, most_cells, limits, bits)
 
     @classmethod
-    def from_risks(cls, risks: np.ndarray, labels: np.ndarray, weights: Any = 1) -> "RiskCounts":
-        """A weight of 2 counts as two rows."""
-        return cls._grouped(risks, weights * (labels != 1), weights * (labels == 1))
+    def from_totals(cls, risks: np.ndarray, goods: np.ndarray, bads: np.ndarray) -> "RiskCounts":
+        """From the goods and bads at ascending risks, which is what a model stores."""
+        return cls(risks, OutcomeCounts(goods=goods, bads=bads, expected=risks * (goods + bads)))
 
     @classmethod
     def rounded(cls, risks: np.ndarray, labels: np.ndarray, weights: Any = 1) -> "RiskCounts":
-        """Bounded in size: risks round up to three digits, so such cut-offs count exactly."""
-        return cls.from_risks(_GRID[np.searchsorted(_GRID, risks.clip(0, 1))], labels, weights)
+        """Totals for a model to store. Risks round up to three digits, so such cut-offs are exact.
+
+        A weight of 2 counts as two rows.
+        """
+        cells = np.searchsorted(_GRID, risks.clip(0, 1))
+        outcomes = OutcomeCounts.by_group(cells, len(_GRID), labels, weights * np.ones(len(risks)))
+        held = np.flatnonzero(np.bincount(cells))
+        return cls.from_totals(_GRID[held], outcomes.goods[held], outcomes.bads[held])
 
     @classmethod
-    def merged(cls, parts: list["RiskCounts"]) -> "RiskCounts":
-        fields = zip(*((part.risks, *part._lines()) for part in parts), strict=True)
-        return cls._grouped(*map(np.concatenate, fields))
-
-    @classmethod
-    def _grouped(cls, risks: np.ndarray, *lines: np.ndarray) -> "RiskCounts":
-        distinct, places = np.unique(risks, return_inverse=True)
-        goods, bads, *sample = (
-            np.bincount(places, each, len(distinct)).astype(float, copy=False) for each in lines
-        )
-        return cls(distinct, goods, bads, np.array(sample) if sample else None)
-
-    def _lines(self) -> list[np.ndarray]:
-        return [self.goods, self.bads, *([] if self.sample is None else self.sample)]
+    def merged(cls, parts: Sequence["RiskCounts"]) -> "RiskCounts":
+        first, bits = parts[0], max(part.dropped_bits for part in parts)
+        risks = np.concatenate([part.risks for part in parts])
+        highest, cells, bits = _cells(risks, first.most_cells, first.limits, bits)
+        outcomes = OutcomeCounts.joined([part.outcomes for part in parts])
+        outcomes = outcomes.regrouped(cells, len(highest))
+        return replace(first, risks=highest, outcomes=outcomes, dropped_bits=bits)
 
     @property
-    def sums(self) -> list[np.ndarray]:
-        """Each of `SUMS`, at each risk."""
-        return self._lines() * (3 if self.sample is None else 1)
+    def goods(self) -> np.ndarray:
+        return self.outcomes.goods
+
+    @property
+    def bads(self) -> np.ndarray:
+        return self.outcomes.bads
 
     @property
     def rows(self) -> np.ndarray:
-        return self.goods + self.bads
+        return self.outcomes.known
 
     @property
     def mean_risks(self) -> np.ndarray:
-        return self.risks if self.means is None else self.means
+        return self.outcomes.expected / self.rows if self.dropped_bits else self.risks
 
     def mean_risk(self) -> float:
-        return float(self.rows @ self.mean_risks / self.rows.sum())
+        return float(self.outcomes.expected.sum() / self.rows.sum())
 
-    def up_to(self, limits: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The `SUMS` and the expected defaults in bands that end at these risks, and above them."""
-        bands, size = np.searchsorted(limits, self.risks), len(limits) + 1
-        sums = np.array([np.bincount(bands, line, size) for line in self.sums])
-        return sums, np.bincount(bands, self.rows * self.mean_risks, size)
+    def with_outcome(self) -> "RiskCounts":
+        """Without the cells that hold open loans alone."""
+        held = self.rows > 0
+        return replace(self, risks=self.risks[held], outcomes=self.outcomes[held])
+
+    def up_to(self, limits: Any) -> OutcomeCounts:
+        """In bands that end at these risks, and one above them."""
+        return self.outcomes.regrouped(np.searchsorted(limits, self.risks), len(limits) + 1)
 
     def placements(self) -> tuple[np.ndarray, np.ndarray]:
         """At each risk, the share of bads above it and of goods below it, with ties as halves."""
@@ -85,27 +107,36 @@ class RiskCounts:
         return bads_above, (np.cumsum(self.goods) - self.goods / 2) / self.goods.sum()
 
     def auc(self) -> float:
-        return float(self.bads @ self.placements()[1] / self.bads.sum())
+        _, goods_below = self.placements()
+        return float(self.bads @ goods_below / self.bads.sum())
 
     def ks(self) -> float:
         goods, bads = (np.cumsum(each) / each.sum() for each in (self.goods, self.bads))
         return float(np.abs(goods - bads).max())
 
-    def tie_error(self) -> float:
-        """The most by which the AUC can be off, if loans that count as tied are not."""
+    def auc_error(self) -> float:
+        """The most by which the AUC can be off because different risks share a cell."""
         pairs = self.goods.sum() * self.bads.sum()
-        return float(self.goods @ self.bads / pairs / 2) if pairs else 0.0
+        return float(self.goods @ self.bads / pairs / 2) if pairs and self.dropped_bits else 0.0
 
     def auc_variance(self) -> float:
         """DeLong's. It is infinite with fewer than two rows of either outcome."""
-        auc, sides = self.auc(), zip(self.placements(), self.sums[4:], strict=True)
-        return self.variance_from([squares @ (placed - auc) ** 2 for placed, squares in sides])
+        auc, (bads_above, goods_below) = self.auc(), self.placements()
+        return self.variance_from(
+            self.outcomes.good_squares @ (bads_above - auc) ** 2,
+            self.outcomes.bad_squares @ (goods_below - auc) ** 2,
+        )
 
-    def variance_from(self, spreads: Any) -> float:
-        """Of a mean over the goods plus one over the bads, given each side's sum of squares."""
-        weights, squares = (np.sum(lines, axis=1) for lines in (self.sums[:2], self.sums[4:]))
-        spare = weights**2 - squares
-        return float((spreads / spare).sum()) if (spare > 1e-9 * squares).all() else np.inf
+    def variance_from(self, good_deviations: float, bad_deviations: float) -> float:
+        """Of a mean over the goods plus one over the bads, given their sums of squares."""
+        variance = 0.0
+        for deviations, weight, squares in [
+            (good_deviations, self.goods.sum(), self.outcomes.good_squares.sum()),
+            (bad_deviations, self.bads.sum(), self.outcomes.bad_squares.sum()),
+        ]:
+            pairs = weight**2 - squares  # of different rows
+            variance += float(deviations / pairs) if pairs > 1e-9 * squares else np.inf
+        return variance
 
     def auc_interval(self) -> tuple[float, float]:
         """At 95%."""
@@ -113,41 +144,40 @@ class RiskCounts:
         return float(max(0, auc - reach)), float(min(1, auc + reach))
 
     def band_ends(self, bands: int) -> np.ndarray:
-        """The place of the last risk in each of about `bands` equal bands. Ties stay together."""
-        through = np.append(0, np.cumsum(self.rows))
-        wanted = through[-1] * np.arange(1, bands + 1) / bands
-        above = np.searchsorted(through, wanted).clip(1, len(self.risks))
-        nearer_below = wanted - through[above - 1] < through[above] - wanted
-        return np.unique(np.append((above - nearer_below).clip(1), len(self.risks))) - 1
+        """The last cell of each of about `bands` bands, equal in loans that have an outcome."""
+        return _band_ends(self.rows, bands)
+
+    def deciles(self) -> np.ndarray:
+        """The risks that cut the loans, open ones too, into about ten equal bands."""
+        return self.risks[_band_ends(self.outcomes.total, 10)[:-1]]
 
     def bands(self, bands: int = 10) -> pd.DataFrame:
         ends = self.band_ends(bands)
-        starts = np.append(0, ends[:-1] + 1)
-        sums = np.array([np.add.reduceat(line, starts) for line in self.sums])
-        expected = np.add.reduceat(self.rows * self.mean_risks, starts)
+        outcomes = self.up_to(self.risks[ends[:-1]])
         table = {
-            "risk_from": self.risks[starts],
+            "risk_from": self.risks[np.append(0, ends[:-1] + 1)],
             "risk_to": self.risks[ends],
-            "mean_risk": expected / sums[:2].sum(axis=0),
+            "mean_risk": outcomes.expected / outcomes.known,
         }
-        return pd.DataFrame(table).join(rates_of(sums))
+        return pd.DataFrame(table).join(outcomes.rates())
 
     def decisions(self, places: np.ndarray) -> pd.DataFrame:
         """What approving up to the risk at each of these places would do."""
-        goods, bads, good_rows, bad_rows = (np.cumsum(line)[places] for line in self.sums[:4])
+        approved, bads = np.cumsum(self.rows), np.cumsum(self.bads)
         return pd.DataFrame(
             {
                 "cutoff": self.risks[places],
-                "approved": (good_rows + bad_rows).astype(int),
-                "approval_rate": (goods + bads) / np.cumsum(self.rows)[-1],
-                "default_rate": bads / (goods + bads),
-                "defaults_avoided": 1 - bads / np.cumsum(self.bads)[-1],
+                "approved": np.cumsum(self.outcomes.known_rows)[places].astype(int),
+                "approval_rate": approved[places] / approved[-1],
+                "default_rate": bads[places] / approved[places],
+                "defaults_avoided": 1 - bads[places] / bads[-1],
             }
         )
 
     def profits(self, gain: float, loss: float) -> np.ndarray:
         """Of approving up to each risk."""
-        return gain * np.cumsum(self.goods) - loss * np.cumsum(self.bads)
+        outcomes = self.outcomes
+        return gain * np.cumsum(outcomes.good_exposure) - loss * np.cumsum(outcomes.bad_exposure)
 
     def best_cutoff(self, gain: float | None, loss: float | None) -> float:
         """The cut-off of most profit or, with no amounts given, of the best F1."""
@@ -156,3 +186,34 @@ class RiskCounts:
         caught = self.bads.sum() - np.cumsum(self.bads)
         declined = self.rows.sum() - np.cumsum(self.rows)
         return float(self.risks[np.argmax(caught / (declined + self.bads.sum()))])
+
+
+def _cells(
+    risks: np.ndarray, most_cells: int | None, limits: Sequence[float], bits: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Each cell's highest risk, each risk's cell, and the bits dropped: at least `bits`."""
+    if not len(risks):
+        return np.zeros(0), np.zeros(0, np.intp), bits
+    order = np.argsort(risks)
+    risks = risks[order].astype(float, copy=False) + 0.0  # no negative zero
+    # Less one, so that a round risk such as 0.5 ends its cell, as it ends what is approved.
+    keys = (risks.view(np.int64) - 1).view(np.uint64)
+    # Neighbours stay apart until the highest bit in which they differ is dropped.
+    steps = keys[1:] ^ keys[:-1]
+    above = np.searchsorted(risks, limits, "right")
+    steps[above[(above > 0) & (above < len(risks))] - 1] = np.iinfo(np.uint64).max
+    if most_cells is not None and len(steps) >= most_cells:
+        bits = max(bits, int(np.partition(steps, -most_cells)[-most_cells]).bit_length())
+    ends_cell = steps >> np.uint64(bits) > 0
+    cells = np.zeros(len(risks), np.intp)
+    cells[order[1:]] = np.cumsum(ends_cell)
+    return risks[np.append(ends_cell, True)], cells, bits
+
+
+def _band_ends(sizes: np.ndarray, bands: int) -> np.ndarray:
+    """The last place in each of about `bands` bands of equal size."""
+    through = np.append(0, np.cumsum(sizes))
+    wanted = through[-1] * np.arange(1, bands + 1) / bands
+    above = np.searchsorted(through, wanted).clip(1, len(sizes))
+    nearer_below = wanted - through[above - 1] < through[above] - wanted
+    return np.unique(np.append((above - nearer_below).clip(1), len(sizes))) - 1

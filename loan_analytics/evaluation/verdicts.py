@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from loan_analytics.counting.outcome_counts import OutcomeCounts
 from loan_analytics.evaluation.backtests import auc_p, hosmer_lemeshow_p, jeffreys_p
 from loan_analytics.evaluation.cohort import Cohort
-from loan_analytics.evaluation.risk_sketch import DEFAULTS, EXPECTED, OUTCOMES
 from loan_analytics.evaluation.stability import SHIFTED, Drift
 
 GREEN, AMBER, RED = COLOURS = ("green", "amber", "red")
@@ -40,24 +40,25 @@ class Check(NamedTuple):
     worst: float = -math.inf  # the largest gap that the loans leave likely
 
     @property
-    def proven(self) -> str:
+    def significant(self) -> str:
+        """The colour of the gap, as far as it is beyond chance."""
         if self.gap >= self.limits.red and self.p < CHANCE.red:
             return RED
         return AMBER if self.gap >= self.limits.amber and self.p < CHANCE.amber else GREEN
 
     @property
     def unsure(self) -> bool:
-        """Nothing is proven, but the loans are too few to rule out red."""
-        return self.proven == GREEN and self.worst >= self.limits.red
+        """Nothing is significant, but the loans are too few to rule out red."""
+        return self.significant == GREEN and self.worst >= self.limits.red
 
     @property
     def colour(self) -> str:
-        return AMBER if self.unsure else self.proven
+        return AMBER if self.unsure else self.significant
 
     @property
-    def strict(self) -> str:
+    def highly_significant(self) -> str:
         """For a check that is one of many, so that they do not add up to false alarms."""
-        return self.proven if self.p < CHANCE.red else GREEN
+        return self.significant if self.p < CHANCE.red else GREEN
 
 
 def worst_of(*colours: str) -> str:
@@ -88,14 +89,15 @@ def check_rate(loans: Cohort) -> Check:
 
 
 def check_rate_so_far(loans: Cohort) -> Check:
-    """An immature rate is biased, so only what holds if every open loan is repaid can be proven."""
+    """An immature rate is biased, so only what holds if every open loan is repaid can count."""
     p = float(jeffreys_p(loans.loans, loans.defaults, loans.risk_of_all))
     return Check(_excess(loans.defaults / loans.loans, loans.risk_of_all), p, RATE_GAP)
 
 
 def check_grades(loans: Cohort) -> Check:
     """The root mean square of the grades' relative gaps, less what chance would give."""
-    outcomes, defaults, expected = _pooled(loans.grades)[[OUTCOMES, DEFAULTS, EXPECTED]]
+    pooled = _pooled(loans.grades)
+    outcomes, defaults, expected = pooled.known, pooled.bads, pooled.expected
     if len(outcomes) < 2:
         return Check(0.0, 1.0, GRADE_GAP)
     beyond_chance = ((defaults - expected) ** 2 / expected - (1 - expected / outcomes)).sum()
@@ -108,13 +110,18 @@ def check_drift(drift: Drift) -> Check:
 
 
 def _excess(larger: float, smaller: float) -> float:
-    return larger / smaller - 1 if smaller else math.inf if larger else 0.0
+    if not smaller:
+        return math.inf if larger else 0.0
+    return larger / smaller - 1
 
 
-def _pooled(grades: np.ndarray) -> np.ndarray:
+def _pooled(grades: OutcomeCounts) -> OutcomeCounts:
     """Neighbouring grades join until each expects enough defaults for a chi-squared test."""
-    starts, held = [0], 0.0
-    for place, expected in enumerate(grades[EXPECTED], 1):
-        if (held := held + expected) >= _FEWEST_EXPECTED:
-            starts, held = [*starts, place], 0.0
-    return np.add.reduceat(grades, starts[:-1] or starts, axis=1)
+    pools, full, held = [], 0, 0.0
+    for expected in grades.expected:
+        pools.append(full)
+        held += expected
+        if held >= _FEWEST_EXPECTED:
+            full, held = full + 1, 0.0
+    size = max(full, 1)  # grades that are left over join the last full pool
+    return grades.regrouped(np.minimum(pools, size - 1), size)

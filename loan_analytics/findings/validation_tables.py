@@ -10,7 +10,6 @@ import pandas as pd
 from loan_analytics.evaluation import backtests
 from loan_analytics.evaluation.cohort import FEWEST_LOANS, FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
 from loan_analytics.evaluation.metrics import Evaluation, summarise
-from loan_analytics.evaluation.risk_sketch import DEFAULTS, EXPECTED, LOANS, OUTCOMES
 from loan_analytics.evaluation.stability import psi
 from loan_analytics.findings.validation import Findings
 from loan_analytics.findings.validation_verdicts import answers
@@ -24,9 +23,10 @@ def all_tables(f: Findings) -> dict[str, pd.DataFrame]:
 
 
 def grades(f: Findings) -> pd.DataFrame:
-    everyone, loans, defaults, expected = f.whole.grades[[LOANS, OUTCOMES, DEFAULTS, EXPECTED]]
+    counts = f.whole.grades
+    loans, defaults = counts.known, counts.bads
     with np.errstate(invalid="ignore"):
-        rate, risk = defaults / loans, (expected / loans).clip(0, 1)
+        rate, risk = defaults / loans, (counts.expected / loans).clip(0, 1)
     table = {
         "grade": f.grades,
         "loans": loans.astype(int),
@@ -35,8 +35,8 @@ def grades(f: Findings) -> pd.DataFrame:
         "risk": risk,
         "jeffreys_p": backtests.jeffreys_p(loans, defaults, risk),
         "binomial_p": backtests.binomial_p(loans, defaults, risk),
-        "no_outcome": (everyone - loans).astype(int),
-        "share": everyone / everyone.sum(),
+        "no_outcome": counts.open_rows.astype(int),
+        "share": counts.total / counts.total.sum(),
     }
     mix = f.development_mix
     return pd.DataFrame(table | ({"development_share": mix} if mix else {}))
@@ -69,19 +69,19 @@ def summary(f: Findings) -> dict[str, Any]:
     whole, then, found = f.whole, f.development.auc, answers(f)
     figures: dict[str, Any] = dict.fromkeys(field.name for field in fields(Evaluation))
     if 0 < whole.defaults < whole.outcomes:
-        figures |= asdict(summarise(whole.sketch.outcomes(), 0.5))
+        figures |= asdict(summarise(whole.counts.with_outcome(), 0.5))
         figures["brier"] = f.squared_error / whole.outcomes  # exact, where cells are not
-    by_grade = whole.grades[[OUTCOMES, DEFAULTS, EXPECTED]]
+    by_grade = whole.grades.known, whole.grades.bads, whole.grades.expected
     figures["hosmer_lemeshow_p"] = backtests.hosmer_lemeshow_p(*by_grade)
-    figures["herfindahl"] = backtests.herfindahl(whole.grades[LOANS])
+    figures["herfindahl"] = backtests.herfindahl(whole.grades.total)
     if then is not None:
         figures["auc_p"] = backtests.auc_p(then, whole.auc, whole.auc_standard_error)
         figures["development_auc"] = then
     if mix := f.development_mix:
-        figures["grade_psi"] = psi(np.array(mix), whole.grades[LOANS])
+        figures["grade_psi"] = psi(np.array(mix), whole.grades.total)
     figures |= {name: getattr(whole, name) for name in _FIGURES if name != "auc"}
     figures["psi"] = f.compared.psi
-    figures["auc_error"] = whole.sketch.auc_error()
+    figures["auc_error"] = whole.counts.auc_error()
     if f.line is not None:
         figures["recalibration"] = dict(zip(["intercept", "slope"], f.line, strict=True))
     return {name: None if _is_blank(value) else value for name, value in figures.items()} | {

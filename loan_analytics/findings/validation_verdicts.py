@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from loan_analytics.counting.rates import Z95
+from loan_analytics.counting.outcome_counts import Z95
 from loan_analytics.evaluation.cohort import FEWEST_LOANS, FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
 from loan_analytics.evaluation.verdicts import (
     AMBER,
@@ -83,16 +83,16 @@ def _ranking(f: Findings) -> Answer:
         case.add(
             RED, "It ranks backwards.", "Are these chances of repaying, or is the label reversed?"
         )
-    weak = "It hardly tells defaults from repaid loans." if checks[0].proven == RED else ""
-    case.add(checks[0].proven, weak or "It ranks weakly.")
+    weak = "It hardly tells defaults from repaid loans." if checks[0].significant == RED else ""
+    case.add(checks[0].significant, weak or "It ranks weakly.")
     if then is not None:
-        case.add(checks[1].proven, "It ranks worse than when it was built.")
+        case.add(checks[1].significant, "It ranks worse than when it was built.")
     if latest := _latest(f, [each for each in f.dated if each.ranks and not each.immature]):
         own = f.ranking_checks(latest)
         if (earlier := f.earlier) and earlier.ranks and then is None:
             own.append(check_fall(latest, earlier.auc, earlier.auc_standard_error))
         case.add(
-            worst_of(*(check.strict for check in own)),
+            worst_of(*(check.highly_significant for check in own)),
             f"Its ranking has weakened in {latest.name}.",
             f"In {latest.name}, the latest period that can be judged, it is {latest.auc:.3f}.",
         )
@@ -115,21 +115,27 @@ def _calibration(f: Findings) -> Answer:
     if loans.immature:
         return _immature_calibration(case, loans)
     overall, grades = check_rate(loans), check_grades(loans)
-    case.add(overall.proven, f"{_direction(loans)}.")
-    if f.baseline is None and overall.proven == RED and loans.risk > _PERCENT_LIKE * loans.rate:
+    case.add(overall.significant, f"{_direction(loans)}.")
+    if (
+        f.baseline is None
+        and overall.significant == RED
+        and loans.risk > _PERCENT_LIKE * loans.rate
+    ):
         case.say("Are the risks in percent?")
-    if worst_of(grades.strict, overall.proven) != overall.proven:
+    if worst_of(grades.highly_significant, overall.significant) != overall.significant:
         case.add(
-            grades.strict,
+            grades.highly_significant,
             "The risks of the grades are off.",
             f"A grade's defaults are typically {grades.gap:.0%} from what was predicted.",
         )
     tested = [each for each in f.dated if not each.immature and each.outcomes >= FEWEST_OUTCOMES]
     if latest := _latest(f, tested):
-        above = sum(e.rate > e.risk and check_rate(e).proven != GREEN for e in tested)
-        if above and (overall.proven != GREEN or any(check_rate(e).proven == RED for e in tested)):
+        above = sum(e.rate > e.risk and check_rate(e).significant != GREEN for e in tested)
+        if above and (
+            overall.significant != GREEN or any(check_rate(e).significant == RED for e in tested)
+        ):
             case.say(f"The rate is clearly above the risk in {above} of {len(tested)} periods.")
-        colour, young = check_rate(latest).strict, ""
+        colour, young = check_rate(latest).highly_significant, ""
         if latest.rate < latest.risk and colour != GREEN:
             colour, young = AMBER, " Its loans may not have had the time to default."
         case.add(
@@ -153,7 +159,7 @@ def _immature_calibration(case: _Case, loans: Cohort) -> Answer:
         f"But {loans.open_share:.0%} of the loans have no outcome yet, which biases that rate."
     )
     case.add(
-        check_rate_so_far(loans).proven,
+        check_rate_so_far(loans).significant,
         "More loans default than it predicts.",
         f"Even if they are all repaid, it is {_so_far(loans)}.",
     )
@@ -163,7 +169,7 @@ def _immature_calibration(case: _Case, loans: Cohort) -> Answer:
 
 def _add_immature_periods(case: _Case, periods: list[Cohort]) -> None:
     immature = [each for each in periods if each.immature and each.outcomes >= FEWEST_OUTCOMES]
-    checks = {each: check_rate_so_far(each).strict for each in reversed(immature)}
+    checks = {each: check_rate_so_far(each).highly_significant for each in reversed(immature)}
     if checks:
         worst = max(checks, key=lambda each: COLOURS.index(checks[each]))
         case.add(
@@ -190,19 +196,23 @@ def _stability(f: Findings) -> Answer:
         f"The PSI of the risks is {loans.psi:.3f}, against {f.yardstick}.",
     )
     overall = check_drift(loans.drift)
-    case.add(overall.proven, "The mix of risks has shifted.")
+    case.add(overall.significant, "The mix of risks has shifted.")
     drifts = [check_drift(each.drift) for each in f.dated if each.drift]
-    if len(drifts) > 1 and (shifted := sum(check.strict != GREEN for check in drifts)):
+    if len(drifts) > 1 and (shifted := sum(check.highly_significant != GREEN for check in drifts)):
         case.say(f"It is clearly above {PSI.amber} in {shifted} of {len(drifts)} periods.")
     latest = _latest(f, [each for each in f.dated if each.drift])
     if latest and latest.drift:
         case.add(
-            check_drift(latest.drift).strict,
+            check_drift(latest.drift).highly_significant,
             f"The mix of risks has shifted in {latest.name}.",
             f"In {latest.name}, the latest period that can be judged, it is {latest.psi:.3f}.",
         )
     for each, where in [(loans, ""), *([(latest, f" in {latest.name}")] if latest else [])]:
-        moved = [(-d.psi, n) for n, d in each.column_drift.items() if check_drift(d).strict == RED]
+        moved = [
+            (-d.psi, n)
+            for n, d in each.column_drift.items()
+            if check_drift(d).highly_significant == RED
+        ]
         if moved:
             named = ", ".join(f"{n} (PSI {-psi:.2f})" for psi, n in sorted(moved)[:_NAMED_COLUMNS])
             more = f" and {len(moved) - _NAMED_COLUMNS} more" if moved[_NAMED_COLUMNS:] else ""

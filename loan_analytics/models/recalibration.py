@@ -11,14 +11,7 @@ from scipy.special import logit
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError, listing
-from loan_analytics.evaluation.risk_sketch import (
-    DEFAULTS,
-    EXPECTED,
-    FINE,
-    OUTCOMES,
-    RiskSketch,
-    loan_sums,
-)
+from loan_analytics.evaluation.risk_counts import FINE, RiskCounts
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.logistic import fit_logistic
 from loan_analytics.preprocessing.estimator import with_labels
@@ -57,13 +50,13 @@ def recalibrated(model: Fitted, intercept: float, slope: float) -> Any:
     return copy.with_policy(development=replace(copy.development, grade_mix=None))
 
 
-def best_line(sketch: RiskSketch) -> tuple[float, float]:
+def best_line(counts: RiskCounts) -> tuple[float, float]:
     """The intercept and slope."""
-    sums = sketch.sums[:, sketch.sums[OUTCOMES] > 0]
-    goods, bads = sums[OUTCOMES] - sums[DEFAULTS], sums[DEFAULTS]
+    outcomes = counts.with_outcome().outcomes
+    goods, bads = outcomes.goods, outcomes.bads
     _check_overlap(goods, bads)
-    log_odds = logit((sums[EXPECTED] / sums[OUTCOMES]).clip(_LEAST_RISK, 1 - _LEAST_RISK))
-    centre = np.average(log_odds, weights=sums[OUTCOMES])
+    log_odds = logit((outcomes.expected / outcomes.known).clip(_LEAST_RISK, 1 - _LEAST_RISK))
+    centre = np.average(log_odds, weights=outcomes.known)
     cells = pd.DataFrame(
         {
             "log_odds": np.tile(log_odds - centre, 2),
@@ -104,7 +97,7 @@ def _inputs(cells: pd.DataFrame) -> Any:
     return lambda part: inputs[:, part]
 
 
-def _count_block(outcomes: Outcomes, block: pd.DataFrame) -> RiskSketch:
+def _count_block(outcomes: Outcomes, block: pd.DataFrame) -> RiskCounts:
     risks, labels = block["risk"].to_numpy(), outcomes.of_rows(block[LABEL])
     if np.isnan(labels).any():
         other = block[LABEL][np.isnan(labels)].iloc[0]
@@ -113,4 +106,4 @@ def _count_block(outcomes: Outcomes, block: pd.DataFrame) -> RiskSketch:
             f"{'a blank' if pd.isna(other) else listing([other])}. Recode the labels and leave out "
             "the loans with no outcome, as label_defaults does."
         )
-    return RiskSketch.from_risks(risks, loan_sums(risks, labels), FINE)
+    return RiskCounts.from_risks(risks, labels, most_cells=FINE)

@@ -84,5 +84,5 @@ class RiskModel(TableClassifier, BinnedEstimator):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         self.classes_ = self._binning.classes
-        self._training_risks = RiskCounts(*state["risks"])
+        self._training_risks = RiskCounts.from_totals(*state["risks"])
         self._exclusion_reasons = dict(state.get("fates", []))

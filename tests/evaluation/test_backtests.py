@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from loan_analytics.evaluation import backtests
-from loan_analytics.evaluation.risk_sketch import RiskSketch, loan_sums
+from loan_analytics.evaluation.risk_counts import RiskCounts
 
 
 def test_the_published_figures():
@@ -36,16 +36,17 @@ def test_a_risk_of_zero_is_refuted_by_one_default_only():
 
 
 @given(st.integers(0, 99), st.lists(st.integers(0, 3000), max_size=4), st.sampled_from([64, 4000]))
-def test_a_sketch_is_bounded_and_the_same_however_the_rows_are_cut(seed, cuts, cells):
+def test_risk_counts_are_bounded_and_the_same_however_the_rows_are_cut(seed, cuts, cells):
     random = np.random.default_rng(seed)
     risks = np.append(random.beta(2, 5, 2996), [0, -0.0, 0.5, 1])
     labels = (random.random(3000) < risks).astype(float)
-    whole = RiskSketch.from_risks(risks, loan_sums(risks, labels), cells)
+    whole = RiskCounts.from_risks(risks, labels, most_cells=cells)
     pieces = [np.split(line, sorted(cuts)) for line in (risks, labels)]
-    parts = [RiskSketch.from_risks(r, loan_sums(r, y), cells) for r, y in zip(*pieces, strict=True)]
-    merged = RiskSketch.merged([RiskSketch.merged(parts[:2]), *parts[2:]])
+    parts = [RiskCounts.from_risks(r, y, most_cells=cells) for r, y in zip(*pieces, strict=True)]
+    merged = RiskCounts.merged([RiskCounts.merged(parts[:2]), *parts[2:]])
     np.testing.assert_array_equal(merged.risks, whole.risks)
-    np.testing.assert_allclose(merged.sums, whole.sums)
+    for name, counted in whole.outcomes.counted.items():
+        np.testing.assert_allclose(merged.outcomes.counted[name], counted)
     assert len(whole.risks) <= cells and (whole.auc_error() > 0) == (cells < 3000)
-    assert abs(whole.outcomes().auc() - roc_auc_score(labels, risks)) <= whole.auc_error() + 1e-12
-    assert whole.up_to([0.5])[0, 0] == (risks <= 0.5).sum()
+    assert abs(whole.auc() - roc_auc_score(labels, risks)) <= whole.auc_error() + 1e-12
+    assert whole.up_to([0.5]).total[0] == (risks <= 0.5).sum()

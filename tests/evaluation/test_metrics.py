@@ -16,8 +16,10 @@ from loan_analytics.evaluation.risk_counts import RiskCounts
 
 
 def auc_difference(y, first, second, weights=None):
-    runs = [scored.Scored([np.asarray(first), np.asarray(second)], np.asarray(y), weights)]
-    return scored.auc_difference(runs, *(scored.count_scores(runs, place)[0] for place in (0, 1)))
+    batches = [scored.ScoredLoans([np.asarray(first), np.asarray(second)], np.asarray(y), weights)]
+    return scored.auc_difference(
+        batches, *(scored.count_scores(batches, place) for place in (0, 1))
+    )
 
 
 def outcomes(seed=0, digits=2, rows=500):
@@ -102,7 +104,7 @@ def test_weighted_intervals_match_the_spread_of_samples():
         y = (rng.random(600) < 0.3).astype(int)
         first, second = (1 / (1 + np.exp(rng.normal(-y * shift))) for shift in (1, 0.5))
         weight = rng.choice([1, 8], 600) * np.where(y, 1, 5.0)
-        counts = RiskCounts.sampled(first, y, weight)
+        counts = RiskCounts.from_risks(first, y, weight)
         rate = counts.bands(1).iloc[0]
         found.append(
             [

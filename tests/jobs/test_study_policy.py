@@ -11,7 +11,7 @@ from scipy.stats.contingency import association
 from sklearn.metrics import roc_auc_score
 
 import loan_analytics as la
-from loan_analytics.evaluation.scored import Scored, count_scores
+from loan_analytics.evaluation.scored import ScoredLoans, count_scores
 from loan_analytics.jobs.study.benchmarks import swap_set
 from loan_analytics.models.fitted import Fitted
 
@@ -148,8 +148,8 @@ def test_benchmarks_take_their_direction_from_the_training_rows(study, test):
 def test_a_swap_set_shares_out_the_grade_on_the_boundary():
     risks = np.array([0.1, 0.9] * 3)
     values, labels = np.array([0.0, 0, 1, 1, 2, 2]), np.array([0, 1, 0, 1, 1, 1])
-    runs = [Scored([risks, values], labels)]
-    swaps = swap_set(runs, count_scores(runs, 0)[0], count_scores(runs, 1)[0], 0.5)
+    batches = [ScoredLoans([risks, values], labels)]
+    swaps = swap_set(batches, count_scores(batches, 0), count_scores(batches, 1), 0.5)
     assert (6 * swaps["share"]).tolist() == pytest.approx([1.5, 1.5, 1.5, 1.5])
     assert swaps["rate"].tolist() == pytest.approx([0, 1 / 1.5, 1, 1])
 
@@ -173,7 +173,7 @@ def test_protected_groups_are_banded_compared_and_traced(study, test):
 def test_the_results_are_the_same_when_the_client_sees_few_rows_at_a_time(
     book, study, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("loan_analytics.jobs.study.tested.RUN_ROWS", 100)
+    monkeypatch.setattr("loan_analytics.jobs.study.tested.BATCH_ROWS", 100)
     monkeypatch.setattr("loan_analytics.spool._IN_MEMORY", 100)
     book = book.sample(frac=1, random_state=0)  # so that every partition has test rows
     other = pickle.loads(pickle.dumps(run(book)))

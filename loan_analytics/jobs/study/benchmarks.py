@@ -11,13 +11,13 @@ from scipy.optimize import isotonic_regression
 from scipy.special import chdtri, rel_entr
 
 from loan_analytics.cluster.partitions import tally
+from loan_analytics.counting.outcome_counts import CategoryCounts, OutcomeCounts
 from loan_analytics.counting.sketches import MOST_CATEGORIES, NumberSketch
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.evaluation.scored import Scored, auc_difference, cells_of, count_scores
-from loan_analytics.evaluation.weights import rates_of
+from loan_analytics.evaluation.scored import ScoredLoans, auc_difference, cells_of, count_scores
 from loan_analytics.findings.study import SWAPS, AUCDifference, Benchmark
-from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.counting import Reader, count_categories
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.notes import remark
@@ -41,29 +41,35 @@ def compare(
     """On the test rows that have the benchmark. `codes` are its special codes."""
     order = _order_numbers if is_numeric(train.dtypes[name]) else _order_grades
     riskiness, direction = order(name, codes, train, tested)
+    model_name, risks = model
     values = tested.column(riskiness, name)
 
-    def rated() -> Iterator[Scored]:
-        return (run.where(~np.isnan(run.scores[1])) for run in tested.runs(model[1], values))
+    def rated() -> Iterator[ScoredLoans]:
+        batches = tested.batches(risks, values)
+        return (batch.where(~np.isnan(batch.scores[1])) for batch in batches)
 
-    (own, _), (counts, _) = count_scores(rated(), 0, [cutoff]), count_scores(rated(), 1)
+    own, counts = count_scores(rated(), 0, [cutoff]), count_scores(rated(), 1)
     if not counts.goods.any() or not counts.bads.any():
-        note = f"The benchmark {name!r} is skipped: the test rows that have it lack an outcome."
-        remark(note)
+        remark(f"The benchmark {name!r} is skipped: the test rows that have it lack an outcome.")
         return None
     auc, (low, high) = counts.auc(), counts.auc_interval()
     return Benchmark(
-        figures={"auc": auc, "auc_low": low, "auc_high": high, "gini": 2 * auc - 1}
-        | {"ks": counts.ks()},
-        rows=round(np.sum(counts.sums[2:4])),
+        figures={
+            "auc": auc,
+            "auc_low": low,
+            "auc_high": high,
+            "gini": 2 * auc - 1,
+            "ks": counts.ks(),
+        },
+        rows=round(counts.outcomes.known_rows.sum()),
         direction=direction,
-        lead=AUCDifference(model[0], name, *auc_difference(rated(), own, counts)),
+        lead=AUCDifference(model_name, name, *auc_difference(rated(), own, counts)),
         swaps=swap_set(rated(), own, counts, cutoff),
     )
 
 
 def swap_set(
-    runs: Iterable[Scored], model: RiskCounts, benchmark: RiskCounts, cutoff: float
+    batches: Iterable[ScoredLoans], model: RiskCounts, benchmark: RiskCounts, cutoff: float
 ) -> pd.DataFrame:
     """Who changes sides if the benchmark approves the same share, lowest values first.
 
@@ -71,15 +77,19 @@ def swap_set(
     """
     sizes, approved = benchmark.rows, model.rows[model.risks <= cutoff].sum()
     shares = ((approved - (np.cumsum(sizes) - sizes)) / sizes).clip(0, 1).round(9)
-    sums = np.zeros((3, 2, len(SWAPS)))
-    for run in map(Scored.weighty, runs):
-        risks, values = run.scores
-        weights = 1.0 if run.weights is None else run.weights
-        before = shares[cells_of(values, benchmark.risks)]
-        for place, (now, then) in enumerate(SWAPS.values()):
-            part = ((risks <= cutoff) == now) * (before if then else 1 - before)
-            sums[..., place] += [np.bincount(run.labels, part * weights**n, 2) for n in (1, 0, 2)]
-    rates = rates_of(sums.reshape(6, -1)).assign(share=sums[0].sum(axis=0) / sizes.sum())
+    sets, parts = list(SWAPS.values()), []
+    for batch in map(ScoredLoans.without_zero_weights, batches):
+        risks, values = batch.scores
+        approved_before = shares[cells_of(values, benchmark)]
+        for before, part in [(True, approved_before), (False, 1 - approved_before)]:
+            groups = np.where(
+                risks <= cutoff, sets.index((True, before)), sets.index((False, before))
+            )
+            parts.append(
+                OutcomeCounts.by_group(groups, len(sets), batch.labels, batch.weights, shares=part)
+            )
+    outcomes = OutcomeCounts.merged(parts)
+    rates = outcomes.rates().assign(share=outcomes.known / sizes.sum())
     return pd.DataFrame({"set": list(SWAPS)}).join(rates)
 
 
@@ -89,7 +99,7 @@ def _order_numbers(
     numbers = partial(_numbers, numeric_codes(codes), 1)
     edges = tally(partial(_sketch, numbers), train[name]).edges(_BANDS)
     count = partial(_count_bands, name, numbers, edges, tested.reader)
-    if _rises(*tally(count, tested.reader.narrowed(train, name))):
+    if _rises(tally(count, tested.reader.narrowed(train, name))):
         return numbers, "higher is riskier"
     return partial(_numbers, numeric_codes(codes), -1), "higher is safer"
 
@@ -105,19 +115,20 @@ def _sketch(numbers: Riskiness, column: pd.Series) -> NumberSketch:
 
 def _count_bands(
     name: str, numbers: Riskiness, edges: np.ndarray, reader: Reader, block: pd.DataFrame
-) -> np.ndarray:
+) -> OutcomeCounts:
     values = numbers(block[name])
     bands = np.where(np.isnan(values), 0, 1 + edges.searchsorted(values, "right"))
-    return reader.sums(bands, len(edges) + 2, block)[:2, 1:]
+    return reader.count(bands, len(edges) + 2, block)[1:]
 
 
 def _order_grades(
     name: str, codes: list[Any], train: Side, tested: Tested
 ) -> tuple[Riskiness, str]:
     """By name, such as A to G, unless the training rows clearly put them in another order."""
-    count = partial(_count_grades, name, tested.reader)
+    count = partial(count_categories, name, tested.reader)
     trained, met = (tally(count, tested.reader.narrowed(s, name)) for s in (train, tested.rows))
-    usual = usual_spellings(trained["rows"].add(met["rows"], fill_value=0))
+    both = CategoryCounts.merged([trained, met])
+    usual = usual_spellings(pd.Series(both.outcomes.known_rows, both.names))
     grades = {usual[each] for each in usual if key_of(each) not in {"", *map(key_of, codes)}}
     numbers = {grade: numeric_codes([grade]) for grade in grades}
     if is_score := all(map(len, numbers.values())):
@@ -126,23 +137,16 @@ def _order_grades(
         raise InputError(f"The benchmark {name!r} has too many values of text to be a grade.")
     else:
         order = sorted(grades, key=_natural)
-    sums = trained.groupby(usual).sum().reindex(order, fill_value=0)
-    if not _rises(sums["goods"].to_numpy(), sums["bads"].to_numpy()):
-        sums = sums[::-1]
-    seen = sums[sums["goods"] + sums["bads"] > 0]
-    if not is_score and _out_of_order(seen):
-        sums = seen.iloc[np.argsort(seen["bads"] / (seen["goods"] + seen["bads"]), kind="stable")]
-    shown = list(sums.index)
-    shown = shown if len(shown) <= _MOST_NAMED else [*shown[:4], "…", *shown[-4:]]
-    ranks = {key_of(grade): rank for rank, grade in enumerate(sums.index)}
+    by_grade = CategoryCounts([usual[each] for each in trained.names], trained.outcomes)
+    if not _rises(by_grade.in_order(order)):
+        order.reverse()
+    seen = CategoryCounts(order, by_grade.in_order(order)).without_empty()
+    if not is_score and _out_of_order(seen.outcomes):
+        rates = seen.outcomes.bads / seen.outcomes.known
+        order = [seen.names[place] for place in np.argsort(rates, kind="stable")]
+    shown = order if len(order) <= _MOST_NAMED else [*order[:4], "…", *order[-4:]]
+    ranks = {key_of(grade): rank for rank, grade in enumerate(order)}
     return partial(_ranks, ranks), f"from safest to riskiest: {', '.join(shown)}"
-
-
-def _count_grades(name: str, reader: Reader, block: pd.DataFrame) -> pd.DataFrame:
-    codes, spellings = to_categories(block[name])
-    sums = reader.sums(codes + 1, len(spellings) + 1, block)[:, 1:]
-    lines = {"goods": sums[0], "bads": sums[1], "rows": sums[2] + sums[3], "bad_rows": sums[3]}
-    return pd.DataFrame(lines, pd.Index(spellings, dtype=object))
 
 
 def _natural(grade: str) -> list[Any]:
@@ -151,18 +155,18 @@ def _natural(grade: str) -> list[Any]:
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
 
-def _rises(goods: np.ndarray, bads: np.ndarray) -> bool:
-    if not goods.any() or not bads.any():
+def _rises(bands: OutcomeCounts) -> bool:
+    if not bands.goods.any() or not bands.bads.any():
         return True
-    return RiskCounts(np.arange(len(goods)), goods, bads).auc() >= 0.5
+    return RiskCounts(np.arange(len(bands)), bands).auc() >= 0.5
 
 
-def _out_of_order(grades: pd.DataFrame) -> bool:
+def _out_of_order(grades: OutcomeCounts) -> bool:
     """Whether the default rates fall anywhere by more than chance would give, at 5%."""
     if len(grades) < 2:
         return False
-    rows = grades["rows"].to_numpy()
-    rates = grades["bad_rows"].to_numpy() / rows
+    rows = grades.known_rows
+    rates = grades.bad_rows / rows
     rising = isotonic_regression(rates, weights=rows).x.clip(1e-12, 1 - 1e-12)
     deviance = 2 * rows @ (rel_entr(rates, rising) + rel_entr(1 - rates, 1 - rising))
     return bool(deviance > chdtri(max(1, len(rows) - len(np.unique(rising))), 0.05))

@@ -1,7 +1,7 @@
-"""Settle each model's policy on the training rows, and see what it does to the test rows."""
+"""Choose each model's policy on the training rows, and see what it does to the test rows."""
 
-from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,6 @@ from loan_analytics.cluster.partitions import tally
 from loan_analytics.evaluation.metrics import counts_of, summarise
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.scored import auc_difference, count_scores
-from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.findings.study import AUCDifference, Choice, ModelResult, points_at
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
@@ -32,13 +31,13 @@ def try_out(
         if options.amount is not None and options.gain is not None:
             chosen_on = _training_exposures(model, chosen_on, train, tested.reader)
         cutoff = chosen_on.best_cutoff(options.gain, options.loss)
-    deciles = baseline.risks.risks[baseline.risks.band_ends(10)[:-1]]
+    deciles = baseline.risks.deciles()
     bands = {str(rank): limit for rank, limit in enumerate([*deciles[deciles < 1], 1.0], 1)}
     grades = options.grades or bands
     limits = [0.5, cutoff, *deciles, *grades.values()]
-    counts, exposures = count_scores(tested.runs(risks), limits=limits)
-    if counts.means is not None:
-        most = 10 ** np.ceil(np.log10(counts.tie_error() + 1e-12))
+    counts = count_scores(tested.batches(risks), limits=limits)
+    if counts.dropped_bits:
+        most = 10 ** np.ceil(np.log10(counts.auc_error() + 1e-12))
         remark(
             "The test rows have too many different risks to tell all apart, so the nearest count "
             f"as ties. That moves an AUC by less than {most:.0e}."
@@ -48,9 +47,9 @@ def try_out(
         at_cutoff=summarise(counts, cutoff),
         train_auc=baseline.risks.auc(),
         mean_risk=counts.mean_risk(),
-        psi=baseline.risk_psi(counts.up_to(deciles)[0][:2].sum(axis=0)),
-        effect=_effect(counts, exposures, cutoff, options),
-        cutoffs=_cutoffs(counts, exposures, options),
+        psi=baseline.risk_psi(counts.up_to(deciles).known),
+        effect=_effect(counts, cutoff, options),
+        cutoffs=_cutoffs(counts, options),
         grades=_grades(model, counts, grades),
         card=model.card,
         complexity=_complexity(model),
@@ -76,19 +75,19 @@ def choose(trials: dict[str, ModelResult], risks: dict[str, Column], tested: Tes
     """Recommend the simplest model that trails the best by no more than chance would give."""
 
     @cache
-    def lead(first: str, second: str) -> AUCDifference:
+    def difference(first: str, second: str) -> AUCDifference:
         counts = (counts_of(trials[name].result) for name in (first, second))
         return AUCDifference(
-            first, second, *auc_difference(tested.runs(risks[first], risks[second]), *counts)
+            first, second, *auc_difference(tested.batches(risks[first], risks[second]), *counts)
         )
 
     ranking = sorted(trials, key=lambda name: -trials[name].result.auc)
     best, *others = ranking
-    behind = {name: lead(best, name) for name in others}
+    behind = {name: difference(best, name) for name in others}
     level = [best, *(name for name in others if not behind[name].is_clear)]
     recommended = min(level, key=lambda name: trials[name].complexity)
     cards = sorted((n for n in trials if trials[n].card), key=lambda n: trials[n].complexity)
-    finer = {name: lead(name, cards[0]) for name in cards[1:]}
+    finer = {name: difference(name, cards[0]) for name in cards[1:]}
     if recommended in finer and not finer[recommended].is_clear:
         recommended = cards[0]
     return Choice(ranking, recommended, cards[0] if cards else None, behind, finer)
@@ -110,32 +109,33 @@ def _training_exposures(
         return tally(partial(counting.count_exposures, model.log_odds, reader), rows)
     # A training row is its own nearest neighbour. So keep the risks that were found without it,
     # and give each outcome its mean amount.
-    goods, bads = tally(partial(counting.total_exposures, reader), reader.narrowed(train))
-    shares = (each / max(each.sum(), 1) for each in (risks.goods, risks.bads))
-    return replace(risks, goods=goods * next(shares), bads=bads * next(shares))
+    totals = tally(partial(counting.count_totals, reader), reader.narrowed(train))
+    goods = totals.good_exposure * (risks.goods / max(risks.goods.sum(), 1))
+    bads = totals.bad_exposure * (risks.bads / max(risks.bads.sum(), 1))
+    return RiskCounts.from_totals(risks.risks, goods, bads)
 
 
-def _effect(
-    counts: RiskCounts, exposures: RiskCounts | None, cutoff: float, options: StudyOptions
-) -> dict[str, float | None]:
-    (goods, goods_out), (bads, bads_out) = counts.up_to([cutoff])[0][:2].tolist()
-    everyone = goods + goods_out + bads + bads_out
+def _effect(counts: RiskCounts, cutoff: float, options: StudyOptions) -> dict[str, float | None]:
+    decided = counts.up_to([cutoff])
+    goods, goods_declined = decided.goods.tolist()
+    bads, bads_declined = decided.bads.tolist()
+    everyone = goods + goods_declined + bads + bads_declined
     effect = {
         "cutoff": cutoff,
         "approval_rate": (goods + bads) / everyone,
         "default_rate": bads / (goods + bads) if goods + bads else None,
-        "default_rate_before": (bads + bads_out) / everyone,
-        "defaults_avoided": bads_out / (bads + bads_out),
-        "goods_declined": goods_out / (goods + goods_out),
+        "default_rate_before": (bads + bads_declined) / everyone,
+        "defaults_avoided": bads_declined / (bads + bads_declined),
+        "goods_declined": goods_declined / (goods + goods_declined),
     }
-    money = (exposures or counts).up_to([cutoff])[0][:2].cumsum(axis=1)
-    for suffix, (repaid, defaulted) in zip(("", "_before"), money.T.tolist(), strict=True):
-        for name, value in _money(repaid, defaulted, options).items():
-            effect[name + suffix] = value
-    return effect
+    repaid, defaulted = decided.good_exposure.tolist(), decided.bad_exposure.tolist()
+    before = _money(sum(repaid), sum(defaulted), options)
+    effect |= _money(repaid[0], defaulted[0], options)
+    return effect | {f"{name}_before": value for name, value in before.items()}
 
 
-def _money(repaid: float, defaulted: float, options: StudyOptions) -> dict[str, float]:
+def _money(repaid: Any, defaulted: Any, options: StudyOptions) -> dict[str, Any]:
+    """From the exposures that are approved, as numbers or arrays."""
     found = {}
     if options.gain is not None and options.loss is not None:
         found["profit"] = options.gain * repaid - options.loss * defaulted
@@ -144,23 +144,20 @@ def _money(repaid: float, defaulted: float, options: StudyOptions) -> dict[str, 
     return found
 
 
-def _cutoffs(
-    counts: RiskCounts, exposures: RiskCounts | None, options: StudyOptions
-) -> pd.DataFrame:
+def _cutoffs(counts: RiskCounts, options: StudyOptions) -> pd.DataFrame:
     """In steps of 1% of the rows, and where profit peaks."""
-    exposures, places = exposures or counts, counts.band_ends(100)
-    if options.gain is not None:
-        best = exposures.best_cutoff(options.gain, options.loss)
-        places = np.union1d(places, np.searchsorted(counts.risks[1:], [best], "right"))
-    table = counts.decisions(places)
-    repaid, defaulted = exposures.up_to(table["cutoff"])[0][:2, :-1].cumsum(axis=1)
-    return table.assign(**_money(repaid, defaulted, options))
+    places = counts.band_ends(100)
+    if options.gain is not None and options.loss is not None:
+        places = np.union1d(places, [counts.profits(options.gain, options.loss).argmax()])
+    repaid = np.cumsum(counts.outcomes.good_exposure)[places]
+    defaulted = np.cumsum(counts.outcomes.bad_exposure)[places]
+    return counts.decisions(places).assign(**_money(repaid, defaulted, options))
 
 
 def _grades(model: Fitted, counts: RiskCounts, limits: dict[str, float]) -> pd.DataFrame:
     highest = list(limits.values())
-    sums, expected = counts.up_to(highest[:-1])
-    weights, rates = sums[:2].sum(axis=0), rates_of(sums)
+    grades = counts.up_to(highest[:-1])
+    weights, rates = grades.known, grades.rates()
     table = {
         "grade": list(limits),
         "highest_risk": highest,
@@ -169,7 +166,7 @@ def _grades(model: Fitted, counts: RiskCounts, limits: dict[str, float]) -> pd.D
         "count": rates["count"],
         "defaults": rates["defaults"],
         # Weighted rows do not default at their own risk, so only the rates can be compared.
-        "expected_defaults": expected if counts.sample is None else np.nan,
-        "mean_risk": expected / np.where(weights > 0, weights, np.nan),
+        "expected_defaults": np.nan if grades.weighted else grades.expected,
+        "mean_risk": grades.expected / np.where(weights > 0, weights, np.nan),
     }
     return pd.DataFrame(table).join(rates[["rate", "low", "high"]])

@@ -1,7 +1,7 @@
 """A study's block steps. They live apart, so that the workers need not import scikit-learn."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +9,10 @@ from scipy.special import expit
 
 from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.cluster.partitions import Rows
+from loan_analytics.counting.outcome_counts import CategoryCounts, OutcomeCounts, to_weights
 from loan_analytics.counting.segments import Segments
 from loan_analytics.counting.weekdays import as_days
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.evaluation.weights import sums_by, to_weights
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.additive.terms import AdditiveModel, Term
@@ -47,33 +47,44 @@ class Reader:
         amounts, weights = self._sizes(block, self.amount, "amount"), self.weights(block)
         return amounts if amounts is None or weights is None else amounts * weights
 
-    def sums(self, groups: np.ndarray, size: int, block: pd.DataFrame) -> np.ndarray:
-        return sums_by(groups, size, self.labels(block), self.weights(block))
+    def count(self, groups: np.ndarray, size: int, block: pd.DataFrame) -> OutcomeCounts:
+        return OutcomeCounts.by_group(groups, size, self.labels(block), self.weights(block))
 
     @staticmethod
     def _sizes(block: pd.DataFrame, name: str | None, part: str) -> np.ndarray | None:
         return None if name is None else to_weights(block[name], f"The {part} {name!r}")
 
 
-def count_days(name: str, reader: Reader, block: pd.DataFrame) -> pd.DataFrame:
+def count_categories(name: str, reader: Reader, block: pd.DataFrame) -> CategoryCounts:
+    """By spelling, with blanks under ""."""
     codes, spellings = to_categories(block[name])
-    sums = reader.sums(codes + 1, len(spellings) + 1, block)
-    lines = pd.DataFrame(sums.T, pd.Index(["", *spellings], TEXT))[sums.any(axis=0)]
-    return lines.groupby(as_days(lines.index)).sum()
+    return CategoryCounts(["", *spellings], reader.count(codes + 1, len(spellings) + 1, block))
 
 
-def count_segments(name: str, segments: Segments, reader: Reader, block: pd.DataFrame) -> Any:
-    return reader.sums(segments.assign(block[name]), len(segments.labels), block).T
+def count_days(name: str, reader: Reader, block: pd.DataFrame) -> CategoryCounts:
+    counts = count_categories(name, reader, block).without_empty()
+    days = as_days(pd.Index(counts.names, TEXT)).tolist()
+    return CategoryCounts.merged([CategoryCounts(days, counts.outcomes)])
 
 
-def count_cells(terms: list[tuple[Bins, ...]], reader: Reader, block: pd.DataFrame) -> list[Any]:
-    found, counts = BinNumbers(block), []
+def count_segments(
+    name: str, segments: Segments, reader: Reader, block: pd.DataFrame
+) -> OutcomeCounts:
+    return reader.count(segments.assign(block[name]), len(segments.labels), block)
+
+
+def count_cells(
+    terms: list[tuple[Bins, ...]], reader: Reader, block: pd.DataFrame
+) -> list[np.ndarray]:
+    """For each term, a table of (goods, bads) like its own `counts`."""
+    found, tables = BinNumbers(block), []
     labels, weights = reader.labels(block), reader.weights(block)
     for term in terms:
-        shape = (*map(len, term), 2)
-        places = np.ravel_multi_index((*(found[bins] for bins in term), labels), shape)
-        counts.append(np.bincount(places, weights, np.prod(shape)).reshape(shape).astype(float))
-    return counts
+        shape = [len(bins) for bins in term]
+        cells = np.ravel_multi_index([found[bins] for bins in term], shape)
+        outcomes = OutcomeCounts.by_group(cells, math.prod(shape), labels, weights)
+        tables.append(np.column_stack([outcomes.goods, outcomes.bads]).reshape(*shape, 2))
+    return tables
 
 
 def count_by_group(
@@ -100,14 +111,15 @@ def count_exposures(log_odds: AdditiveModel, reader: Reader, block: pd.DataFrame
     return RiskCounts.rounded(risks, reader.labels(block), reader.exposures(block))
 
 
-def total_exposures(reader: Reader, block: pd.DataFrame) -> np.ndarray:
-    return sums_by(np.zeros(len(block), int), 1, reader.labels(block), reader.exposures(block))[
-        :2, 0
-    ]
+def count_totals(reader: Reader, block: pd.DataFrame) -> OutcomeCounts:
+    """As one group. It refuses a faulty weight or amount."""
+    labels, exposures = reader.labels(block), reader.exposures(block)
+    groups = np.zeros(len(block), np.intp)
+    return OutcomeCounts.by_group(groups, 1, labels, reader.weights(block), exposures=exposures)
 
 
 def count_infinities(block: pd.DataFrame) -> np.ndarray:
-    columns = (column for _, column in block.items())
-    return np.array(
-        [c.dtype.kind not in "iub" and np.isinf(to_floats(c)).any() for c in columns], int
-    )
+    found = np.zeros(block.shape[1], int)
+    for place, (_, column) in enumerate(block.items()):
+        found[place] = column.dtype.kind not in "iub" and np.isinf(to_floats(column)).any()
+    return found

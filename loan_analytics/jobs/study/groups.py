@@ -7,9 +7,9 @@ import pandas as pd
 
 from loan_analytics.binning.bins import raw_columns
 from loan_analytics.cluster.partitions import add_up, tally
+from loan_analytics.counting.outcome_counts import OutcomeCounts
 from loan_analytics.counting.segments import Segments
-from loan_analytics.evaluation.scored import Scored
-from loan_analytics.evaluation.weights import rates_of, sums_by
+from loan_analytics.evaluation.scored import ScoredLoans
 from loan_analytics.findings.study import Choice, ModelResult
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.tables import stacked
@@ -31,11 +31,13 @@ def tables(
     """The groups under each model, and the proxies on the recommended card or the plainest."""
     policies = {name: (risks[name], trial.at_cutoff.threshold) for name, trial in trials.items()}
     card = trials[choice.recommended].card or (trials[choice.card].card if choice.card else None)
-    measured = {name: _measure(name, tested, policies, card) for name in names}
-    made = {"groups": stacked({name: own for name, (own, _) in measured.items()}, "column")}
-    if proxies := {name: own for name, (_, own) in measured.items() if own is not None}:
-        made["proxies"] = stacked(proxies, "column")
-    return made
+    groups, proxies = {}, {}
+    for name in names:
+        groups[name], found = _measure(name, tested, policies, card)
+        if found is not None:
+            proxies[name] = found
+    made = {"groups": stacked(groups, "column")}
+    return made | {"proxies": stacked(proxies, "column")} if proxies else made
 
 
 def _measure(
@@ -45,8 +47,8 @@ def _measure(
     groups, parts = tested.column(segments.assign, name), {}
     for model, (risks, cutoff) in policies.items():
         count = partial(_count_decisions, len(segments.labels), cutoff)
-        sums = add_up(list(map(count, tested.runs(groups, risks))))
-        outcomes, approved, goods_declined, bads_approved = map(rates_of, sums)
+        counts = add_up([count(batch) for batch in tested.batches(groups, risks)])
+        outcomes, approved = counts["defaulted"].rates(), counts["approved"].rates()
         large = (outcomes["count"] >= _LEAST_ROWS).to_numpy()
         large = large if large.any() else (outcomes["count"] > 0).to_numpy()
         table = {
@@ -54,8 +56,8 @@ def _measure(
             "count": outcomes["count"],
             "default_rate": outcomes["rate"],
             "approval_rate": approved["rate"],
-            "goods_declined": goods_declined["rate"],
-            "bads_approved": bads_approved["rate"],
+            "goods_declined": counts["goods_declined"].rates()["rate"],
+            "bads_approved": counts["bads_approved"].rates()["rate"],
         }
         ratios = _ratios(approved, approved["rate"][large].idxmax())
         parts[model] = pd.DataFrame(table | ratios)[outcomes["count"] > 0]
@@ -63,16 +65,22 @@ def _measure(
     return stacked(parts, "model"), _proxies(name, segments, large, terms, tested)
 
 
-def _count_decisions(size: int, cutoff: float, run: Scored) -> list[np.ndarray]:
-    """By group: defaults and approvals among all, declines among goods, approvals among bads."""
-    goods, bads = (run.where(run.labels == label) for label in (0, 1))
-    flagged = [
-        (run, run.labels),
-        (run, run.scores[1] <= cutoff),
-        (goods, goods.scores[1] > cutoff),
-        (bads, bads.scores[1] <= cutoff),
-    ]
-    return [sums_by(among.scores[0], size, flags, among.weights) for among, flags in flagged]
+def _count_decisions(size: int, cutoff: float, batch: ScoredLoans) -> dict[str, OutcomeCounts]:
+    """By group, for each rate. The event whose rate it is takes the place of a default."""
+    groups, risks = batch.scores
+    approved, bad = risks <= cutoff, batch.labels == 1
+
+    def count(event: np.ndarray, among: np.ndarray | slice) -> OutcomeCounts:
+        weights = None if batch.weights is None else batch.weights[among]
+        return OutcomeCounts.by_group(groups[among], size, event[among], weights)
+
+    everyone = slice(None)
+    return {
+        "defaulted": count(bad, everyone),
+        "approved": count(approved, everyone),
+        "goods_declined": count(~approved, ~bad),
+        "bads_approved": count(approved, bad),
+    }
 
 
 def _ratios(rates: pd.DataFrame, highest: int) -> dict[str, pd.Series]:

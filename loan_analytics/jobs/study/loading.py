@@ -74,9 +74,9 @@ class Table:
 
     def sides(self, target: str, train: Rows, test: Rows) -> tuple["Side", "Side", "Side"]:
         """The training rows, the test rows and both, given a split of `labelled`."""
-        (marks,) = persist(map_objects(partial(_marks, target), train, test))
+        (assignments,) = persist(map_objects(partial(_assign, target), train, test))
         dtypes = self.dtypes | {target: np.dtype(int)}
-        side = partial(Side, self.blocks, dtypes, self.id, self.checksum, marks, target)
+        side = partial(Side, self.blocks, dtypes, self.id, self.checksum, assignments, target)
         return side(_TRAINING), side(_TEST), side(_TRAINING | _TEST)
 
 
@@ -84,15 +84,15 @@ class Table:
 class Side(Table):
     """Some of the rows, labelled 0 or 1 and indexed by their id."""
 
-    marks: Lazy  # each row's side, times two, plus its label
+    assignments: Lazy  # each row's side, times two, plus its label
     target: str
     which: int
 
     def _frame(self, dtypes: dict[str, Any]) -> Rows:
         id = self.id, self.dtypes[self.id]
         meta = _empty(dtypes, pd.Index(_nothing(id[1])))
-        unpack = partial(_marked_rows, dtypes, id, self.target, self.which)
-        return map_blocks(unboxing(unpack), self.blocks, self.marks, meta=meta)
+        unpack = partial(_assigned_rows, dtypes, id, self.target, self.which)
+        return map_blocks(unboxing(unpack), self.blocks, self.assignments, meta=meta)
 
 
 def _checksum(block: Packed) -> int:
@@ -137,22 +137,24 @@ def _with_outcome(target: str, outcomes: Outcomes, block: pd.DataFrame) -> pd.Da
     return (block if known.all() else block[known]).assign(**found)
 
 
-def _marks(target: str, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
+def _assign(target: str, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
     places = [side[_PLACE].to_numpy() for side in (train, test)]
-    marks = np.zeros(1 + max(own.max(initial=0) for own in places), np.int8)
+    assignments = np.zeros(1 + max(own.max(initial=0) for own in places), np.int8)
     for own, side, which in zip(places, (train, test), (_TRAINING, _TEST), strict=True):
-        marks[own] = 2 * which + side[target].to_numpy()
-    return marks
+        assignments[own] = 2 * which + side[target].to_numpy()
+    return assignments
 
 
-def _marked_rows(
+def _assigned_rows(
     dtypes: dict[str, Any], id: tuple[str, Any], target: str, which: int, block: Packed,
-    marked: pd.Series,
+    assigned: pd.Series,
 ) -> pd.DataFrame:  # fmt: skip
-    marks = marked.iloc[0]
-    rows = np.flatnonzero((marks & 2 * which) > 0)
+    assignments = assigned.iloc[0]
+    rows = np.flatnonzero((assignments & 2 * which) > 0)
     columns = {
-        name: (marks[rows] & 1).astype(dtype) if name == target else block.column(name, dtype, rows)
+        name: (assignments[rows] & 1).astype(dtype)
+        if name == target
+        else block.column(name, dtype, rows)
         for name, dtype in dtypes.items()
     }
     return pd.DataFrame(columns, pd.Index(block.column(*id, rows), copy=False), copy=False)

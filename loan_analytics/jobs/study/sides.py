@@ -4,13 +4,12 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
-import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.partitions import tally
+from loan_analytics.counting.outcome_counts import OutcomeCounts
 from loan_analytics.errors import InputError
-from loan_analytics.evaluation.weights import rates_of
-from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.counting import Reader, count_totals
 from loan_analytics.jobs.study.loading import Side, Table
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.notes import remark
@@ -43,8 +42,9 @@ def split(table: Table, outcomes: Outcomes, options: StudyOptions) -> tuple[Side
 def sizes(train: Side, test: Side, both: Side, options: StudyOptions) -> pd.DataFrame:
     """A line of rows, defaults and rate for each side, which must have both outcomes."""
     reader = Reader.from_options(options)
-    sums = [tally(partial(_count, reader), reader.narrowed(side)) for side in (train, test)]
-    found = rates_of(np.hstack(sums)).set_axis(SIDES)
+    count = partial(count_totals, reader)
+    totals = [tally(count, reader.narrowed(side)) for side in (train, test)]
+    found = OutcomeCounts.joined(totals).rates().set_axis(SIDES)
     for side, (rows, defaults) in found[["count", "defaults"]][::-1].iterrows():
         if defaults in (0, rows):
             counted = f"{rows - defaults:,} repaid and {defaults:,} defaulted"
@@ -62,11 +62,6 @@ def dates(train: Side, test: Side, both: Side, names: list[str]) -> dict[str, li
             spans = [tally(partial(_ends, style), side[name], pd.concat) for side in (train, test)]
             found[name] = list(map(_span, spans))
     return found
-
-
-def _count(reader: Reader, block: pd.DataFrame) -> np.ndarray:
-    reader.exposures(block)  # refuses a faulty amount before any model is fitted
-    return reader.sums(np.zeros(len(block), int), 1, block)
 
 
 def _refuse(problem: str, labelled: Side, options: StudyOptions) -> NoReturn:

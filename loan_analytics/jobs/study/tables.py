@@ -9,10 +9,10 @@ from loan_analytics.binning.binned_columns import Binning
 from loan_analytics.binning.bins import Bins, raw_columns
 from loan_analytics.cluster.partitions import tally
 from loan_analytics.columns import BLANK
+from loan_analytics.counting.outcome_counts import CategoryCounts
 from loan_analytics.counting.segments import Segments
 from loan_analytics.counting.weekdays import WEEKDAYS, weekdays_of
 from loan_analytics.evaluation.stability import psi
-from loan_analytics.evaluation.weights import rates_of
 from loan_analytics.findings.study import AUCDifference, Benchmark, Choice, ModelResult
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
@@ -67,27 +67,26 @@ def _comparison(
 def of_cards(models: dict[str, Fitted]) -> dict[str, pd.DataFrame]:
     cards = {name: each.model for name, each in models.items() if each.card}
     tables = {name: card.table() for name, card in cards.items()}
-    regressions = [card.coefficients() for card in cards.values() if hasattr(card, "coefficients")]
-    return tables | dict(zip(["coefficients"], regressions, strict=False))
+    for card in cards.values():
+        if hasattr(card, "coefficients"):
+            return tables | {"coefficients": card.coefficients()}
+    return tables
 
 
 def rates(loans: Side, options: StudyOptions) -> dict[str, pd.DataFrame]:
     """Column to its default rates: the weekday's first."""
-    reader, sums = Reader.from_options(options), {}
+    reader, found = Reader.from_options(options), {}
     if (weekday := options.weekday) is not None:
         days = tally(partial(counting.count_days, weekday, reader), reader.narrowed(loans, weekday))
-        days = days.groupby(weekdays_of(days.index, weekday).fillna(BLANK)).sum()
-        sums[weekday] = days.reindex([*WEEKDAYS, BLANK], fill_value=0)
+        weekdays = weekdays_of(pd.Index(days.names, TEXT), weekday).fillna(BLANK).tolist()
+        order = [*WEEKDAYS, BLANK]
+        found[weekday] = CategoryCounts(weekdays, days.outcomes).in_order(order).rates_by(order)
     for name in options.rates_by:
-        if name not in sums:
+        if name not in found:
             segments = Segments.from_column(loans[name])
             count = partial(counting.count_segments, name, segments, reader)
-            sums[name] = pd.DataFrame(tally(count, reader.narrowed(loans, name)), segments.labels)
-    found = {
-        name: rates_of(each.to_numpy().T).set_axis(pd.Index(each.index, TEXT, name="segment"))
-        for name, each in sums.items()
-    }
-    return {name: table[table["count"] > 0].reset_index() for name, table in found.items()}
+            found[name] = tally(count, reader.narrowed(loans, name)).rates_by(segments.labels)
+    return {name: table.reset_index(names="segment") for name, table in found.items()}
 
 
 def cells(binning: Binning, trials: dict[str, ModelResult], tested: Tested) -> Cells:
@@ -101,10 +100,10 @@ def cells(binning: Binning, trials: dict[str, ModelResult], tested: Tested) -> C
     )
 
 
-def stability(trials: dict[str, ModelResult], binning: Binning, tested: Cells) -> pd.DataFrame:
+def stability(trials: dict[str, ModelResult], binning: Binning, test_cells: Cells) -> pd.DataFrame:
     lines = [("score", name, trial.psi) for name, trial in trials.items()]
     lines += [
-        ("column", bins.name, psi(counts.sum(axis=1), tested[(bins,)].sum(axis=1)))
+        ("column", bins.name, psi(counts.sum(axis=1), test_cells[(bins,)].sum(axis=1)))
         for bins, counts in zip(binning.bins, binning.counts, strict=True)
     ]
     return pd.DataFrame(lines, columns=["of", "name", "psi"])
@@ -122,28 +121,26 @@ def columns(
     """What became of each column on the card or, with none, in all the models."""
     names = [name for name in (*names, *options.derived) if name != options.target]
     binned = {bins.name for bins in binning.bins}
-    used = {
-        name: set(each.inputs.columns)
-        if each.binning is None
-        else binned - each.exclusion_reasons.keys()
-        for name, each in models.items()
-    }
-    judges = [card] if card else list(models)
-    counting = set().union(*(used[name] for name in judges))
-    exclusion_reasons = dict.fromkeys(binned, "the models asked for take only plain numbers")
-    for name in judges[::-1]:
-        exclusion_reasons |= models[name].exclusion_reasons
-    exclusion_reasons = left_out | {
-        name: fate for name, fate in exclusion_reasons.items() if name not in counting
-    }
-    for name in sorted(counting & options.derived.keys()):
-        for source in exclusion_reasons.keys() & options.derived[name]:
-            exclusion_reasons[source] += f"; counts only through {name}"
+    used = {}
+    for name, model in models.items():
+        if model.binning is None:
+            used[name] = set(model.inputs.columns)
+        else:
+            used[name] = binned - model.exclusion_reasons.keys()
+    described = [card] if card else list(models)
+    in_use = set().union(*(used[name] for name in described))
+    reasons = dict.fromkeys(binned, "the models asked for take only plain numbers")
+    for name in reversed(described):
+        reasons |= models[name].exclusion_reasons
+    reasons = left_out | {name: reason for name, reason in reasons.items() if name not in in_use}
+    for name in sorted(in_use & options.derived.keys()):
+        for source in reasons.keys() & options.derived[name]:
+            reasons[source] += f"; counts only through {name}"
     fields = {
         "blanks": pd.Series({name: p.blanks for name, p in profiles.items()}, dtype="Int64"),
         "special_codes": pd.Series({n: p.specials for n, p in profiles.items()}, dtype="Int64"),
         "iv": binning.information_values(),
-        "left_out": pd.Series(exclusion_reasons, dtype=object),
+        "left_out": pd.Series(reasons, dtype=object),
         "used_by": pd.Series({n: " ".join(m for m in used if n in used[m]) for n in names}),
     }
     return pd.DataFrame(fields, index=pd.Index(names, name="column")).reset_index()

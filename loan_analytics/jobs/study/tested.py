@@ -1,4 +1,4 @@
-"""The test rows' outcomes and risks. The client keeps them on disk, and sees a run at a time."""
+"""The test rows' outcomes and risks. The client keeps them on disk, and sees a batch at a time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ import pandas as pd
 
 from loan_analytics.cluster.computing import concat_filled, stream
 from loan_analytics.cluster.partitions import stream_objects
-from loan_analytics.evaluation.scored import Scored
+from loan_analytics.evaluation.scored import ScoredLoans
 from loan_analytics.jobs.study.counting import Reader
 from loan_analytics.jobs.study.loading import Side
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.spool import Spool
 
-RUN_ROWS = 2**19
+BATCH_ROWS = 2**19
 
 Column = Spool[np.ndarray]  # an array for each partition of the test rows
 
@@ -38,10 +38,10 @@ class Tested:
     def column(self, function: Callable[[pd.Series], np.ndarray], name: str) -> Column:
         return Spool(stream_objects(function, lambda: self.rows[name]))
 
-    def runs(self, *columns: Column) -> Iterator[Scored]:
+    def batches(self, *columns: Column) -> Iterator[ScoredLoans]:
         reader = self.reader
-        for known, scores in _runs(self.outcomes, columns):
-            yield Scored(
+        for known, scores in _batches(self.outcomes, columns):
+            yield ScoredLoans(
                 scores, reader.labels(known), reader.weights(known), reader.exposures(known)
             )
 
@@ -56,15 +56,15 @@ class Predictions:
     risks: Mapping[str, Column]
 
     def blocks(self) -> Iterator[pd.DataFrame]:
-        for known, risks in _runs(self.outcomes, list(self.risks.values())):
+        for known, risks in _batches(self.outcomes, list(self.risks.values())):
             columns = {self.id: known.index, self.target: known[self.target].to_numpy()}
             yield pd.DataFrame(columns | dict(zip(self.risks, risks, strict=True)), copy=False)
 
 
-def _runs(
+def _batches(
     outcomes: Spool[pd.DataFrame], columns: Sequence[Column]
 ) -> Iterator[tuple[pd.DataFrame, list[np.ndarray]]]:
-    """Partitions joined to about `RUN_ROWS`, so that small ones cost no more than large ones."""
+    """Partitions joined to about `BATCH_ROWS`, so that small ones cost no more than large ones."""
 
     def joined(parts: list[Any]) -> tuple[pd.DataFrame, list[np.ndarray]]:
         known, *others = zip(*parts, strict=True)
@@ -74,7 +74,7 @@ def _runs(
     for part in zip(outcomes, *columns, strict=True):
         parts.append(part)
         rows += len(part[0])
-        if rows >= RUN_ROWS:
+        if rows >= BATCH_ROWS:
             yield joined(parts)
             parts, rows = [], 0
     if rows:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,9 @@ from loan_analytics.binning.bins import BinNumbers
 from loan_analytics.cluster.partitions import add_up
 from loan_analytics.columns import LABEL
 from loan_analytics.counting.counts import count_values
+from loan_analytics.counting.outcome_counts import CategoryCounts, OutcomeCounts
 from loan_analytics.errors import InputError
-from loan_analytics.evaluation.risk_sketch import COARSE, FINE, RiskSketch, loan_sums, sums_in
+from loan_analytics.evaluation.risk_counts import COARSE, FINE, RiskCounts
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.jobs.validation.periods import stand_ins
 from loan_analytics.jobs.validation.probabilities import to_risks
@@ -29,34 +29,18 @@ _MOST_PERIODS = 2400
 _MOST_LABELS = 10_000
 
 
-class Keyed(dict[str, Any]):
-    """Counts by a key that not every block has."""
-
-    @classmethod
-    def merged(cls, parts: list[Self]) -> Self:
-        keys = dict.fromkeys(key for part in parts for key in part)
-        return cls({key: add_up([part[key] for part in parts if key in part]) for key in keys})
-
-
 @dataclass(frozen=True, eq=False)
-class Part:
-    """The counts of one period."""
-
-    sketch: RiskSketch
-    grades: Keyed  # the sketch's sums, by the grade's spelling
-    spread: np.ndarray  # loans in the baseline's deciles, and then in each of its columns' bins
+class PeriodCounts:
+    risks: RiskCounts
+    grades: CategoryCounts  # by spelling; none where deciles of risk take their place
+    bins: np.ndarray  # loans in the baseline's deciles, and then in each of its columns' bins
     points: np.ndarray  # the sum of each term of a card
-
-    @classmethod
-    def merged(cls, parts: list["Part"]) -> "Part":
-        sketches, grades, spreads, points = _by_field(parts)
-        return cls(add_up(sketches), Keyed.merged(grades), add_up(spreads), add_up(points))
 
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    periods: Keyed  # a `Part` for each stand-in of a period
-    sketch: RiskSketch  # of all loans, and finer than a period's
+    periods: dict[str, PeriodCounts]  # by the stand-in of each period
+    risks: RiskCounts  # of all loans, and finer than a period's
     squared_error: float
     labels: pd.Series  # rows, by spelling
     unrated: int  # rows with a blank risk
@@ -90,28 +74,27 @@ class Counter:
         codes, grades = self._grades(block, risks)
         self._check_sizes(len(keys), len(grades), len(spellings))
 
-        sums, size = loan_sums(risks, labels), len(keys)
-        graded = sums_in(places * len(grades) + codes, size * len(grades), sums) if grades else sums
-        graded = graded[:, : size * len(grades)].T.reshape(size, len(grades), len(sums))
-        spread, points = self._spread(found, risks, places, size), self._points(found, places, size)
+        size, width = len(keys), max(len(grades), 1)
+        graded = OutcomeCounts.by_group(places * width + codes, size * width, labels, risks=risks)
+        bins, points = self._bins(found, risks, places, size), self._points(found, places, size)
         members = np.split(np.argsort(places), np.cumsum(np.bincount(places, minlength=size)))
-        periods = Keyed()
-        for at, (key, rows) in enumerate(zip(keys, members[:-1], strict=True)):
+        periods = {}
+        for place, key in enumerate(keys):
+            rows, start = members[place], place * width
             if len(rows):
-                own = Keyed(
-                    (g, each) for g, each in zip(grades, graded[at], strict=True) if each[0]
+                periods[key] = PeriodCounts(
+                    RiskCounts.from_risks(risks[rows], labels[rows], most_cells=COARSE),
+                    CategoryCounts(grades, graded[start : start + len(grades)]).without_empty(),
+                    bins[place],
+                    points[place],
                 )
-                sketch = RiskSketch.from_risks(risks[rows], sums[:, rows], COARSE)
-                periods[key] = Part(sketch, own, spread[at], points[at])
         squared_error = float(np.nansum((risks - labels) ** 2))
-        whole = RiskSketch.from_risks(risks, sums, FINE)
+        whole = RiskCounts.from_risks(risks, labels, most_cells=FINE)
         return Counts(periods, whole, squared_error, spellings, unrated, clues)
 
     def merge(self, parts: list[Counts]) -> Counts:
-        periods, *sums, clues = _by_field(parts)
-        both: Any = (*map(add_up, sums), clues[0] and add_up(clues))
-        counts = Counts(Keyed.merged(periods), *both)
-        grades = {grade for part in counts.periods.values() for grade in part.grades}
+        counts: Counts = add_up(parts)
+        grades = {grade for part in counts.periods.values() for grade in part.grades.names}
         self._check_sizes(len(counts.periods), len(grades), len(counts.labels))
         return counts
 
@@ -132,7 +115,7 @@ class Counter:
         codes, names = pd.factorize(self.policy.grades_of(risks))
         return codes, list(names)
 
-    def _spread(
+    def _bins(
         self, found: BinNumbers, risks: np.ndarray, places: np.ndarray, size: int
     ) -> np.ndarray:
         if (baseline := self.baseline) is None:
@@ -165,7 +148,3 @@ class Counter:
         for role, found, most, what in limits:
             if found > most and role in self.names:
                 raise InputError(f"Column {self.names[role]!r} has more than {most:,} {what}.")
-
-
-def _by_field(parts: list[Any]) -> list[list[Any]]:
-    return [[getattr(part, name) for part in parts] for name in vars(parts[0])]

@@ -44,7 +44,7 @@ class FileValidation:
             result = Validation(findings)
             result.save(self._out)
             return result
-        line = best_line(findings.mature.sketch)
+        line = best_line(findings.mature.counts)
         result = Validation(replace(findings, line=line))
         with whole_file(self._new_model) as draft:
             save_model(recalibrated(self._model, *line), draft)

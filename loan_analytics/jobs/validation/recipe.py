@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from loan_analytics.cluster.origins import origin_of
-from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, tally, with_column
+from loan_analytics.cluster.partitions import Rows, add_up, as_lazy, is_lazy, tally, with_column
 from loan_analytics.columns import BLANK, LABEL, find_columns
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES
 from loan_analytics.findings.validation import Findings
 from loan_analytics.jobs.validation import notes
-from loan_analytics.jobs.validation.blocks import GRADE, RISK, TIME, Counter, Counts, Part
+from loan_analytics.jobs.validation.blocks import GRADE, RISK, TIME, Counter, Counts, PeriodCounts
 from loan_analytics.jobs.validation.cohorts import Cohorts
 from loan_analytics.jobs.validation.options import ValidationOptions
 from loan_analytics.jobs.validation.periods import periods_of
@@ -66,7 +66,7 @@ def examine(loans: Rows, options: ValidationOptions, model: Fitted | None) -> Fi
         raise InputError(blank if counts.unrated else "The table has no rows.")
 
     parts, date_notes = _by_period(counts, options)
-    cohorts = Cohorts(parts, counts.sketch, counter, model)
+    cohorts = Cohorts(parts, counts.risks, counter, model)
     whole = cohorts.combine("all", list(parts))
     periods = [cohorts.combine(name, [name]) for name in parts]
     mature = {each.name: each for each in periods if not each.immature}
@@ -138,15 +138,17 @@ def _count(loans: Rows, counter: Counter, model: Fitted | None) -> Counts:
     return tally(counter.count, build if is_lazy(loans) else build(), counter.merge)
 
 
-def _by_period(counts: Counts, options: ValidationOptions) -> tuple[dict[str, Part], list[str]]:
+def _by_period(
+    counts: Counts, options: ValidationOptions
+) -> tuple[dict[str, PeriodCounts], list[str]]:
     """The parts in time order, and any note on how the dates were read."""
     if counts.clues is None:
         return {"all": counts.periods[""]}, []
     style = counts.clues.style(options.by_time)
-    found: dict[str, Part] = {}
+    found: dict[str, PeriodCounts] = {}
     labels = periods_of(list(counts.periods), style, options.period, options.by_time)
     for label, part in zip(labels, counts.periods.values(), strict=True):
-        found[label] = Part.merged([found[label], part]) if label in found else part
+        found[label] = add_up([found[label], part]) if label in found else part
     ordered = sorted(found, key=lambda label: (label == BLANK, label))
     return {label: found[label] for label in ordered}, [style.note] if style.note else []
 

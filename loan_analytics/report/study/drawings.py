@@ -26,7 +26,7 @@ def distribution(trial: ModelResult) -> Drawing:
     ends = values[np.searchsorted(np.cumsum(counts.rows) / counts.rows.sum(), [_TAIL, 1 - _TAIL])]
     low, high = ends.min(), max(ends.max(), ends.min() + (0.01 if card is None else 8))
     whole = card is not None and is_whole(card)
-    bars = int(np.clip(counts.sums[3].sum() ** 0.5, _FEWEST_BARS, _MOST_BARS))
+    bars = int(np.clip(counts.outcomes.bad_rows.sum() ** 0.5, _FEWEST_BARS, _MOST_BARS))
     ticks = MaxNLocator(bars, steps=[1, 2, 3, 4, 5, 10], integer=whole).tick_values(low, high)
     step = ticks[1] - ticks[0]
     edges = ticks[0] + step * np.arange((high - ticks[0]) // step + 2)

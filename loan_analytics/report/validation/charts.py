@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 
-from loan_analytics.evaluation.risk_sketch import DEFAULTS, EXPECTED, OUTCOMES
 from loan_analytics.evaluation.verdicts import PSI
 from loan_analytics.findings.validation import Findings
 from loan_analytics.report.chart import BLUE, GREY, RED, Chart, drawn, percent
@@ -66,10 +65,10 @@ def _psis(chart: Chart, f: Findings) -> None:
 
 def _grades(chart: Chart, f: Findings) -> None:
     axes, places = chart.subplots(), np.arange(len(f.grades))
-    outcomes = f.whole.grades[OUTCOMES].clip(1)
-    bars = [(EXPECTED, -0.2, BLUE, "Mean risk"), (DEFAULTS, 0.2, RED, "Default rate")]
-    for line, offset, colour, label in bars:
-        axes.bar(places + offset, f.whole.grades[line] / outcomes, 0.4, color=colour, label=label)
+    grades = f.whole.grades
+    bars = [(grades.expected, -0.2, BLUE, "Mean risk"), (grades.bads, 0.2, RED, "Default rate")]
+    for defaults, offset, colour, label in bars:
+        axes.bar(places + offset, defaults / grades.known.clip(1), 0.4, color=colour, label=label)
     _name_ticks(axes, [name[:12] for name in f.grades], 14)
     axes.set_title("By decile of risk" if f.graded_by == "deciles" else "By grade")
     axes.grid(axis="y")

@@ -90,14 +90,14 @@ def _lights(f: Findings, loans: Cohort) -> dict[str, str]:
     """The colour of each figure that has been tested."""
     lights = _psi_light(loans)
     if loans.outcomes >= FEWEST_OUTCOMES and not loans.immature:
-        lights["rate"] = check_rate(loans).proven
+        lights["rate"] = check_rate(loans).significant
     if loans.ranks:
-        lights["auc"] = verdicts.worst_of(*(check.proven for check in f.ranking_checks(loans)))
+        lights["auc"] = verdicts.worst_of(*(check.significant for check in f.ranking_checks(loans)))
     return lights
 
 
 def _psi_light(loans: Cohort) -> dict[str, str]:
-    return {"psi": check_drift(loans.drift).proven} if loans.drift else {}
+    return {"psi": check_drift(loans.drift).significant} if loans.drift else {}
 
 
 def _grades(f: Findings) -> Summary:
@@ -117,7 +117,7 @@ def _moved(f: Findings) -> Summary:
     cohorts = [*recent, f.whole]
     ranked = sorted(f.columns, key=lambda name: -max(e.column_psi(name) for e in cohorts))
     lights = [
-        {name: check_drift(drift).proven for name, drift in each.column_drift.items()}
+        {name: check_drift(drift).significant for name, drift in each.column_drift.items()}
         for each in cohorts
     ]
     return {
@@ -129,7 +129,7 @@ def _moved(f: Findings) -> Summary:
 
 
 def _method(f: Findings) -> Summary:
-    errors = [each.sketch.auc_error() for each in (f.mature, *f.periods) if each.ranks]
+    errors = [each.counts.auc_error() for each in (f.mature, *f.periods) if each.ranks]
     known = f.baseline is not None or bool(f.reference)
     return {
         "limits": verdicts,
