@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL ?= $(BIN)/pip install
+# One more than two cores, because many tests wait on a cluster.
+TEST_PROCESSES ?= 3
+# The tests start many processes, and each would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench clean
 
@@ -8,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/loan-analytics demo --out demo-out
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n $(TEST_PROCESSES) --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

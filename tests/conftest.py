@@ -1,10 +1,16 @@
+import gc
+import os
+from unittest import mock
+
 import dask
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 import loan_analytics as la
+from loan_analytics.cluster.head_start import ALLOCATOR, head_start
 from loan_analytics.reading.sources import Source
 
 settings.register_profile(
@@ -18,10 +24,40 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    """Set up this process, and those that it starts, for sharing few cores."""
+    # Idle BLAS threads spin, on the cores that other tests need.
+    os.environ.update(ALLOCATOR, OPENBLAS_NUM_THREADS="1")
+    threadpool_limits(1, "blas")
+    gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules stay, so no garbage collection need search them
+
+
 @pytest.fixture(scope="session")
-def scheduler():
+def fork_settings():
+    """dask's settings for forking workers from one process, which has done their imports."""
+    with mock.patch.dict(os.environ):
+        head_start(["loan_analytics.cli.warm_worker"])
+        method = os.environ.get("DASK_DISTRIBUTED__WORKER__MULTIPROCESSING_METHOD", "spawn")
+    return {"distributed.worker.multiprocessing-method": method}
+
+
+@pytest.fixture
+def forked_workers(fork_settings):
+    """For a test that needs a cluster of its own: `la.connect()` starts one at little cost."""
+    with dask.config.set(fork_settings):
+        yield
+
+
+@pytest.fixture(scope="session")
+def scheduler(fork_settings):
     """The address of one multi-process cluster that the tests share."""
-    with la.connect(n_workers=2, set_as_default=False) as client:
+    with dask.config.set(fork_settings):
+        client = la.connect(n_workers=2, set_as_default=False)
+    with client:
         yield client.scheduler.address
 
 
@@ -82,6 +118,12 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def blank_charts(monkeypatch):
+    """For a test that saves reports and never looks at them: rendering is half a small job."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *args, **kwargs: None)
 
 
 @pytest.fixture

@@ -14,10 +14,11 @@ import loan_analytics as la
 from loan_analytics.cli.flags import build_parser
 
 PAGES = ["guide", "api", "tapes", "fine-scorecard", "validation"]
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{n}.md" for n in PAGES)])
-def test_examples(page, cli, tmp_path, monkeypatch):
+def test_examples(page, cli, forked_workers, tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
     for name in ("sample", "tape", "applications"):
         shutil.copy(ROOT / "data" / f"{name}.csv", tmp_path / "data")
@@ -33,8 +34,10 @@ def test_examples(page, cli, tmp_path, monkeypatch):
             assert status == 0, errors
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.stem)
-def test_notebook(path, tmp_path):
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda p: p.stem)
+def test_notebook(path, scheduler, tmp_path, monkeypatch):
+    if path != NOTEBOOKS[0]:  # one is enough to show that a notebook can start its own cluster
+        monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", scheduler)
     notebook = nbformat.read(path, 4)
     NotebookClient(notebook, timeout=300).execute(cwd=tmp_path)
     assert any(

@@ -70,9 +70,14 @@ class Cluster:
 @pytest.fixture(scope="session")
 def launcher():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    frugal = {
+        "OMP_NUM_THREADS": "1",
+        # By default these wake every process fifty times a second or more.
+        "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+        "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
+    }
     command = [sys.executable, "-c", LAUNCHER]
-    with subprocess.Popen(command, env=one_thread, text=True, **pipes) as process:
+    with subprocess.Popen(command, env=os.environ | frugal, text=True, **pipes) as process:
         yield process
 
 

@@ -57,12 +57,13 @@ def test_a_failed_connection_leaves_dask_as_it_was(scheduler):
     assert held and dask.config.get("scheduler", None) is None and counted() == 100
 
 
-def test_our_own_cluster_replaces_a_frozen_worker():
+def test_our_own_cluster_replaces_a_frozen_worker(forked_workers):
     setting = "distributed.scheduler.worker-ttl"
     with la.connect(n_workers=0) as client:
         # It looks once in each such period, and a worker then has four seconds to end.
         assert 2 * client.cluster.scheduler.worker_ttl + 4 < 60
-    with dask.config.set({setting: "5s"}), la.connect(n_workers=1) as client:
+    # dask then looks each second, though it allows five of silence.
+    with dask.config.set({setting: "1s"}), la.connect(n_workers=1) as client:
         (frozen,) = client.run(os.getpid).values()
         psutil.Process(frozen).suspend()
         assert counted() == 100 and not psutil.pid_exists(frozen)
