@@ -10,8 +10,8 @@ import pandas as pd
 from loan_analytics.cluster.computing import concat_filled
 from loan_analytics.cluster.partitions import Rows, map_blocks, tally, unboxing
 from loan_analytics.tapes.definition import START, TARGET
-from loan_analytics.tapes.ledger import Ledger
 from loan_analytics.tapes.months import MOST_MONTHS, Calendar
+from loan_analytics.tapes.scan import Ledger
 from loan_analytics.tapes.timelines import NEVER, Timelines
 
 # The first two are the labels 0 and 1.

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from loan_analytics.tapes.ledger import Ledger
+from loan_analytics.tapes.scan import Ledger
 from loan_analytics.tapes.timelines import OUTLOOK
 from loan_analytics.values.categories import TEXT
 

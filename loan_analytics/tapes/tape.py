@@ -12,9 +12,9 @@ from loan_analytics.notes import remark, warn
 from loan_analytics.progress import step
 from loan_analytics.reading.dates import PERIODS
 from loan_analytics.tapes import labels, tables
+from loan_analytics.tapes.checks import doubts, unnamed_statuses
 from loan_analytics.tapes.definition import Definition
-from loan_analytics.tapes.ledger import Ledger, take_ledger
-from loan_analytics.tapes.notes import doubts, unnamed_statuses
+from loan_analytics.tapes.scan import Ledger, take_ledger
 
 
 class Tape:

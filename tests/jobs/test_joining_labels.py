@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loan_analytics.errors import InputError
-from loan_analytics.jobs.study import label_join as joining
+from loan_analytics.jobs import label_join as joining
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.notes import collect_notes
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import loan_analytics as la
 from loan_analytics.errors import InputError, InputWarning
-from loan_analytics.tapes import labels, ledger, tables
+from loan_analytics.tapes import labels, scan, tables
 from loan_analytics.tapes.synthetic import make_tape
 from loan_analytics.tapes.tape import Tape
 
@@ -24,7 +24,7 @@ RULES = {"bad": ["W"], "bad_from": 2, "closed": ["C"], "exit": "exit", "exit_bad
 
 @pytest.fixture(autouse=True)
 def small_tapes_take_the_path_of_large_ones(monkeypatch):
-    monkeypatch.setattr(ledger, "_ROWS_PER_TASK", 5)
+    monkeypatch.setattr(scan, "_ROWS_PER_TASK", 5)
     with dask.config.set(scheduler="sync"):
         yield
 

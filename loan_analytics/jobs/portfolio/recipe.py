@@ -18,9 +18,9 @@ from loan_analytics.output import (
 from loan_analytics.progress import step
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.report.portfolio.sections import report_html
-from loan_analytics.tapes import labels, notes, tables
+from loan_analytics.tapes import checks, labels, tables
 from loan_analytics.tapes.definition import Definition
-from loan_analytics.tapes.ledger import take_ledger
+from loan_analytics.tapes.scan import take_ledger
 
 _OWNED = [
     "labels.parquet",
@@ -63,7 +63,7 @@ class Portfolio:
         calendar = ledger.book.calendar
         findings = Findings(
             rows=ledger.rows,
-            repeated_rows=notes.repeated_rows(ledger),
+            repeated_rows=checks.repeated_rows(ledger),
             loans=ledger.counts["loans"],
             first_month=calendar.name(calendar.first),
             last_month=calendar.name(calendar.last),
@@ -74,10 +74,10 @@ class Portfolio:
             roll_rates=tables.roll_rates(ledger),
             statuses=tables.statuses(ledger),
             exits=tables.exits(ledger),
-            doubts=notes.doubts(ledger),
+            doubts=checks.doubts(ledger),
             remarks=[
                 *(note.text for note in origin_of(self._rows).get("notes", [])),
-                *notes.remarks(ledger),
+                *checks.remarks(ledger),
             ],
             options=options.shown(),
             origin=origin_of(self._rows),

@@ -11,11 +11,11 @@ from loan_analytics.counting.counts import take_census
 from loan_analytics.errors import InputError, listing
 from loan_analytics.findings.study import Findings
 from loan_analytics.jobs.inputs import repeat_reading_notes
+from loan_analytics.jobs.label_join import join_labels
 from loan_analytics.jobs.study import benchmarks, groups, screening, sides, tables
 from loan_analytics.jobs.study.comparison import choose, try_out, with_policy
 from loan_analytics.jobs.study.counting import Reader
 from loan_analytics.jobs.study.fitting import Fitter
-from loan_analytics.jobs.study.label_join import join_labels
 from loan_analytics.jobs.study.loading import Table
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.result import Study

@@ -4,7 +4,7 @@ import numpy as np
 
 from loan_analytics.errors import listing, nearest
 from loan_analytics.tapes import tables
-from loan_analytics.tapes.ledger import Ledger
+from loan_analytics.tapes.scan import Ledger
 from loan_analytics.values.categories import key_of
 
 _LISTED = 20
