@@ -102,6 +102,16 @@ class Options:
                     raise MissingColumn(f"{each.label}: {error}", error.column) from None
         return replace(self, **found)
 
+    def names_column(self, name: str, among: Sequence[str] | None = None) -> bool:
+        """Whether any option, or any of those `among`, names this column."""
+        for each in self.described():
+            takes_columns = str(each.form.settings.get("metavar")).startswith("COLUMN")
+            if takes_columns and (among is None or each.name in among):
+                for value in as_list(getattr(self, each.name)):
+                    if match_column(str(value).split(","), name):
+                        return True
+        return False
+
     def shown(self) -> dict[str, Any]:
         """Those that say anything, for a report."""
         return {

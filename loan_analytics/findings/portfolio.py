@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loan_analytics.tapes.labels import LabelCounts
+
 _WIDTH = 100
 _LEVEL = 0.8  # defaults have levelled off once this share of them has come
 _FEW_DEFAULTS = 10
@@ -22,9 +24,9 @@ class Findings:
     first_month: str
     last_month: str
     months: int
-    fates: dict[str, int]
+    label_counts: LabelCounts
     vintages: pd.DataFrame
-    ageing: pd.DataFrame
+    defaults_by_age: pd.DataFrame
     roll_rates: pd.DataFrame
     statuses: pd.DataFrame
     exits: pd.DataFrame
@@ -35,11 +37,11 @@ class Findings:
 
     @property
     def labels(self) -> int:
-        return self.fates["good"] + self.fates["defaults"]
+        return self.label_counts.good + self.label_counts.defaults
 
     @property
     def rate(self) -> float | None:
-        return self.fates["defaults"] / self.labels if self.labels else None
+        return self.label_counts.defaults / self.labels if self.labels else None
 
     @property
     def warnings(self) -> list[str]:
@@ -63,11 +65,11 @@ class Findings:
             "last_month": self.last_month,
             "months": self.months,
             "labels": self.labels,
-            "defaults": self.fates["defaults"],
+            "defaults": self.label_counts.defaults,
             "rate": self.rate,
-            "too_young": self.fates["too_young"],
-            "too_young_defaults": self.fates["too_young_defaults"],
-            "vanished": self.fates["vanished"],
+            "too_young": self.label_counts.too_young,
+            "too_young_defaults": self.label_counts.too_young_defaults,
+            "vanished": self.label_counts.vanished,
             "transitions": int(self.roll_rates["loans"].sum()),
             "statuses": rows_by("status", self.statuses),
             "unnamed_statuses": rows_by("status", self.statuses.query("meaning == 'unnamed'")),
@@ -77,8 +79,8 @@ class Findings:
 
     def curve(self) -> pd.Series:
         """The whole book's default rate by age. Each age adds that of the loans old enough."""
-        ageing = self.ageing[self.ageing["loans"] >= _ENOUGH_LOANS * self.loans]
-        return (ageing["defaults"] / ageing["loans"]).cumsum().clip(upper=1)
+        ages = self.defaults_by_age[self.defaults_by_age["loans"] >= _ENOUGH_LOANS * self.loans]
+        return (ages["defaults"] / ages["loans"]).cumsum().clip(upper=1)
 
     def definition(self) -> str:
         options, ways = self.options, []
@@ -93,7 +95,7 @@ class Findings:
     def timing(self) -> str | None:
         """How much of the defaults the labels' window catches."""
         curve = self.curve()
-        if self.ageing["defaults"][: len(curve)].sum() < _FEW_DEFAULTS:
+        if self.defaults_by_age["defaults"][: len(curve)].sum() < _FEW_DEFAULTS:
             return None
         oldest, shares = len(curve) - 1, curve.to_numpy() / curve.iloc[-1]
         ages = sorted({int(np.argmax(shares >= _LEVEL)), self.months} & set(range(oldest)))
@@ -106,14 +108,14 @@ class Findings:
         )
 
     def text(self) -> str:
-        fates = self.fates
+        counts = self.label_counts
         rate = "" if self.rate is None else f" ({self.rate:.2%})"
         lines = [
             f"{self.rows:,} rows: {self.loans:,} loans, from month {self.first_month} to "
             f"{self.last_month}",
-            f"{self.labels:,} labels at {self.months} months, {fates['defaults']:,} of them "
+            f"{self.labels:,} labels at {self.months} months, {counts.defaults:,} of them "
             f"defaults{rate}",
-            f"Left out: {fates['too_young']:,} too young, and {fates['vanished']:,} that vanish "
+            f"Left out: {counts.too_young:,} too young, and {counts.vanished:,} that vanish "
             "sooner without closing",
             "",
             textwrap.fill(" ".join(filter(None, [self.definition(), self.timing()])), _WIDTH),

@@ -1,24 +1,22 @@
 """What a user should know about a tape before trusting its figures."""
 
-import numpy as np
-
 from loan_analytics.errors import listing, nearest
 from loan_analytics.tapes import tables
-from loan_analytics.tapes.scan import Ledger
+from loan_analytics.tapes.scan import Scan
 from loan_analytics.values.categories import key_of
 
 _LISTED = 20
 
 
-def doubts(ledger: Ledger) -> list[str]:
+def warnings(scan: Scan) -> list[str]:
     """Signs that the definition does not fit the tape."""
-    definition, book, counts = ledger.definition, ledger.book, ledger.counts
-    calendar = book.calendar
+    definition, codebook, counts = scan.definition, scan.codebook, scan.counts
+    calendar = codebook.calendar
     notes = list(calendar.notes)
     for option, role, states in [
-        ("bad", "status", book.statuses),
-        ("closed", "status", book.statuses),
-        ("exit_bad", "exit", book.exits),
+        ("bad", "status", codebook.statuses),
+        ("closed", "status", codebook.statuses),
+        ("exit_bad", "exit", codebook.exits),
     ]:
         names = states.names[:-1]
         keys = set(map(key_of, names))
@@ -28,33 +26,36 @@ def doubts(ledger: Ledger) -> list[str]:
             for value in getattr(definition, option)
             if key_of(value) not in keys
         ]
-    if definition.bad_from is not None and not (book.statuses.numbers >= definition.bad_from).any():
+    if (
+        definition.bad_from is not None
+        and not (codebook.statuses.numbers >= definition.bad_from).any()
+    ):
         notes.append(
             f"No status in {definition.columns['status']!r} is a number from "
             f"{definition.bad_from:g} up, though bad_from asks for one."
         )
     span = set(range(calendar.first, calendar.last))
-    if not counts["moves"].sum():
+    if not counts.transitions.sum():
         notes.append(
             "No loan has rows for two months running, so there are no roll rates. Check that "
             f"{definition.columns['month']!r} holds months and {definition.columns['id']!r} loans."
         )
-    elif empty := sorted(span - set(book.months["month"].values())):
+    elif empty := sorted(span - set(codebook.months["month"].values())):
         notes.append(
             f"The tape runs from month {calendar.name(calendar.first)} to "
             f"{calendar.name(calendar.last)}, but has no row in {len(empty):,} of those months: "
             f"{listing(map(calendar.name, empty))}. Check for a missing file or a mistyped month."
         )
-    if counts["outlive_exit"]:
+    if counts.seen_after_exit:
         notes.append(
-            f"Loans with rows after their exit: {counts['outlive_exit']:,}. Any value in "
+            f"Loans with rows after their exit: {counts.seen_after_exit:,}. Any value in "
             f"{definition.columns['exit']!r} is an exit, so it must be blank while a loan runs."
         )
     return notes
 
 
-def unnamed_statuses(ledger: Ledger) -> list[str]:
-    unnamed = tables.statuses(ledger).query("meaning == 'unnamed'")
+def unnamed_statuses(scan: Scan) -> list[str]:
+    unnamed = tables.statuses(scan).query("meaning == 'unnamed'")
     if unnamed.empty:
         return []
     commonest = unnamed.sort_values("rows", ascending=False, kind="stable")[:_LISTED]
@@ -66,23 +67,19 @@ def unnamed_statuses(ledger: Ledger) -> list[str]:
     ]
 
 
-def remarks(ledger: Ledger) -> list[str]:
+def remarks(scan: Scan) -> list[str]:
     """How the tape's irregular parts were treated."""
-    counts, notes = ledger.counts, unnamed_statuses(ledger)
+    counts, notes = scan.counts, unnamed_statuses(scan)
     irregular = {
-        "Rows that repeat another, and count once": repeated_rows(ledger),
-        "Gaps in a loan's months, across which no transition is counted": counts["gaps"],
+        "Rows that repeat another, and count once": scan.repeated_rows,
+        "Gaps in a loan's months, across which no transition is counted": counts.gaps,
     }
-    if "start" in ledger.definition.columns:
+    if "start" in scan.definition.columns:
         irregular |= {
-            "Loans with a blank start, which start in their first month": counts["no_start"],
-            "Loans that join the tape after their start, and could have defaulted unseen": counts[
-                "enter_late"
-            ],
-            "Loans with rows before their start, which count as age 0": counts["enter_early"],
+            "Loans with a blank start, which start in their first month": counts.blank_starts,
+            "Loans that join the tape after their start, and could have defaulted unseen": (
+                counts.late_entries
+            ),
+            "Loans with rows before their start, which count as age 0": counts.early_entries,
         }
     return notes + [f"{what}: {count:,}." for what, count in irregular.items() if count]
-
-
-def repeated_rows(ledger: Ledger) -> int:
-    return ledger.rows - int(np.sum(ledger.counts["status_rows"]))

@@ -68,15 +68,15 @@ class Codebook:
 
     @classmethod
     def from_counts(
-        cls, definition: Definition, words: Mapping[str, Mapping[str, int]]
+        cls, definition: Definition, spellings: Mapping[str, Mapping[str, int]]
     ) -> "Codebook":
         """From the rows of each spelling, by role."""
         statuses = States.from_counts(
-            words["status"], definition.bad, definition.bad_from, definition.closed
+            spellings["status"], definition.bad, definition.bad_from, definition.closed
         )
-        exits = States.from_counts(words.get("exit", {}), definition.exit_bad, None, None)
-        calendar, months = read_months(definition.columns, {r: sorted(words[r]) for r in words})
-        return cls(calendar, months, statuses, exits, _current(statuses, words["status"]))
+        exits = States.from_counts(spellings.get("exit", {}), definition.exit_bad, None, None)
+        calendar, months = read_months(definition.columns, spellings)
+        return cls(calendar, months, statuses, exits, _current(statuses, spellings["status"]))
 
     @property
     def exit_bits(self) -> int:
@@ -86,13 +86,14 @@ class Codebook:
     def state_bits(self) -> int:
         return self.exit_bits + (len(self.statuses) - 1).bit_length()
 
-    def numbers_of(self, role: str, words: Iterable[str]) -> np.ndarray:
-        """The number that stands for each word, and then for a blank."""
-        states = {"status": self.statuses, "exit": self.exits}.get(role)
-        known, blank = (
-            (self.months[role], -1) if states is None else (states.positions, len(states) - 1)
-        )
-        return np.array([*(known[word] for word in words), blank], np.int64)
+    def numbers_of(self, role: str, spellings: Iterable[str]) -> np.ndarray:
+        """The number that stands for each spelling, and then for a blank."""
+        if role in self.months:
+            known, blank = self.months[role], -1
+        else:
+            states = self.statuses if role == "status" else self.exits
+            known, blank = states.positions, len(states) - 1
+        return np.array([*(known[each] for each in spellings), blank], np.int64)
 
 
 def _current(statuses: States, rows: Mapping[str, int]) -> int:

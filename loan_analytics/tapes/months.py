@@ -1,6 +1,7 @@
 """A tape's months as small numbers, counted from the earliest, and back."""
 
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,11 +55,11 @@ class Calendar:
 
 
 def read_months(
-    columns: dict[str, Any], words: dict[str, list[str]]
+    columns: dict[str, Any], spellings: Mapping[str, Iterable[str]]
 ) -> tuple[Calendar, dict[str, dict[str, int]]]:
     """The calendar, and the month of each spelling in the roles `month` and `start`."""
-    texts = {
-        role: pd.Series(words[role], dtype=TEXT, name=columns[role])
+    texts: dict[str, pd.Series] = {
+        role: pd.Series(sorted(spellings[role]), dtype=TEXT, name=columns[role])
         for role in ("month", "start")
         if role in columns
     }
@@ -71,25 +72,26 @@ def read_months(
             numbers[role] = month_numbers(to_dates(text, styles[-1])).astype(np.int64)
         else:
             numbers[role] = _whole_numbers(text, columns["month"])
-    ends = sorted(
-        (int(months[at]), texts[role][at], str(columns[role]))
-        for role, months in numbers.items()
-        if len(months)
-        for at in (months.argmin(), months.argmax())
-    )
-    (origin, *earliest), (end, *latest) = ends[0], ends[-1]
+    values = [
+        (int(number), spelling, str(columns[role]))
+        for role in texts
+        for number, spelling in zip(numbers[role], texts[role], strict=True)
+    ]
+    origin, earliest, earliest_column = min(values)
+    end, latest, latest_column = max(values)
     if end - origin > MOST_MONTHS:
         raise InputError(
-            "The tape runs from {!r} in {!r} to {!r} in {!r}".format(*earliest, *latest)
-            + f", which is more than {MOST_MONTHS:,} months. Correct the one that is wrong. "
-            "Months are dates, YYYYMM, or whole numbers of months."
+            f"The tape runs from {earliest!r} in {earliest_column!r} to {latest!r} in "
+            f"{latest_column!r}, which is more than {MOST_MONTHS:,} months. Correct the one that "
+            "is wrong. Months are dates, YYYYMM, or whole numbers of months."
         )
-    first, last = (int(f(numbers["month"])) - origin for f in (np.min, np.max))
-    notes = tuple(style.note for style in styles if style.note)
-    return Calendar(dated, origin, first, last, notes), {
-        role: dict(zip(words[role], (months - origin).tolist(), strict=True))
-        for role, months in numbers.items()
+    months = {
+        role: dict(zip(texts[role], (numbers[role] - origin).tolist(), strict=True))
+        for role in texts
     }
+    first, last = min(months["month"].values()), max(months["month"].values())
+    notes = tuple(style.note for style in styles if style.note)
+    return Calendar(dated, origin, first, last, notes), months
 
 
 def _counts_months(text: pd.Series) -> bool:

@@ -1,7 +1,7 @@
-"""Pack a block of a tape into a few narrow parcels, so that each loan's rows can meet.
+"""Pack a block of a tape into narrow parcels, one for each bucket of loans.
 
-A parcel holds the block's rows for one bucket of loans. An id is kept once for each run of
-its rows. Any other value is a code of a byte or two, kept once if the whole block shares it.
+An id is kept once for each run of its rows. Any other value is a code of a byte or two, kept once
+if the whole block shares it.
 """
 
 from collections import Counter
@@ -10,42 +10,32 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
+from loan_analytics.cluster.by_key import bucket_positions, hash_ids
 from loan_analytics.errors import InputError
 from loan_analytics.reading.dates import without_clock
-from loan_analytics.values.categories import (
-    TEXT,
-    factorize,
-    key_of,
-    to_categories,
-    to_keys,
-    to_text,
-)
+from loan_analytics.values.categories import TEXT, factorize, key_of, to_categories
 from loan_analytics.values.numbers import is_numeric
 
-BUCKET, PARCEL = "bucket", "parcel"
-MOST_BUCKETS = 256
-_MOST_WORDS = {"status": 10_000, "exit": 1000, "month": 100_000, "start": 100_000}
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_BYTE_WEIGHTS = pd.util.hash_array(np.arange(256)).astype(np.uint16)
+_MOST_VALUES = {"status": 10_000, "exit": 1000, "month": 100_000, "start": 100_000}
 
 
 @dataclass(frozen=True)
-class Contents:
+class ValueCounts:
     """What some blocks hold."""
 
     rows: int
     blank_ids: int
-    words: dict[str, Counter[str]]  # by role, the rows of each spelling; blanks have none
+    spellings: dict[str, Counter[str]]  # by role, the rows of each spelling; blanks have none
 
     @classmethod
-    def merged(cls, parts: list["Contents"]) -> "Contents":
-        words: dict[str, Counter[str]] = {}
-        for role in {role for part in parts for role in part.words}:
-            words[role] = sum((part.words[role] for part in parts if part.words), Counter())
-            _check_few(role, len(words[role]))
-        return cls(sum(p.rows for p in parts), sum(p.blank_ids for p in parts), words)
+    def merged(cls, parts: list["ValueCounts"]) -> "ValueCounts":
+        spellings: dict[str, Counter[str]] = {}
+        for part in parts:
+            for role, rows in part.spellings.items():
+                spellings.setdefault(role, Counter()).update(rows)
+                _check_few(role, len(spellings[role]))
+        return cls(sum(p.rows for p in parts), sum(p.blank_ids for p in parts), spellings)
 
 
 @dataclass(frozen=True)
@@ -53,9 +43,9 @@ class Parcel:
     rows: int
     packed_ids: Any  # of each run: text, or numbers, or the steps between integers
     first_id: np.ndarray | None  # from which those steps are taken
-    lengths: np.ndarray  # of each run
-    codes: dict[str, np.ndarray]  # into the block's words, by role; -1 for a blank
-    block: Contents
+    run_lengths: np.ndarray
+    codes: dict[str, np.ndarray]  # into the block's spellings, by role; -1 for a blank
+    block: ValueCounts
 
     def ids(self) -> Any:
         if self.first_id is None:
@@ -63,40 +53,27 @@ class Parcel:
         return self.first_id + np.cumsum(self.packed_ids, dtype=np.int64)
 
     def __sizeof__(self) -> int:
-        """Lets a worker know what it would gain by spilling."""
-        return sum(each.nbytes for each in (self.packed_ids, self.lengths, *self.codes.values()))
+        arrays = [self.packed_ids, self.run_lengths, *self.codes.values()]
+        return sum(array.nbytes for array in arrays)
 
 
-def id_type(dtype: Any) -> Any:
-    if pd.api.types.is_integer_dtype(dtype):
-        return np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
-    return np.dtype(np.float64) if is_numeric(dtype) else TEXT
-
-
-def pack(columns: dict[str, Any], kind: Any, buckets: int, block: pd.DataFrame) -> pd.DataFrame:
-    """A row for each bucket. `kind` is the type of the ids."""
-    codes, words = {}, {}
+def pack(columns: dict[str, Any], id_type: Any, buckets: int, block: pd.DataFrame) -> list[Parcel]:
+    codes, spellings = {}, {}
     for role in columns.keys() - {"id"}:
-        codes[role], words[role] = _coded(role, block[columns[role]])
-    heads, lengths = _runs(block[columns["id"]])
-    ids, hashes, blank = _identified(heads, kind)
+        codes[role], spellings[role] = _encode(role, block[columns[role]])
+    run_ids, lengths = _runs(block[columns["id"]])
+    ids, hashes, blank = hash_ids(run_ids, id_type)
     blank_ids = int(np.broadcast_to(lengths, len(ids))[blank].sum())
-    contents = Contents(len(block), blank_ids, words)
+    counts = ValueCounts(len(block), blank_ids, spellings)
 
-    members = _members(hashes, buckets)
     ends = np.cumsum(lengths) if len(ids) < len(block) else None
     parcels = []
-    for own in members:
-        rows = own if ends is None else _rows_of(ends[own], lengths[own])
+    for runs in bucket_positions(hashes, buckets):
+        rows = runs if ends is None else _rows_of(ends[runs], lengths[runs])
         own_codes = {role: _take(values, rows) for role, values in codes.items()}
-        own_ids = _narrowed(ids.take(own))
-        parcels.append(Parcel(len(rows), *own_ids, _take(lengths, own), own_codes, contents))
-    return pd.DataFrame({BUCKET: np.arange(buckets), PARCEL: pd.Series(parcels, dtype=object)})
-
-
-def contents_of(parcels: pd.DataFrame) -> Contents:
-    """Each block counts where its first parcel is, as a partition may hold any of them."""
-    return Contents.merged([parcel.block for parcel in parcels[PARCEL][parcels[BUCKET] == 0]])
+        packed, first_id = _as_steps(ids.take(runs))
+        parcels.append(Parcel(len(rows), packed, first_id, _take(lengths, runs), own_codes, counts))
+    return parcels
 
 
 def _runs(column: pd.Series) -> tuple[pd.Series, np.ndarray]:
@@ -110,55 +87,44 @@ def _runs(column: pd.Series) -> tuple[pd.Series, np.ndarray]:
         changes = np.ones(len(values), bool)
         changes[1:] = values[1:] != values[:-1]
         if np.count_nonzero(changes) < len(values) / 2:
-            heads = np.flatnonzero(changes)
-            return column.take(heads), np.diff(heads, append=len(values))
+            starts = np.flatnonzero(changes)
+            return column.take(starts), np.diff(starts, append=len(values))
     return column, np.ones(1, np.int64)
 
 
-def _coded(role: str, column: pd.Series) -> tuple[np.ndarray, Counter[str]]:
-    """Each row's word, or just one for all, and the rows of each word."""
-    heads, lengths = _runs(column)
-    codes, distinct = factorize(heads)
+def _encode(role: str, column: pd.Series) -> tuple[np.ndarray, Counter[str]]:
+    """Each row's code, or just one for all, and the rows of each spelling in the codes' order."""
+    run_values, lengths = _runs(column)
+    codes, distinct = factorize(run_values)
     values = pd.Series(distinct)
     if role in ("month", "start") and not is_numeric(values.dtype):
         dated = pd.api.types.is_datetime64_any_dtype(values.dtype)
         values = values.dt.strftime("%Y-%m-01") if dated else without_clock(values)
-    merged, spellings = to_categories(values)
+    spelt_as, spellings = to_categories(values)
     _check_few(role, len(spellings))
-    words = [spelling for spelling in spellings if key_of(spelling)]
-    positions = np.append(pd.Index(words, dtype=object).get_indexer(spellings), -1)
-    codes = np.append(positions[merged], -1).astype(np.min_scalar_type(-2 - len(words))).take(codes)
-    weights = lengths if len(heads) < len(column) else None
-    rows = np.bincount(codes + 1, weights, len(words) + 1)[1:].astype(np.int64)
+    filled = [spelling for spelling in spellings if key_of(spelling)]
+    # Each -1 that is appended keeps a blank's code at -1.
+    positions = np.append(pd.Index(filled, dtype=object).get_indexer(spellings), -1)
+    narrowest = np.min_scalar_type(-2 - len(filled))
+    codes = np.append(positions[spelt_as], -1).astype(narrowest).take(codes)
+    weights = lengths if len(run_values) < len(column) else None
+    rows = np.bincount(codes + 1, weights, len(filled) + 1)[1:].astype(np.int64)
     if (codes == codes[:1]).all():
         codes = codes[:1].copy()
     elif weights is not None:
         codes = np.repeat(codes, lengths)
-    return codes, Counter(dict(zip(words, rows.tolist(), strict=True)))
+    return codes, Counter(dict(zip(filled, rows.tolist(), strict=True)))
 
 
 def _check_few(role: str, distinct: int) -> None:
-    if distinct > _MOST_WORDS[role]:
+    if distinct > _MOST_VALUES[role]:
         raise InputError(
-            f"The {role} column has more than {_MOST_WORDS[role]:,} different values. Check that "
+            f"The {role} column has more than {_MOST_VALUES[role]:,} different values. Check that "
             f"{role} (--{role}) names the right column."
         )
 
 
-def _identified(ids: pd.Series, kind: Any) -> tuple[Any, np.ndarray, np.ndarray]:
-    """The ids in their type, a number that all spellings of one share, and which are blank."""
-    if kind == TEXT:
-        ids = ids if ids.dtype == TEXT else to_text(ids)
-        keys = to_keys(ids)
-        return ids.array, _byte_sums(keys), keys.isna().to_numpy()
-    blank = ids.isna().to_numpy()
-    numbers = (ids.fillna(0) if blank.any() else ids).to_numpy(kind)
-    if kind.kind == "f":
-        numbers = numbers + 0.0  # turns -0.0 into 0.0
-    return numbers, numbers.view(np.uint64), blank
-
-
-def _narrowed(ids: Any) -> tuple[Any, np.ndarray | None]:
+def _as_steps(ids: Any) -> tuple[Any, np.ndarray | None]:
     """Even long ids mostly lie close to the one before, which halves what a month's file needs."""
     if ids.dtype == np.int64 and len(ids):
         steps = np.diff(ids, prepend=ids[0])
@@ -167,29 +133,8 @@ def _narrowed(ids: Any) -> tuple[Any, np.ndarray | None]:
     return ids, None
 
 
-def _byte_sums(keys: pd.Series) -> np.ndarray:
-    """A weak hash, but one that makes no Python string for each row."""
-    text = pa.array(keys.fillna(""), pa.large_string())
-    text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-    _, offsets, data = text.buffers()
-    ends = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]
-    running = np.zeros(data.size + 1, np.uint16)
-    np.cumsum(_BYTE_WEIGHTS[np.frombuffer(data, np.uint8)], dtype=np.uint16, out=running[1:])
-    return np.diff(running[ends]).astype(np.uint64)
-
-
-def _members(hashes: np.ndarray, buckets: int) -> list[np.ndarray]:
-    """The positions in each bucket. This spreads the work, and decides no result."""
-    mixed = hashes * _GOLDEN
-    mixed >>= np.uint64(32)
-    mixed *= np.uint64(buckets)
-    mixed >>= np.uint64(32)
-    bucket = mixed.astype(np.uint8)
-    order, later = np.argsort(bucket, kind="stable"), np.arange(1, buckets).astype(np.uint8)
-    return np.split(order, np.searchsorted(bucket, later, sorter=order))
-
-
 def _rows_of(ends: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The positions of all rows in the runs with these ends and lengths."""
     rows = np.repeat(ends - np.cumsum(lengths), lengths)
     rows += np.arange(len(rows))
     return rows

@@ -11,10 +11,9 @@ from loan_analytics.errors import check_choice, check_whole
 from loan_analytics.notes import remark, warn
 from loan_analytics.progress import step
 from loan_analytics.reading.dates import PERIODS
-from loan_analytics.tapes import labels, tables
-from loan_analytics.tapes.checks import doubts, unnamed_statuses
+from loan_analytics.tapes import checks, labels, tables
 from loan_analytics.tapes.definition import Definition
-from loan_analytics.tapes.scan import Ledger, take_ledger
+from loan_analytics.tapes.scan import Scan, scan_tape
 
 
 class Tape:
@@ -58,7 +57,8 @@ class Tape:
         self._definition = Definition.from_options(
             self._rows.columns, roles, bad=bad, bad_from=bad_from, closed=closed, exit_bad=exit_bad
         )
-        self._kept: tuple[Any, Ledger] | None = None
+        self._last_scan: Scan | None = None
+        self._client: Any = None
 
     def labels(self, months: int = 12) -> dd.DataFrame:
         """The id, `start` and `TARGET`: 1 for a default at this age or earlier.
@@ -69,25 +69,26 @@ class Tape:
         """
         check_whole("months", months, 0)
         self._definition.check_names_a_default()
-        ledger = self._ledger()
-        return labels.labels(ledger, months, labels.count_fates(ledger, months))
+        scan = self._scan()
+        return labels.labels(scan, months, labels.count_labels(scan, months))
 
     def vintages(self, period: str = "quarter") -> pd.DataFrame:
         """For each cohort and age: `loans`, `defaults` and `closed` so far, and the `rate`."""
         check_choice("period", period, list(PERIODS))
         self._definition.check_names_a_default()
-        return tables.vintages(self._ledger(), period)
+        return tables.vintages(self._scan(), period)
 
     def roll_rates(self) -> pd.DataFrame:
         """The `loans` that go `from` a status `to` one in the next month, and their `share`."""
-        return tables.roll_rates(self._ledger())
+        return tables.roll_rates(self._scan())
 
-    def _ledger(self) -> Ledger:
-        # The ledger lives on a cluster, so another cluster needs its own.
-        if self._kept is None or self._kept[0] is not current_client():
+    def _scan(self) -> Scan:
+        # A scan lives on a cluster, so another cluster needs its own.
+        if self._last_scan is None or self._client is not current_client():
             with step("Reading the tape"):
-                self._kept = current_client(), take_ledger(self._rows, self._definition)
-            unnamed = unnamed_statuses(self._kept[1]) if self._definition.names_a_default else []
-            warn(*doubts(self._kept[1]))
-            remark(*unnamed)
-        return self._kept[1]
+                self._last_scan = scan_tape(self._rows, self._definition)
+            self._client = current_client()
+            warn(*checks.warnings(self._last_scan))
+            if self._definition.names_a_default:
+                remark(*checks.unnamed_statuses(self._last_scan))
+        return self._last_scan

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loan_analytics.errors import InputError
-from loan_analytics.jobs import label_join as joining
+from loan_analytics.jobs.label_join import join_labels
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.notes import collect_notes
 
@@ -23,20 +23,20 @@ def in_this_thread():
         yield
 
 
+def join(loans, labels, **options):
+    with collect_notes() as notes:
+        return join_labels(loans, labels, **options), notes.texts
+
+
 @settings(max_examples=10)
-@given(seed=st.integers(0, 999), shares=cuts, collide=st.booleans())
-def test_the_join_is_that_of_pandas(seed, shares, collide):
+@given(seed=st.integers(0, 999), shares=cuts)
+def test_the_join_is_that_of_pandas(seed, shares):
     random = np.random.default_rng(seed)
     loans = pd.DataFrame({"id": random.integers(0, 60, 50), "income": random.random(50)})
     labels = pd.DataFrame({"id": random.permutation(60)[:40], "TARGET": random.integers(0, 2, 40)})
     padded = labels.assign(id=labels["id"].map("{:04}".format))
-    with pytest.MonkeyPatch.context() as patch:
-        if collide:
-            patch.setattr(joining, "_hashes", lambda keys: keys.str.len().to_numpy(np.uint64))
-        joined, _, notes = join_labels(
-            partitioned(loans, shares), partitioned(padded), StudyOptions()
-        )
-        found = joined.compute()
+    joined, notes = join(partitioned(loans, shares), partitioned(padded))
+    found = joined.rows.compute()
     expected = loans.merge(labels, how="left").astype({"TARGET": "Int64"})
     pd.testing.assert_frame_equal(found, expected, check_index_type=False)
     assert f"matches {expected['TARGET'].isna().sum()} of the 50 applications" in notes[0]
@@ -47,8 +47,8 @@ def test_the_join_is_that_of_pandas(seed, shares, collide):
 def test_labels_from_a_file_with_another_name_for_the_id(name, tmp_path, client):
     labels = LABELS.rename(columns={"loan": "column_1"})
     getattr(labels, f"to_{name[7:]}")(tmp_path / name, index=False)
-    joined, _, notes = join_labels(partitioned(LOANS), tmp_path / name, StudyOptions(id="LOAN"))
-    assert joined.compute()["TARGET"].fillna("-").tolist() == ["1", "-", "0", "-"]
+    joined, notes = join(partitioned(LOANS), tmp_path / name, id="LOAN")
+    assert joined.rows.compute()["TARGET"].fillna("-").tolist() == ["1", "-", "0", "-"]
     assert [note.split("include ")[1] for note in notes] == ["'8'.", "'9'."]
 
 
@@ -62,20 +62,16 @@ def test_labels_from_a_file_with_another_name_for_the_id(name, tmp_path, client)
     ],
 )
 def test_start_is_a_feature_only_on_request(options, joined, feature):
-    loans, options, _ = join_labels(LOANS, LABELS, StudyOptions(**options))
-    columns = list(loans.columns)
+    options = StudyOptions(**options)
+    labelled, _ = join(LOANS, LABELS, with_start=options.names_column("start"))
+    options, columns = options.with_labels(labelled), list(labelled.rows.columns)
     assert ("start" in columns, options.id) == (joined, "loan")
     assert ("start" in options.located(columns).candidates(columns)) == feature
 
 
-def join_labels(*arguments):
-    with collect_notes() as notes:
-        return *joining.join_labels(*arguments), notes.texts
-
-
 def test_an_old_label_is_replaced():
-    loans, _, notes = join_labels(LOANS.assign(target=0), LABELS, StudyOptions())
-    assert list(loans.columns) == ["loan", "income", "TARGET"] and "replaced" in notes[0]
+    joined, notes = join(LOANS.assign(target=0), LABELS)
+    assert list(joined.rows.columns) == ["loan", "income", "TARGET"] and "replaced" in notes[0]
 
 
 @pytest.mark.parametrize(
@@ -92,4 +88,4 @@ def test_an_old_label_is_replaced():
 )
 def test_refusals(labels, message):
     with pytest.raises(InputError, match=message):
-        join_labels(LOANS, labels, StudyOptions())
+        join(LOANS, labels)

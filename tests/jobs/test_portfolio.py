@@ -11,6 +11,7 @@ import pytest
 from helpers import ROOT, partitioned
 
 import loan_analytics as la
+from loan_analytics.cluster import by_key
 from loan_analytics.report.portfolio.bands import bands
 from loan_analytics.tapes import scan
 from loan_analytics.tapes.synthetic import Simulation, make_tape
@@ -27,7 +28,7 @@ def rows():
 
 
 def test_files_by_month_by_vintage_or_in_no_order_give_the_same(rows, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(scan, "_ROWS_PER_TASK", 500)
+    monkeypatch.setattr(by_key, "_ROWS_PER_TASK", 500)
     starts = rows.groupby("loan_id")["month"].transform("min")
     for name in ("month", "vintage", "none"):
         (tmp_path / name).mkdir()
@@ -123,9 +124,11 @@ def test_results_outlast_the_death_of_workers(rows, tmp_path, monkeypatch):
         return tape.labels(6).compute(), tape.vintages(), tape.roll_rates()
 
     calm = results(Tape(rows, **COLUMNS, bad_from=3, closed="C"))
-    monkeypatch.setattr(scan, "_ROWS_PER_TASK", 500)
+    monkeypatch.setattr(by_key, "_ROWS_PER_TASK", 500)
     # One dies when the loans' rows have met, and one when only the loans are left.
-    monkeypatch.setattr(scan, "follow", partial(die_once, tmp_path / "died", scan.follow))
+    monkeypatch.setattr(
+        scan, "follow_loans", partial(die_once, tmp_path / "died", scan.follow_loans)
+    )
     with la.connect(n_workers=2) as client:
         tape = Tape(partitioned(rows.sort_values("month")), **COLUMNS, bad_from=3, closed="C")
         tape.roll_rates()

@@ -13,8 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import loan_analytics as la
+from loan_analytics.cluster import by_key
 from loan_analytics.errors import InputError, InputWarning
-from loan_analytics.tapes import labels, scan, tables
+from loan_analytics.tapes import labels, tables
 from loan_analytics.tapes.synthetic import make_tape
 from loan_analytics.tapes.tape import Tape
 
@@ -24,7 +25,7 @@ RULES = {"bad": ["W"], "bad_from": 2, "closed": ["C"], "exit": "exit", "exit_bad
 
 @pytest.fixture(autouse=True)
 def small_tapes_take_the_path_of_large_ones(monkeypatch):
-    monkeypatch.setattr(scan, "_ROWS_PER_TASK", 5)
+    monkeypatch.setattr(by_key, "_ROWS_PER_TASK", 5)
     with dask.config.set(scheduler="sync"):
         yield
 
@@ -49,8 +50,14 @@ def random_tape(seed):
 
 
 def by_hand(rows, months, length, with_start):
-    end, labelled, left_out, cohorts, moves = rows["month"].max(), [], Counter(), {}, Counter()
-    outlook = Counter()
+    end, labelled, left_out, cohorts, transitions = (
+        rows["month"].max(),
+        [],
+        Counter(),
+        {},
+        Counter(),
+    )
+    outcomes = Counter()
     for loan, own in rows.fillna({"status": "(blank)", "exit": ""}).groupby("loan"):
         given_start = own["start"].iloc[0]
         start = own["month"].min() if not with_start or pd.isna(given_start) else int(given_start)
@@ -65,18 +72,18 @@ def by_hand(rows, months, length, with_start):
         else:
             left_out["vanished"] += 1
         status = dict(zip(own["month"], own["status"], strict=True))
-        moves.update((status[m], status[m + 1]) for m in status if m + 1 in status)
+        transitions.update((status[m], status[m + 1]) for m in status if m + 1 in status)
         for name, since in own.groupby("status")["month"].min().items():
-            outlook[name, "loans"] += 1
-            outlook[name, "defaults"] += (bad >= since).any()
-            outlook[name, "cures"] += any(m > since and s == "0" for m, s in status.items())
-            outlook[name, "closes"] += (closed >= since).any()
+            outcomes[name, "loans"] += 1
+            outcomes[name, "defaults"] += (bad >= since).any()
+            outcomes[name, "cures"] += any(m > since and s == "0" for m, s in status.items())
+            outcomes[name, "closes"] += (closed >= since).any()
     vintages = [
         [cohort, age, len(loans), *(sum(loan[i] <= age for loan in loans) for i in (1, 2))]
         for cohort, loans in sorted(cohorts.items())
         for age in range(end - max(loans)[0] + 1)
     ]
-    return labelled, left_out, vintages, moves, outlook
+    return labelled, left_out, vintages, transitions, outcomes
 
 
 ORDERS = {
@@ -100,7 +107,9 @@ ORDERS = {
 )
 def test_results_follow_the_definitions(seed, shares, order, months, period, with_start, ids):
     rows = random_tape(seed)
-    labelled, left_out, vintages, moves, outlook = by_hand(rows, months, period[1], with_start)
+    labelled, left_out, vintages, transitions, outcomes = by_hand(
+        rows, months, period[1], with_start
+    )
     rows = ORDERS[order](rows).astype({"loan": ids}).reset_index(drop=True)
     tape = Tape(
         partitioned(rows, shares), **COLUMNS, **RULES, start="start" if with_start else None
@@ -114,11 +123,11 @@ def test_results_follow_the_definitions(seed, shares, order, months, period, wit
     assert table.drop(columns="rate").to_numpy().tolist() == vintages
     assert table["rate"].tolist() == [row[3] / row[2] for row in vintages]
     rolls = tape.roll_rates()
-    assert rolls.set_index(["from", "to"])["loans"].to_dict() == moves
+    assert rolls.set_index(["from", "to"])["loans"].to_dict() == transitions
     assert np.allclose(rolls.groupby("from")["share"].sum(), 1)
     if (rows["status"] == "0").any():
-        statuses = tables.statuses(tape._ledger()).set_index("status")
-        assert statuses[["loans", "defaults", "cures", "closes"]].stack().to_dict() == outlook
+        statuses = tables.statuses(tape._scan()).set_index("status")
+        assert statuses[["loans", "defaults", "cures", "closes"]].stack().to_dict() == outcomes
 
 
 @pytest.mark.parametrize("ids", ["int64", "str"])
@@ -198,7 +207,7 @@ def test_a_number_that_is_named_as_closed_is_not_bad():
 
 
 @pytest.mark.parametrize(
-    ("text", "options", "doubt"),
+    ("text", "options", "warning"),
     [
         ("a,1,Lost a,2,0", {"closed": "Lsot"}, "No row has 'Lsot' in 'status'.*mean 'Lost'"),
         ("a,1,2 a,2,90+ a,3,90+", {"bad_from": 2}, r"neither numbers nor named.*'90\+' \(2\)"),
@@ -208,8 +217,8 @@ def test_a_number_that_is_named_as_closed_is_not_bad():
         ("a,201503,0 a,201506,0", {}, "two months running"),
     ],
 )
-def test_a_definition_that_does_not_fit_gives_a_warning(text, options, doubt):
-    with pytest.warns(InputWarning, match=doubt):
+def test_a_definition_that_does_not_fit_gives_a_warning(text, options, warning):
+    with pytest.warns(InputWarning, match=warning):
         tape_of(text, **options).roll_rates()
 
 

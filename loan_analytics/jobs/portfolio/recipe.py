@@ -20,7 +20,7 @@ from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.report.portfolio.sections import report_html
 from loan_analytics.tapes import checks, labels, tables
 from loan_analytics.tapes.definition import Definition
-from loan_analytics.tapes.scan import take_ledger
+from loan_analytics.tapes.scan import scan_tape
 
 _OWNED = [
     "labels.parquet",
@@ -57,27 +57,27 @@ class Portfolio:
     def run(self) -> Findings:
         options = self._options
         with step("Reading the tape"):
-            ledger = take_ledger(self._rows, self._definition)
-            fates = labels.count_fates(ledger, options.months)
+            scan = scan_tape(self._rows, self._definition)
+            label_counts = labels.count_labels(scan, options.months)
 
-        calendar = ledger.book.calendar
+        calendar = scan.codebook.calendar
         findings = Findings(
-            rows=ledger.rows,
-            repeated_rows=checks.repeated_rows(ledger),
-            loans=ledger.counts["loans"],
+            rows=scan.rows,
+            repeated_rows=scan.repeated_rows,
+            loans=scan.counts.loans,
             first_month=calendar.name(calendar.first),
             last_month=calendar.name(calendar.last),
             months=options.months,
-            fates=fates,
-            vintages=tables.vintages(ledger, options.period),
-            ageing=tables.ageing(ledger),
-            roll_rates=tables.roll_rates(ledger),
-            statuses=tables.statuses(ledger),
-            exits=tables.exits(ledger),
-            doubts=checks.doubts(ledger),
+            label_counts=label_counts,
+            vintages=tables.vintages(scan, options.period),
+            defaults_by_age=tables.defaults_by_age(scan),
+            roll_rates=tables.roll_rates(scan),
+            statuses=tables.statuses(scan),
+            exits=tables.exits(scan),
+            doubts=checks.warnings(scan),
             remarks=[
                 *(note.text for note in origin_of(self._rows).get("notes", [])),
-                *checks.remarks(ledger),
+                *checks.remarks(scan),
             ],
             options=options.shown(),
             origin=origin_of(self._rows),
@@ -85,7 +85,7 @@ class Portfolio:
 
         with step("Writing the results"), whole_folder(self._out, _OWNED) as draft:
             # Built once, since a second sort could cut its partitions elsewhere.
-            labelled = labels.labels(ledger, options.months, fates)
+            labelled = labels.labels(scan, options.months, label_counts)
             write_blocks(stream(lambda: labelled), draft / "labels.parquet")
             made = {"vintages": findings.vintages, "roll_rates": findings.roll_rates}
             write_results(draft, findings.summary(), made, report_html(findings))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from loan_analytics.binning.rules import locate_rules, read_rules
 from loan_analytics.columns import as_list, check_names
@@ -23,6 +23,9 @@ from loan_analytics.options import (
     pairs,
     whole,
 )
+
+if TYPE_CHECKING:  # the flags are built without importing dask
+    from loan_analytics.jobs.label_join import LabelledLoans
 
 _column, _model, _card, _split, _decision = (
     partial(option, group=group) for group in ("columns", "models", "cards", "split", "decisions")
@@ -168,6 +171,13 @@ class StudyOptions(CountOptions):
         """Without the rules of columns that are both derived and dropped."""
         idle = self.derived.keys() & self.drop
         return replace(self, rules={n: r for n, r in (self.rules or {}).items() if n not in idle})
+
+    def with_labels(self, joined: "LabelledLoans") -> Self:
+        """The labels' `start` stays out of the models, unless `features` names it."""
+        drop = self.drop
+        if joined.start and not self.names_column(joined.start, among=["features", "by_time"]):
+            drop = [*drop, joined.start]
+        return replace(self, id=joined.id, target=joined.target, drop=drop)
 
     def needed(self, columns: Sequence[str]) -> list[str]:
         """The columns to read."""

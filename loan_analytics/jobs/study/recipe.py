@@ -47,7 +47,11 @@ def _study(loans: Rows, options: StudyOptions, notes: Notes) -> Study:
     repeat_reading_notes(loans)
     if options.labels is not None:
         with step("Joining the labels"):
-            loans, options = join_labels(loans, options.labels, options)
+            with_start = options.names_column("start")
+            joined = join_labels(
+                loans, options.labels, id=options.id, target=options.target, with_start=with_start
+            )
+            loans, options = joined.rows, options.with_labels(joined)
     columns = list(loans.columns)
     options = options.located(columns)
     target, outcomes = options.target, Outcomes.from_options(options.bad, options.good)

@@ -23,7 +23,7 @@ def report_html(findings: Findings) -> str:
 
 
 def _answer(f: Findings) -> Summary:
-    figures = fields(f, "origin rows loans first_month last_month months labels rate fates")
+    figures = fields(f, "origin rows loans first_month last_month months labels rate label_counts")
     return figures | {"warnings": f.warnings, "definition": f.definition(), "timing": f.timing()}
 
 
@@ -32,7 +32,7 @@ def _vintages(f: Findings) -> Summary:
         return {}
     curve = f.curve()
     ages = sorted({*_AGES, f.months} & set(curve.index))
-    windows = f.ageing.loc[ages].assign(rate=curve[ages])
+    windows = f.defaults_by_age.loc[ages].assign(rate=curve[ages])
     return {"chart": vintage_chart(f), "windows": windows, "months": f.months}
 
 
@@ -47,4 +47,4 @@ def _outlook(f: Findings) -> Summary:
 
 
 def _left_out(f: Findings) -> Summary:
-    return fields(f, "loans labels months fates last_month exits remarks")
+    return fields(f, "loans labels months label_counts last_month exits remarks")

@@ -1,0 +1,158 @@
+"""Let rows meet by key, such as a loan's id, within one table or across two.
+
+Keys compare as in `to_keys`: 1001, 1001.0 and ' 01001' are one key, and so are AB1 and ab1.
+
+- Where one side fits in a worker, the other side's blocks look their keys up in a `KeyIndex` of
+  it. No row moves, so the index, order and partitioning stay, and a very common key does no harm.
+- Otherwise `to_parcels` cuts each block into a parcel for each bucket of keys, and `gather` brings
+  a bucket's parcels to one task. The caller decides what a parcel holds, and so how small it is.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from loan_analytics.cluster.computing import persist
+from loan_analytics.cluster.partitions import Lazy, as_lazy, map_blocks, map_objects
+from loan_analytics.values.categories import TEXT, to_keys, to_text
+from loan_analytics.values.numbers import is_numeric
+
+_MOST_BUCKETS = 256  # so that a bucket's number is one byte, which sorts quickly
+_BLOCKS_PER_BUCKET = 5
+_FEW_PARTITIONS = 16  # whose shuffle takes a few hundred tasks
+_ROWS_PER_TASK = 8_000_000
+_PARCELS = pd.DataFrame({"bucket": pd.Series(dtype="int64"), "parcel": pd.Series(dtype=object)})
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_BYTE_WEIGHTS = pd.util.hash_array(np.arange(256)).astype(np.uint16)
+
+
+class KeyIndex:
+    """Finds ids of any type among distinct keys, which come from `to_keys` and have no blank.
+
+    >>> KeyIndex(to_keys(pd.Series([7, 1001]))).positions(pd.Series([" 01001", "8", "7.0", None]))
+    array([ 1, -1,  0, -1])
+    """
+
+    def __init__(self, keys: pd.Series | pd.Index) -> None:
+        self._keys = pd.Index(keys)
+        # pandas fills its hash table on first use, which is not safe in a worker's threads.
+        self._keys.get_indexer(self._keys[:1])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KeyIndex, (self._keys,)
+
+    def positions(self, ids: pd.Series) -> np.ndarray:
+        """Where each id stands among the keys; -1 if it is blank or not there."""
+        return self._keys.get_indexer(to_keys(ids))
+
+
+def id_type(dtype: Any) -> Any:
+    """The type in which such ids travel. Numbers are their own keys, and far cheaper than text."""
+    if pd.api.types.is_integer_dtype(dtype):
+        return np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
+    return np.dtype(np.float64) if is_numeric(dtype) else TEXT
+
+
+def hash_ids(ids: pd.Series, dtype: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The ids as an array of this `id_type`, a hash of each one's key, and which are blank.
+
+    Hashes agree only within one type, so two tables whose ids differ in type must both use `TEXT`.
+    """
+    if dtype == TEXT:
+        ids = ids if ids.dtype == TEXT else to_text(ids)
+        keys = to_keys(ids)
+        return ids.array, _byte_sums(keys), keys.isna().to_numpy()
+    blank = ids.isna().to_numpy()
+    numbers = (ids.fillna(0) if blank.any() else ids).to_numpy(dtype)
+    if dtype.kind == "f":
+        numbers = numbers + 0.0  # turns -0.0 into 0.0
+    return numbers, numbers.view(np.uint64), blank
+
+
+def number_ids(arrays: list[Any], dtype: Any) -> tuple[np.ndarray, Any]:
+    """Number the keys in these arrays of `hash_ids` from 0 up. Also give an id for each number."""
+    if dtype != TEXT:
+        return pd.factorize(np.concatenate([np.empty(0, dtype), *arrays]))
+    parts = [pd.Series(ids) for ids in arrays] or [pd.Series(dtype=TEXT)]
+    codes, spellings = pd.factorize(pd.concat(parts, ignore_index=True), sort=True)
+    numbers, _ = pd.factorize(to_keys(pd.Series(spellings)))
+    # A key that is spelt in several ways takes the spelling that sorts first.
+    _, firsts = np.unique(numbers, return_index=True)
+    return numbers[codes], spellings.take(firsts).str.strip().array
+
+
+def bucket_count(blocks: int) -> int:
+    """How many buckets suit a table with so many partitions."""
+    wanted = _FEW_PARTITIONS * math.ceil(blocks / _BLOCKS_PER_BUCKET / _FEW_PARTITIONS)
+    return min(blocks, wanted, _MOST_BUCKETS)
+
+
+def bucket_positions(hashes: np.ndarray, buckets: int) -> list[np.ndarray]:
+    """The positions that fall in each bucket. This spreads the work, and decides no result."""
+    mixed = hashes * _GOLDEN_RATIO  # Fibonacci hashing, in place
+    mixed >>= np.uint64(32)
+    mixed *= np.uint64(buckets)
+    mixed >>= np.uint64(32)
+    bucket = mixed.astype(np.uint8)
+    order = np.argsort(bucket, kind="stable")
+    starts = np.searchsorted(bucket, np.arange(1, buckets).astype(np.uint8), sorter=order)
+    return np.split(order, starts)
+
+
+def to_parcels(pack: Callable[[pd.DataFrame], list[Any]], rows: Lazy, buckets: int) -> Lazy:
+    """Read `rows` once, and keep what `pack(block)` gives: a parcel for each bucket.
+
+    A parcel is any object. Its `__sizeof__` tells a worker what it would gain by spilling.
+    """
+    parcels = as_lazy(map_blocks(partial(_pack, pack), rows, meta=_PARCELS))
+    # Parcels are small, so from here on the number of tasks is what takes the time.
+    partitions = min(rows.npartitions, max(_FEW_PARTITIONS, buckets // 2))
+    return _persisted(parcels.repartition(npartitions=partitions))
+
+
+def first_parcels(partition: pd.DataFrame) -> list[Any]:
+    """In a partition of `to_parcels`, those of the first bucket: one for each block."""
+    return list(partition["parcel"][partition["bucket"] == 0])
+
+
+def gather(summarise: Callable[[list[Any]], Any], parcels: Any, buckets: int, rows: int) -> Lazy:
+    """Keep a box of `summarise(parcels)` for each task, which gets all parcels of its buckets.
+
+    `rows` is how many the parcels hold in all. Let go of `parcels` before waiting for the result,
+    so that the workers drop each one once it is used.
+    """
+    buckets_per_task = max(1, buckets // math.ceil(rows / _ROWS_PER_TASK))
+    divisions = [*range(0, buckets, buckets_per_task), buckets - 1]
+    # The shuffle by tasks moves parcels as they are, and redoes only those that a worker loses.
+    gathered = parcels.set_index("bucket", divisions=divisions, shuffle_method="tasks")
+    return _persisted(map_objects(partial(_summarise, summarise), gathered))
+
+
+def _pack(pack: Callable[[pd.DataFrame], list[Any]], block: pd.DataFrame) -> pd.DataFrame:
+    parcels = pd.Series(pack(block), dtype=object)
+    return pd.DataFrame({"bucket": np.arange(len(parcels)), "parcel": parcels})
+
+
+def _summarise(summarise: Callable[[list[Any]], Any], partition: pd.DataFrame) -> Any:
+    return summarise(list(partition["parcel"]))
+
+
+def _persisted(frame: Any) -> Lazy:
+    """Optimising first fuses the steps, so that no raw block waits in memory or moves."""
+    return persist(frame.optimize())[0]
+
+
+def _byte_sums(keys: pd.Series) -> np.ndarray:
+    """A weak hash, but one that makes no Python string for each row."""
+    text = pa.array(keys.fillna(""), pa.large_string())
+    text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]
+    running = np.zeros(data.size + 1, np.uint16)
+    np.cumsum(_BYTE_WEIGHTS[np.frombuffer(data, np.uint8)], dtype=np.uint16, out=running[1:])
+    return np.diff(running[ends]).astype(np.uint64)
