@@ -1,9 +1,11 @@
-"""Describe a job's options once. Flags, keys of a file, a signature and a report's list follow.
+"""Describe a job's options once. All else follows from that.
 
-It imports nothing slow.
+That is its flags, the keys of its file, its function's signature and docstring, and the list in its
+report. This module imports nothing slow.
 """
 
 import inspect
+import textwrap
 from argparse import ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -51,6 +53,7 @@ class Form:
     clean: Callable[[str, Any], Any] = lambda label, value: value
     locate: Callable[[Any, Sequence[Any]], Any] = lambda value, columns: value
     stored: Stored = WORDS
+    type_name: str = "str"  # in a docstring
 
 
 @dataclass(frozen=True)
@@ -58,19 +61,30 @@ class Option:
     name: str
     default: Any
     form: Form
-    help: str | None  # None for an option that has no flag
-    flag: str
+    help: str
+    flag: str | None  # None for an option that cannot be typed on a command line
     group: str | None
 
     @property
     def label(self) -> str:
-        return self.name if self.help is None else f"{self.name} ({self.flag})"
+        return self.name if self.flag is None else f"{self.name} ({self.flag})"
+
+    def numpydoc(self) -> str:
+        default = "optional" if self.default is None else f"default {self.default!r}"
+        words = self.help.replace("; repeatable", "")
+        sentence = textwrap.fill(f"{words[0].upper()}{words[1:]}.", 92, break_on_hyphens=False)
+        return (
+            f"{self.name} : {self.form.type_name}, {default}\n{textwrap.indent(sentence, ' ' * 4)}"
+        )
 
 
 def option(
-    default: Any, form: Form, help: str | None, *, flag: str = "", group: str | None = None
+    default: Any, form: Form, help: str, *, flag: str | None = "", group: str | None = None
 ) -> Any:
-    return field(default=default, metadata={"of": (form, help, flag, group)})
+    """A field of an `Options` class. Its flag follows from its name, unless one is given."""
+    return field(
+        default=default, metadata={"form": form, "help": help, "flag": flag, "group": group}
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,11 +99,13 @@ class Options:
 
     @classmethod
     def described(cls) -> list[Option]:
-        return [
-            Option(f.name, f.default, form, help, flag or f"--{f.name.replace('_', '-')}", group)
-            for f in fields(cls)
-            for form, help, flag, group in [f.metadata["of"]]
-        ]
+        found = []
+        for each in fields(cls):
+            described = Option(each.name, each.default, **each.metadata)
+            if described.flag == "":
+                described = replace(described, flag="--" + each.name.replace("_", "-"))
+            found.append(described)
+        return found
 
     def located(self, columns: Sequence[Any]) -> Self:
         """With column names spelt as the table spells them."""
@@ -125,7 +141,10 @@ class Options:
 def taking(
     options: Callable[P, Described],
 ) -> Callable[[Callable[[Input, Described], Result]], Callable[Concatenate[Input, P], Result]]:
-    """Turn `job(data, options)` into a function that takes each option as a keyword."""
+    """Turn `job(data, options)` into a function that takes each option as a keyword.
+
+    In its docstring, `{options}` becomes an entry for each.
+    """
 
     def decorate(job: Any) -> Any:
         signature = inspect.signature(job)
@@ -139,6 +158,8 @@ def taking(
             return job(given.pop(first.name), options(**given))  # type: ignore[call-arg]
 
         public.__signature__ = signature  # type: ignore[attr-defined]
+        entries = "\n".join(each.numpydoc() for each in options.described())  # type: ignore[attr-defined]
+        public.__doc__ = (inspect.getdoc(job) or "").replace("{options}", entries)
         return public
 
     return decorate
@@ -149,17 +170,27 @@ def checking(check: Callable[..., Any], *limits: Any) -> Callable[[str, Any], An
 
 
 def whole(least: int, metavar: str = "N") -> Form:
-    return Form({"type": int, "metavar": metavar}, checking(check_whole, least), stored=NUMBER)
+    return Form(
+        {"type": int, "metavar": metavar},
+        checking(check_whole, least),
+        stored=NUMBER,
+        type_name="int",
+    )
 
 
 def between(metavar: str, *limits: float) -> Form:
     return Form(
-        {"type": float, "metavar": metavar}, checking(check_between, *limits), stored=NUMBER
+        {"type": float, "metavar": metavar},
+        checking(check_between, *limits),
+        stored=NUMBER,
+        type_name="float",
     )
 
 
 def choice(*choices: str) -> Form:
-    return Form({}, checking(check_choice, choices))
+    return Form(
+        {}, checking(check_choice, choices), type_name=f"{{{', '.join(map(repr, choices))}}}"
+    )
 
 
 def text(metavar: str) -> Form:
@@ -177,6 +208,7 @@ def pairs(what: str, several: bool) -> Form:
         partial(_by_column, several),
         lambda given, columns: {find_column(columns, name): v for name, v in given.items()},
         replace(TABLE, sample=f'{{{{ COLUMN = "{what}" }}}}'),
+        "dict",
     )
 
 
@@ -212,12 +244,21 @@ def _listed(label: str, values: Any) -> list[Any]:
     return as_list(values)
 
 
-SWITCH = Form({"action": "store_true"}, stored=TRUTH)
-YES_OR_NO = Form({"action": BooleanOptionalAction}, stored=TRUTH)
-RISK = Form({"type": float, "metavar": "RISK"}, checking(check_share), stored=NUMBER)
+SWITCH = Form({"action": "store_true"}, stored=TRUTH, type_name="bool")
+YES_OR_NO = Form({"action": BooleanOptionalAction}, stored=TRUTH, type_name="bool")
+RISK = Form(
+    {"type": float, "metavar": "RISK"}, checking(check_share), stored=NUMBER, type_name="float"
+)
 VALUES = Form(
     {"action": "append", "metavar": "VALUE"},
     _listed,
     stored=replace(NAMES, types=(list, str, int, float, bool)),
+    type_name="value or list",
 )
-COLUMNS = Form({"action": "extend", "nargs": "+", "metavar": "COLUMN"}, _listed, _columns, NAMES)
+COLUMNS = Form(
+    {"action": "extend", "nargs": "+", "metavar": "COLUMN"},
+    _listed,
+    _columns,
+    NAMES,
+    "str or list of str",
+)

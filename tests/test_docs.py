@@ -54,3 +54,25 @@ def test_the_reference_names_everything_public():
     documented = set(re.findall(r"--\w[\w-]*", manual)) | {"-h", "--help"}
     for command in build_parser()._subparsers._group_actions[0].choices.values():
         assert not set(command._option_string_actions) - documented
+
+
+def public_callables():
+    for name in set(la.__all__) - {"InputError"}:
+        public = getattr(la, name)
+        yield name, public
+        for member, value in inspect.getmembers(public, inspect.isfunction):
+            if value.__module__.startswith("loan_analytics") and not member.startswith("_"):
+                yield f"{name}.{member}", value
+
+
+def test_help_explains_every_parameter_and_result():
+    unexplained = []
+    for name, public in public_callables():
+        doc, signature = inspect.getdoc(public) or "", inspect.signature(public)
+        entries = re.findall(r"^([\w*, ]+?)(?: : .*)?\n    \S", doc, re.M)
+        explained = {word for entry in entries for word in re.findall(r"\w+", entry)}
+        unexplained += [f"{name}({p})" for p in signature.parameters.keys() - explained - {"self"}]
+        returns = not inspect.isclass(public) and signature.return_annotation not in (None, "None")
+        if returns and "Returns\n-------" not in doc:
+            unexplained.append(f"{name} returns")
+    assert not unexplained

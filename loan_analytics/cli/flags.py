@@ -44,7 +44,7 @@ def add_files(parser: argparse.ArgumentParser) -> None:
 def add_options(parser: argparse.ArgumentParser, *descriptions: type[Options]) -> None:
     """A flag that is not typed leaves no trace, so that its description decides the default."""
     groups: dict[str | None, Any] = {None: parser}
-    for each in (o for options in descriptions for o in options.described() if o.help):
+    for each in (o for options in descriptions for o in options.described() if o.flag):
         if each.group not in groups:
             groups[each.group] = parser.add_argument_group(each.group)
         plain = each.default is None or "action" in each.form.settings
@@ -61,5 +61,5 @@ def options_from(
     flags: argparse.Namespace, description: type[Described], **stored: Any
 ) -> Described:
     """A flag that was typed takes the place of a `stored` value."""
-    names = [each.name for each in description.described() if each.help and each.name in flags]
+    names = [each.name for each in description.described() if each.flag and each.name in flags]
     return description(**stored | {name: getattr(flags, name) for name in names})

@@ -13,7 +13,7 @@ _option = partial(option, group="columns")
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions(Options):
-    target: str = _option("TARGET", column(NAME_TARGET), "the label")
+    target: str = _option("TARGET", column(NAME_TARGET), "the column of the label")
     bad: Any = _option(None, VALUES, "a label that means default; repeatable")
     good: Any = _option(None, VALUES, "a label that means repaid; repeatable")
 
@@ -21,9 +21,11 @@ class LabelOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class CountOptions(LabelOptions):
     id: str | None = _option(
-        None, column(), f"a loan or borrower id (default: {ID_COLUMN}, if there)"
+        None, column(), f"the column of loan or borrower ids (default: {ID_COLUMN}, if there)"
     )
-    weekday: str | None = _option(None, column(), f"weekdays or dates (default: {WEEKDAY_COLUMN})")
+    weekday: str | None = _option(
+        None, column(), f"a column of weekdays or dates (default: {WEEKDAY_COLUMN})"
+    )
 
     def located(self, columns: Sequence[Any]) -> Self:
         found = super().located(columns)

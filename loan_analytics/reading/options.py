@@ -18,16 +18,20 @@ from loan_analytics.options import (
 
 _option = partial(option, group="reading")
 _SEPARATOR = Form({"type": lambda typed: typed.replace(r"\t", "\t")})
-_SIZE = replace(text("SIZE"), stored=replace(WORDS, types=(str, int)))
-_HEADER = replace(YES_OR_NO, stored=replace(TRUTH, types=(bool, list, str)))
+_SIZE = replace(text("SIZE"), stored=replace(WORDS, types=(str, int)), type_name="int or str")
+_HEADER = replace(
+    YES_OR_NO, stored=replace(TRUTH, types=(bool, list, str)), type_name="bool or list of str"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadingOptions(Options):
-    blocksize: int | str | None = _option("32MB", _SIZE, "text per partition")
+    blocksize: int | str | None = _option(
+        "32MB", _SIZE, "the text in each partition; smaller files share one"
+    )
     sep: str | None = _option(None, _SEPARATOR, r"the separator, such as ';' or '\t'")
     decimal: str | None = _option(None, text("MARK"), "the decimal mark: '.' or ','")
-    encoding: str = _option("utf-8", Form(), "such as cp1252")
+    encoding: str = _option("utf-8", Form(), "the text's encoding, such as cp1252")
     header: Any = _option(
         "infer",
         _HEADER,
@@ -36,8 +40,18 @@ class ReadingOptions(Options):
     dtypes: Any = _option(
         None,
         pairs("TYPE", several=False),
-        "text, float, int, id, date-dmy or date-mdy; repeatable",
+        "a column's type: text, float, int, id, date-dmy or date-mdy; repeatable",
         flag="--type",
     )
-    special_codes: Any = _option(None, pairs("VALUE", several=True), None)
-    storage_options: dict[str, Any] | None = _option(None, Form(stored=TABLE), None)
+    special_codes: Any = _option(
+        None,
+        pairs("VALUE", several=True),
+        "each column's values that mean 'no value', which become blanks",
+        flag=None,
+    )
+    storage_options: dict[str, Any] | None = _option(
+        None,
+        Form(stored=TABLE, type_name="dict"),
+        "credentials and the like, for fsspec",
+        flag=None,
+    )

@@ -2,6 +2,7 @@ import html
 import re
 import shlex
 import tomllib
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from loan_analytics.cli import main
 from loan_analytics.jobs.study.config.loading import read_config
 from loan_analytics.jobs.study.config.writing import config_text
 from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.options import option, whole
 from loan_analytics.reading.options import ReadingOptions
 
 COLUMNS = ["DAYS_BIRTH", "DAYS_EMPLOYED", "NAME_EDUCATION_TYPE", "AMT_CREDIT", "AMT_INCOME_TOTAL"]
@@ -130,3 +132,13 @@ def test_grades_as_flags():
     for typed in (["A"], ["A=x"], ["A=0.1", "A=1"]):
         with pytest.raises(la.InputError, match="each grade once"):
             StudyOptions(grades=typed)
+
+
+def test_an_option_of_any_group_reaches_the_file():
+    @dataclass(frozen=True, kw_only=True)
+    class Later(StudyOptions):
+        grouped: int = option(1, whole(0), "one", group="new")
+        loose: int = option(2, whole(0), "two")
+
+    written = tomllib.loads(config_text(Later(), ReadingOptions()))
+    assert (written["grouped"], written["loose"]) == (1, 2)

@@ -58,18 +58,30 @@ def _rules(label: str, given: Any) -> Any:
     return given
 
 
-MODELS = Form({"action": "append", "metavar": "NAME"}, _model_names, stored=NAMES)
+MODELS = Form(
+    {"action": "append", "metavar": "NAME"},
+    _model_names,
+    stored=NAMES,
+    type_name="str or list of str",
+)
 CAP = Form(
-    {"type": _typed_cap, "metavar": "N"}, _cap, stored=replace(NUMBER, types=(int, str), none=_ALL)
+    {"type": _typed_cap, "metavar": "N"},
+    _cap,
+    stored=replace(NUMBER, types=(int, str), none=_ALL),
+    type_name="int or None",
 )
 GRADES = Form(
     {"action": "extend", "nargs": "+", "metavar": "GRADE=RISK"},
     _grades,
     stored=replace(TABLE, sample="{{ A = 0.05, B = 0.15, C = 1 }}"),
+    type_name="dict",
 )
-RULES = Form(clean=_rules, stored=TABLE)
+RULES = Form(clean=_rules, stored=TABLE, type_name="dict")
 TIME = Form(
     {"metavar": "DATE"},
     stored=replace(WORDS, types=(str, int, float, datetime.date, datetime.datetime)),
+    type_name="str, date or number",
 )
-FILES = Form({"metavar": "FILE"}, stored=replace(WORDS, types=(str, list)))
+FILES = Form(
+    {"metavar": "FILE"}, stored=replace(WORDS, types=(str, list)), type_name="path or DataFrame"
+)

@@ -38,30 +38,44 @@ _PARTS += ["weight", "amount", "benchmark"]
 @dataclass(frozen=True, kw_only=True)
 class StudyOptions(CountOptions):
     models: Any = _model(
-        None, MODELS, f"{', '.join(STUDIED)}; repeatable (default: all)", flag="--model"
+        None,
+        MODELS,
+        f"the models to compare: {', '.join(STUDIED)}; repeatable (default: all)",
+        flag="--model",
     )
-    neighbors: int = _model(5, whole(1, "K"), "for knn")
+    neighbors: int = _model(5, whole(1, "K"), "the number of neighbours that vote in knn")
     max_index_rows: int | None = _model(
         50_000, CAP, "the most rows that risk-knn indexes, or 'all'"
     )
     test_size: float = _split(0.2, between("SHARE", 0, 1), "the share of test rows")
-    seed: int = _split(47, whole(0), "decides each row's side")
+    seed: int = _split(47, whole(0), "the seed that decides which rows are tested on")
     stratify: bool = _split(False, YES_OR_NO, "give both sides the same default rate")
-    by_time: str | None = _split(None, column(), "train on the earliest rows")
-    features: Any = _model(None, COLUMNS, "use only these columns")
-    drop: Any = _model(None, COLUMNS, "leave these columns out")
-    protected: Any = _model(None, COLUMNS, "leave these out, and report results by their groups")
+    by_time: str | None = _split(
+        None, column(), "a column of dates: train on the earliest rows, and test on the latest"
+    )
+    features: Any = _model(None, COLUMNS, "learn from these columns only")
+    drop: Any = _model(None, COLUMNS, "leave these columns out of the models")
+    protected: Any = _model(
+        None, COLUMNS, "leave these columns out, and report decisions by their groups"
+    )
     special_codes: Any = _model(
         None,
         pairs("VALUE", several=True),
-        "a value that is a code, not a quantity; repeatable",
+        "a column's value that is a code and no quantity, such as 999; repeatable",
         flag="--special-code",
     )
     rates_by: Any = _decision(None, COLUMNS, "report default rates by these columns")
     gain: float | None = _decision(None, between("AMOUNT", 0), "the gain on a good loan")
-    loss: float | None = _decision(None, between("AMOUNT", 0), "the loss on a bad one")
+    loss: float | None = _decision(
+        None, between("AMOUNT", 0), "the loss on a bad loan; with gain, it sets the cut-off"
+    )
     keep_stages: bool = _model(False, YES_OR_NO, "also write each stage of the knn job")
-    rules: Any = option(None, RULES, None)
+    rules: Any = option(
+        None,
+        RULES,
+        "each column's rules, as for `WoEBinner`, such as {'age': {'trend': 'falling'}}",
+        flag=None,
+    )
     max_columns: int | None = _card(None, whole(1), "the most columns on a card")
     whole_points: bool = _card(False, YES_OR_NO, "give every bin a whole number of points")
     reasons_against: str = _card(
@@ -70,12 +84,14 @@ class StudyOptions(CountOptions):
     base_score: float = _card(600, between("POINTS", -math.inf), "the score at the base odds")
     base_odds: float = _card(50, between("ODDS", 0), "good loans to one bad, at the base score")
     pdo: float = _card(20, between("POINTS", 0), "the points that double the odds")
-    weight: str | None = _column(None, column(), "sampling weights")
-    amount: str | None = _decision(None, column(), "loan sizes, of which gain and loss are shares")
+    weight: str | None = _column(None, column(), "a column of sampling weights")
+    amount: str | None = _decision(
+        None, column(), "a column of loan sizes, of which gain and loss are shares"
+    )
     cutoff: float | None = _decision(None, RISK, "the highest risk that is approved")
     grades: Any = _decision(None, GRADES, "each grade's highest risk; the last is 1")
     test_from: Any = _split(None, TIME, "with by_time, test on the loans from this date on")
-    benchmark: Any = _column(None, COLUMNS, "existing scores or grades, to compare with")
+    benchmark: Any = _column(None, COLUMNS, "columns of existing scores or grades, to compare with")
     labels: Any = _column(None, FILES, "labels to join by id, such as those of `portfolio`")
 
     def __post_init__(self) -> None:

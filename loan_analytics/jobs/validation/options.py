@@ -15,11 +15,23 @@ _column = partial(option, group="columns")
 
 @dataclass(frozen=True, kw_only=True)
 class ValidationOptions(LabelOptions):
-    model: Any = option(None, Form(), None)
-    risk: str | None = _column(None, column(), "probabilities of default, in place of a MODEL")
-    grade: str | None = _column(None, column(), "grades (default: the model's, or deciles of risk)")
-    by_time: str | None = _column(None, column(), "the dates that put the loans into periods")
-    period: str = option("quarter", choice("month", "quarter", "year"), "month, quarter or year")
+    model: Any = option(
+        None, Form(type_name="estimator or path"), "a fitted model, or a saved one", flag=None
+    )
+    risk: str | None = _column(
+        None, column(), "a column of probabilities of default, in place of a model"
+    )
+    grade: str | None = _column(
+        None, column(), "a column of grades (default: the model's, or deciles of risk)"
+    )
+    by_time: str | None = _column(
+        None, column(), "the column of dates that puts the loans into periods"
+    )
+    period: str = option(
+        "quarter",
+        choice("month", "quarter", "year"),
+        "the length of a period: month, quarter or year",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

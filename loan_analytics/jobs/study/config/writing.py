@@ -14,7 +14,7 @@ from loan_analytics.options import Option
 from loan_analytics.reading.options import ReadingOptions
 
 _WIDTH, _HELP_AT = 100, 36
-_GROUPS = ["columns", "split", "models", "cards", "decisions"]
+_FIRST_GROUPS = ["columns", "split", "models", "cards", "decisions"]
 _OPENING = """\
 # A study of loan-analytics. Edit it, and run it again:
 #
@@ -37,8 +37,11 @@ _ON_RULES = """\
 
 def config_text(options: StudyOptions, reading: ReadingOptions) -> str:
     parts = [_OPENING]
-    for group in _GROUPS:
-        own = [each for each in options.described() if each.group == group]
+    groups: dict[str, list[Option]] = {group: [] for group in _FIRST_GROUPS}
+    for each in options.described():
+        if each.name != RULES:  # which come last, as tables
+            groups.setdefault(each.group or "other", []).append(each)
+    for group, own in groups.items():
         parts.append(_lines(f"# {group.title()}", own, vars(options)))
     # What reading leaves to its defaults stays open. Storage options hold secrets.
     own = [each for each in reading.described() if each.name != "storage_options"]
@@ -57,13 +60,13 @@ def _lines(title: str, options: list[Option], values: dict[str, Any]) -> str:
         value = stored.none if value is None else value
         if as_list(value):
             line = _line(each.name, value)
-        elif each.help:
+        elif each.flag:
             placeholder = each.form.settings.get("metavar", each.name.upper())
             line = f"# {each.name} = {stored.sample.format(placeholder)}"
         else:
             continue
-        help = (each.help or "").replace("; repeatable", "")
-        lines.append(f"{line:{_HELP_AT}}  # {help}" if help and "\n" not in line else line)
+        help = each.help.replace("; repeatable", "")
+        lines.append(f"{line:{_HELP_AT}}  # {help}" if "\n" not in line else line)
     return "\n".join(lines)
 
 
