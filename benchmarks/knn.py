@@ -69,7 +69,7 @@ def save_arrays(file: str, space: str, arrays: str) -> tuple[float, Any]:
     elif space == "risk":
         train, test = la.train_test_split(la.read_loans(file).compute(), key="SK_ID_CURR")
         model = la.RiskKNN().fit(train.drop(columns=["SK_ID_CURR", "TARGET"]), train["TARGET"])
-        place, k = model._placing(model._binning), model.n_neighbors_
+        place, k = model._embedding(model._binning), model.n_neighbors_
         X, y, queries = place(model._loans), model._labels, place(test)
     else:
         X, y, queries = (part.compute() for part in scaled(file))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
@@ -17,7 +18,12 @@ from loan_analytics.errors import InputError, check_choice, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.models.classifier import TableClassifier
-from loan_analytics.models.neighbours.search import Finish, as_pairs, search, search_others
+from loan_analytics.models.neighbours.search import (
+    Aggregate,
+    as_pairs,
+    search,
+    search_leave_one_out,
+)
 from loan_analytics.models.neighbours.shards import Columns, Shards
 from loan_analytics.models.neighbours.votes import class_shares, training_block
 from loan_analytics.preprocessing.classes import class_codes, count_classes, sorted_classes
@@ -37,8 +43,15 @@ class KNNClassifier(TableClassifier):
 
     Parameters
     ----------
-    n_neighbors : k, up to the number of training rows.
-    weights : "uniform", or "distance" for votes of 1 / distance.
+    n_neighbors : int, default 5
+        k, up to the number of training rows.
+    weights : {"uniform", "distance"}, default "uniform"
+        Whether each neighbour has one vote, or a vote of 1 / distance.
+
+    Attributes
+    ----------
+    classes_ : np.ndarray
+        The labels, sorted.
 
     Examples
     --------
@@ -54,6 +67,25 @@ class KNNClassifier(TableClassifier):
         return hasattr(self, "_shards")
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Collect the training rows on the client, and index them.
+
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame | np.ndarray
+            Numbers, on comparable scales: see `MinMaxScaler`.
+        y : pd.Series | dd.Series | array-like
+            Each row's label.
+
+        Returns
+        -------
+        KNNClassifier
+            Itself, fitted.
+
+        Examples
+        --------
+        >>> KNNClassifier(1).fit([[0], [10]], ["repaid", "defaulted"]).classes_.tolist()
+        ['defaulted', 'repaid']
+        """
         check_whole("n_neighbors (--neighbors)", self.n_neighbors, 1)
         check_choice("weights", self.weights, ["uniform", "distance"])
         self.__dict__.pop("_shards", None)
@@ -83,27 +115,43 @@ class KNNClassifier(TableClassifier):
 
     def kneighbors(
         self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
+    ) -> tuple[np.ndarray, np.ndarray] | np.ndarray | dd.DataFrame:
         """The distances and positions of each row's nearest training rows, nearest first.
 
-        For dask input, a lazy frame of `rank`, `distance` and `neighbor` under the query's index.
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame | np.ndarray
+            The queries, with the columns of the training rows.
+        n_neighbors : int, optional
+            How many to find. By default, the model's own number.
+        return_distance : bool, default True
+            Whether to give the distances too.
+
+        Returns
+        -------
+        tuple[np.ndarray, np.ndarray] | np.ndarray | dd.DataFrame
+            Distances and positions, or positions alone, with a row for each query. For dask input,
+            a lazy frame of `rank`, `distance` and `neighbor` under the query's index.
+
+        Examples
+        --------
+        >>> KNNClassifier(2).fit([[0], [10], [7]], [0, 1, 1]).kneighbors([[8]])
+        (array([[1., 2.]]), array([[2, 1]]))
         """
         frame = self._match_columns(X)
         k = _check_k(self.n_neighbors if n_neighbors is None else n_neighbors, self._shards)
         pairs = search(self._shards, frame, k, as_pairs, 0)
         if is_lazy(pairs):
             return pairs if return_distance else pairs.drop(columns="distance")
-        distances, rows = (
-            np.array(pairs[name]).reshape(-1, k) for name in ("distance", "neighbor")
-        )
-        return (distances, rows) if return_distance else rows
+        rows = np.array(pairs["neighbor"]).reshape(-1, k)
+        return (np.array(pairs["distance"]).reshape(-1, k), rows) if return_distance else rows
 
     def _probabilities(self, X: Any) -> Rows:
         frame = self._match_columns(X)
         k = _check_k(self.n_neighbors, self._shards)
         return search(self._shards, frame, k, self._vote(), self._labels)
 
-    def _vote(self) -> Finish:
+    def _vote(self) -> Aggregate:
         return partial(class_shares, self._class_names, self.weights == "distance")
 
     def _baseline(self) -> Baseline:
@@ -115,7 +163,7 @@ class KNNClassifier(TableClassifier):
             rows = np.flatnonzero(draws(np.arange(size), 0) < _BASELINE_ROWS / size)
             sample = self._shards.take(rows)
             k = min(self.n_neighbors, size - 1)
-            shares = search_others(self._shards, rows, sample, k, self._vote(), self._labels)
+            shares = search_leave_one_out(self._shards, rows, sample, k, self._vote(), self._labels)
             defaulted = self._labels[rows] == len(self.classes_) - 1
             bins, counts = [], []
             for name, values in zip(self._columns, sample.T, strict=True):
@@ -129,12 +177,11 @@ class KNNClassifier(TableClassifier):
         return self._baselines[options]
 
     def _state(self) -> dict[str, Any]:
-        learnt = {
+        return super()._state() | {
             "classes": self.classes_,
             "labels": self._labels,
             "training": self._shards.state(),
         }
-        return super()._state() | learnt
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)

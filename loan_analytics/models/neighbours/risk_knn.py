@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.binned_columns import Binning
 from loan_analytics.binning.bins import Bins, look_up, raw_columns
+from loan_analytics.binning.woe_binner import WoEBinner
 from loan_analytics.cluster.computing import collect
 from loan_analytics.cluster.partitions import (
     Rows,
@@ -24,15 +26,21 @@ from loan_analytics.errors import InputError, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.selection import NO_GAIN
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows
+from loan_analytics.models.docstrings import parameters_from
 from loan_analytics.models.logistic import fit_line
-from loan_analytics.models.neighbours.search import Finish, Unordered, search, search_others
+from loan_analytics.models.neighbours.search import (
+    Aggregate,
+    Unordered,
+    search,
+    search_leave_one_out,
+)
 from loan_analytics.models.neighbours.shards import Shards
 from loan_analytics.models.neighbours.votes import (
+    bernoulli_sample,
     calibrated_risk,
     defaults_among,
     neighbour_log_odds,
     past_loans,
-    sampled,
 )
 from loan_analytics.models.risk_model import RiskModel
 from loan_analytics.notes import remark
@@ -42,28 +50,41 @@ from loan_analytics.values.categories import to_text
 from loan_analytics.values.numbers import as_written
 
 _TUNING_ROWS = 10_000
-_MOST_NEIGHBOURS = 1000
+_MAX_NEIGHBOURS = 1000
 # Keeps the sample's draws apart from those of a split with the same seed.
 _SALT = 0x5A17
 
 
+@parameters_from(WoEBinner)
 class RiskKNN(RiskModel):
     """Exact kNN where distance means risk: each weight of evidence times its logistic coefficient.
 
-    The share of defaults among the neighbours is calibrated on training rows, each judged by the
-    others. A fitted model contains the rows that it indexed.
+    The share of defaults among the neighbours is calibrated by logistic regression on the training
+    rows' leave-one-out shares. A fitted model contains the rows that it indexed.
 
     Parameters
     ----------
-    n_neighbors : k. By default it is chosen on the training rows.
-    max_rows : a larger table is indexed by a sample of this size, with a warning. None for all.
-    seed : decides that sample.
-    edges, special_codes, rules : as for `WoEBinner`.
+    n_neighbors : int, optional
+        k. By default, the one of least leave-one-out log loss on the training rows.
+    max_rows : int | None, default 50_000
+        A larger table is indexed by a sample of this size, with a warning. None indexes all rows.
+    seed : int, default 47
+        Decides that sample.
 
     Attributes
     ----------
-    n_neighbors_ : the k in use.
-    n_indexed_ : the number of rows in the index.
+    n_neighbors_ : int
+        The k in use.
+    n_indexed_ : int
+        The number of rows in the index.
+
+    Examples
+    --------
+    >>> loans = pd.DataFrame({"home": ["own"] * 100 + ["rent"] * 100})
+    >>> defaulted = [1] * 10 + [0] * 90 + [1] * 40 + [0] * 60
+    >>> model = RiskKNN(50).fit(loans, defaulted)
+    >>> model.predict_proba(pd.DataFrame({"home": ["own", "rent"]}))[:, 1].round(1).tolist()
+    [0.1, 0.4]
     """
 
     def __init__(
@@ -83,11 +104,31 @@ class RiskKNN(RiskModel):
         self.special_codes = special_codes
         self.rules = rules
 
-    def similar_loans(self, X: Any, *, n: int = 5) -> Rows:
-        """For each row, under its index, the `n` most similar past loans.
+    def similar_loans(self, X: Any, *, n: int = 5) -> pd.DataFrame | dd.DataFrame:
+        """For each row, the most similar past loans.
 
-        The columns are `rank`, `distance`, `loan` (its index label in training), `defaulted`, and
-        its values in the columns that count.
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame
+            Applications, with the columns that the model uses.
+        n : int, default 5
+            How many past loans to give for each.
+
+        Returns
+        -------
+        pd.DataFrame | dd.DataFrame
+            `n` rows under each application's index; lazy for dask input. The columns are `rank`,
+            `distance`, `loan` (its index label in training), `defaulted`, and the past loan's
+            values in the columns that the model uses.
+
+        Examples
+        --------
+        >>> loans = pd.DataFrame({"home": ["own"] * 100 + ["rent"] * 100})
+        >>> model = RiskKNN().fit(loans, [1] * 10 + [0] * 90 + [1] * 40 + [0] * 60)
+        >>> model.similar_loans(loans.tail(1), n=2)[["rank", "distance", "home"]]
+             rank  distance  home
+        199     1       0.0  rent
+        199     2       0.0  rent
         """
         check_is_fitted(self)
         self._check_count("n", n, self.n_indexed_)
@@ -98,12 +139,12 @@ class RiskKNN(RiskModel):
 
     def _probabilities(self, X: Any) -> Rows:
         check_is_fitted(self)
-        finish = Unordered(calibrated_risk, self._class_names, self._line)
-        return self._search(X, self.n_neighbors_, finish, self._labels)
+        aggregate = Unordered(calibrated_risk, self._class_names, self._calibration)
+        return self._search(X, self.n_neighbors_, aggregate, self._labels)
 
-    def _search(self, X: Any, k: int, finish: Finish, about: Any) -> Rows:
-        frame, place = self._match_columns(X), self._placing(self._binning)
-        return search(self._shards, transform_blocks(place, frame), k, finish, about)
+    def _search(self, X: Any, k: int, aggregate: Aggregate, targets: Any) -> Rows:
+        frame, embed = self._match_columns(X), self._embedding(self._binning)
+        return search(self._shards, transform_blocks(embed, frame), k, aggregate, targets)
 
     def _check_options(self) -> None:
         check_whole("seed", self.seed, 0)
@@ -118,7 +159,7 @@ class RiskKNN(RiskModel):
     def _learn(self, rows: BinnedRows) -> RiskCounts:
         # Rounded, so that the order of a sum over partitions cannot reorder tied neighbours.
         found = dict(zip(rows.used, rows.regress(PENALTY).point[1:].round(4), strict=True))
-        self._weights = np.array([found.get(column, 0.0) for column in rows.binning.columns])
+        self._coefficients = np.array([found.get(column, 0.0) for column in rows.binning.columns])
         self._exclusion_reasons |= {
             column.bins.name: NO_GAIN for column in found if not found[column]
         }
@@ -131,17 +172,20 @@ class RiskKNN(RiskModel):
             index=sample.index.to_flat_index(),
         )
         self._index(rows.binning)
-        return self._tune(rows.prior_log_odds)
+        return self._choose_k_and_calibrate(rows.prior_log_odds)
 
     def _tables(self, binning: Binning) -> dict[Bins, np.ndarray]:
         """Of the columns that distance is taken over: the first, if none tells anything."""
-        places = np.flatnonzero(self._weights).tolist() or [0]
-        return {binning.columns[p].bins: self._weights[p] * binning.columns[p].woe for p in places}
+        places = np.flatnonzero(self._coefficients).tolist() or [0]
+        return {
+            binning.columns[p].bins: self._coefficients[p] * binning.columns[p].woe for p in places
+        }
 
     def _counting(self) -> list[Bins]:
         return list(self._tables(self._binning))
 
-    def _placing(self, binning: Binning) -> Any:
+    def _embedding(self, binning: Binning) -> Any:
+        """The block step from raw columns to the coordinates that distance is taken over."""
         tables = self._tables(binning)
         return partial(look_up, list(tables), list(tables.values()))
 
@@ -154,7 +198,8 @@ class RiskKNN(RiskModel):
                 "lift the cap, set max_rows (--max-index-rows)."
             )
         seed = int(self.seed) + _SALT
-        take = partial(sampled, (size + 8 * size**0.5 + 20) / total, seed)
+        # Eight standard deviations too many, so that the draw does not fall short.
+        take = partial(bernoulli_sample, (size + 8 * size**0.5 + 20) / total, seed)
         build = partial(with_positions, take, rows, meta_of(rows).assign(**{POSITION: 0}))
         sample = collect(build) if is_lazy(rows) else build()
         return sample.iloc[np.argsort(draws(sample[POSITION].to_numpy(), seed))[:size]]
@@ -167,22 +212,22 @@ class RiskKNN(RiskModel):
         self._shards = Shards.collect([columns], len(columns))
         self.n_indexed_ = len(self._loans)
 
-    def _tune(self, prior_log_odds: float) -> RiskCounts:
+    def _choose_k_and_calibrate(self, prior_log_odds: float) -> RiskCounts:
         """Choose k by the log loss of calibrated, leave-one-out risks."""
         others = self.n_indexed_ - 1
         if self.n_neighbors is None:
-            most = min(max(1, others // 3), 4 * others**0.5, _MOST_NEIGHBOURS)
-            sizes = np.unique(np.geomspace(min(5, most), most, 12).round().astype(int))
+            most = min(max(1, others // 3), 4 * others**0.5, _MAX_NEIGHBOURS)
+            ks = np.unique(np.geomspace(min(5, most), most, 12).round().astype(int))
         else:
             self._check_count("n_neighbors", self.n_neighbors, self.n_indexed_)
-            sizes = np.array([min(self.n_neighbors, others)])
+            ks = np.array([min(self.n_neighbors, others)])
         rows = np.arange(min(self.n_indexed_, _TUNING_ROWS))
-        finish, labels = partial(defaults_among, sizes), self._labels[rows]
-        defaults = search_others(
-            self._shards, rows, self._shards.take(rows), sizes[-1], finish, self._labels
+        aggregate, labels = partial(defaults_among, ks), self._labels[rows]
+        defaults = search_leave_one_out(
+            self._shards, rows, self._shards.take(rows), ks[-1], aggregate, self._labels
         )
         trials = []
-        for k, among in zip(sizes, defaults.to_numpy().T, strict=True):
+        for k, among in zip(ks, defaults.to_numpy().T, strict=True):
             raw = neighbour_log_odds(among, k)
             frame = pd.DataFrame({"raw": raw, LABEL: labels})
             intercept, slope = fit_line(frame, lambda block: block["raw"], prior_log_odds)
@@ -193,17 +238,20 @@ class RiskKNN(RiskModel):
         # The whole table knows the default rate better than the sample does.
         rate = expit(prior_log_odds)
         intercept = brentq(lambda shift: expit(shift + slope * raw).mean() - rate, -1e3, 1e3)
-        self.n_neighbors_, self._line = int(self.n_neighbors or k), np.array([intercept, slope])
+        self.n_neighbors_, self._calibration = (
+            int(self.n_neighbors or k),
+            np.array([intercept, slope]),
+        )
         return RiskCounts.rounded(expit(intercept + slope * raw), labels)
 
     def _recalibrate_log_odds(self, intercept: float, slope: float) -> None:
-        self._line = slope * self._line + [intercept, 0]
+        self._calibration = slope * self._calibration + [intercept, 0]
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {
-            "weights": self._weights,
+            "weights": self._coefficients,
             "k": self.n_neighbors_,
-            "calibration": self._line,
+            "calibration": self._calibration,
             "labels": self._labels,
             "loan_ids": self._loans.index.to_numpy(),
             "loans": [column.to_numpy() for _, column in self._loans.items()],
@@ -211,8 +259,8 @@ class RiskKNN(RiskModel):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self._weights = state["weights"].reshape(len(self._binning.bins))
-        self._line = state["calibration"].reshape(2)
+        self._coefficients = state["weights"].reshape(len(self._binning.bins))
+        self._calibration = state["calibration"].reshape(2)
         bins = self._counting()
         columns = {
             each.name: _plain(pd.Series(values), numeric=each.edges is not None)

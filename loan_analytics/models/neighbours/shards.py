@@ -1,4 +1,4 @@
-"""The training rows of a kNN model, held by the client in shards that are arranged for search."""
+"""The training rows of a kNN model, held by the client in shards, each with its k-d tree."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ Columns = list[np.ndarray] | np.ndarray
 
 @dataclass(frozen=True, eq=False)
 class Shards:
-    held: list[Tree | Spool[Tree]]
+    held: list[Tree | Spool[Tree]]  # on disk, if there are several
     fill: np.ndarray  # each column's mean; NaN for one that is all blank, and so ignored
     rows: int
 
@@ -50,10 +50,12 @@ class Shards:
                     matrix[np.isnan(matrix[:, column]), column] = np.nan_to_num(fill[column])
                 yield matrix
 
-        return cls.arrange(without_blanks(), fill, on_disk=several)
+        return cls.from_matrices(without_blanks(), fill, on_disk=several)
 
     @classmethod
-    def arrange(cls, matrices: Iterable[np.ndarray], fill: np.ndarray, on_disk: bool) -> "Shards":
+    def from_matrices(
+        cls, matrices: Iterable[np.ndarray], fill: np.ndarray, on_disk: bool
+    ) -> "Shards":
         held: list[Tree | Spool[Tree]] = []
         rows = 0
         for matrix in matrices:
@@ -87,7 +89,7 @@ class Shards:
 
         fill = state["fill"].astype(float).reshape(width)
         checked(np.nan_to_num(fill, posinf=np.inf, neginf=-np.inf)[None])
-        return cls.arrange(map(checked, state["rows"]), fill, on_disk=len(state["rows"]) > 1)
+        return cls.from_matrices(map(checked, state["rows"]), fill, on_disk=len(state["rows"]) > 1)
 
 
 def compact_columns(block: pd.DataFrame) -> list[np.ndarray]:
@@ -114,11 +116,10 @@ def _regroup(blocks: Iterable[Columns], width: int) -> Iterator[tuple[np.ndarray
                 matrix, used = np.empty((capacity, width)), 0
             count = min(_CACHED_ROWS, capacity - used, len(columns[0]) - start)
             part = slice(start, start + count)
-            piece = (
-                np.array([c[part] for c in columns])
-                if isinstance(columns, list)
-                else columns[:, part]
-            )
+            if isinstance(columns, list):
+                piece = np.array([column[part] for column in columns])
+            else:
+                piece = columns[:, part]
             matrix[used : used + count] = piece.T
             start, used = start + count, used + count
     if used:

@@ -32,10 +32,10 @@ def class_shares(
 
 
 def defaults_among(
-    sizes: np.ndarray, index: pd.Index, _: np.ndarray, rows: np.ndarray, labels: np.ndarray
+    ks: np.ndarray, index: pd.Index, _: np.ndarray, rows: np.ndarray, labels: np.ndarray
 ) -> pd.DataFrame:
     """The defaults among the nearest, for each number of neighbours."""
-    return pd.DataFrame(np.cumsum(labels[rows], axis=1, dtype=np.int32)[:, sizes - 1], index=index)
+    return pd.DataFrame(np.cumsum(labels[rows], axis=1, dtype=np.int32)[:, ks - 1], index=index)
 
 
 def neighbour_log_odds(defaults: np.ndarray, k: int) -> np.ndarray:
@@ -43,11 +43,13 @@ def neighbour_log_odds(defaults: np.ndarray, k: int) -> np.ndarray:
 
 
 def calibrated_risk(
-    names: list[str], line: np.ndarray, index: pd.Index, _: np.ndarray, rows: np.ndarray,
+    names: list[str], calibration: np.ndarray, index: pd.Index, _: np.ndarray, rows: np.ndarray,
     labels: np.ndarray,
 ) -> pd.DataFrame:  # fmt: skip
     k = rows.shape[1]
-    risk = expit(line[0] + line[1] * neighbour_log_odds(np.arange(k + 1), k))[labels[rows].sum(1)]
+    risk = expit(calibration[0] + calibration[1] * neighbour_log_odds(np.arange(k + 1), k))[
+        labels[rows].sum(1)
+    ]
     return pd.DataFrame(np.column_stack([1 - risk, risk]), index=index, columns=names)
 
 
@@ -58,6 +60,8 @@ def past_loans(
     return pd.concat([pairs, loans.iloc[rows.ravel()].set_axis(pairs.index)], axis=1)
 
 
-def sampled(share: float, seed: int, block: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
+def bernoulli_sample(
+    share: float, seed: int, block: pd.DataFrame, positions: np.ndarray
+) -> pd.DataFrame:
     kept = draws(positions, seed) < share
     return block[kept].assign(**{POSITION: positions[kept]})

@@ -1,8 +1,8 @@
-"""Search where nothing prunes: a float32 matrix product shortlists, and float64 differences rank.
+"""Brute force, where the tree cannot prune: a float32 matrix product filters, and float64 ranks.
 
-The product form cancels badly, so it only gives a floor under each distance. Rounding the inputs to
-float32 and adding d + 2 products errs by less than (d + 8) * 2^-23 * (|query|^2 + |row|^2). The
-floor subtracts twice that.
+The product form cancels badly, so it only gives a lower bound on each distance. Rounding the inputs
+to float32 and adding d + 2 products errs by less than (d + 8) * 2^-23 * (|query|^2 + |row|^2). The
+bound subtracts twice that.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loan_analytics.compiled import kernel
-from loan_analytics.models.neighbours.kernels.heap import Best, admit, kth_ceiling
+from loan_analytics.models.neighbours.kernels.heap import Heaps, kth_upper_bound, push_all
 from loan_analytics.models.neighbours.kernels.tree import Tree
 
 TILE_QUERIES = 256
@@ -22,30 +22,34 @@ _LARGEST = 1e12  # in scaled units; beyond it, float32 squares could overflow
 
 @dataclass(frozen=True, eq=False)
 class Tile:
+    """A run of training rows, ready to be multiplied by queries."""
+
     exact: np.ndarray
     row_numbers: np.ndarray
     centre: np.ndarray
     scale: float
-    coarse: np.ndarray  # a row is (-2 * scaled values, its squared length less the error, 1)
-    errors: np.ndarray  # how far above its floor a row's share of the distance can lie
+    single: np.ndarray  # a row is (-2 * scaled values, its squared length less the error, 1)
+    errors: np.ndarray  # how far above its lower bound a row's part of the distance can lie
 
     @classmethod
     def from_tree(cls, tree: Tree, start: int, end: int) -> "Tile":
         exact = tree.take(tree.order[start:end])
         centre, scale = exact.mean(axis=0), _scale(tree)
-        coarse, errors = _coarsen(exact, centre, scale, for_queries=False)
+        single, errors = _to_single_precision(exact, centre, scale, for_queries=False)
         row_numbers = tree.first_row + tree.order[start:end].astype(np.int64)
-        return cls(exact, row_numbers, centre, scale, coarse, errors)
+        return cls(exact, row_numbers, centre, scale, single, errors)
 
-    def search(self, queries: np.ndarray, best: Best, share: slice) -> None:
-        floors = np.empty((TILE_QUERIES, len(self.exact)), np.float32)
-        for start in range(share.start, share.stop, TILE_QUERIES):
-            part = slice(start, min(share.stop, start + TILE_QUERIES))
-            coarse, errors = _coarsen(queries[part], self.centre, self.scale, for_queries=True)
-            np.matmul(coarse, self.coarse.T, out=floors[: len(coarse)])
+    def search(self, queries: np.ndarray, heaps: Heaps, chunk: slice) -> None:
+        bounds = np.empty((TILE_QUERIES, len(self.exact)), np.float32)
+        for start in range(chunk.start, chunk.stop, TILE_QUERIES):
+            part = slice(start, min(chunk.stop, start + TILE_QUERIES))
+            single, errors = _to_single_precision(
+                queries[part], self.centre, self.scale, for_queries=True
+            )
+            np.matmul(single, self.single.T, out=bounds[: len(single)])
             _rank(
-                floors, errors, self.errors, self.scale**2, queries[part], self.exact,
-                self.row_numbers, best[0][part], best[1][part],
+                bounds, errors, self.errors, self.scale**2, queries[part], self.exact,
+                self.row_numbers, heaps[0][part], heaps[1][part],
             )  # fmt: skip
 
 
@@ -65,24 +69,24 @@ def _scale(tree: Tree) -> float:
     return 2.0 ** -max(int(exponent), -1000)
 
 
-def _coarsen(
+def _to_single_precision(
     matrix: np.ndarray, centre: np.ndarray, scale: float, for_queries: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     width = matrix.shape[1]
-    coarse = np.ones((len(matrix), width + 2), np.float32)
-    scaled = coarse[:, :width]
+    single = np.ones((len(matrix), width + 2), np.float32)
+    scaled = single[:, :width]
     np.multiply(matrix - centre, scale, out=scaled, casting="same_kind")
     lengths = np.einsum("ij,ij->i", scaled, scaled, dtype=np.float64)
     errors = lengths * (width + 8) * 2.0**-22 + _UNDERFLOW
-    coarse[:, width + for_queries] = lengths - errors
+    single[:, width + for_queries] = lengths - errors
     if not for_queries:
         scaled *= -2
-    return coarse, (2 * errors).astype(np.float32)
+    return single, (2 * errors).astype(np.float32)
 
 
 @kernel
 def _rank(
-    all_floors: np.ndarray,
+    lower_bounds: np.ndarray,
     query_errors: np.ndarray,
     row_errors: np.ndarray,
     squared_scale: float,
@@ -94,32 +98,32 @@ def _rank(
 ) -> None:
     size, k = len(exact), all_rows.shape[1]
     groups = min(size, max(512, 4 * k))
-    lowest, ceilings = np.empty(groups, np.float32), np.empty(groups, np.float32)
+    lowest, upper_bounds = np.empty(groups, np.float32), np.empty(groups, np.float32)
     group_errors = np.zeros(groups, np.float32)
     for row in range(size):
         group_errors[row % groups] = max(group_errors[row % groups], row_errors[row])
     shortlist, measured = np.empty(size + 1, np.int64), np.empty(size)
     for query in range(len(queries)):
-        floors, point = all_floors[query], queries[query]
+        bounds, point = lower_bounds[query], queries[query]
         distances, rows = all_distances[query], all_rows[query]
-        # Row r is in group r % groups. At least k rows lie within the k-th lowest group ceiling.
+        # Row r is in group r % groups. At least k rows lie within the k-th least upper bound.
         for group in range(groups):
-            lowest[group] = floors[group]
+            lowest[group] = bounds[group]
         for start in range(groups, size, groups):
-            stretch = floors[start : start + groups]
+            stretch = bounds[start : start + groups]
             for group in range(len(stretch)):
                 lowest[group] = stretch[group] if stretch[group] < lowest[group] else lowest[group]
         limit = distances[0] * squared_scale
         if k <= groups:
             for group in range(groups):
-                ceilings[group] = lowest[group] + group_errors[group]
-            limit = min(limit, kth_ceiling(ceilings, k) + query_errors[query])
+                upper_bounds[group] = lowest[group] + group_errors[group]
+            limit = min(limit, kth_upper_bound(upper_bounds, k) + query_errors[query])
         listed = 0
         for group in range(groups):
             if lowest[group] <= limit:
                 for row in range(group, size, groups):
                     shortlist[listed] = row
-                    listed += floors[row] <= limit
+                    listed += bounds[row] <= limit
         # Apart from the heap's branches, so that the sums of several rows overlap.
         for place in range(listed):
             values, distance = exact[shortlist[place]], 0.0
@@ -127,4 +131,4 @@ def _rank(
                 gap = point[column] - values[column]
                 distance += gap * gap
             measured[place], shortlist[place] = distance, row_numbers[shortlist[place]]
-        admit(distances, rows, measured[:listed], shortlist)
+        push_all(distances, rows, measured[:listed], shortlist)

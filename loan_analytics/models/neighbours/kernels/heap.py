@@ -1,15 +1,15 @@
-"""Each query's k best (squared distance, row) pairs so far, with the worst on top."""
+"""A max-heap for each query: its k nearest (squared distance, row) pairs so far."""
 
 import numpy as np
 from numba import njit
 
 from loan_analytics.compiled import kernel
 
-Best = tuple[np.ndarray, np.ndarray]
+Heaps = tuple[np.ndarray, np.ndarray]  # squared distances and rows, each queries × k
 _NO_ROW = np.iinfo(np.int64).max
 
 
-def empty_heaps(queries: int, k: int) -> Best:
+def empty_heaps(queries: int, k: int) -> Heaps:
     return np.full((queries, k), np.inf), np.full((queries, k), _NO_ROW)
 
 
@@ -22,25 +22,27 @@ def is_before(distance: float, row: int, other_distance: float, other_row: int) 
 def replace_top(
     distances: np.ndarray, rows: np.ndarray, size: int, distance: float, row: int
 ) -> None:
-    _sink(distances, rows, size, distance, row, 0)
+    _sift_down(distances, rows, size, distance, row, 0)
 
 
 @kernel
-def admit(distances: np.ndarray, rows: np.ndarray, found: np.ndarray, numbers: np.ndarray) -> None:
-    """Let the rows with these numbers, at the distances found, into one heap."""
+def push_all(
+    distances: np.ndarray, rows: np.ndarray, found: np.ndarray, numbers: np.ndarray
+) -> None:
+    """Offer one heap the rows with these numbers, at the distances found."""
     k = len(rows)
     taken = k if len(found) >= k and rows.min() == _NO_ROW else 0
     for place in range(taken):  # an empty heap is quicker filled at once
         distances[place], rows[place] = found[place], numbers[place]
     for place in range(taken // 2 - 1, -1, -1):
-        _sink(distances, rows, k, distances[place], rows[place], place)
+        _sift_down(distances, rows, k, distances[place], rows[place], place)
     for place in range(taken, len(found)):
         if is_before(found[place], numbers[place], distances[0], rows[0]):
-            _sink(distances, rows, k, found[place], numbers[place], 0)
+            _sift_down(distances, rows, k, found[place], numbers[place], 0)
 
 
 @kernel
-def kth_ceiling(values: np.ndarray, k: int) -> float:
+def kth_upper_bound(values: np.ndarray, k: int) -> float:
     """A value that at least k values do not exceed, and few more than k. Bisection vectorises."""
     low = high = values[0]
     for value in values:
@@ -60,7 +62,7 @@ def kth_ceiling(values: np.ndarray, k: int) -> float:
 
 
 @njit(inline="always")
-def _sink(
+def _sift_down(
     distances: np.ndarray, rows: np.ndarray, size: int, distance: float, row: int, place: int
 ) -> None:
     child = 2 * place + 1
@@ -76,7 +78,7 @@ def _sink(
 
 @kernel
 def sort_heaps(all_distances: np.ndarray, all_rows: np.ndarray) -> None:
-    """Nearest first."""
+    """Heapsort, nearest first."""
     for query in range(len(all_rows)):
         distances, rows = all_distances[query], all_rows[query]
         for last in range(len(rows) - 1, 0, -1):

@@ -11,55 +11,52 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from loan_analytics.models.neighbours.kernels.dense import Tile, fits_float32, tile_ranges
-from loan_analytics.models.neighbours.kernels.heap import Best, sort_heaps
+from loan_analytics.models.neighbours.kernels.heap import Heaps, sort_heaps
 from loan_analytics.models.neighbours.kernels.tree import Tree
 from loan_analytics.models.neighbours.kernels.walk import visiting_order, walk
 
 _TRIALS = 16
 _FEW_QUERIES = 64
-# The product handles a row about this many times faster than the walk does.
+# The matrix product handles a row about this many times faster than the tree's walk does.
 _DENSE_ADVANTAGE = 7
 
 
-def improve(tree: Tree, queries: np.ndarray, best: Best, threads: int) -> None:
-    """Let this shard's rows into each query's heap."""
+def search_tree(tree: Tree, queries: np.ndarray, heaps: Heaps, threads: int) -> None:
+    """Update each query's heap with this shard's rows."""
     order = visiting_order(tree, queries)
     if len(queries) >= _FEW_QUERIES:
         trials = order[np.linspace(0, len(order) - 1, _TRIALS, dtype=int)]
-        copies = best[0][trials], best[1][trials]
+        copies = heaps[0][trials], heaps[1][trials]
         scanned = walk(tree, queries[trials], np.arange(_TRIALS), copies) / _TRIALS
         if scanned * _DENSE_ADVANTAGE > len(tree) and fits_float32(tree, queries):
-            shares = _shares(len(queries), threads)
-            with threadpool_limits(1, "blas") if len(shares) > 1 else nullcontext():
+            chunks = _chunks(len(queries), threads)
+            with threadpool_limits(1, "blas") if len(chunks) > 1 else nullcontext():
                 for start, end in tile_ranges(tree):
-                    _in_threads(
-                        partial(Tile.from_tree(tree, start, end).search, queries, best),
-                        shares,
-                        threads,
-                    )
+                    tile = Tile.from_tree(tree, start, end)
+                    _in_threads(partial(tile.search, queries, heaps), chunks, threads)
+                    del tile  # before the next is built
             return
-    # Some regions take far longer than others, so threads draw many small shares.
-    shares = _shares(len(queries), threads if threads == 1 else 8 * threads)
-    _in_threads(lambda share: walk(tree, queries, order[share], best), shares, threads)
+    # Some regions take far longer than others, so threads draw many small chunks.
+    chunks = _chunks(len(queries), threads if threads == 1 else 8 * threads)
+    _in_threads(lambda chunk: walk(tree, queries, order[chunk], heaps), chunks, threads)
 
 
-def in_order(best: Best, threads: int) -> Best:
+def sort_neighbours(heaps: Heaps, threads: int) -> Heaps:
     """Turn heaps into distances and rows, nearest first."""
-    squares, rows = best
-    _in_threads(
-        lambda share: sort_heaps(squares[share], rows[share]), _shares(len(rows), threads), threads
-    )
+    squares, rows = heaps
+    chunks = _chunks(len(rows), threads)
+    _in_threads(lambda chunk: sort_heaps(squares[chunk], rows[chunk]), chunks, threads)
     return np.sqrt(squares, out=squares), rows
 
 
-def _shares(queries: int, threads: int) -> list[slice]:
+def _chunks(queries: int, threads: int) -> list[slice]:
     count = max(1, min(threads, queries // _FEW_QUERIES))
     return [slice(a, b) for a, b in pairwise(queries * i // count for i in range(count + 1))]
 
 
-def _in_threads(work: Callable[[slice], Any], shares: Sequence[slice], threads: int) -> None:
-    if len(shares) == 1:
-        work(shares[0])
+def _in_threads(work: Callable[[slice], Any], chunks: Sequence[slice], threads: int) -> None:
+    if len(chunks) == 1:
+        work(chunks[0])
         return
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, shares))
+        list(pool.map(work, chunks))

@@ -1,7 +1,7 @@
-"""Arrange training rows in a tree that cuts the column of largest variance at its mean.
+"""Build a k-d tree, which cuts the column of largest variance at its mean.
 
 On flags and skewed columns that prunes far better than cutting the widest range at its median.
-A leaf stores, column by column, only the columns that vary in it. The rest are in its box.
+A leaf stores, column by column, only the columns that vary in it. The rest are in its bounding box.
 """
 
 from dataclasses import dataclass
@@ -24,9 +24,9 @@ class Tree:
     first_row: int  # of this shard, among all training rows
     order: np.ndarray  # row numbers in the shard, leaf by leaf
     nodes: np.ndarray
-    cuts: np.ndarray
-    boxes: np.ndarray  # node, lowest or highest, column
-    values: np.ndarray
+    cuts: np.ndarray  # a row goes left if its value in the node's column is at most this
+    boxes: np.ndarray  # [node, lowest or highest, column]
+    values: np.ndarray  # the leaves' varying columns, end to end
 
     def __len__(self) -> int:
         return len(self.order)
@@ -61,28 +61,28 @@ def build_tree(matrix: np.ndarray, first_row: int) -> Tree:
 @kernel
 def _grow(matrix: np.ndarray, order: np.ndarray, nodes: np.ndarray, cuts: np.ndarray) -> int:
     sums, squares = np.empty(matrix.shape[1]), np.empty(matrix.shape[1])
-    spare = np.empty(len(order), np.int32)
+    scratch = np.empty(len(order), np.int32)
     nodes[0, END] = len(order)
     count = 1
-    waiting = [0]
-    while waiting:
-        node = waiting.pop()
+    stack = [0]
+    while stack:
+        node = stack.pop()
         start, end = nodes[node, START], nodes[node, END]
         if end - start <= LEAF_ROWS:
             continue
         rows = order[start:end]
         column, cut = _cut_by_variance(matrix, rows, sums, squares)
-        left = _partition(matrix, rows, column, cut, spare)
+        left = _partition(matrix, rows, column, cut, scratch)
         if left == 0 or left == len(rows):
-            column, cut = _any_cut(matrix, rows)
+            column, cut = _fallback_cut(matrix, rows)
             if column < 0:
                 continue  # identical rows make one leaf, however many they are
-            left = _partition(matrix, rows, column, cut, spare)
+            left = _partition(matrix, rows, column, cut, scratch)
         nodes[node, LEFT], nodes[node, COLUMN], cuts[node] = count, column, cut
         nodes[count, START], nodes[count, END] = start, start + left
         nodes[count + 1, START], nodes[count + 1, END] = start + left, end
-        waiting.append(count + 1)
-        waiting.append(count)
+        stack.append(count + 1)
+        stack.append(count)
         count += 2
     return count
 
@@ -110,7 +110,7 @@ def _cut_by_variance(
 
 
 @kernel
-def _any_cut(matrix: np.ndarray, rows: np.ndarray) -> tuple[int, float]:
+def _fallback_cut(matrix: np.ndarray, rows: np.ndarray) -> tuple[int, float]:
     origin = matrix[rows[len(rows) // 2]]
     for row in rows:
         for column in range(len(origin)):
@@ -121,18 +121,18 @@ def _any_cut(matrix: np.ndarray, rows: np.ndarray) -> tuple[int, float]:
 
 @kernel
 def _partition(
-    matrix: np.ndarray, rows: np.ndarray, column: int, cut: float, spare: np.ndarray
+    matrix: np.ndarray, rows: np.ndarray, column: int, cut: float, scratch: np.ndarray
 ) -> int:
     """Keeps the rows of each side ascending. It has no branch, so its memory loads overlap."""
     left = right = 0
     for place in range(len(rows)):
         row = rows[place]
         goes_left = matrix[row, column] <= cut
-        rows[left] = spare[right] = row
+        rows[left] = scratch[right] = row
         left += goes_left
         right += not goes_left
     for place in range(right):
-        rows[left + place] = spare[place]
+        rows[left + place] = scratch[place]
     return left
 
 

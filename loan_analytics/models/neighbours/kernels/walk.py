@@ -1,14 +1,14 @@
-"""Search a tree, nearer child first, skipping every box that lies beyond the k-th best."""
+"""Branch and bound on the k-d tree: nearer child first, and no box beyond the k-th nearest row."""
 
 import numpy as np
 from numba import njit
 
 from loan_analytics.compiled import kernel
 from loan_analytics.models.neighbours.kernels.heap import (
-    Best,
-    admit,
+    Heaps,
     is_before,
-    kth_ceiling,
+    kth_upper_bound,
+    push_all,
     replace_top,
 )
 from loan_analytics.models.neighbours.kernels.lanes import (
@@ -30,7 +30,7 @@ from loan_analytics.models.neighbours.kernels.tree import (
 
 # Box distances are added in any order, so they may round above a row's distance by this much.
 _SLACK = 1 + 1e-11
-# From this k on, a heap costs more than the scan, so rows wait in a pool that is thinned in bulk.
+# From this k on, a heap costs more than the scan, so rows wait in a pool that is pruned in bulk.
 _POOL_FROM = 16
 
 
@@ -39,10 +39,10 @@ def visiting_order(tree: Tree, queries: np.ndarray) -> np.ndarray:
     return np.argsort(_home_leaves(tree.nodes, tree.cuts, queries))
 
 
-def walk(tree: Tree, queries: np.ndarray, chosen: np.ndarray, best: Best) -> int:
-    """Improve the heaps of the chosen queries. Returns how many rows were scanned."""
+def walk(tree: Tree, queries: np.ndarray, chosen: np.ndarray, heaps: Heaps) -> int:
+    """Update the heaps of the chosen queries. Returns how many rows were scanned."""
     arrays = (tree.nodes, tree.boxes, tree.values, tree.order)
-    return _walk(*arrays, tree.first_row, queries, chosen, *best)
+    return _walk(*arrays, tree.first_row, queries, chosen, *heaps)
 
 
 @kernel
@@ -57,7 +57,7 @@ def _home_leaves(nodes: np.ndarray, cuts: np.ndarray, queries: np.ndarray) -> np
 
 
 @njit(inline="always")
-def _to_box(boxes: np.ndarray, node: int, point: np.ndarray) -> float:
+def _box_distance(boxes: np.ndarray, node: int, point: np.ndarray) -> float:
     width = len(point)
     total = squares_outside(point, width // LANES, boxes, 2 * node * width, (2 * node + 1) * width)
     for column in range(width - width % LANES, width):
@@ -80,26 +80,29 @@ def _walk(
     all_distances: np.ndarray,
     all_rows: np.ndarray,
 ) -> int:
-    waiting, bounds = np.empty(len(nodes) + 1, np.int64), np.empty(len(nodes) + 1)
+    stack, bounds = np.empty(len(nodes) + 1, np.int64), np.empty(len(nodes) + 1)
     sums = np.empty(STRIP)
     targets, offsets = np.empty(queries.shape[1]), np.empty(queries.shape[1], np.int64)
     k, scanned = all_rows.shape[1], 0
     pool, pool_rows = np.empty(len(order)), np.empty(len(order), np.int64)
     for query in chosen:
         point, distances, rows = queries[query], all_distances[query], all_rows[query]
-        waiting[0], bounds[0], depth = 0, 0.0, 1
-        limit, pooled, due = distances[0], 0, k
+        stack[0], bounds[0], depth = 0, 0.0, 1
+        limit, pooled, prune_at = distances[0], 0, k
         while depth:
             depth -= 1
-            node = waiting[depth]
+            node = stack[depth]
             if bounds[depth] > limit * _SLACK:
                 continue
             left = nodes[node, LEFT]
             if left:
-                to_left, to_right = _to_box(boxes, left, point), _to_box(boxes, left + 1, point)
+                to_left, to_right = (
+                    _box_distance(boxes, left, point),
+                    _box_distance(boxes, left + 1, point),
+                )
                 right_first = to_right < to_left
-                waiting[depth], bounds[depth] = left + 1 - right_first, max(to_left, to_right)
-                waiting[depth + 1], bounds[depth + 1] = left + right_first, min(to_left, to_right)
+                stack[depth], bounds[depth] = left + 1 - right_first, max(to_left, to_right)
+                stack[depth + 1], bounds[depth + 1] = left + right_first, min(to_left, to_right)
                 depth += 2
                 continue
 
@@ -129,20 +132,20 @@ def _walk(
                     elif sums[lane] <= limit and is_before(sums[lane], row, limit, rows[0]):
                         replace_top(distances, rows, k, sums[lane], row)
                         limit = distances[0]
-            if pooled >= due:
-                limit, pooled = _thin(pool[:pooled], pool_rows, k)
-                due = pooled + pooled // 2
+            if pooled >= prune_at:
+                limit, pooled = _prune_pool(pool[:pooled], pool_rows, k)
+                prune_at = pooled + pooled // 2
         if pooled > k:
-            pooled = _thin(pool[:pooled], pool_rows, k)[1]
+            pooled = _prune_pool(pool[:pooled], pool_rows, k)[1]
         if pooled:
-            admit(distances, rows, pool[:pooled], pool_rows)
+            push_all(distances, rows, pool[:pooled], pool_rows)
     return scanned
 
 
 @kernel
-def _thin(pool: np.ndarray, rows: np.ndarray, k: int) -> tuple[float, int]:
+def _prune_pool(pool: np.ndarray, rows: np.ndarray, k: int) -> tuple[float, int]:
     """Move to the front all rows within a distance that holds k. Returns it, and how many."""
-    limit, kept = kth_ceiling(pool, k), 0
+    limit, kept = kth_upper_bound(pool, k), 0
     for place in range(len(pool)):
         distance = pool[place]
         pool[np.uint64(kept)], rows[np.uint64(kept)] = distance, rows[place]
