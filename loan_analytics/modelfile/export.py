@@ -19,7 +19,32 @@ def export_model(
     dialect: str = ExportOptions.dialect,
     table: str = ExportOptions.table,
 ) -> None:
-    """Write a card as one SQL query over `table`, or as a PMML scorecard, by the path's ending."""
+    """Write a card as one SQL query, or as a PMML scorecard, to score where there is no Python.
+
+    Parameters
+    ----------
+    model : Scorecard | FineScorecard
+        A fitted card by itself, in no pipeline.
+    path : str | os.PathLike
+        The file to write. Its ending, ``.sql`` or ``.pmml``, decides the format.
+    dialect : str, default "duckdb"
+        The database: "duckdb", "postgres", "sqlite", "mysql", "tsql", "snowflake", "bigquery",
+        "spark" or "oracle".
+    table : str, default "applications"
+        The table of applications that the query reads.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import pandas as pd
+    >>> from loan_analytics import Scorecard
+    >>> loans = pd.DataFrame({"home": ["own"] * 100 + ["rent"] * 100})
+    >>> card = Scorecard().fit(loans, [1] * 10 + [0] * 90 + [1] * 40 + [0] * 60)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     export_model(card, f"{folder}/card.pmml")
+    ...     "<Scorecard" in Path(folder, "card.pmml").read_text()
+    True
+    """
     options, form = ExportOptions(dialect=dialect, table=table), Path(path).suffix.lower()[1:]
     if form not in ("sql", "pmml"):
         raise InputError(f"An export must end in .sql or .pmml, unlike {path}.")

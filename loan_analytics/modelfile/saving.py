@@ -29,10 +29,29 @@ def save_model(
 ) -> None:
     """Save a fitted estimator of this package, or a pipeline of them, as one file with no pickle.
 
-    `cutoff`, the highest risk that is approved, and `grades`, each grade's highest risk, are saved
-    with it. Without them it keeps any that it has.
-
     A kNN model's file contains its training rows: treat it as you treat the applications.
+
+    Parameters
+    ----------
+    model : estimator | Pipeline
+        The fitted model.
+    path : str | os.PathLike
+        The file to write. It appears whole or not at all.
+    cutoff : float, optional
+        The highest risk that is approved. By default the model keeps any that it has.
+    grades : dict, optional
+        Each grade's highest risk, as in ``{"A": 0.05, "B": 1}``. The same default applies.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from loan_analytics import Scorecard, score
+    >>> loans = pd.DataFrame({"home": ["own"] * 100 + ["rent"] * 100})
+    >>> card = Scorecard().fit(loans, [1] * 10 + [0] * 90 + [1] * 40 + [0] * 60)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_model(card, f"{folder}/card.model", cutoff=0.2)
+    ...     score(load_model(f"{folder}/card.model"), {"home": "own"})["decision"]
+    'approve'
     """
     if cutoff is not None or grades is not None:
         fitted = Fitted(model)
@@ -47,7 +66,32 @@ def save_model(
 
 
 def load_model(path: PathLike) -> Any:
-    """Load a model that this or any earlier release saved. It runs no code from the file."""
+    """Load a model that this or any earlier release saved. It runs no code from the file.
+
+    Parameters
+    ----------
+    path : str | os.PathLike
+        A file that `save_model` or the command `run` wrote.
+
+    Returns
+    -------
+    estimator | Pipeline
+        The fitted model, with any cut-off and grades that were saved with it.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, or needs a later release.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from loan_analytics import MinMaxScaler
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_model(MinMaxScaler().fit([[10], [30]]), f"{folder}/scaler.model")
+    ...     load_model(f"{folder}/scaler.model").transform([[15]])
+    array([[0.25]])
+    """
     with read_archive(Path(path)) as (described, version):
         return _rebuild(described, version)
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from loan_analytics.binning.binned_columns import BinnedColumn, Binning
 from loan_analytics.binning.bins import BinNumbers, Bins
@@ -149,6 +148,4 @@ def _count_risks(bins: list[Bins], log_odds: AdditiveModel, block: pd.DataFrame)
     found.update(zip(bins, bin_numbers(block, len(bins)), strict=True))
     weights = weights_of(block)
     labels = block[LABEL].to_numpy()
-    return RiskCounts.rounded(
-        expit(log_odds.evaluate(found)), labels, 1 if weights is None else weights
-    )
+    return RiskCounts.rounded(log_odds.risks(found), labels, 1 if weights is None else weights)

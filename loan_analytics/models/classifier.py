@@ -4,6 +4,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
@@ -32,20 +33,61 @@ class Classifier(ClassifierMixin):
     def _class_names(self) -> list[str]:
         return [str(label) for label in self.classes_]
 
-    def predict_proba(self, X: Any) -> Any:
-        """For dask input, a lazy frame with a column named str(label) per class; else an array."""
+    def predict_proba(self, X: Any) -> np.ndarray | dd.DataFrame:
+        """The probability of each class. With labels 0 and 1, the last column is the risk.
+
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame | array-like
+            Rows of the kind that `fit` took.
+
+        Returns
+        -------
+        np.ndarray | dd.DataFrame
+            A column for each of `classes_`. For dask input it is a lazy frame with the index of
+            `X`, whose columns are named ``str(label)``.
+        """
         probabilities = self._probabilities(X)
         return probabilities if is_lazy(probabilities) else np.array(probabilities)
 
-    def predict(self, X: Any) -> Any:
-        """The likeliest class, and the first of those that tie. Lazy for dask input."""
+    def predict(self, X: Any) -> np.ndarray | dd.Series:
+        """The likeliest class, and the first of those that tie.
+
+        Few loans are likelier to default than not. To decide at a cut-off, use
+        `loan_analytics.score`.
+
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame | array-like
+            Rows of the kind that `fit` took.
+
+        Returns
+        -------
+        np.ndarray | dd.Series
+            A label for each row, lazy for dask input.
+        """
         probabilities = self._probabilities(X)
         if not is_lazy(probabilities):
             return self.classes_[np.asarray(probabilities).argmax(axis=1)]
         return transform_blocks(partial(likeliest, self.classes_), probabilities)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`, counted where the rows are."""
+        """The accuracy of `predict`. For the AUC, use `evaluate`.
+
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame | array-like
+            Rows of the kind that `fit` took.
+        y : pd.Series | dd.Series | array-like
+            Their true labels.
+        sample_weight : pd.Series | dd.Series | array-like, optional
+            Each row's weight.
+
+        Returns
+        -------
+        float
+            The share of the rows, by weight, whose label is predicted.
+        """
 
         def build() -> Rows:
             rows = with_labels(self._probabilities(X), y)

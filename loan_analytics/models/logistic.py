@@ -21,22 +21,21 @@ Sums = tuple[float, np.ndarray, np.ndarray]
 
 _CACHED_ROWS = 4096
 _MOST_PASSES = 50
-_SETTLED = 1e-4
+_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Regression:
     point: np.ndarray  # the intercept, and then the coefficients
-    # Near it, the penalised loss is x' hessian x / 2 - pull' x.
+    # Near it, the penalised loss is x' hessian x / 2 - linear_term' x.
     hessian: np.ndarray
-    pull: np.ndarray
+    linear_term: np.ndarray
 
-    def quadratic(self) -> tuple[np.ndarray, np.ndarray]:
-        """The Hessian and pull of the coefficients alone, with the intercept always at its best."""
-        hessian, through = self.hessian, self.hessian[1:, 0] / self.hessian[0, 0]
-        return hessian[1:, 1:] - np.outer(through, hessian[0, 1:]), self.pull[
-            1:
-        ] - through * self.pull[0]
+    def profiled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The Hessian and linear term of the coefficients, with the intercept at its optimum."""
+        on_intercept = self.hessian[1:, 0] / self.hessian[0, 0]
+        hessian = self.hessian[1:, 1:] - np.outer(on_intercept, self.hessian[0, 1:])
+        return hessian, self.linear_term[1:] - on_intercept * self.linear_term[0]
 
 
 def fit_logistic(
@@ -55,7 +54,7 @@ def fit_logistic(
         best = Regression(point, hessian + np.diag(ridge), hessian @ point - gradient)
         point, best_loss = _bounded_step(best, floors), loss
         # Newton's error squares with each step, so this one lands within about 1e-8.
-        if np.abs(point - best.point).max() < _SETTLED:
+        if np.abs(point - best.point).max() < _TOLERANCE:
             return replace(best, point=point)
     return best
 
@@ -99,9 +98,9 @@ def _bounded_step(near: Regression, floors: np.ndarray) -> np.ndarray:
 
     coefficients = floors
     if len(floors):
-        curvature, pull = near.quadratic()
-        root = scipy.linalg.cholesky(curvature)
-        target = scipy.linalg.solve_triangular(root, pull - curvature @ floors, "T")
+        hessian, linear_term = near.profiled()
+        root = scipy.linalg.cholesky(hessian)
+        target = scipy.linalg.solve_triangular(root, linear_term - hessian @ floors, "T")
         coefficients = floors + nnls(root, target, maxiter=100 * len(near.point))[0]
-    intercept = (near.pull[0] - near.hessian[0, 1:] @ coefficients) / near.hessian[0, 0]
+    intercept = (near.linear_term[0] - near.hessian[0, 1:] @ coefficients) / near.hessian[0, 0]
     return np.append(intercept, coefficients)

@@ -33,7 +33,29 @@ class BinnedBayes(AdditiveEstimator):
 
     Parameters
     ----------
-    edges, special_codes, rules : as for `WoEBinner`.
+    edges : dict, optional
+        Column to the numbers at which its bins start, in place of learnt ones.
+    special_codes : dict, optional
+        Column to the value or values that get a bin of their own, such as 999 for "unknown".
+    rules : dict, optional
+        Column to its rules, such as ``{"trend": "rising"}``, as for `WoEBinner`.
+
+    Attributes
+    ----------
+    classes_ : np.ndarray
+        The label of repaid loans, and then that of defaults, which is the later in sorted order.
+    feature_names_in_ : np.ndarray
+        The training columns, if they had names.
+    information_values_ : pd.Series
+        Each column's information value.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> loans = pd.DataFrame({"home": ["own"] * 100 + ["rent"] * 100})
+    >>> model = BinnedBayes().fit(loans, [1] * 10 + [0] * 90 + [1] * 40 + [0] * 60)
+    >>> model.predict_proba(pd.DataFrame({"home": ["own", "rent"]}))[:, 1].round(1).tolist()
+    [0.1, 0.4]
     """
 
     def __init__(
@@ -72,13 +94,14 @@ class BinnedBayes(AdditiveEstimator):
 
 def _distinct_columns(rows: BinnedRows) -> tuple[list[int], dict[str, str]]:
     """Places, strongest first, and why each other place is passed over."""
-    alike = np.abs(rows.correlations) > MOST_CORRELATION
+    correlated = np.abs(rows.correlations) > MOST_CORRELATION
     information = np.array([column.iv.sum() for column in rows.used])
-    names, kept, exclusion_reasons = [column.bins.name for column in rows.used], rows.kept, {}
+    names = [column.bins.name for column in rows.used]
+    kept, exclusion_reasons = rows.kept, {}
     for place in np.argsort(-information, kind="stable").tolist():
         if place in kept:
             continue
-        if twins := [other for other in kept if alike[place, other]]:
+        if twins := [other for other in kept if correlated[place, other]]:
             exclusion_reasons[names[place]] = f"nearly repeats {names[twins[0]]}"
         elif kept and information[place] < LEAST_INFORMATION:
             exclusion_reasons[names[place]] = "tells too little"

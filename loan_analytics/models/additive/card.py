@@ -36,12 +36,13 @@ class Scale:
 
     def points_of(self, log_odds: AdditiveModel) -> AdditiveModel:
         """The terms that count share the base points equally."""
-        counting = _counting([term.table for term in log_odds.terms])
-        shares = self.score_at(log_odds.start) * counting / counting.sum()
-        pairs = zip(shares, log_odds.terms, strict=True)
-        return AdditiveModel(
-            0.0, [replace(t, table=share - self.factor * t.table) for share, t in pairs]
-        )
+        sharing = _sharing_base(log_odds.terms)
+        shares = self.score_at(log_odds.start) * sharing / sharing.sum()
+        terms = [
+            replace(term, table=share - self.factor * term.table)
+            for share, term in zip(shares, log_odds.terms, strict=True)
+        ]
+        return AdditiveModel(0.0, terms)
 
     def whole_points_of(self, log_odds: AdditiveModel) -> AdditiveModel:
         """As `points_of`, in integers. The base makes up for what rounding does to the mean."""
@@ -49,13 +50,15 @@ class Scale:
         whole = [replace(term, table=term.table.round()) for term in exact]
         whole = [term if term.varies else replace(term, table=0 * term.table) for term in whole]
         lost = sum(a.mean - b.mean for a, b in zip(exact, whole, strict=True))
-        counting = _counting([term.table for term in whole])
-        each, rest = divmod(round(self.score_at(log_odds.start) + lost), int(counting.sum()))
-        shares = counting * (each + (np.cumsum(counting) <= rest))
-        pairs = zip(shares, whole, strict=True)
-        return AdditiveModel(
-            0.0, [replace(term, table=term.table + share + 0.0) for share, term in pairs]
-        )
+        base_points = round(self.score_at(log_odds.start) + lost)
+        sharing = _sharing_base(whole)
+        each, remainder = divmod(base_points, int(sharing.sum()))
+        shares = sharing * (each + (np.cumsum(sharing) <= remainder))
+        terms = [
+            replace(term, table=term.table + share + 0.0)  # adding 0.0 turns -0.0 into 0.0
+            for share, term in zip(shares, whole, strict=True)
+        ]
+        return AdditiveModel(0.0, terms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +88,9 @@ class Card:
         lost = np.zeros((found.rows, max(1, len(self.shortfalls))))
         for place, terms in enumerate(self.shortfalls.values()):
             lost[:, place] = AdditiveModel(0.0, terms).evaluate(found)
-        names, rows, ranked = pd.array(list(self.shortfalls), dtype=TEXT), np.arange(found.rows), {}
+        names = pd.array(list(self.shortfalls), dtype=TEXT)
+        rows = np.arange(found.rows)
+        ranked = {}
         for reason in REASONS:
             worst = lost.argmax(axis=1)
             chosen = np.where(lost[rows, worst] > LEAST_SHORTFALL, worst, -1)
@@ -97,6 +102,7 @@ class Card:
         return pd.DataFrame(self.reasons(BinNumbers(block)), index=block.index)
 
 
-def _counting(tables: list[np.ndarray]) -> np.ndarray:
-    counting = np.array([table.any() for table in tables])
-    return counting | (not counting.any())
+def _sharing_base(terms: list[Term]) -> np.ndarray:
+    """Which terms get a part of the base points: those that count, or all if none does."""
+    used = np.array([term.table.any() for term in terms])
+    return used if used.any() else ~used

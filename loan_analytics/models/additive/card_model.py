@@ -3,13 +3,13 @@
 import math
 from typing import Any, Self
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.binned_columns import bin_table
 from loan_analytics.binning.evidence import information, weights_of_evidence
-from loan_analytics.cluster.partitions import Rows
 from loan_analytics.errors import check_between, check_choice, check_switch, check_whole
 from loan_analytics.models.additive.card import Card, Scale
 from loan_analytics.models.additive.model import AdditiveEstimator
@@ -29,28 +29,79 @@ class CardModel(AdditiveEstimator):
     _in_points: bool  # `_sum` holds whole points, and not log-odds
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A weight of 2 counts as two rows. Weights that are not whole are sampling weights."""
+        """Bin the columns, and learn the points of each bin.
+
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame | array-like
+            A row for each loan, with raw numbers, text and blanks.
+        y : pd.Series | dd.Series | array-like
+            Two labels, of which the later in sorted order, such as 1, means default.
+        sample_weight : pd.Series | dd.Series | array-like, optional
+            A weight of 2 counts as two rows. Weights that are not whole are sampling weights.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         return self._fit(X, y, sample_weight)
 
-    def points(self, X: Any) -> Rows:
-        """A frame of each row's points for each column. `.sum(axis=1)` is the score."""
+    def points(self, X: Any) -> pd.DataFrame | dd.DataFrame:
+        """Each row's points for each column. ``.sum(axis=1)`` is the score.
+
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame | array-like
+            Applications. Columns are found by their training names, and others are ignored.
+
+        Returns
+        -------
+        pd.DataFrame | dd.DataFrame
+            With the index of `X`, and lazy if `X` is.
+        """
         return self._apply(self._card().points.by_term, X)
 
-    def reasons(self, X: Any) -> Rows:
-        """`reason_1` to `reason_4`: the columns on which a row loses most points."""
+    def reasons(self, X: Any) -> pd.DataFrame | dd.DataFrame:
+        """The columns on which each row loses most points, worst first.
+
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame | array-like
+            Applications. Columns are found by their training names, and others are ignored.
+
+        Returns
+        -------
+        pd.DataFrame | dd.DataFrame
+            `reason_1` to `reason_4`, lazy if `X` is. Each is a column's name, or the `reason` in
+            its rules, and is blank where no further column loses points.
+        """
         return self._apply(self._card().reasons_of, X)
 
     def table(self) -> pd.DataFrame:
-        """The columns of `WoEBinner.table()`, with the `points` of each bin."""
+        """The card, as it would be printed.
+
+        Returns
+        -------
+        pd.DataFrame
+            A row for each bin: `column`, `bin`, its training `count`, `defaults` and `rate`, `woe`
+            (weight of evidence), `iv` (information value) and `points`.
+        """
         terms = self._card().points.terms
         if [term.bins for term in terms] == [(bins,) for bins in self._binning.bins]:
-            lines = self._binning.table()
+            table = self._binning.table()
         else:
-            lines = pd.concat(map(_lines, terms), ignore_index=True)
-        return lines.assign(points=np.concatenate([term.table.ravel() for term in terms]))
+            table = pd.concat(map(_term_table, terms), ignore_index=True)
+        return table.assign(points=np.concatenate([term.table.ravel() for term in terms]))
 
     def to_sql(self) -> str:
-        """One standard SQL expression for the score, over columns with the training names."""
+        """The score as SQL. `export_model` writes a whole query, with risks and reasons.
+
+        Returns
+        -------
+        str
+            One expression in standard SQL, over columns with the training names.
+        """
         return sum_of_cases(self._card().points, self._blanked)
 
     @property
@@ -101,7 +152,7 @@ class CardModel(AdditiveEstimator):
         self._in_points = bool(state.get("in_points"))
 
 
-def _lines(term: Term) -> pd.DataFrame:
+def _term_table(term: Term) -> pd.DataFrame:
     counts = term.counts.reshape(-1, 2)
     woe = weights_of_evidence(counts, counts.sum(axis=0))
     return bin_table(term.name, term.labels(), counts, counts, woe, information(counts, woe))

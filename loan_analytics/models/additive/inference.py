@@ -1,4 +1,4 @@
-"""How sure a regression's coefficients are, and how far its columns overlap."""
+"""The standard errors and variance inflation factors of a regression's coefficients."""
 
 from functools import partial
 
@@ -20,8 +20,8 @@ def standard_errors_and_vif(rows: BinnedRows, places: list[int], point: np.ndarr
     covariance = _inverse(sums[1])
     if sampled:  # the sandwich estimate, since a weight is then no number of loans
         covariance = covariance @ sums[2] @ covariance
-    overlaps = _inverse(as_correlations(sums[0])).diagonal()
-    return np.column_stack([np.sqrt(np.abs(covariance.diagonal()[1:])), overlaps])
+    vif = _inverse(as_correlations(sums[0])).diagonal()
+    return np.column_stack([np.sqrt(np.abs(covariance.diagonal()[1:])), vif])
 
 
 def _inverse(matrix: np.ndarray) -> np.ndarray:

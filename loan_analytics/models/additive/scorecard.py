@@ -21,13 +21,35 @@ class Scorecard(CardModel):
 
     Parameters
     ----------
-    base_score, base_odds : an applicant with `base_odds` to one of repaying scores `base_score`.
-    pdo : the points that double those odds.
-    penalty : the strength of the L2 penalty; 1 / C in scikit-learn's terms.
-    edges, special_codes, rules : as for `WoEBinner`.
-    max_columns : choose at most this many, none of which nearly repeats another.
-    whole_points : make all points integers, and let the risk follow from their sum.
-    reasons_against : measure lost points from each column's "average", or from its "best" bin.
+    base_score : float, default 600
+        The score of an applicant whose odds of repaying are `base_odds` to one.
+    base_odds : float, default 50
+        The odds of repaying at `base_score`.
+    pdo : float, default 20
+        The points that double those odds.
+    penalty : float, default 5
+        The strength of the L2 penalty; 1 / C in scikit-learn's terms.
+    edges : dict, optional
+        Column to the numbers at which its bins start, in place of learnt ones.
+    special_codes : dict, optional
+        Column to the value or values that get a bin of their own, such as 999 for "unknown".
+    rules : dict, optional
+        Column to its rules, such as ``{"trend": "rising"}``, as for `WoEBinner`.
+    max_columns : int, optional
+        Choose at most this many columns, none of which nearly repeats another.
+    whole_points : bool, default False
+        Make all points integers, and let the risk follow from their sum.
+    reasons_against : {"average", "best"}, default "average"
+        Measure a column's lost points from its training average, or from its best bin.
+
+    Attributes
+    ----------
+    classes_ : np.ndarray
+        The label of repaid loans, and then that of defaults, which is the later in sorted order.
+    feature_names_in_ : np.ndarray
+        The training columns, if they had names.
+    information_values_ : pd.Series
+        Each column's information value.
 
     Examples
     --------
@@ -64,21 +86,27 @@ class Scorecard(CardModel):
         self.reasons_against = reasons_against
 
     def coefficients(self) -> pd.DataFrame:
-        """`column`, `coefficient`, `standard_error`, `p_value`, `vif` and `iv` on the card.
+        """The regression behind the card.
 
         A coefficient multiplies the weight of evidence, and is from before any rounding of points.
         The errors take the bins and the choice of columns as given, so they are optimistic.
+
+        Returns
+        -------
+        pd.DataFrame
+            A row for each column on the card: `column`, `coefficient`, `standard_error`, `p_value`,
+            `vif` (variance inflation factor) and `iv` (information value).
         """
         names = [bins.name for bins in self._log_odds().bins]
         found = np.array([self._regression[name] for name in names], float).reshape(-1, 3)
-        coefficients, errors, overlaps = found.T
+        coefficients, errors, vif = found.T
         return pd.DataFrame(
             {
                 "column": names,
                 "coefficient": coefficients,
                 "standard_error": errors,
                 "p_value": 2 * ndtr(-coefficients / errors),
-                "vif": overlaps,
+                "vif": vif,
                 "iv": self.information_values_[names].to_numpy(),
             }
         )
@@ -89,17 +117,19 @@ class Scorecard(CardModel):
 
     def _learn(self, rows: BinnedRows) -> RiskCounts:
         places, passed_over = select_columns(rows, self.penalty, self.max_columns)
-        intercept, *all = rows.regress(self.penalty, places).point.tolist()
-        coefficients = {place: each for place, each in zip(places, all, strict=True) if each > 0}
-        names = {place: rows.used[place].bins.name for place in places}
-        self._exclusion_reasons |= passed_over | {
-            names[p]: NO_GAIN for p in places if p not in coefficients
-        }
+        self._exclusion_reasons |= passed_over
+        intercept, *fitted = rows.regress(self.penalty, places).point.tolist()
+        coefficients = {}
+        for place, coefficient in zip(places, fitted, strict=True):
+            if coefficient > 0:
+                coefficients[place] = coefficient
+            else:
+                self._exclusion_reasons[rows.used[place].bins.name] = NO_GAIN
         point = np.array([intercept, *coefficients.values()])
-        sureness = standard_errors_and_vif(rows, list(coefficients), point).tolist()
+        statistics = standard_errors_and_vif(rows, list(coefficients), point).tolist()
         self._regression = {
-            names[place]: [coefficients[place], *sure]
-            for place, sure in zip(coefficients, sureness, strict=True)
+            rows.used[place].bins.name: [coefficients[place], error, vif]
+            for place, (error, vif) in zip(coefficients, statistics, strict=True)
         }
         return rows.count_risks(self._finalise(rows.sum_of(intercept, coefficients)))
 

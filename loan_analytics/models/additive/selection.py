@@ -22,32 +22,35 @@ def select_columns(
         return list(range(len(names))), {}
     if len(chosen := rows.kept) > most:
         raise InputError(f"The rules keep {len(chosen)} columns, but max_columns is {most}.")
-    alike = np.abs(rows.correlations) > MOST_CORRELATION
-    curvature, pull = rows.regress(penalty).quadratic()
+    correlated = np.abs(rows.correlations) > MOST_CORRELATION
+    hessian, linear_term = rows.regress(penalty).profiled()
     while True:
-        gains = _gains(curvature, pull, chosen, rows.kept)
-        gains[alike[chosen].any(axis=0)] = 0
+        gains = _gains(hessian, linear_term, chosen, rows.kept)
+        gains[correlated[chosen].any(axis=0)] = 0
         if len(chosen) == most or gains.max() < _LEAST_GAIN:
             break
         chosen.append(int(gains.argmax()))
     exclusion_reasons = {}
     for place in sorted(set(range(len(names))) - set(chosen)):
-        twin = next((names[other] for other in chosen if alike[place, other]), None)
+        twin = next((names[other] for other in chosen if correlated[place, other]), None)
         weaker = "beyond max_columns" if gains[place] >= _LEAST_GAIN else NO_GAIN
         exclusion_reasons[names[place]] = weaker if twin is None else f"nearly repeats {twin}"
     return sorted(chosen), exclusion_reasons
 
 
 def _gains(
-    curvature: np.ndarray, pull: np.ndarray, chosen: list[int], kept: list[int]
+    hessian: np.ndarray, linear_term: np.ndarray, chosen: list[int], kept: list[int]
 ) -> np.ndarray:
     """What adding each column would gain, or 0 if any coefficient would have the wrong sign."""
-    inverse = np.linalg.inv(curvature[np.ix_(chosen, chosen)])
-    coefficients, overlap = inverse @ pull[chosen], inverse @ curvature[chosen]
-    left = np.maximum(curvature.diagonal() - (curvature[chosen] * overlap).sum(axis=0), 1e-9)
-    own = (pull - coefficients @ curvature[chosen]) / left
-    others = (coefficients[:, None] - overlap * own)[len(kept) :]
+    inverse = np.linalg.inv(hessian[np.ix_(chosen, chosen)])
+    coefficients = inverse @ linear_term[chosen]
+    projection = inverse @ hessian[chosen]  # of each column on the chosen ones
+    information = hessian.diagonal() - (hessian[chosen] * projection).sum(axis=0)
+    information = np.maximum(information, 1e-9)
+    added = (linear_term - coefficients @ hessian[chosen]) / information  # its own coefficient
+    others = (coefficients[:, None] - projection * added)[len(kept) :]
+    right_signs = (added > 0) & (others > 0).all(axis=0)
     # Rounded, so that the order of a sum over partitions cannot decide between equal columns.
-    gains = np.where((own > 0) & (others > 0).all(axis=0), own**2 * left / 2, 0).round(6)
+    gains = np.where(right_signs, added**2 * information / 2, 0).round(6)
     gains[chosen] = 0
     return gains

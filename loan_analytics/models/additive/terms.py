@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,7 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class AdditiveModel:
-    """offset + slope * (start + the terms). The line turns whole points into log-odds."""
+    """offset + slope * (start + the terms). The first two turn whole points into log-odds."""
 
     start: float
     terms: list[Term]
@@ -64,11 +65,22 @@ class AdditiveModel:
         return list(dict.fromkeys(bins for term in self.terms if term.varies for bins in term.bins))
 
     def evaluate(self, found: BinNumbers) -> np.ndarray:
+        return self.offset + self.slope * self._total(found)
+
+    def risks(self, found: BinNumbers) -> np.ndarray:
+        """Each row's probability of default, where the model gives log-odds."""
+        return self.risk_at(self._total(found))
+
+    def risk_at(self, total: Any) -> Any:
+        """The logistic link, from `start` plus the terms: of one row, or an array of many."""
+        return expit(self.offset + self.slope * total)
+
+    def _total(self, found: BinNumbers) -> np.ndarray:
         """Adds term by term, so that a row gets the same bits alone as in a batch."""
         total = np.full(found.rows, self.start)
         for term in self.terms:
             total += term.evaluate(found)
-        return self.offset + self.slope * total
+        return total
 
     def by_term(self, block: pd.DataFrame) -> pd.DataFrame:
         found = BinNumbers(block)
@@ -78,5 +90,5 @@ class AdditiveModel:
 
 
 def probabilities(names: list[str], log_odds: AdditiveModel, block: pd.DataFrame) -> pd.DataFrame:
-    risk = expit(log_odds.evaluate(BinNumbers(block)))
+    risk = log_odds.risks(BinNumbers(block))
     return pd.DataFrame(np.column_stack([1 - risk, risk]), index=block.index, columns=names)
