@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -129,7 +129,7 @@ def predictions(model: NaiveBayes, documents: Rows) -> Iterator[pd.DataFrame]:
     """Blocks of `predicted`, a `P(label)` for each label, and the `text`."""
     names = [f"P({name})" for name in model._class_names]
     texts = documents["text"]
-    for block in stream(lambda: with_column(model.predict_proba(texts), LABEL, texts)):
+    for block in stream(lambda: with_column(cast(Rows, model.predict_proba(texts)), LABEL, texts)):
         text, shares = block.pop(LABEL), block.set_axis(names, axis=1)
         shares.insert(0, "predicted", model.classes_[shares.to_numpy().argmax(axis=1)])
         yield shares.assign(text=text.array)
