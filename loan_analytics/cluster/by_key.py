@@ -22,6 +22,7 @@ from loan_analytics.cluster.partitions import Lazy, as_lazy, map_blocks, map_obj
 from loan_analytics.values.categories import TEXT, to_keys, to_text
 from loan_analytics.values.numbers import is_numeric
 
+_WHOLE_NUMBER = "-?[0-9]{1,18}"
 _MOST_BUCKETS = 256  # so that a bucket's number is one byte, which sorts quickly
 _BLOCKS_PER_BUCKET = 5
 _FEW_PARTITIONS = 16  # whose shuffle takes a few hundred tasks
@@ -38,17 +39,31 @@ class KeyIndex:
     array([ 1, -1,  0, -1])
     """
 
-    def __init__(self, keys: pd.Series | pd.Index) -> None:
-        self._keys = pd.Index(keys)
-        # pandas fills its hash table on first use, which is not safe in a worker's threads.
-        self._keys.get_indexer(self._keys[:1])
+    def __init__(self, keys: pd.Series) -> None:
+        # Most ids are whole numbers, which need no Python string each in the hash table.
+        whole = keys.str.fullmatch(_WHOLE_NUMBER).all()
+        self._keys = pd.Index(_integers(keys) if whole else keys)
+        self._fill_hash_table()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return KeyIndex, (self._keys,)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._fill_hash_table()
+
+    def _fill_hash_table(self) -> None:
+        """pandas would do it on first use, which is not safe in a worker's threads."""
+        self._keys.get_indexer(self._keys[:1])
 
     def positions(self, ids: pd.Series) -> np.ndarray:
         """Where each id stands among the keys; -1 if it is blank or not there."""
-        return self._keys.get_indexer(to_keys(ids))
+        if self._keys.dtype == TEXT:
+            return self._keys.get_indexer(to_keys(ids))
+        if ids.dtype == np.int64:
+            return self._keys.get_indexer(ids)
+        keys = to_keys(ids)
+        whole = keys.str.fullmatch(_WHOLE_NUMBER).to_numpy(bool)
+        positions = np.full(len(ids), -1)
+        positions[whole] = self._keys.get_indexer(_integers(keys[whole]))
+        return positions
 
 
 def id_type(dtype: Any) -> Any:
@@ -145,6 +160,10 @@ def _summarise(summarise: Callable[[list[Any]], Any], partition: pd.DataFrame) -
 def _persisted(frame: Any) -> Lazy:
     """Optimising first fuses the steps, so that no raw block waits in memory or moves."""
     return persist(frame.optimize())[0]
+
+
+def _integers(keys: pd.Series) -> np.ndarray:
+    return pa.array(keys).cast(pa.int64()).to_numpy()
 
 
 def _byte_sums(keys: pd.Series) -> np.ndarray:
