@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
@@ -19,23 +20,61 @@ from loan_analytics.values.categories import TEXT, merge_spellings, to_categorie
 _FEW_KEYS = 100
 
 
-def default_counts(loans: Rows, *, target: str = "TARGET") -> Rows:
-    """A lazy Series of the rows with each label: 0 (repaid), 1 (default), and blank if any are.
+def default_counts(loans: dd.DataFrame | pd.DataFrame, *, target: str = "TARGET") -> dd.Series:
+    """Count the loans that were repaid and those that defaulted.
 
-    A column with no 0 or 1 in any spelling, such as a loan status, is counted as it is written.
+    Parameters
+    ----------
+    loans : dask or pandas DataFrame
+        One row for each loan.
+    target : str, default "TARGET"
+        The label. A column with no 0 or 1 in any spelling, such as a loan status, is counted as it
+        is written.
+
+    Returns
+    -------
+    dask.dataframe.Series
+        Lazy. The number of rows with each label: 0 (repaid), 1 (default), and NaN if any are blank.
+
+    Examples
+    --------
+    >>> default_counts(pd.DataFrame({"TARGET": [0, 1, 0]})).compute().to_dict()
+    {0: 2, 1: 1}
     """
-    loans = as_lazy(loans)
-    target = find_column(loans.columns, target, NAME_TARGET)
+    rows = as_lazy(loans)
+    target = find_column(rows.columns, target, NAME_TARGET)
     meta = _named(pd.Series([], index=pd.Index([], dtype=object)), target)
-    return lazy_tally(count_values, loans[target], partial(_by_label, target), meta)
+    return lazy_tally(count_values, rows[target], partial(_by_label, target), meta)
 
 
-def weekday_counts(loans: Rows, *, column: str = WEEKDAY_COLUMN) -> Rows:
-    """A lazy Series of the rows on each weekday, largest first, from weekday names or dates."""
-    loans = as_lazy(loans)
-    column = find_column(loans.columns, column, "Name it with column= (--weekday).")
+def weekday_counts(
+    loans: dd.DataFrame | pd.DataFrame, *, column: str = WEEKDAY_COLUMN
+) -> dd.Series:
+    """Count the applications on each day of the week.
+
+    Parameters
+    ----------
+    loans : dask or pandas DataFrame
+        One row for each application.
+    column : str, default "WEEKDAY_APPR_PROCESS_START"
+        Dates, or English names of weekdays, in full or shortened.
+
+    Returns
+    -------
+    dask.dataframe.Series
+        Lazy. The number of rows on each weekday that occurs, largest first. The index holds the
+        names in capitals, and a missing value for any blanks.
+
+    Examples
+    --------
+    >>> loans = pd.DataFrame({"applied": ["2024-01-01", "2024-01-02", "2024-01-09"]})
+    >>> weekday_counts(loans, column="applied").compute().to_dict()
+    {'TUESDAY': 2, 'MONDAY': 1}
+    """
+    rows = as_lazy(loans)
+    column = find_column(rows.columns, column, "Name it with column= (--weekday).")
     meta = _named(pd.Series([], index=pd.Index([], dtype=TEXT)), column)
-    return lazy_tally(count_days, loans[column], partial(by_weekday, column), meta)
+    return lazy_tally(count_days, rows[column], partial(by_weekday, column), meta)
 
 
 def count_values(column: pd.Series) -> pd.Series:

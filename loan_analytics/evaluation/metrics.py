@@ -3,8 +3,10 @@
 from dataclasses import InitVar, asdict, dataclass
 from typing import Any
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from loan_analytics.cluster.partitions import is_lazy, tally, with_column
 from loan_analytics.columns import LABEL, WEIGHT
@@ -17,7 +19,45 @@ from loan_analytics.values.numbers import to_floats
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Metrics of one model on one set of rows. A default is predicted when risk > `threshold`."""
+    """Metrics of one model on one set of rows. `evaluate` returns it.
+
+    Sampling weights shape every figure but the four counts of rows.
+
+    Attributes
+    ----------
+    auc : float
+        The area under the ROC curve: the chance that a default has a higher risk than a repaid
+        loan, with ties as halves.
+    auc_low, auc_high : float
+        DeLong's 95% interval for the AUC.
+    gini : float
+        2 × `auc` − 1.
+    ks : float
+        The Kolmogorov-Smirnov statistic: the largest gap between the cumulative shares of the
+        defaults and of the repaid loans.
+    brier : float
+        The mean squared difference between risk and outcome.
+    threshold : float
+        A default is predicted where the risk is above this. The figures below depend on it.
+    accuracy : float
+        The share of loans whose outcome is predicted rightly.
+    baseline_accuracy : float
+        The accuracy of approving everyone.
+    precision : float
+        The share of the predicted defaults that defaulted, or 0 if none is predicted.
+    recall : float
+        The share of the defaults that were predicted.
+    f1 : float
+        The harmonic mean of precision and recall.
+    true_positives, false_positives, true_negatives, false_negatives : int
+        The confusion matrix, in rows. A positive is a predicted default.
+
+    Examples
+    --------
+    >>> result = evaluate([0, 0, 1, 1], [0.1, 0.4, 0.3, 0.8])
+    >>> result.gini, result.recall, result.false_negatives
+    (0.5, 0.5, 1)
+    """
 
     auc: float
     auc_low: float
@@ -27,7 +67,7 @@ class Evaluation:
     brier: float
     threshold: float
     accuracy: float
-    baseline_accuracy: float  # of approving everyone
+    baseline_accuracy: float
     precision: float
     recall: float
     f1: float
@@ -41,7 +81,20 @@ class Evaluation:
         object.__setattr__(self, "_risks", _counts)
 
     def gains(self) -> pd.DataFrame:
-        """Deciles of the rows, riskiest first, with the share of all defaults caught so far."""
+        """Deciles of the rows, riskiest first, with the share of all defaults caught so far.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each decile; equal risks stay together, so there may be fewer than ten. It
+            has the decile's `risk_from`, `risk_to`, `count`, `defaults` and `rate`; the cumulative
+            `share_of_rows` and `share_of_defaults`; and `lift`, the second over the first.
+
+        Examples
+        --------
+        >>> evaluate([0, 0, 1, 1], [0.1, 0.4, 0.3, 0.8]).gains()["share_of_defaults"].tolist()
+        [0.5, 0.5, 1.0, 1.0]
+        """
         counts = counts_of(self)
         bands = counts.bands()
         outcomes = counts.up_to(bands["risk_to"][:-1])[::-1]
@@ -53,14 +106,44 @@ class Evaluation:
         )
 
     def calibration(self) -> pd.DataFrame:
-        """Deciles of the rows, safest first: `mean_risk` beside the observed `rate`."""
+        """Deciles of the rows, safest first: `mean_risk` beside the observed `rate`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each decile; equal risks stay together, so there may be fewer than ten. It
+            has `risk_from`, `risk_to`, `mean_risk`, `count`, `defaults`, `rate`, and Wilson's 95%
+            interval for the rate from `low` to `high`.
+
+        Examples
+        --------
+        >>> evaluate([0, 1, 1, 1], [0.25, 0.25, 0.75, 0.75]).calibration()[["mean_risk", "rate"]]
+           mean_risk  rate
+        0       0.25   0.5
+        1       0.75   1.0
+        """
         return counts_of(self).bands()
 
     def cutoffs(self, *, gain: float | None = None, loss: float | None = None) -> pd.DataFrame:
         """What approving every risk up to `cutoff` would do, in steps of 1% of the rows.
 
-        With the `gain` on a good loan and the `loss` on a bad one, it adds `profit` and the row
-        where that peaks.
+        Parameters
+        ----------
+        gain, loss : float, optional
+            What a repaid loan earns, and what a default costs. Give both or neither.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `cutoff`, the rows `approved`, `approval_rate`, the `default_rate` of those approved,
+            and the share of `defaults_avoided`. With `gain` and `loss` it also has `profit`, and a
+            row for the cut-off at which that peaks.
+
+        Examples
+        --------
+        >>> result = evaluate([0, 0, 1, 1], [0.1, 0.4, 0.3, 0.8])
+        >>> result.cutoffs(gain=1, loss=5)["profit"].tolist()
+        [1.0, -4.0, -3.0, -8.0]
         """
         check_amounts(gain, loss)
         counts = counts_of(self)
@@ -77,22 +160,43 @@ class Evaluation:
 
 
 def evaluate(
-    y_true: Any, risk: Any, *, threshold: float = 0.5, sample_weight: Any = None
+    y_true: dd.Series | ArrayLike,
+    risk: dd.Series | ArrayLike,
+    *,
+    threshold: float = 0.5,
+    sample_weight: dd.Series | ArrayLike | None = None,
 ) -> Evaluation:
-    """Compare each row's predicted probability of default with its outcome, 0 or 1.
+    """Compare each row's predicted probability of default with its outcome.
 
-    `sample_weight` says how many loans each row stands for. It shapes every figure but the counts
-    of rows, and the intervals allow for it.
+    Parameters
+    ----------
+    y_true : dask Series, pandas Series or array-like
+        1 for a default and 0 for a repaid loan. Both must occur, and none may be blank.
+    risk : dask Series, pandas Series or array-like
+        Each row's probability of default, from 0 to 1.
+    threshold : float, default 0.5
+        A default is predicted where the risk is above this. The AUC, KS and Brier score do not
+        depend on it.
+    sample_weight : dask Series, pandas Series or array-like, optional
+        How many loans each row stands for. It shapes every figure but the counts of rows, and the
+        intervals allow for it. A row of weight 0 is left out.
 
+    Returns
+    -------
+    Evaluation
+        Already computed. It has the metrics as attributes, and the tables `gains()`,
+        `calibration()` and `cutoffs()`.
+
+    Examples
+    --------
     >>> evaluate([0, 0, 1, 1], [0.1, 0.4, 0.3, 0.8]).auc
     0.75
     """
     check_share("threshold", threshold)
     if getattr(risk, "ndim", 1) != 1 or getattr(y_true, "ndim", 1) != 1:
         raise InputError("y_true and risk must be one column each, such as predict_proba(X)['1'].")
-    if not is_lazy(risk):
-        risk = pd.Series(risk)
-    rows = with_column(risk.to_frame("risk"), LABEL, y_true)
+    risks: Any = risk if is_lazy(risk) else pd.Series(risk)
+    rows = with_column(risks.to_frame("risk"), LABEL, y_true)
     if sample_weight is not None:
         if getattr(sample_weight, "ndim", 1) != 1 or np.isscalar(sample_weight):
             raise InputError("sample_weight must be one column, with a weight for each row.")

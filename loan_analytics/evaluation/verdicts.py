@@ -100,8 +100,8 @@ def check_grades(loans: Cohort) -> Check:
     outcomes, defaults, expected = pooled.known, pooled.bads, pooled.expected
     if len(outcomes) < 2:
         return Check(0.0, 1.0, GRADE_GAP)
-    beyond_chance = ((defaults - expected) ** 2 / expected - (1 - expected / outcomes)).sum()
-    gap = math.sqrt(max(0.0, beyond_chance) / expected.sum())
+    excess = ((defaults - expected) ** 2 / expected - (1 - expected / outcomes)).sum()
+    gap = math.sqrt(max(0.0, excess) / expected.sum())
     return Check(gap, hosmer_lemeshow_p(outcomes, defaults, expected), GRADE_GAP)
 
 
