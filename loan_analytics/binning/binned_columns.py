@@ -1,4 +1,4 @@
-"""What binning learnt: each column's bins, their counts, and what each bin earns."""
+"""What binning learnt: each column's bins, their counts, and their weights of evidence."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class BinnedColumn:
     rows: np.ndarray | None = None  # as `counts`, unweighted, where the weights are a sample's
     rare: tuple[str, ...] | None = None  # the categories that training put in "other", if known
     # These serve fitting, and are not saved.
-    admitted: bool = True  # its link to default is more than chance, or the rules vouch for it
+    admitted: bool = True  # it passes the screen, or the rules exempt it
     fine: Bins | None = None  # before any merging, and whatever bins the rules give
     fine_counts: np.ndarray | None = None
 
@@ -88,13 +88,17 @@ class Binning:
 
     def as_rules(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
         """The bins of these columns, as rules that give them again."""
-        bins = {each.name: each for each in self.bins}
-        return {
-            name: {"groups": list(map(list, bins[name].groups))}
-            if (edges := bins[name].edges) is None
-            else {"edges": [int(e) if e % 1 == 0 and abs(e) < 2**53 else e for e in edges.tolist()]}
-            for name in names
-        }
+        by_name = {bins.name: bins for bins in self.bins}
+        rules: dict[str, dict[str, Any]] = {}
+        for name in names:
+            bins = by_name[name]
+            if bins.edges is None:
+                rules[name] = {"groups": list(map(list, bins.groups))}
+            else:
+                exact = bins.edges.tolist()
+                edges = [int(e) if e % 1 == 0 and abs(e) < 2**53 else e for e in exact]
+                rules[name] = {"edges": edges}
+        return rules
 
     def state(self) -> dict[str, Any]:
         return {"classes": self.classes, "columns": [column.state() for column in self.columns]}
@@ -115,23 +119,18 @@ def bin_table(
     return pd.DataFrame(lines | {"rate": rates, "woe": woe, "iv": iv})
 
 
-def woe_under_rule(bins: Bins, rule: Rule, loans: np.ndarray) -> np.ndarray:
+def woe_under_rule(bins: Bins, rule: Rule, effective: np.ndarray) -> np.ndarray:
     """Each bin's weight of evidence under the rule, from its effective (goods, bads)."""
-    totals, ordinary = loans.sum(axis=0), loans[: bins.ordinary]
+    totals, ordinary = effective.sum(axis=0), effective[: bins.ordinary]
     if not totals.all():
         return np.zeros(len(bins))
-    woe = weights_of_evidence(loans, totals)
-    if rule.trend and len(ordinary):  # neighbours that break it share their evidence
+    woe = weights_of_evidence(effective, totals)
+    if rule.trend and len(ordinary):  # neighbours that break it share one weight of evidence
         starts = [0, *best_cuts(ordinary, totals, 0.0, rule.trend)]
         pooled = weights_of_evidence(np.add.reduceat(ordinary, starts), totals)
         woe[: bins.ordinary] = np.repeat(pooled, np.diff(starts, append=bins.ordinary))
-    return treated(bins, rule, woe)
-
-
-def treated(bins: Bins, rule: Rule, safety: np.ndarray) -> np.ndarray:
-    """Apply the rules for blanks and other categories to a table in which 0 is neutral."""
-    safety, fixed = safety.copy(), {"neutral": 0.0, "worst": safety.min()}
-    safety[-1] = fixed.get(rule.blank, safety[-1])
-    if bins.edges is None:  # a mistyped category falls here, and must gain nothing by it
-        safety[bins.ordinary] = min(0.0, fixed.get(rule.other, safety[bins.ordinary]))
-    return safety
+    imposed = {"neutral": 0.0, "worst": woe.min()}
+    woe[-1] = imposed.get(rule.blank, woe[-1])
+    if bins.edges is None:  # a mistyped category falls in "other", and must gain nothing by it
+        woe[bins.ordinary] = min(0.0, imposed.get(rule.other, woe[bins.ordinary]))
+    return woe

@@ -1,11 +1,11 @@
-"""What counts of (goods, bads) are worth as evidence. The last axis of `counts` is that pair."""
+"""Weights of evidence, information values and tests. The last axis of `counts` is (goods, bads)."""
 
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
-# In loans of the rarer outcome: the most that is added to a thin bin, and when a bin is not thin.
-_PRIOR_LOANS, _ENOUGH_LOANS = 5.0, 10.0
-_FALSE_SHARE = 0.1  # of the admitted columns, at most, in expectation
+_PRIOR_LOANS = 5.0  # the largest pseudo-count of the rarer outcome
+_ENOUGH_LOANS = 10.0  # of each outcome, for a bin to need no pseudo-counts
+_FALSE_DISCOVERY_RATE = 0.1
 _DECILES = 10
 
 
@@ -16,13 +16,15 @@ def log_likelihood_ratio(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
 
 
 def weights_of_evidence(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """ln(share of goods / share of bads), after a thin bin has been given some average loans.
+    """ln(share of goods / share of bads), with pseudo-counts that shrink a thin bin toward 0.
 
     The more a bin's own rate stands out from chance, the fewer it gets. An empty bin has 0.
     """
     thinness = np.maximum(0, 1 - counts.min(axis=-1) / _ENOUGH_LOANS)
-    added = thinness * np.maximum(0.5, _PRIOR_LOANS - log_likelihood_ratio(counts, totals) / 2)
-    shares = counts / totals + (added / totals.min())[..., None]
+    pseudo_counts = thinness * np.maximum(
+        0.5, _PRIOR_LOANS - log_likelihood_ratio(counts, totals) / 2
+    )
+    shares = counts / totals + (pseudo_counts / totals.min())[..., None]
     return np.log(shares[..., 0] / shares[..., 1])
 
 
@@ -32,10 +34,11 @@ def information(counts: np.ndarray, woe: np.ndarray) -> np.ndarray:
     return (shares[:, 0] - shares[:, 1]) * woe
 
 
-def chance_of_no_link(counts: np.ndarray, ranges: int) -> float:
-    """A p-value for bins that were cut without the labels. The first `ranges` are in order.
+def association_p_value(counts: np.ndarray, ranges: int) -> float:
+    """Test bins that were cut without the labels for an association with default.
 
-    It is NaN for a column with one value.
+    It is the lesser p-value of a G-test, and of a Cochran-Armitage test of trend in the first
+    `ranges` bins, with Šidák's correction for the two. It is NaN for a column with one value.
     """
     ordered = counts[:ranges][counts[:ranges].any(axis=1)]
     rows = ordered.sum(axis=1)
@@ -47,23 +50,22 @@ def chance_of_no_link(counts: np.ndarray, ranges: int) -> float:
     cells = cells[cells.any(axis=1)]
     if len(cells) < 2:
         return np.nan
-    differs = float(
-        chdtrc(len(cells) - 1, 2 * max(0, log_likelihood_ratio(cells, cells.sum(axis=0)).sum()))
-    )
+    g_statistic = 2 * max(0, log_likelihood_ratio(cells, cells.sum(axis=0)).sum())
+    g_test = float(chdtrc(len(cells) - 1, g_statistic))
     if len(cells) == 2 or len(ordered) < 2 or not ordered.sum(axis=0).all():
-        return differs
+        return g_test
     rate = ordered[:, 1].sum() / rows.sum()
-    spread = rate * (1 - rate) * (rows @ (ranks - 0.5) ** 2)
-    trends = float(chdtrc(1, (ordered[:, 1] @ (ranks - 0.5)) ** 2 / spread))
-    return 1 - (1 - min(differs, trends)) ** 2
+    variance = rate * (1 - rate) * (rows @ (ranks - 0.5) ** 2)
+    trend_test = float(chdtrc(1, (ordered[:, 1] @ (ranks - 0.5)) ** 2 / variance))
+    return 1 - (1 - min(g_test, trend_test)) ** 2
 
 
 def benjamini_hochberg(p_values: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's rule: strict among many columns of noise, mild among real ones.
+    """Which tests are significant: strict among many columns of noise, mild among real ones.
 
     Half of all noise has a p-value above a half, which shows how much there is (Storey's estimate).
     """
     ranked = np.sort(p_values[p_values <= 0.5])
     noise = min(len(p_values), 2 * (p_values > 0.5).sum() + 1)
-    passing = ranked <= _FALSE_SHARE * np.arange(1, len(ranked) + 1) / noise
+    passing = ranked <= _FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / noise
     return p_values <= ranked[passing].max(initial=-1)

@@ -1,4 +1,4 @@
-"""The first pass of binning: cut each column into fine bins, without looking at the labels."""
+"""Fine classing, the first pass: cut each column into fine bins, without looking at the labels."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,64 +25,65 @@ FINE_BINS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Cut:
+class BinsToCount:
+    """The bins of one column in which the second pass counts outcomes."""
+
     fine: Bins
     given: Bins | None  # by the rules
     seen: tuple[str, ...] | None = None  # all its categories, unless there are too many
 
 
-def uncut_bins(
+def initial_bins(
     rows: Rows, dtypes: dict[str, Any], rules: dict[str, Rule], codes: dict[str, list[Any]]
 ) -> list[Bins]:
-    """For each column of `dtypes`, and then each derived one, whether it is numbers or text."""
+    """Bins without edges or groups yet, for each column of `dtypes` and then each derived one."""
     found = []
     for name, dtype in dtypes.items():
         rule = rules.get(name, Rule())
         numeric = is_numeric(dtype) or rule.edges is not None or rule.trend is not None
-        found.append(_uncut(name, numeric and rule.groups is None, codes.get(name, [])))
+        found.append(_initial(name, numeric and rule.groups is None, codes.get(name, [])))
     for name, rule in rules.items():
         if rule.derived is not None:
             derived = _derived(rows, *rule.derived, codes)
-            found.append(replace(_uncut(name, True, codes.get(name, [])), derived=derived))
+            found.append(replace(_initial(name, True, codes.get(name, [])), derived=derived))
     return found
 
 
-def sketch(
-    rows: Rows, uncut: list[Bins], rules: dict[str, Rule]
+def sketch_columns(
+    rows: Rows, initial: list[Bins], rules: dict[str, Rule]
 ) -> tuple[pd.DataFrame, list[tuple[Bins, Any]]]:
-    """The sums of each label's weights, and each column's sketch."""
-    sums, sketches = tally(partial(_sketch_block, uncut), rows)
-    found = {bins.name: (bins, each) for bins, each in zip(uncut, sketches, strict=True)}
+    """The sums of each label's weights, and a sketch of each column's values."""
+    sums, sketches = tally(partial(_sketch_block, initial), rows)
+    found = {bins.name: (bins, each) for bins, each in zip(initial, sketches, strict=True)}
+    # Text that turns out to hold numbers is sketched again, as numbers.
     numbers = [
-        _uncut(name, True, list(numeric_codes(bins.specials)))
+        _initial(name, True, list(numeric_codes(bins.specials)))
         for name, (bins, each) in found.items()
         if bins.edges is None and each.holds_numbers() and rules.get(name, Rule()).groups is None
     ]
     if numbers:
-        needed = [
-            *raw_columns(numbers),
-            *(name for name in (LABEL, WEIGHT) if name in rows.columns),
-        ]
-        again = tally(partial(_sketch_block, numbers), rows[needed])[1]
+        outcome = [name for name in (LABEL, WEIGHT) if name in rows.columns]
+        again = tally(partial(_sketch_block, numbers), rows[raw_columns(numbers) + outcome])[1]
         found |= {bins.name: (bins, each) for bins, each in zip(numbers, again, strict=True)}
     return sums, list(found.values())
 
 
-def cut(bins: Bins, sketched: Any, rule: Rule, least_rows: float) -> Cut:
+def fine_classing(bins: Bins, sketch: Any, rule: Rule, min_rows: float) -> BinsToCount:
+    given = None
     if bins.edges is not None:
-        given = None if rule.edges is None else replace(bins, edges=np.array(rule.edges, float))
-        return Cut(replace(bins, edges=sketched.edges(FINE_BINS, least_rows)), given)
-    counts = None if sketched.counts is None else _categories(bins, sketched.counts)
-    given = (
-        None if rule.groups is None else replace(bins, groups=_groups(bins, rule.groups, counts))
-    )
+        if rule.edges is not None:
+            given = replace(bins, edges=np.array(rule.edges, float))
+        return BinsToCount(replace(bins, edges=sketch.edges(FINE_BINS, min_rows)), given)
+    counts = None if sketch.counts is None else _category_counts(bins, sketch.counts)
+    if rule.groups is not None:
+        given = replace(bins, groups=_given_groups(bins, rule.groups, counts))
     if counts is None:
-        return Cut(bins, given)
-    common = tuple((category,) for category in counts.index[counts >= least_rows])
-    return Cut(replace(bins, groups=common), given, tuple(counts.index))
+        return BinsToCount(bins, given)
+    common = tuple((category,) for category in counts.index[counts >= min_rows])
+    return BinsToCount(replace(bins, groups=common), given, tuple(counts.index))
 
 
-def _uncut(name: str, numeric: bool, codes: list[Any]) -> Bins:
+def _initial(name: str, numeric: bool, codes: list[Any]) -> Bins:
     if not numeric:
         return Bins(name, specials=tuple({key_of(code): spell(code) for code in codes}.values()))
     if not all(np.isfinite(numeric_codes([code])).any() for code in codes):
@@ -100,10 +101,10 @@ def _derived(rows: Rows, how: str, a: str, b: str, codes: dict[str, list[Any]]) 
     return Derived(how, (a, b), own, styles)
 
 
-def _sketch_block(uncut: list[Bins], block: pd.DataFrame) -> tuple[pd.DataFrame, list[Any]]:
+def _sketch_block(initial: list[Bins], block: pd.DataFrame) -> tuple[pd.DataFrame, list[Any]]:
     weights = weights_of(block)
     sketches: list[Any] = []
-    for bins in uncut:
+    for bins in initial:
         if bins.edges is None:
             sketches.append(CategorySketch.from_column(block[bins.name], weights))
             continue
@@ -114,7 +115,7 @@ def _sketch_block(uncut: list[Bins], block: pd.DataFrame) -> tuple[pd.DataFrame,
     return sum_weights(block), sketches
 
 
-def _categories(bins: Bins, counts: pd.Series) -> pd.Series:
+def _category_counts(bins: Bins, counts: pd.Series) -> pd.Series:
     """The rows with each value, under its usual spelling, without blanks and special codes."""
     merged = [f"{a!r} with {b!r}" for a, b in usual_spellings(counts).items() if b and a != b]
     if merged:
@@ -126,7 +127,7 @@ def _categories(bins: Bins, counts: pd.Series) -> pd.Series:
     return counts[[key_of(category) not in bins.by_key for category in counts.index]]
 
 
-def _groups(bins: Bins, given: Any, counts: pd.Series | None) -> tuple[tuple[str, ...], ...]:
+def _given_groups(bins: Bins, given: Any, counts: pd.Series | None) -> tuple[tuple[str, ...], ...]:
     groups = tuple(tuple(map(spell, group)) for group in given)
     taken = set(bins.by_key)
     for group in groups:

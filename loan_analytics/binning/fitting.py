@@ -12,13 +12,18 @@ from loan_analytics.binning.binned_columns import BinnedColumn, Binning, woe_und
 from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.binning.derived import OF_DATES
 from loan_analytics.binning.evidence import (
+    association_p_value,
     benjamini_hochberg,
-    chance_of_no_link,
     information,
     log_likelihood_ratio,
     weights_of_evidence,
 )
-from loan_analytics.binning.fine_bins import Cut, cut, sketch, uncut_bins
+from loan_analytics.binning.fine_bins import (
+    BinsToCount,
+    fine_classing,
+    initial_bins,
+    sketch_columns,
+)
 from loan_analytics.binning.merging import SMALL_BIN_COST, best_cuts, bin_costs
 from loan_analytics.binning.rules import Rule, locate_rules, read_rules
 from loan_analytics.binning.sample_weights import SampleWeights, weights_of
@@ -30,10 +35,10 @@ from loan_analytics.preprocessing.classes import class_codes, sorted_classes
 from loan_analytics.target import spells_binary
 from loan_analytics.values.categories import key_of
 
-LEAST_SHARE = 0.01  # of the rows, in a bin without strong evidence
-RARE_SHARE = 0.005  # of the rows, for a category to stand by itself without it
-LEAST_ROWS = 20  # for any, where the table is large enough
-_MOST_CATEGORIES = 250  # that stand by themselves
+_SMALL_SHARE = 0.01  # of the rows, in a bin without strong evidence
+_RARE_SHARE = 0.005  # of the rows, in a category that stands by itself without strong evidence
+_MIN_ROWS = 20  # in any bin, where the table is large enough
+_MAX_CATEGORIES = 250  # that stand by themselves
 
 
 def learn_binning(
@@ -61,21 +66,24 @@ def learn_binning(
         dates = {name for span in spans for name in span} - ruled.keys()
         names = [name for name in dtypes.index if name not in dates]
 
-    sums, sketches = sketch(rows, uncut_bins(rows, dtypes[names].to_dict(), ruled, codes), ruled)
+    initial = initial_bins(rows, dtypes[names].to_dict(), ruled, codes)
+    sums, sketches = sketch_columns(rows, initial, ruled)
     classes = _two_classes(sums["weight"])
-    sample_weights = SampleWeights.from_sums(
-        sums.iloc[sums.index.get_indexer(classes.tolist())], sampled
-    )
-    own_rules = [ruled.get(bins.name, Rule()) for bins, _ in sketches]
-    cuts = [
-        cut(bins, each, rule, _least_rows(sample_weights))
-        for (bins, each), rule in zip(sketches, own_rules, strict=True)
+    by_class = sums.iloc[sums.index.get_indexer(classes.tolist())]
+    sample_weights = SampleWeights.from_sums(by_class, sampled)
+    to_count = [
+        fine_classing(bins, sketch, ruled.get(bins.name, Rule()), _min_rows(sample_weights))
+        for bins, sketch in sketches
     ]
-    counted = [bins for each in cuts for bins in (each.fine, each.given) if bins is not None]
+
+    counted = [bins for each in to_count for bins in (each.fine, each.given) if bins is not None]
     found = tally(partial(_count_block, counted, classes, sampled), rows)
     counts = dict(zip(counted, found, strict=True))
-    columns = [_column(*pair, counts, sample_weights) for pair in zip(cuts, own_rules, strict=True)]
-    return Binning(classes, _screened(columns, sample_weights), sample_weights)
+    columns = [
+        _coarse_classing(each, ruled.get(each.fine.name, Rule()), counts, sample_weights)
+        for each in to_count
+    ]
+    return Binning(classes, _screen(columns, sample_weights), sample_weights)
 
 
 def _two_classes(counts: pd.Series) -> np.ndarray:
@@ -93,8 +101,8 @@ def _two_classes(counts: pd.Series) -> np.ndarray:
     return classes
 
 
-def _least_rows(sample_weights: SampleWeights) -> float:
-    return min(LEAST_ROWS * sample_weights.per_row, sample_weights.total / 5) * (1 - 1e-9)
+def _min_rows(sample_weights: SampleWeights) -> float:
+    return min(_MIN_ROWS * sample_weights.per_row, sample_weights.total / 5) * (1 - 1e-9)
 
 
 def _count_block(
@@ -105,30 +113,32 @@ def _count_block(
     counts = []
     for bins in counted:
         cells = labels * len(bins) + BinNumbers(block)[bins]
-        sums = [np.bincount(cells, each, 2 * len(bins)) for each in [weights, None][: 1 + sampled]]
+        sums = [np.bincount(cells, weights, 2 * len(bins))]
+        if sampled:
+            sums.append(np.bincount(cells, minlength=2 * len(bins)))
         counts.append(np.concatenate(sums, dtype=float).reshape(-1, len(bins)).T)
     return counts
 
 
-def _column(
-    cuts: Cut, rule: Rule, all: dict[Bins, np.ndarray], sample_weights: SampleWeights
+def _coarse_classing(
+    column: BinsToCount, rule: Rule, counted: dict[Bins, np.ndarray], sample_weights: SampleWeights
 ) -> BinnedColumn:
-    fine, fine_counts = cuts.fine, all[cuts.fine]
+    fine, fine_counts = column.fine, counted[column.fine]
     if fine.edges is None:
-        fine, fine_counts = _pooled(fine, fine_counts, sample_weights)
-    if cuts.given is None:
-        bins, counts = _merged(fine, fine_counts, rule, sample_weights)
+        fine, fine_counts = _pool_rare_categories(fine, fine_counts, sample_weights)
+    if column.given is None:
+        bins, counts = _merge_bins(fine, fine_counts, rule, sample_weights)
     else:
-        bins, counts = cuts.given, all[cuts.given]
-    loans = counts[:, :2] * sample_weights.loans
-    rare = (
-        None if cuts.seen is None else tuple(c for c in cuts.seen if key_of(c) not in bins.by_key)
-    )
+        bins, counts = column.given, counted[column.given]
+    effective = counts[:, :2] * sample_weights.loans
+    rare = None
+    if column.seen is not None:
+        rare = tuple(category for category in column.seen if key_of(category) not in bins.by_key)
     return BinnedColumn(
         bins,
         counts[:, :2],
-        woe=woe_under_rule(bins, rule, loans),
-        iv=information(loans, weights_of_evidence(loans, loans.sum(axis=0))),
+        woe=woe_under_rule(bins, rule, effective),
+        iv=information(effective, weights_of_evidence(effective, effective.sum(axis=0))),
         rule=rule,
         rows=counts[:, 2:] if counts.shape[1] > 2 else None,
         rare=rare,
@@ -137,37 +147,38 @@ def _column(
     )
 
 
-def _pooled(
+def _pool_rare_categories(
     bins: Bins, counts: np.ndarray, sample_weights: SampleWeights
 ) -> tuple[Bins, np.ndarray]:
     """Move rare categories to "other", unless their evidence is strong."""
     own, rest = counts[: bins.ordinary], counts[bins.ordinary :].copy()
-    loans, rows = counts[:, :2] * sample_weights.loans, own[:, :2].sum(axis=1)
-    strong = log_likelihood_ratio(loans[: bins.ordinary], loans.sum(axis=0)) >= SMALL_BIN_COST
-    stays = (rows >= RARE_SHARE * sample_weights.total) | strong
+    effective, rows = counts[:, :2] * sample_weights.loans, own[:, :2].sum(axis=1)
+    strong = (
+        log_likelihood_ratio(effective[: bins.ordinary], effective.sum(axis=0)) >= SMALL_BIN_COST
+    )
+    stays = (rows >= _RARE_SHARE * sample_weights.total) | strong
     stays |= (~stays).sum() == 1 and not rest[0].any()  # nothing to pool it with
-    stays[np.argsort(-rows * stays, kind="stable")[_MOST_CATEGORIES:]] = False
+    stays[np.argsort(-rows * stays, kind="stable")[_MAX_CATEGORIES:]] = False
     rest[0] += own[~stays].sum(axis=0)
     return replace(bins, groups=tuple(compress(bins.groups, stays))), np.vstack([own[stays], rest])
 
 
-def _merged(
+def _merge_bins(
     bins: Bins, counts: np.ndarray, rule: Rule, sample_weights: SampleWeights
 ) -> tuple[Bins, np.ndarray]:
+    """Merge neighbouring ranges, or categories that are neighbours in risk."""
     if not bins.ordinary:
         return bins, counts
-    loans = counts[:, :2] * sample_weights.loans
-    totals, order, trend = loans.sum(axis=0), np.arange(bins.ordinary), rule.trend
+    effective = counts[:, :2] * sample_weights.loans
+    totals, order, trend = effective.sum(axis=0), np.arange(bins.ordinary), rule.trend
     if bins.edges is None:
-        order, trend = (
-            np.argsort(-weights_of_evidence(loans[order], totals), kind="stable"),
-            "rising",
-        )
-    least, usual = _least_rows(sample_weights), LEAST_SHARE * sample_weights.total
+        order = np.argsort(-weights_of_evidence(effective[order], totals), kind="stable")
+        trend = "rising"
+    min_rows, small_rows = _min_rows(sample_weights), _SMALL_SHARE * sample_weights.total
     if rule.min_share is not None:
-        least = usual = rule.min_share * sample_weights.total
-    costs = bin_costs(counts[order, :2].sum(axis=1), least, usual)
-    cuts = best_cuts(loans[order], totals, costs, trend, rule.max_bins)
+        min_rows = small_rows = rule.min_share * sample_weights.total
+    costs = bin_costs(counts[order, :2].sum(axis=1), min_rows, small_rows)
+    cuts = best_cuts(effective[order], totals, costs, trend, rule.max_bins)
     merged = np.vstack([np.add.reduceat(counts[order], [0, *cuts]), counts[bins.ordinary :]])
     if bins.edges is not None:
         return replace(bins, edges=bins.edges[np.array(cuts, dtype=int) - 1]), merged
@@ -176,18 +187,15 @@ def _merged(
     return replace(bins, groups=tuple(map(tuple, groups))), merged
 
 
-def _screened(columns: list[BinnedColumn], sample_weights: SampleWeights) -> list[BinnedColumn]:
-    """Bins that were fitted to noise look good on the same rows, so judge the fine ones."""
-    chances = [
-        chance_of_no_link(
-            c.fine_counts * sample_weights.loans, c.fine.ordinary * (c.fine.edges is not None)
-        )
-        for c in columns
-        if c.fine is not None and c.fine_counts is not None
-    ]
+def _screen(columns: list[BinnedColumn], sample_weights: SampleWeights) -> list[BinnedColumn]:
+    """Bins that were fitted to noise look good on the same rows, so test the fine ones."""
+    p_values = []
+    for column in columns:
+        assert column.fine is not None and column.fine_counts is not None
+        ranges = 0 if column.fine.edges is None else column.fine.ordinary
+        p_values.append(association_p_value(column.fine_counts * sample_weights.loans, ranges))
+    significant = benjamini_hochberg(np.array(p_values)).tolist()
     return [
-        replace(column, admitted=linked or column.rule.keep or column.rule.gives_bins)
-        for column, linked in zip(
-            columns, benjamini_hochberg(np.array(chances)).tolist(), strict=True
-        )
+        replace(column, admitted=passes or column.rule.keep or column.rule.gives_bins)
+        for column, passes in zip(columns, significant, strict=True)
     ]

@@ -1,4 +1,4 @@
-"""What an analyst lays down for a column. It imports nothing slow."""
+"""The analyst's rules for binning a column. It imports nothing slow."""
 
 import math
 from collections.abc import Iterable, Mapping

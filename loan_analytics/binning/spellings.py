@@ -20,8 +20,8 @@ class Spellings:
     """Each maps a bin to its texts. They are tried in this order, and what is left is "other"."""
 
     exact: dict[int, list[str]]  # trimmed: format 1 could give two spellings of a value a bin each
-    words: dict[int, list[str]]  # in lower case, and then `tidied`
-    numerals: dict[int, list[str]]  # the same, and then `pointed`
+    words: dict[int, list[str]]  # in lower case, and then `tidy_spaces`
+    numerals: dict[int, list[str]]  # the same, and then `canonical_numeral`
 
     @classmethod
     def from_bins(cls, bins: Bins, codes: Iterable[str]) -> "Spellings":
@@ -29,12 +29,18 @@ class Spellings:
         codes = [*codes, *map(spell, numeric_codes(codes))]
         by_key = bins.by_key | dict.fromkeys(map(key_of, codes), len(bins) - 1)
         exact = {s: n for s, n in bins.by_spelling.items() if n != bins.by_key[key_of(s)]}
-        numerals = {pointed(key): n for key, n in by_key.items() if _NUMERAL.fullmatch(key)}
+        numerals = {
+            canonical_numeral(key): n for key, n in by_key.items() if _NUMERAL.fullmatch(key)
+        }
         words = {".": bins.ordinary} if "." in numerals else {}  # which would pass for a zero
         for spelling in [*bins.by_spelling, *codes, *sorted(BLANK_WORDS), *TRUTHS]:
             if (number := by_key.get(key_of(spelling))) is not None:
                 forms = lower_forms(spelling)
-                words |= {f: number for f in forms if not f.isdigit() or pointed(f) not in numerals}
+                words |= {
+                    f: number
+                    for f in forms
+                    if not f.isdigit() or canonical_numeral(f) not in numerals
+                }
         return cls(*map(_by_bin, (exact, words, numerals)))
 
 
@@ -51,14 +57,14 @@ def lower_forms(spelling: str) -> list[str]:
             "".join(letter.lower() if letter.isascii() else letter for letter in form),
         )
     )
-    return [form for form in dict.fromkeys(map(tidied, lowered)) if key_of(form) == forms[1]]
+    return [form for form in dict.fromkeys(map(tidy_spaces, lowered)) if key_of(form) == forms[1]]
 
 
-def tidied(text: str) -> str:
+def tidy_spaces(text: str) -> str:
     return text.replace(HARD_SPACE, " ").replace("  ", " ").replace("  ", " ").strip(" ")
 
 
-def pointed(text: str) -> str:
+def canonical_numeral(text: str) -> str:
     """With a point and no idle zeros, so that 03, 3 and 3.0 are all '3.'."""
     return (text if "." in text else f"{text}.").strip("0")
 

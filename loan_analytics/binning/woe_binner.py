@@ -45,6 +45,7 @@ class BinnedEstimator(TableEstimator):
 
     @property
     def information_values_(self) -> pd.Series:
+        """Each column's information value, by name."""
         check_is_fitted(self)
         return self._binning.information_values()
 
@@ -93,13 +94,26 @@ class WoEBinner(BinnedEstimator, TableTransformer):
 
     Parameters
     ----------
-    edges : column to the numbers at which its bins start, in place of learnt ones.
-    special_codes : column to the value or values that get a bin of their own.
-    rules : column to its rules, such as {"trend": "rising"} or {"ratio": ["debt", "income"]}.
+    edges : dict[str, list[float]], optional
+        For a column, the numbers at which its bins start, in place of learnt ones.
+    special_codes : dict[str, Any], optional
+        For a column, the value or list of values that get a bin of their own.
+    rules : dict[str, dict[str, Any]], optional
+        For a column, its rules, such as {"trend": "rising"}. The keys are `edges`, `groups`,
+        `trend`, `max_bins`, `min_share`, `blank`, `other`, `keep` and `reason`. One of `ratio`,
+        `difference`, `days` and `months` derives a new column: {"ratio": ["debt", "income"]}.
 
     Attributes
     ----------
-    information_values_ : a Series with each column's information value.
+    information_values_ : pd.Series
+        Each column's information value.
+
+    Examples
+    --------
+    >>> loans = pd.DataFrame({"home": ["own"] * 100 + ["rent"] * 100})
+    >>> defaulted = [1] * 10 + [0] * 90 + [1] * 40 + [0] * 60
+    >>> WoEBinner().fit(loans, defaulted).transform(loans.iloc[[0, -1]]).round(2).tolist()
+    [[1.1], [-0.69]]
     """
 
     def __init__(
@@ -114,19 +128,75 @@ class WoEBinner(BinnedEstimator, TableTransformer):
         self.rules = rules
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A weight of 2 counts as two rows. Weights that are not whole are sampling weights."""
+        """Learn every column's bins, in two passes over the rows.
+
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame | np.ndarray
+            Raw columns: numbers and text, with any blanks.
+        y : pd.Series | dd.Series | array-like
+            1 for a default and 0 otherwise. Of two other labels, the later in order is the default.
+        sample_weight : pd.Series | dd.Series | array-like, optional
+            A weight of 2 counts as two rows. Weights that are not whole are sampling weights.
+
+        Returns
+        -------
+        WoEBinner
+            Itself, fitted.
+
+        Examples
+        --------
+        >>> loans = pd.DataFrame({"home": ["own"] * 100 + ["rent"] * 100})
+        >>> defaulted = [1] * 10 + [0] * 90 + [1] * 40 + [0] * 60
+        >>> WoEBinner().fit(loans, defaulted).information_values_.round(2).to_dict()
+        {'home': 0.72}
+        """
         rows = self._training_rows(X, y, sample_weight)
         with step("Binning"):
             self._binning = self._learn_binning(rows)
         return self
 
     def table(self) -> pd.DataFrame:
-        """A row for each bin: `column`, `bin`, `count`, `defaults`, `rate`, `woe` and `iv`."""
+        """The bins of every column.
+
+        Returns
+        -------
+        pd.DataFrame
+            A row for each bin: `column`, `bin`, `count`, `defaults`, `rate`, `woe`, and `iv`, its
+            part of the column's information value.
+
+        Examples
+        --------
+        >>> loans = pd.DataFrame({"home": ["own"] * 100 + ["rent"] * 100})
+        >>> defaulted = [1] * 10 + [0] * 90 + [1] * 40 + [0] * 60
+        >>> WoEBinner().fit(loans, defaulted).table()[["bin", "count", "rate"]].head(2)
+            bin  count  rate
+        0   own    100   0.1
+        1  rent    100   0.4
+        """
         check_is_fitted(self)
         return self._binning.table()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The columns that it bins, and then those that it derives."""
+        """The names of the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            Names for the training columns, as in scikit-learn.
+
+        Returns
+        -------
+        np.ndarray
+            The columns that it bins, and then those that it derives.
+
+        Examples
+        --------
+        >>> loans = pd.DataFrame({"debt": [1, 8], "income": [4, 9]})
+        >>> binner = WoEBinner(rules={"burden": {"ratio": ["debt", "income"]}})
+        >>> binner.fit(loans, [0, 1]).get_feature_names_out().tolist()
+        ['debt', 'income', 'burden']
+        """
         raw = dict(zip(self._columns, super().get_feature_names_out(input_features), strict=True))
         return np.array(
             [raw.get(bins.name, bins.name) for bins in self._binning.bins], dtype=object

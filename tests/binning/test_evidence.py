@@ -7,7 +7,7 @@ from scipy.stats import chi2_contingency, false_discovery_control
 from sklearn.metrics import roc_auc_score
 
 import loan_analytics as la
-from loan_analytics.binning.evidence import benjamini_hochberg, chance_of_no_link
+from loan_analytics.binning.evidence import association_p_value, benjamini_hochberg
 
 
 def risks(model, **columns):
@@ -29,7 +29,7 @@ def test_columns_of_noise_cost_next_to_nothing(kind):
 def test_the_screen_equals_scipy():
     counts = np.array([[90.0, 10], [70, 20], [40, 4]])
     expected = chi2_contingency(counts, lambda_="log-likelihood").pvalue
-    assert chance_of_no_link(counts, ranges=0) == pytest.approx(expected)
+    assert association_p_value(counts, ranges=0) == pytest.approx(expected)
     chances = np.append(np.geomspace(1e-4, 0.05, 10), np.linspace(0.51, 1, 30))
     assert (benjamini_hochberg(chances) == (false_discovery_control(chances) <= 0.1)).all()
 

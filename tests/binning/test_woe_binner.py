@@ -105,7 +105,7 @@ def test_merging_finds_the_best_of_all_merges(pairs, trend, most):
     totals = counts.sum(axis=0)
     shapes = {None: "u*d*|d*u*", "rising": "u*", "falling": "d*", "peak": "u*d*", "valley": "d*u*"}
 
-    def worth(starts):
+    def penalised_likelihood(starts):
         merged = np.add.reduceat(counts, [0, *starts])
         (goods, bads), rows = merged.T, merged.sum(axis=1)
         rises = -np.diff(weights_of_evidence(merged, totals)).round(12)
@@ -118,4 +118,4 @@ def test_merging_finds_the_best_of_all_merges(pairs, trend, most):
 
     merges = (c for n in range(len(counts)) for c in combinations(range(1, len(counts)), n))
     found = best_cuts(counts, totals, bin_costs(counts.sum(axis=1), 10, 30), trend, most)
-    assert worth(found) == pytest.approx(max(map(worth, merges)))
+    assert penalised_likelihood(found) == pytest.approx(max(map(penalised_likelihood, merges)))

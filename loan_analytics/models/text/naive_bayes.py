@@ -28,16 +28,30 @@ class NaiveBayes(Classifier, BaseEstimator):
 
     Parameters
     ----------
-    alpha : P(word | label) = (count + alpha) / (words under the label + alpha * V).
-    tokens : "words" (two or more letters or digits, in lower case), "commas" (what stands between
-        commas) or "characters" (single characters and pairs, as for Chinese).
-    prior : a label's share of the "documents" or of the "words", or "uniform".
-    unknown : "ignore" a word that training never saw, or "smooth" it as one with a count of 0.
+    alpha : float, default 1.0
+        Additive smoothing: P(word | label) = (count + alpha) / (words under the label + alpha * V).
+    tokens : {"words", "commas", "characters"}, default "words"
+        What counts as a word: two or more letters or digits, in lower case; what stands between
+        commas; or single characters and pairs, as for Chinese.
+    prior : {"documents", "words", "uniform"}, default "documents"
+        A label's prior is its share of the documents, its share of the words, or the same for all.
+    unknown : {"ignore", "smooth"}, default "ignore"
+        Whether a word that training never saw is left out, or smoothed as one with a count of 0.
 
     Attributes
     ----------
-    words_per_label_ : a Series of the number of words under each label.
-    vocabulary_size_ : V, the number of distinct words.
+    classes_ : np.ndarray
+        The labels, sorted.
+    words_per_label_ : pd.Series
+        The number of words under each label.
+    vocabulary_size_ : int
+        V, the number of distinct words.
+
+    Examples
+    --------
+    >>> model = NaiveBayes().fit(["paid early", "paid late"], ["good", "bad"])
+    >>> model.predict(["late again"]).tolist()
+    ['bad']
     """
 
     def __init__(
@@ -59,6 +73,25 @@ class NaiveBayes(Classifier, BaseEstimator):
         return tags
 
     def fit(self, texts: Any, labels: Any) -> Self:
+        """Count the words under each label, in one pass.
+
+        Parameters
+        ----------
+        texts : pd.Series | dd.Series | list[str]
+            One text for each document. A blank has no words.
+        labels : pd.Series | dd.Series | array-like
+            Each document's label.
+
+        Returns
+        -------
+        NaiveBayes
+            Itself, fitted.
+
+        Examples
+        --------
+        >>> NaiveBayes().fit(["paid early", "paid late"], ["good", "bad"]).vocabulary_size_
+        3
+        """
         self._check_options()
         rows = with_labels(_as_series(texts).to_frame("text"), labels)
         with step("Counting words"):
@@ -70,13 +103,25 @@ class NaiveBayes(Classifier, BaseEstimator):
                 f"The vocabulary is empty: tokens={self.tokens!r} finds no word in the texts. "
                 f"Try tokens={others} (--tokens)."
             )
-        self._adopt(classes, counts.in_order(classes))
+        self._set_counts(classes, counts.in_order(classes))
         return self
 
     def word_probabilities(self) -> pd.DataFrame:
-        """`label`, `word`, `count` and `probability`, for every pair that occurs.
+        """P(word | label), for every pair that occurs in training.
 
-        Each label ends with a row whose word is blank: the probability of a word absent from it.
+        Returns
+        -------
+        pd.DataFrame
+            `label`, `word`, `count` and `probability`. Each label ends with a row whose word is
+            blank: the probability of a word absent from it.
+
+        Examples
+        --------
+        >>> model = NaiveBayes().fit(["paid early", "paid late"], ["good", "bad"])
+        >>> model.word_probabilities().head(2)
+          label  word  count  probability
+        0   bad  late      1          0.4
+        1   bad  paid      1          0.4
         """
         check_is_fitted(self)
         pairs, labels = self._counts.pairs.tocoo(), np.arange(len(self.classes_))
@@ -113,7 +158,7 @@ class NaiveBayes(Classifier, BaseEstimator):
         check_choice("prior", self.prior, ["documents", "words", "uniform"])
         check_choice("unknown", self.unknown, ["ignore", "smooth"])
 
-    def _adopt(self, classes: np.ndarray, counts: WordCounts) -> None:
+    def _set_counts(self, classes: np.ndarray, counts: WordCounts) -> None:
         self.classes_, self._counts = classes, counts
         labels = pd.Index(classes.tolist(), name="label")
         self.words_per_label_ = pd.Series(counts.words_per_label(), labels, np.int64, "words")
@@ -136,7 +181,7 @@ class NaiveBayes(Classifier, BaseEstimator):
         pairs = csr_array(entries, shape=(len(classes), len(words)))
         pairs.check_format(full_check=True)
         documents = pd.Series(state["documents"], pd.Index(classes.tolist(), dtype=object))
-        self._adopt(classes, WordCounts(documents, words, pairs))
+        self._set_counts(classes, WordCounts(documents, words, pairs))
 
 
 def _as_series(texts: Any) -> Rows:

@@ -16,18 +16,18 @@ _WHITESPACE = r"[\s\pZ\x0b\x1c-\x1f\x85]"
 
 
 @dataclass(frozen=True, eq=False)
-class Bag:
-    """Documents × words is `pieces @ spelling`.
+class BagOfWords:
+    """The document-term matrix, as the product `pieces @ piece_words`.
 
     Texts are first cut cheaply into pieces. The costly work then falls on distinct pieces alone.
     """
 
     pieces: csr_array  # documents × distinct pieces
-    spelling: csr_array  # distinct pieces × words
+    piece_words: csr_array  # distinct pieces × words
     words: pa.Array
 
 
-def tokenise(texts: pd.Series, tokens: str) -> Bag:
+def tokenise(texts: pd.Series, tokens: str) -> BagOfWords:
     text = pa.array(texts.astype(TEXT), pa.large_string()).fill_null("")
     if isinstance(text, pa.ChunkedArray):
         text = text.combine_chunks()
@@ -37,14 +37,14 @@ def tokenise(texts: pd.Series, tokens: str) -> Bag:
     pieces = split.values.dictionary_encode()
     if tokens == "commas":
         inner = pc.split_pattern(pieces.dictionary, "，")
-        words, least = pc.utf8_trim_whitespace(inner.values), 1
+        words, min_length = pc.utf8_trim_whitespace(inner.values), 1
     else:  # as the pattern \b\w\w+\b
         inner = pc.split_pattern_regex(_lower(pieces.dictionary), r"[^\pL\pN_]+")
-        words, least = inner.values, 2
-    kept = pc.utf8_length(words).to_numpy() >= least
+        words, min_length = inner.values, 2
+    kept = pc.utf8_length(words).to_numpy() >= min_length
     words = words.filter(kept).dictionary_encode()
     starts = np.append(0, np.cumsum(kept))[inner.offsets.to_numpy()]
-    return Bag(
+    return BagOfWords(
         occurrences(pieces.indices.to_numpy(), split.offsets.to_numpy(), len(pieces.dictionary)),
         occurrences(words.indices.to_numpy(), starts, len(words.dictionary)),
         words.dictionary,
@@ -56,10 +56,10 @@ def occurrences(columns: np.ndarray, starts: np.ndarray, width: int) -> csr_arra
     return csr_array((np.ones(len(columns)), columns, starts), shape=(len(starts) - 1, width))
 
 
-def whole_words(pieces: csr_array, words: pa.Array) -> Bag:
+def whole_words(pieces: csr_array, words: pa.Array) -> BagOfWords:
     """A bag whose pieces are its words."""
     size = len(words)
-    return Bag(pieces, occurrences(np.arange(size), np.arange(size + 1), size), words)
+    return BagOfWords(pieces, occurrences(np.arange(size), np.arange(size + 1), size), words)
 
 
 def _lower(text: pa.Array) -> pa.Array:
@@ -69,7 +69,7 @@ def _lower(text: pa.Array) -> pa.Array:
     return pc.replace_with_mask(pc.utf8_lower(text), special, by_python)
 
 
-def _characters(text: pa.Array) -> Bag:
+def _characters(text: pa.Array) -> BagOfWords:
     """Single characters and pairs, as CountVectorizer(analyzer="char", ngram_range=(1, 2))."""
     text = pc.replace_substring_regex(_lower(text), f"{_WHITESPACE}{{2,}}", " ")
     text = pc.if_else(pc.utf8_is_space(text), "", text)

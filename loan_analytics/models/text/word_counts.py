@@ -11,7 +11,7 @@ from scipy.sparse import coo_array, csr_array
 
 from loan_analytics.cluster.computing import concat_filled
 from loan_analytics.columns import LABEL
-from loan_analytics.models.text.tokens import Bag, occurrences, tokenise
+from loan_analytics.models.text.tokens import BagOfWords, occurrences, tokenise
 from loan_analytics.preprocessing.classes import class_codes, count_classes
 
 _SLICE_BYTES = 2**23
@@ -28,11 +28,11 @@ class WordCounts:
     pairs: csr_array  # labels × words
 
     @classmethod
-    def from_bag(cls, bag: Bag, labels: pd.Series) -> "WordCounts":
+    def from_bag(cls, bag: BagOfWords, labels: pd.Series) -> "WordCounts":
         documents = count_classes(labels)
         codes = class_codes(labels, documents.index.to_numpy())
         by_label = occurrences(codes, np.arange(len(codes) + 1, dtype=np.int32), len(documents))
-        return cls(documents, bag.words, by_label.T.tocsr() @ bag.pieces @ bag.spelling)
+        return cls(documents, bag.words, by_label.T.tocsr() @ bag.pieces @ bag.piece_words)
 
     @classmethod
     def merged(cls, parts: list["WordCounts"]) -> "WordCounts":
@@ -63,11 +63,11 @@ class WordCounts:
 
 @dataclass(frozen=True, eq=False)
 class WordModel:
-    """ln P(word | label) is the label's `absent` value, plus `boosts` where the pair occurs."""
+    """ln P(word | label) is `log_absent`, plus `log_ratios` where the pair occurs."""
 
     words: pa.Array
-    boosts: csr_array  # words × labels
-    absent: np.ndarray
+    log_ratios: csr_array  # words × labels
+    log_absent: np.ndarray  # ln P(word | label) for a count of 0
     log_prior: np.ndarray
     smooth_unknown: bool
 
@@ -76,31 +76,31 @@ class WordModel:
         totals = counts.words_per_label()
         shares = {"documents": counts.documents, "words": totals, "uniform": np.ones(len(totals))}
         weights = np.asarray(shares[prior], dtype=float)
-        boosts = counts.pairs.T.tocsr(copy=True)
-        boosts.data = np.log1p(boosts.data / alpha)
+        log_ratios = counts.pairs.T.tocsr(copy=True)
+        log_ratios.data = np.log1p(log_ratios.data / alpha)
         with np.errstate(divide="ignore"):
             log_prior = np.log(weights / weights.sum())
-        absent = np.log(alpha / (totals + alpha * len(counts.words)))
-        return cls(counts.words, boosts, absent, log_prior, unknown == "smooth")
+        log_absent = np.log(alpha / (totals + alpha * len(counts.words)))
+        return cls(counts.words, log_ratios, log_absent, log_prior, unknown == "smooth")
 
     def __sizeof__(self) -> int:
-        return self.words.nbytes + 12 * self.boosts.nnz
+        return self.words.nbytes + 12 * self.log_ratios.nnz
 
-    def log_joint(self, bag: Bag) -> np.ndarray:
-        """Documents × labels."""
+    def log_joint(self, bag: BagOfWords) -> np.ndarray:
+        """ln P(document, label), as documents × labels."""
         places = pc.index_in(bag.words, self.words)
         known = places.is_valid().to_numpy(zero_copy_only=False)
         starts = np.append(0, np.cumsum(known))
-        per_piece = bag.spelling @ occurrences(
+        per_piece = bag.piece_words @ occurrences(
             places.drop_null().to_numpy(), starts, len(self.words)
         )
-        boosts = per_piece @ self.boosts
-        if boosts.shape[0] * boosts.shape[1] <= _DENSE_CELLS:
-            joint = bag.pieces @ boosts.toarray()
+        log_ratios = per_piece @ self.log_ratios
+        if log_ratios.shape[0] * log_ratios.shape[1] <= _DENSE_CELLS:
+            joint = bag.pieces @ log_ratios.toarray()
         else:
-            joint = (bag.pieces @ boosts).toarray()
-        lengths = bag.pieces @ (bag.spelling if self.smooth_unknown else per_piece).sum(axis=1)
-        joint += np.outer(lengths, self.absent)
+            joint = (bag.pieces @ log_ratios).toarray()
+        lengths = bag.pieces @ (bag.piece_words if self.smooth_unknown else per_piece).sum(axis=1)
+        joint += np.outer(lengths, self.log_absent)
         joint += self.log_prior
         return joint
 

@@ -1,4 +1,4 @@
-"""What single words say, by a fitted `NaiveBayes`."""
+"""The log-odds of single words, by a fitted `NaiveBayes`."""
 
 import numpy as np
 import pandas as pd
