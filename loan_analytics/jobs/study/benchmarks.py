@@ -18,7 +18,7 @@ from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.scored import ScoredLoans, auc_difference, cells_of, count_scores
 from loan_analytics.findings.study import SWAPS, AUCDifference, Benchmark
 from loan_analytics.jobs.study.counting import Reader, count_categories
-from loan_analytics.jobs.study.loading import Side
+from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.notes import remark
 from loan_analytics.values.categories import key_of, to_categories, usual_spellings
@@ -33,19 +33,19 @@ _BANDS, _MOST_NAMED = 64, 12
 def compare(
     name: str,
     codes: list[Any],
-    train: Side,
-    tested: Tested,
+    train: Subset,
+    holdout: Tested,
     model: tuple[str, Column],
     cutoff: float,
 ) -> Benchmark | None:
     """On the test rows that have the benchmark. `codes` are its special codes."""
     order = _order_numbers if is_numeric(train.dtypes[name]) else _order_grades
-    riskiness, direction = order(name, codes, train, tested)
+    riskiness, direction = order(name, codes, train, holdout)
     model_name, risks = model
-    values = tested.column(riskiness, name)
+    values = holdout.column(riskiness, name)
 
     def rated() -> Iterator[ScoredLoans]:
-        batches = tested.batches(risks, values)
+        batches = holdout.batches(risks, values)
         return (batch.where(~np.isnan(batch.scores[1])) for batch in batches)
 
     own, counts = count_scores(rated(), 0, [cutoff]), count_scores(rated(), 1)
@@ -94,12 +94,12 @@ def swap_set(
 
 
 def _order_numbers(
-    name: str, codes: list[Any], train: Side, tested: Tested
+    name: str, codes: list[Any], train: Subset, holdout: Tested
 ) -> tuple[Riskiness, str]:
     numbers = partial(_numbers, numeric_codes(codes), 1)
     edges = tally(partial(_sketch, numbers), train[name]).edges(_BANDS)
-    count = partial(_count_bands, name, numbers, edges, tested.reader)
-    if _rises(tally(count, tested.reader.narrowed(train, name))):
+    count = partial(_count_bands, name, numbers, edges, holdout.reader)
+    if _rises(tally(count, holdout.reader.narrowed(train, name))):
         return numbers, "higher is riskier"
     return partial(_numbers, numeric_codes(codes), -1), "higher is safer"
 
@@ -122,11 +122,11 @@ def _count_bands(
 
 
 def _order_grades(
-    name: str, codes: list[Any], train: Side, tested: Tested
+    name: str, codes: list[Any], train: Subset, holdout: Tested
 ) -> tuple[Riskiness, str]:
     """By name, such as A to G, unless the training rows clearly put them in another order."""
-    count = partial(count_categories, name, tested.reader)
-    trained, met = (tally(count, tested.reader.narrowed(s, name)) for s in (train, tested.rows))
+    count = partial(count_categories, name, holdout.reader)
+    trained, met = (tally(count, holdout.reader.narrowed(s, name)) for s in (train, holdout.rows))
     both = CategoryCounts.merged([trained, met])
     usual = usual_spellings(pd.Series(both.outcomes.known_rows, both.names))
     grades = {usual[each] for each in usual if key_of(each) not in {"", *map(key_of, codes)}}

@@ -14,7 +14,7 @@ from loan_analytics.evaluation.scored import auc_difference, count_scores
 from loan_analytics.findings.study import AUCDifference, Choice, ModelResult, points_at
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
-from loan_analytics.jobs.study.loading import Side
+from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.models.fitted import Fitted
@@ -23,19 +23,19 @@ from loan_analytics.notes import remark
 
 
 def try_out(
-    model: Fitted, risks: Column, train: Side, tested: Tested, options: StudyOptions
+    model: Fitted, risks: Column, train: Subset, holdout: Tested, options: StudyOptions
 ) -> ModelResult:
     baseline, cutoff = model.baseline, options.cutoff
     if cutoff is None:
         chosen_on = baseline.risks
         if options.amount is not None and options.gain is not None:
-            chosen_on = _training_exposures(model, chosen_on, train, tested.reader)
+            chosen_on = _training_exposures(model, chosen_on, train, holdout.reader)
         cutoff = chosen_on.best_cutoff(options.gain, options.loss)
     deciles = baseline.risks.deciles()
     bands = {str(rank): limit for rank, limit in enumerate([*deciles[deciles < 1], 1.0], 1)}
     grades = options.grades or bands
     limits = [0.5, cutoff, *deciles, *grades.values()]
-    counts = count_scores(tested.batches(risks), limits=limits)
+    counts = count_scores(holdout.batches(risks), limits=limits)
     if counts.dropped_bits:
         most = 10 ** np.ceil(np.log10(counts.auc_error() + 1e-12))
         remark(
@@ -56,37 +56,37 @@ def try_out(
     )
 
 
-def with_policy(model: Fitted, trial: ModelResult, options: StudyOptions) -> object:
+def with_policy(model: Fitted, model_result: ModelResult, options: StudyOptions) -> object:
     """The model as it is saved. A cut-off of the best F1 is a suggestion, and no policy."""
     decided = options.cutoff is not None or options.gain is not None
-    mix = dict(zip(trial.grades["grade"], trial.grades["share"], strict=True))
-    error = counts_of(trial.result).auc_variance() ** 0.5
+    mix = dict(zip(model_result.grades["grade"], model_result.grades["share"], strict=True))
+    error = counts_of(model_result.result).auc_variance() ** 0.5
     return model.with_policy(
-        policy=Policy(trial.at_cutoff.threshold if decided else None, options.grades),
+        policy=Policy(model_result.at_cutoff.threshold if decided else None, options.grades),
         development=Development(
-            auc=trial.result.auc,
+            auc=model_result.result.auc,
             grade_mix=mix if options.grades else None,
             auc_standard_error=error if np.isfinite(error) else None,
         ),
     )
 
 
-def choose(trials: dict[str, ModelResult], risks: dict[str, Column], tested: Tested) -> Choice:
+def choose(results: dict[str, ModelResult], risks: dict[str, Column], holdout: Tested) -> Choice:
     """Recommend the simplest model that trails the best by no more than chance would give."""
 
     @cache
     def difference(first: str, second: str) -> AUCDifference:
-        counts = (counts_of(trials[name].result) for name in (first, second))
+        counts = (counts_of(results[name].result) for name in (first, second))
         return AUCDifference(
-            first, second, *auc_difference(tested.batches(risks[first], risks[second]), *counts)
+            first, second, *auc_difference(holdout.batches(risks[first], risks[second]), *counts)
         )
 
-    ranking = sorted(trials, key=lambda name: -trials[name].result.auc)
+    ranking = sorted(results, key=lambda name: -results[name].result.auc)
     best, *others = ranking
     behind = {name: difference(best, name) for name in others}
     level = [best, *(name for name in others if not behind[name].is_clear)]
-    recommended = min(level, key=lambda name: trials[name].complexity)
-    cards = sorted((n for n in trials if trials[n].card), key=lambda n: trials[n].complexity)
+    recommended = min(level, key=lambda name: results[name].complexity)
+    cards = sorted((n for n in results if results[n].card), key=lambda n: results[n].complexity)
     finer = {name: difference(name, cards[0]) for name in cards[1:]}
     if recommended in finer and not finer[recommended].is_clear:
         recommended = cards[0]
@@ -102,7 +102,7 @@ def _complexity(model: Fitted) -> int:
 
 
 def _training_exposures(
-    model: Fitted, risks: RiskCounts, train: Side, reader: Reader
+    model: Fitted, risks: RiskCounts, train: Subset, reader: Reader
 ) -> RiskCounts:
     if model.log_odds is not None:
         rows = reader.narrowed(train, *raw_columns(model.log_odds.bins))

@@ -13,7 +13,7 @@ from loan_analytics.counting.outcome_counts import CategoryCounts, OutcomeCounts
 from loan_analytics.counting.segments import Segments
 from loan_analytics.counting.weekdays import as_days
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.jobs.study.loading import Side
+from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.additive.terms import AdditiveModel, Term
 from loan_analytics.values.categories import TEXT, to_categories
@@ -32,7 +32,7 @@ class Reader:
     def from_options(cls, options: StudyOptions) -> "Reader":
         return cls(options.target, options.weight, options.amount)
 
-    def narrowed(self, rows: Side, *others: str) -> Rows:
+    def narrowed(self, rows: Subset, *others: str) -> Rows:
         names = (*others, self.target, self.weight, self.amount)
         return rows[[name for name in dict.fromkeys(names) if name is not None]]
 

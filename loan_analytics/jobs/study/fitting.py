@@ -13,7 +13,7 @@ from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError, listing
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.leaks import probable_leaks
-from loan_analytics.jobs.study.loading import Side
+from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.kinds import Kind
@@ -29,8 +29,8 @@ class Fitter:
 
     def __init__(
         self,
-        train: Side,
-        both: Side,
+        train: Subset,
+        both: Subset,
         features: list[str],
         options: StudyOptions,
         blanked: dict[str, list[str]],

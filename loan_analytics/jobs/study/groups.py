@@ -23,17 +23,20 @@ _PROXY_FIELDS = ["card_column", "cramers_v", "points_gap", "most_points", "fewes
 
 def tables(
     names: list[str],
-    tested: Tested,
+    holdout: Tested,
     risks: dict[str, Column],
-    trials: dict[str, ModelResult],
+    results: dict[str, ModelResult],
     choice: Choice,
 ) -> dict[str, pd.DataFrame]:
     """The groups under each model, and the proxies on the recommended card or the plainest."""
-    policies = {name: (risks[name], trial.at_cutoff.threshold) for name, trial in trials.items()}
-    card = trials[choice.recommended].card or (trials[choice.card].card if choice.card else None)
+    policies = {
+        name: (risks[name], model_result.at_cutoff.threshold)
+        for name, model_result in results.items()
+    }
+    card = results[choice.recommended].card or (results[choice.card].card if choice.card else None)
     groups, proxies = {}, {}
     for name in names:
-        groups[name], found = _measure(name, tested, policies, card)
+        groups[name], found = _measure(name, holdout, policies, card)
         if found is not None:
             proxies[name] = found
     made = {"groups": stacked(groups, "column")}
@@ -41,13 +44,13 @@ def tables(
 
 
 def _measure(
-    name: str, tested: Tested, policies: dict[str, tuple[Column, float]], card: Card | None
+    name: str, holdout: Tested, policies: dict[str, tuple[Column, float]], card: Card | None
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    segments = Segments.from_column(tested.rows[name])
-    groups, parts = tested.column(segments.assign, name), {}
+    segments = Segments.from_column(holdout.rows[name])
+    groups, parts = holdout.column(segments.assign, name), {}
     for model, (risks, cutoff) in policies.items():
         count = partial(_count_decisions, len(segments.labels), cutoff)
-        counts = add_up([count(batch) for batch in tested.batches(groups, risks)])
+        counts = add_up([count(batch) for batch in holdout.batches(groups, risks)])
         outcomes, approved = counts["defaulted"].rates(), counts["approved"].rates()
         large = (outcomes["count"] >= _LEAST_ROWS).to_numpy()
         large = large if large.any() else (outcomes["count"] > 0).to_numpy()
@@ -62,7 +65,7 @@ def _measure(
         ratios = _ratios(approved, approved["rate"][large].idxmax())
         parts[model] = pd.DataFrame(table | ratios)[outcomes["count"] > 0]
     terms = [term for term in card.points.terms if term.varies] if card else []
-    return stacked(parts, "model"), _proxies(name, segments, large, terms, tested)
+    return stacked(parts, "model"), _proxies(name, segments, large, terms, holdout)
 
 
 def _count_decisions(size: int, cutoff: float, batch: ScoredLoans) -> dict[str, OutcomeCounts]:
@@ -97,13 +100,13 @@ def _ratios(rates: pd.DataFrame, highest: int) -> dict[str, pd.Series]:
 
 
 def _proxies(
-    name: str, segments: Segments, large: np.ndarray, terms: list[Term], tested: Tested
+    name: str, segments: Segments, large: np.ndarray, terms: list[Term], holdout: Tested
 ) -> pd.DataFrame | None:
     if not terms or large.sum() < 2:
         return None
     inputs = raw_columns(bins for term in terms for bins in term.bins)
-    count = partial(counting.count_by_group, name, segments, large, terms, tested.reader)
-    tables, squares = tally(count, tested.reader.narrowed(tested.rows, name, *inputs))
+    count = partial(counting.count_by_group, name, segments, large, terms, holdout.reader)
+    tables, squares = tally(count, holdout.reader.narrowed(holdout.rows, name, *inputs))
     labels, lines = np.array(segments.labels)[large], []
     for term, table in zip(terms, tables, strict=True):
         means = table @ term.table.ravel() / table.sum(axis=1)

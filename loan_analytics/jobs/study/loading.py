@@ -72,21 +72,21 @@ class Table:
         names = [name for name in dict.fromkeys([target, *others]) if name is not None]
         return transform_blocks(partial(_with_outcome, target, outcomes), self[names])
 
-    def sides(self, target: str, train: Rows, test: Rows) -> tuple["Side", "Side", "Side"]:
+    def sides(self, target: str, train: Rows, test: Rows) -> tuple["Subset", "Subset", "Subset"]:
         """The training rows, the test rows and both, given a split of `labelled`."""
         (assignments,) = persist(map_objects(partial(_assign, target), train, test))
         dtypes = self.dtypes | {target: np.dtype(int)}
-        side = partial(Side, self.blocks, dtypes, self.id, self.checksum, assignments, target)
+        side = partial(Subset, self.blocks, dtypes, self.id, self.checksum, assignments, target)
         return side(_TRAINING), side(_TEST), side(_TRAINING | _TEST)
 
 
 @dataclass(frozen=True, eq=False)
-class Side(Table):
+class Subset(Table):
     """Some of the rows, labelled 0 or 1 and indexed by their id."""
 
     assignments: Lazy  # each row's side, times two, plus its label
     target: str
-    which: int
+    which: int  # `_TRAINING`, `_TEST`, or both bits
 
     def _frame(self, dtypes: dict[str, Any]) -> Rows:
         id = self.id, self.dtypes[self.id]
@@ -151,10 +151,10 @@ def _assigned_rows(
 ) -> pd.DataFrame:  # fmt: skip
     assignments = assigned.iloc[0]
     rows = np.flatnonzero((assignments & 2 * which) > 0)
-    columns = {
-        name: (assignments[rows] & 1).astype(dtype)
-        if name == target
-        else block.column(name, dtype, rows)
-        for name, dtype in dtypes.items()
-    }
+    columns = {}
+    for name, dtype in dtypes.items():
+        if name == target:
+            columns[name] = (assignments[rows] & 1).astype(dtype)
+        else:
+            columns[name] = block.column(name, dtype, rows)
     return pd.DataFrame(columns, pd.Index(block.column(*id, rows), copy=False), copy=False)

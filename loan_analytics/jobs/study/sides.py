@@ -10,7 +10,7 @@ from loan_analytics.cluster.partitions import tally
 from loan_analytics.counting.outcome_counts import OutcomeCounts
 from loan_analytics.errors import InputError
 from loan_analytics.jobs.study.counting import Reader, count_totals
-from loan_analytics.jobs.study.loading import Side, Table
+from loan_analytics.jobs.study.loading import Subset, Table
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.notes import remark
 from loan_analytics.reading.dates import DateClues, DateStyle, to_dates
@@ -23,7 +23,7 @@ SIDES = ["training", "test"]
 _FEW_IDS = 50
 
 
-def split(table: Table, outcomes: Outcomes, options: StudyOptions) -> tuple[Side, Side, Side]:
+def split(table: Table, outcomes: Outcomes, options: StudyOptions) -> tuple[Subset, Subset, Subset]:
     """The training rows, the test rows, and both."""
     if options.test_from is not None and options.test_size != StudyOptions.test_size:
         remark("test_size has no effect, as test_from is given.")
@@ -39,7 +39,7 @@ def split(table: Table, outcomes: Outcomes, options: StudyOptions) -> tuple[Side
     return table.sides(options.target, train, test)
 
 
-def sizes(train: Side, test: Side, both: Side, options: StudyOptions) -> pd.DataFrame:
+def sizes(train: Subset, test: Subset, both: Subset, options: StudyOptions) -> pd.DataFrame:
     """A line of rows, defaults and rate for each side, which must have both outcomes."""
     reader = Reader.from_options(options)
     count = partial(count_totals, reader)
@@ -52,7 +52,7 @@ def sizes(train: Side, test: Side, both: Side, options: StudyOptions) -> pd.Data
     return found
 
 
-def dates(train: Side, test: Side, both: Side, names: list[str]) -> dict[str, list[str]]:
+def dates(train: Subset, test: Subset, both: Subset, names: list[str]) -> dict[str, list[str]]:
     """For each column that can be put in time order, its span on each side."""
     found = {}
     for name in names:
@@ -64,7 +64,7 @@ def dates(train: Side, test: Side, both: Side, names: list[str]) -> dict[str, li
     return found
 
 
-def _refuse(problem: str, labelled: Side, options: StudyOptions) -> NoReturn:
+def _refuse(problem: str, labelled: Subset, options: StudyOptions) -> NoReturn:
     remedy = "Use more rows, --stratify or another --test-size."
     if options.by_time is not None:
         remedy = "Use more rows, or another --test-from or --test-size."

@@ -9,7 +9,7 @@ import pandas as pd
 from loan_analytics.cluster.computing import stream
 from loan_analytics.cluster.partitions import with_column
 from loan_analytics.counting.counts import Census
-from loan_analytics.jobs.study.loading import Side
+from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.tested import Predictions
 from loan_analytics.output import write_blocks, write_rows
 
@@ -24,7 +24,11 @@ STAGE_FILES = [
 
 
 def write_stages(
-    folder: Path, census: Census, scaler: Any, sides: tuple[Side, Side], predictions: Predictions
+    folder: Path,
+    census: Census,
+    scaler: Any,
+    sides: tuple[Subset, Subset],
+    predictions: Predictions,
 ) -> None:
     """`predictions` are those of the one model."""
     defaults, weekdays, extremes, *scaled, predicted = (folder / name for name in STAGE_FILES)

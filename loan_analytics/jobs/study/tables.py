@@ -16,7 +16,7 @@ from loan_analytics.evaluation.stability import psi
 from loan_analytics.findings.study import AUCDifference, Benchmark, Choice, ModelResult
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
-from loan_analytics.jobs.study.loading import Side
+from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.screening import Profile
 from loan_analytics.jobs.study.tested import Tested
@@ -31,15 +31,15 @@ def stacked(parts: dict[str, pd.DataFrame], key: str) -> pd.DataFrame:
 
 
 def of_models(
-    trials: dict[str, ModelResult], choice: Choice, benchmarks: dict[str, Benchmark]
+    results: dict[str, ModelResult], choice: Choice, benchmarks: dict[str, Benchmark]
 ) -> dict[str, pd.DataFrame]:
     made = {
-        "gains": {name: each.result.gains() for name, each in trials.items()},
-        "calibration": {name: each.result.calibration() for name, each in trials.items()},
-        "cutoffs": {name: each.cutoffs for name, each in trials.items()},
-        "grades": {name: each.grades for name, each in trials.items()},
+        "gains": {name: each.result.gains() for name, each in results.items()},
+        "calibration": {name: each.result.calibration() for name, each in results.items()},
+        "cutoffs": {name: each.cutoffs for name, each in results.items()},
+        "grades": {name: each.grades for name, each in results.items()},
     }
-    tables = {"comparison": _comparison(trials, choice, benchmarks)}
+    tables = {"comparison": _comparison(results, choice, benchmarks)}
     tables |= {name: stacked(parts, "model") for name, parts in made.items()}
     if benchmarks:
         tables["swap_set"] = stacked({n: each.swaps for n, each in benchmarks.items()}, "benchmark")
@@ -47,18 +47,18 @@ def of_models(
 
 
 def _comparison(
-    trials: dict[str, ModelResult], choice: Choice, benchmarks: dict[str, Benchmark]
+    results: dict[str, ModelResult], choice: Choice, benchmarks: dict[str, Benchmark]
 ) -> pd.DataFrame:
     overall = ["auc", "auc_low", "auc_high", "gini", "ks", "brier", "accuracy", "baseline_accuracy"]
     decided = ["precision", "recall", "f1"]
     rows = [
         {"model": name}
-        | {field: getattr(trial.result, field) for field in overall + decided}
-        | {"cutoff": trial.at_cutoff.threshold}
-        | {f"cutoff_{field}": getattr(trial.at_cutoff, field) for field in decided}
-        | {"train_auc": trial.train_auc, "mean_risk": trial.mean_risk}
+        | {field: getattr(model_result.result, field) for field in overall + decided}
+        | {"cutoff": model_result.at_cutoff.threshold}
+        | {f"cutoff_{field}": getattr(model_result.at_cutoff, field) for field in decided}
+        | {"train_auc": model_result.train_auc, "mean_risk": model_result.mean_risk}
         | choice.behind.get(name, AUCDifference(name, name, 0.0, 0.0)).fields()
-        for name, trial in trials.items()
+        for name, model_result in results.items()
     ]
     rows += [{"model": n} | each.figures | each.lead.fields() for n, each in benchmarks.items()]
     return pd.DataFrame(rows)
@@ -73,7 +73,7 @@ def of_cards(models: dict[str, Fitted]) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def rates(loans: Side, options: StudyOptions) -> dict[str, pd.DataFrame]:
+def rates(loans: Subset, options: StudyOptions) -> dict[str, pd.DataFrame]:
     """Column to its default rates: the weekday's first."""
     reader, found = Reader.from_options(options), {}
     if (weekday := options.weekday) is not None:
@@ -89,19 +89,19 @@ def rates(loans: Side, options: StudyOptions) -> dict[str, pd.DataFrame]:
     return {name: table.reset_index(names="segment") for name, table in found.items()}
 
 
-def cells(binning: Binning, trials: dict[str, ModelResult], tested: Tested) -> Cells:
+def cells(binning: Binning, results: dict[str, ModelResult], holdout: Tested) -> Cells:
     """Of every binned column, and of every term on a card."""
-    cards = (trial.card for trial in trials.values() if trial.card)
+    cards = (model_result.card for model_result in results.values() if model_result.card)
     on_cards = (term.bins for card in cards for term in card.points.terms if term.varies)
     terms = list(dict.fromkeys([*((bins,) for bins in binning.bins), *on_cards]))
-    rows = tested.reader.narrowed(tested.rows, *raw_columns(b for term in terms for b in term))
+    rows = holdout.reader.narrowed(holdout.rows, *raw_columns(b for term in terms for b in term))
     return dict(
-        zip(terms, tally(partial(counting.count_cells, terms, tested.reader), rows), strict=True)
+        zip(terms, tally(partial(counting.count_cells, terms, holdout.reader), rows), strict=True)
     )
 
 
-def stability(trials: dict[str, ModelResult], binning: Binning, test_cells: Cells) -> pd.DataFrame:
-    lines = [("score", name, trial.psi) for name, trial in trials.items()]
+def stability(results: dict[str, ModelResult], binning: Binning, test_cells: Cells) -> pd.DataFrame:
+    lines = [("score", name, model_result.psi) for name, model_result in results.items()]
     lines += [
         ("column", bins.name, psi(counts.sum(axis=1), test_cells[(bins,)].sum(axis=1)))
         for bins, counts in zip(binning.bins, binning.counts, strict=True)

@@ -12,7 +12,7 @@ from loan_analytics.cluster.computing import concat_filled, stream
 from loan_analytics.cluster.partitions import stream_objects
 from loan_analytics.evaluation.scored import ScoredLoans
 from loan_analytics.jobs.study.counting import Reader
-from loan_analytics.jobs.study.loading import Side
+from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.spool import Spool
 
@@ -23,12 +23,12 @@ Column = Spool[np.ndarray]  # an array for each partition of the test rows
 
 @dataclass(frozen=True, eq=False)
 class Tested:
-    rows: Side
+    rows: Subset
     reader: Reader
     outcomes: Spool[pd.DataFrame]  # what `reader` reads, under each row's id
 
     @classmethod
-    def from_rows(cls, rows: Side, reader: Reader) -> "Tested":
+    def from_rows(cls, rows: Subset, reader: Reader) -> "Tested":
         return cls(rows, reader, Spool(stream(lambda: reader.narrowed(rows))))
 
     def risks(self, model: Fitted) -> Column:
