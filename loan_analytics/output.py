@@ -1,6 +1,5 @@
 """Write results whole or not at all, with users' text kept as text."""
 
-import json
 import os
 import shutil
 import tempfile
@@ -77,16 +76,6 @@ def whole_folder(folder: PathLike, owned: Iterable[str]) -> Iterator[Path]:
         for name in stale:
             with suppress(OSError):
                 (folder / name).parent.rmdir()
-
-
-def write_results(folder: Path, summary: Any, tables: dict[str, pd.DataFrame], page: str) -> None:
-    """The files that every job with a report writes."""
-    text = json.dumps(summary, indent=2, allow_nan=False)
-    (folder / "summary.json").write_text(text + "\n", encoding="utf-8")
-    (folder / "tables").mkdir()
-    for name, table in tables.items():
-        write_rows(table, folder / "tables" / f"{name}.csv", ",")
-    (folder / "report.html").write_text(page, encoding="utf-8")
 
 
 def write_rows(table: pd.DataFrame, file: IO[str] | Path, sep: str, header: bool = True) -> None:

@@ -68,3 +68,10 @@ def test_bayes_tells_of_skipped_files(cli, tmp_path):
     (tmp_path / "b.log").write_text("1:e\n")
     status, _, errors = cli("bayes", tmp_path)
     assert status == 0 and "skipped files of other kinds: 'b.log'" in errors
+
+
+def test_verbose_shows_the_traceback_of_an_error(cli, tmp_path):
+    quiet, verbose = (
+        cli("counts", tmp_path / "none.csv", *flag)[2] for flag in ([], ["--verbose"])
+    )
+    assert quiet.count("\n") == 1 and verbose.startswith("Traceback") and verbose.endswith(quiet)

@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import sys
+import traceback
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from contextlib import ExitStack, suppress
 
 from loan_analytics import progress
 from loan_analytics.cli.flags import build_parser
+from loan_analytics.cli.session import starts_a_cluster
 from loan_analytics.cluster.head_start import head_start
 from loan_analytics.errors import ClusterError, InputError
 from loan_analytics.notes import collect_notes
@@ -25,23 +27,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character
     flags = build_parser().parse_args(argv)
     try:
-        with warnings.catch_warnings(), ExitStack() as undo:
+        with ExitStack() as undo:
             if argv is None:
                 undo.enter_context(stoppable())
                 _tune_process(flags)
-            # The commands print their own notes, and errors come back as exceptions.
-            warnings.simplefilter("ignore")
-            undo.callback(logging.disable, logging.root.manager.disable)
-            logging.disable()
-            with collect_notes() as notes:
-                flags.command.run(flags)
-            for note in notes:
-                progress.tell(note.text)
-            sys.stdout.flush()
+            if not flags.verbose:
+                _quieten_libraries(undo)
+            _run(flags)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (InputError, ClusterError, OSError) as error:
+        if flags.verbose:
+            traceback.print_exc()
         print(f"loan-analytics: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
@@ -51,18 +49,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _run(flags: Namespace) -> None:
+    with collect_notes() as notes:
+        text = flags.command.run(flags)
+    for note in notes.texts:
+        progress.tell(note)
+    if text is not None:
+        print(text)
+    sys.stdout.flush()
+
+
+def _quieten_libraries(undo: ExitStack) -> None:
+    """What concerns the user comes as a note or as an exception, never as a log or a warning."""
+    undo.enter_context(warnings.catch_warnings(action="ignore"))
+    undo.callback(logging.disable, logging.root.manager.disable)
+    logging.disable()
+
+
 def _tune_process(flags: Namespace) -> None:
     """When the process is ours alone, set it up for one short job."""
-    # dask logs from other threads too, also after the command has ended.
-    logging.disable()
+    if not flags.verbose:
+        logging.disable()  # dask logs from other threads too, also after the command has ended
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # spares a last collection, which takes a second
-    if _starts_a_cluster(flags):
+    if starts_a_cluster(flags):
         head_start([flags.command.WORKERS_IMPORT])
-
-
-def _starts_a_cluster(flags: Namespace) -> bool:
-    if not flags.command.WORKERS_IMPORT:  # such a command has no cluster flags
-        return False
-    joins = flags.scheduler or (os.environ.get("DASK_SCHEDULER_ADDRESS") and not flags.workers)
-    return not joins

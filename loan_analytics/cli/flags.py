@@ -30,6 +30,9 @@ def build_parser() -> argparse.ArgumentParser:
         own = parsers.add_parser(name, help=command.SUMMARY, description=command.SUMMARY)
         own.set_defaults(command=command)
         command.add_flags(own)
+        own.add_argument(
+            "--verbose", action="store_true", help="show dask's log, and an error's traceback"
+        )
         if command.WORKERS_IMPORT:
             add = own.add_argument_group("cluster").add_mutually_exclusive_group().add_argument
             add("--scheduler", metavar="ADDRESS", help="use this cluster, such as tcp://host:8786")

@@ -1,26 +1,32 @@
-"""What all commands do around their job: connect, and tell notes. It imports nothing slow."""
+"""The cluster of a command. It imports nothing slow."""
 
+import logging
+import os
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import loan_analytics as la
 from loan_analytics.errors import check_whole
-from loan_analytics.notes import remark
+
+
+def starts_a_cluster(flags: Namespace) -> bool:
+    if not flags.command.WORKERS_IMPORT:  # such a command has no cluster flags
+        return False
+    joins = flags.scheduler or (os.environ.get("DASK_SCHEDULER_ADDRESS") and not flags.workers)
+    return not joins
 
 
 @contextmanager
 def connect(flags: Namespace) -> Iterator[None]:
     from loan_analytics.cluster.watching import blaming_a_lost_scheduler
 
-    if flags.workers is None:
-        client = la.connect(flags.scheduler)
-    else:
+    local: dict[str, Any] = {}
+    if flags.workers is not None:
         check_whole("--workers", flags.workers, 1)
-        client = la.connect(n_workers=flags.workers)
-    with client, blaming_a_lost_scheduler(client):
+        local["n_workers"] = flags.workers
+    if flags.verbose and starts_a_cluster(flags):
+        local["silence_logs"] = logging.INFO
+    with la.connect(flags.scheduler, **local) as client, blaming_a_lost_scheduler(client):
         yield
-
-
-def tell(notes: Iterable[str]) -> None:
-    remark(*notes)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from loan_analytics.findings import Findings
 from loan_analytics.tapes.labels import LabelCounts
 
 _WIDTH = 100
@@ -16,8 +17,8 @@ _FEW_DEFAULTS = 10
 _ENOUGH_LOANS = 0.1
 
 
-@dataclass(frozen=True, kw_only=True)
-class Findings:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PortfolioFindings(Findings):
     rows: int
     repeated_rows: int
     loans: int
@@ -30,10 +31,6 @@ class Findings:
     roll_rates: pd.DataFrame
     statuses: pd.DataFrame
     exits: pd.DataFrame
-    doubts: list[str]
-    remarks: list[str]
-    options: dict[str, Any]
-    origin: dict[str, Any]
 
     @property
     def labels(self) -> int:
@@ -42,16 +39,6 @@ class Findings:
     @property
     def rate(self) -> float | None:
         return self.label_counts.defaults / self.labels if self.labels else None
-
-    @property
-    def warnings(self) -> list[str]:
-        if self.labels:
-            return self.doubts
-        return [*self.doubts, f"No loan has a label at {self.months} months. Try fewer --months."]
-
-    @property
-    def notes(self) -> list[str]:
-        return [*self.warnings, *self.remarks]
 
     def summary(self) -> dict[str, Any]:
         def rows_by(key: str, table: pd.DataFrame) -> dict[str, int]:
@@ -74,7 +61,7 @@ class Findings:
             "statuses": rows_by("status", self.statuses),
             "unnamed_statuses": rows_by("status", self.statuses.query("meaning == 'unnamed'")),
             "exits": rows_by("exit", self.exits),
-            "notes": self.notes,
+            "notes": self.notes.texts,
         }
 
     def curve(self) -> pd.Series:

@@ -11,6 +11,7 @@ from scipy.special import logit
 from loan_analytics.binning.bins import Bins
 from loan_analytics.counting.counts import Census
 from loan_analytics.evaluation.metrics import Evaluation
+from loan_analytics.findings import Findings
 from loan_analytics.models.additive.card import Card
 
 # The sets of a swap: whether the model approves, and whether the benchmark does.
@@ -79,8 +80,8 @@ class Benchmark:
     swaps: pd.DataFrame
 
 
-@dataclass(frozen=True, eq=False)
-class Findings:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StudyFindings(Findings):
     census: Census
     sides: pd.DataFrame  # the rows, defaults and rate of "training" and "test"
     dates: dict[str, list[str]]  # a column's span on each side
@@ -89,10 +90,6 @@ class Findings:
     benchmarks: dict[str, Benchmark]
     cells: dict[tuple[Bins, ...], np.ndarray]  # as a term's `counts`, for the test rows
     tables: dict[str, pd.DataFrame]
-    leaks: list[str]
-    remarks: list[str]  # the notes that put no result in doubt
-    options: dict[str, Any]
-    origin: dict[str, Any]
 
     @property
     def train_rows(self) -> int:

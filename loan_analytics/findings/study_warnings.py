@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from loan_analytics.errors import joined
 from loan_analytics.evaluation.stability import SHIFTED
-from loan_analytics.findings.study import Findings, ModelResult
+from loan_analytics.findings.study import ModelResult, StudyFindings
 
 # From the training AUC down to the test AUC: a fall that matters if it is beyond the test AUC's
 # interval, and one that matters in any case.
@@ -15,11 +15,11 @@ _MARGINS, _MISCALIBRATED = 1.5, 0.1
 _LARGEST_SHARE = 2  # of a loan, that is likely to be gained or lost
 
 
-def warnings_of(f: Findings) -> list[str]:
-    return [*f.leaks, *_overfitting(f), *_drift(f), *_outranked(f), *_losing(f), *_options(f)]
+def warnings_of(f: StudyFindings) -> list[str]:
+    return [*_overfitting(f), *_drift(f), *_outranked(f), *_losing(f), *_options(f)]
 
 
-def _overfitting(f: Findings) -> Iterator[str]:
+def _overfitting(f: StudyFindings) -> Iterator[str]:
     falls = [
         f"{name} ({trial.train_auc:.2f} against {trial.result.auc:.2f})"
         for name, trial in f.trials.items()
@@ -39,7 +39,7 @@ def _overfits(trial: ModelResult) -> bool:
     return fall > _STEEP_FALL or (fall > _FALL and trial.train_auc > trial.result.auc_high)
 
 
-def _drift(f: Findings) -> Iterator[str]:
+def _drift(f: StudyFindings) -> Iterator[str]:
     test, expected = f.sides.loc["test"], f.trial.mean_risk
     margin = abs(test["low" if expected < test["rate"] else "high"] - test["rate"])
     if abs(expected - test["rate"]) > max(_MARGINS * margin, _MISCALIBRATED * test["rate"]):
@@ -56,7 +56,7 @@ def _drift(f: Findings) -> Iterator[str]:
         )
 
 
-def _outranked(f: Findings) -> Iterator[str]:
+def _outranked(f: StudyFindings) -> Iterator[str]:
     if better := [name for name, b in f.benchmarks.items() if -b.lead.size > b.lead.margin]:
         yield (
             f"{f.shown} ranks applicants worse than {joined(better)}, by more than chance would "
@@ -64,12 +64,12 @@ def _outranked(f: Findings) -> Iterator[str]:
         )
 
 
-def _losing(f: Findings) -> Iterator[str]:
+def _losing(f: StudyFindings) -> Iterator[str]:
     if f.trial.effect.get("profit", 0) < 0:
         yield "At this cut-off the test loans lose money, given the stated gain and loss."
 
 
-def _options(f: Findings) -> Iterator[str]:
+def _options(f: StudyFindings) -> Iterator[str]:
     options = f.options
     if "amount" in options and max(options.get("gain", 0), options.get("loss", 0)) > _LARGEST_SHARE:
         yield (

@@ -1,17 +1,17 @@
 """All that `validate` found."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from loan_analytics.columns import BLANK
 from loan_analytics.evaluation.cohort import Cohort
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.evaluation.verdicts import Check, check_fall, check_level
+from loan_analytics.findings import Findings
 from loan_analytics.models.policy import Development
 
 
-@dataclass(frozen=True, kw_only=True)
-class Findings:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ValidationFindings(Findings):
     whole: Cohort
     periods: list[Cohort]  # in time order, and then any loans with no date
     mature: Cohort  # the mature periods together, or else the whole
@@ -24,10 +24,6 @@ class Findings:
     squared_error: float
     baseline: Baseline | None
     development: Development
-    doubts: list[str]
-    remarks: list[str]
-    options: dict[str, Any]
-    origin: dict[str, Any]
     line: tuple[float, float] | None = None  # the intercept and slope of a recalibration
 
     @property

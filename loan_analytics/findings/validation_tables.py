@@ -11,18 +11,18 @@ from loan_analytics.evaluation import backtests
 from loan_analytics.evaluation.cohort import FEWEST_LOANS, FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
 from loan_analytics.evaluation.metrics import Evaluation, summarise
 from loan_analytics.evaluation.stability import psi
-from loan_analytics.findings.validation import Findings
+from loan_analytics.findings.validation import ValidationFindings
 from loan_analytics.findings.validation_verdicts import answers
 
 _FIGURES = ["loans", "outcomes", "defaults", "rate", "risk", "auc", "psi", "jeffreys_p"]
 
 
-def all_tables(f: Findings) -> dict[str, pd.DataFrame]:
+def all_tables(f: ValidationFindings) -> dict[str, pd.DataFrame]:
     tables = {"grades": grades(f), "periods": periods(f)}
     return tables if f.baseline is None else tables | {"columns": columns(f)}
 
 
-def grades(f: Findings) -> pd.DataFrame:
+def grades(f: ValidationFindings) -> pd.DataFrame:
     counts = f.whole.grades
     loans, defaults = counts.known, counts.bads
     with np.errstate(invalid="ignore"):
@@ -42,11 +42,11 @@ def grades(f: Findings) -> pd.DataFrame:
     return pd.DataFrame(table | ({"development_share": mix} if mix else {}))
 
 
-def periods(f: Findings) -> pd.DataFrame:
+def periods(f: ValidationFindings) -> pd.DataFrame:
     return pd.DataFrame([period_row(f, each) for each in f.periods])
 
 
-def period_row(f: Findings, loans: Cohort) -> dict[str, Any]:
+def period_row(f: ValidationFindings, loans: Cohort) -> dict[str, Any]:
     row = {"period": loans.name} | {name: getattr(loans, name) for name in _FIGURES}
     row["auc_low"], row["auc_high"] = loans.auc_interval
     if f.whole.shifts:
@@ -54,7 +54,7 @@ def period_row(f: Findings, loans: Cohort) -> dict[str, Any]:
     return row | {"unripe": loans.immature, "note": _note(f, loans)}
 
 
-def columns(f: Findings) -> pd.DataFrame:
+def columns(f: ValidationFindings) -> pd.DataFrame:
     names = ["period", "column", "psi", *(["points_shift"] if f.whole.shifts else [])]
     rows = [
         {"period": each.name, "column": name, "psi": each.column_psi(name)}
@@ -65,7 +65,7 @@ def columns(f: Findings) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=names)
 
 
-def summary(f: Findings) -> dict[str, Any]:
+def summary(f: ValidationFindings) -> dict[str, Any]:
     whole, then, found = f.whole, f.development.auc, answers(f)
     figures: dict[str, Any] = dict.fromkeys(field.name for field in fields(Evaluation))
     if 0 < whole.defaults < whole.outcomes:
@@ -88,7 +88,7 @@ def summary(f: Findings) -> dict[str, Any]:
         "unripe_periods": [each.name for each in f.periods if each.immature],
         "verdicts": {question: answer.colour for question, answer in found.items()},
         "reasons": {question: answer.text for question, answer in found.items()},
-        "notes": [*f.doubts, *f.remarks],
+        "notes": f.notes.texts,
     }
 
 
@@ -96,7 +96,7 @@ def _is_blank(value: Any) -> bool:
     return isinstance(value, float) and math.isnan(value)
 
 
-def _note(f: Findings, loans: Cohort) -> str:
+def _note(f: ValidationFindings, loans: Cohort) -> str:
     """Why a figure is blank or biased."""
     notes = []
     if f.whole.outcomes and not loans.outcomes:

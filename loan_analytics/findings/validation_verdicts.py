@@ -19,7 +19,7 @@ from loan_analytics.evaluation.verdicts import (
     check_rate_so_far,
     worst_of,
 )
-from loan_analytics.findings.validation import Findings
+from loan_analytics.findings.validation import ValidationFindings
 
 _NAMED_COLUMNS = 3
 _PERCENT_LIKE = 25  # times the default rate
@@ -55,7 +55,7 @@ class _Case:
         return Answer(colour, headline, " ".join(self._details))
 
 
-def answers(f: Findings) -> dict[str, Answer]:
+def answers(f: ValidationFindings) -> dict[str, Answer]:
     return {"ranking": _ranking(f), "calibration": _calibration(f), "stability": _stability(f)}
 
 
@@ -66,7 +66,7 @@ def share(value: float) -> str:
     return f"{value:.{1 if value >= 0.02 or not value else 2 if value >= 0.002 else 3}%}"
 
 
-def _ranking(f: Findings) -> Answer:
+def _ranking(f: ValidationFindings) -> Answer:
     loans, then = f.mature, f.development.auc
     if not loans.ranks:
         return _too_few(loans, f", with {FEWEST_OF_EACH} defaults and {FEWEST_OF_EACH} repaid")
@@ -105,7 +105,7 @@ def _ranking(f: Findings) -> Answer:
     return case.answer()
 
 
-def _calibration(f: Findings) -> Answer:
+def _calibration(f: ValidationFindings) -> Answer:
     loans = f.mature
     if loans.outcomes < FEWEST_OUTCOMES:
         return _too_few(loans, "")
@@ -184,7 +184,7 @@ def _so_far(loans: Cohort) -> str:
     return f"{share(loans.defaults / loans.loans)} against {share(loans.risk_of_all)}"
 
 
-def _stability(f: Findings) -> Answer:
+def _stability(f: ValidationFindings) -> Answer:
     loans = f.compared
     if f.baseline is None and not f.reference:
         need = f"earlier periods of {FEWEST_LOANS} loans (--by-time)"
@@ -225,12 +225,12 @@ def _stability(f: Findings) -> Answer:
     return case.answer()
 
 
-def _latest(f: Findings, judged: list[Cohort]) -> Cohort | None:
+def _latest(f: ValidationFindings, judged: list[Cohort]) -> Cohort | None:
     """A recent fault can hide in a long record."""
     return judged[-1] if judged and len(f.periods) > 1 else None
 
 
-def _where(f: Findings) -> str:
+def _where(f: ValidationFindings) -> str:
     return "The" if f.mature is f.whole else "In the mature periods, the"
 
 

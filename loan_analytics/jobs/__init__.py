@@ -1,1 +1,6 @@
-"""One recipe for each command. A job's `options.py` imports nothing slow."""
+"""One package for each command, all of one shape.
+
+`options.py` describes the options, and imports nothing slow. In `recipe.py`, one function opens the
+files, which needs no cluster, and another does the job and returns a result. A result displays, and
+has `save`.
+"""

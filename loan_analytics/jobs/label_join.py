@@ -27,8 +27,9 @@ from loan_analytics.cluster.partitions import (
 )
 from loan_analytics.columns import ID_COLUMN, as_list, find_column, match_column
 from loan_analytics.errors import InputError, listing
-from loan_analytics.jobs.inputs import first_look, read, repeat_reading_notes
+from loan_analytics.jobs.inputs import first_look, repeat_reading_notes
 from loan_analytics.notes import remark
+from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.tapes.definition import START, TARGET
 from loan_analytics.values.categories import spell, to_keys, to_text
@@ -56,7 +57,7 @@ def join_labels(
         paths = [os.fspath(path) for path in as_list(labels)]
         columns = list(first_look(paths, ReadingOptions()).columns)
         label_id, target, start = _label_columns(columns, id, target)
-        labels = read(paths, ReadingOptions(), dtypes={label_id: "id", target: "text"})
+        labels = read_table(paths, ReadingOptions(), dtypes={label_id: "id", target: "text"})
     labels = as_lazy(labels)
     if id is None:
         id = match_column(loans.columns, label_id) or match_column(loans.columns, ID_COLUMN)

@@ -1,5 +1,6 @@
 """`read_loans`: plan the blocks of all files under one set of columns and types."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,18 +31,36 @@ def read_loans(paths: Any, options: ReadingOptions) -> dd.DataFrame:
 
     Parameters
     ----------
-    paths : a file, folder, glob or fsspec URL, or a list of them.
-    blocksize : the bytes of text in each partition. Smaller files share one.
-    sep, decimal : the separator and the decimal mark, where the file does not show them.
-    encoding : the text's encoding.
-    header : True, False (or None) for none, or the names for a file that has none.
-    dtypes : column to "text", "float", "int", "id", "date-dmy" or "date-mdy".
-    special_codes : column to the value or values that mean "no value". They become blanks.
-    storage_options : passed to fsspec.
+    paths : str, path or list of those
+        A file, folder, glob or fsspec URL.
+    {options}
 
-    The index is unique and increasing, but skips ahead between partitions. Skipped title and
-    total lines give a warning.
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        Its index is unique and increasing, but skips ahead between partitions. Title and total
+        lines are skipped, with a warning.
+
+    Examples
+    --------
+    >>> loans = read_loans("loans/*.csv", dtypes={"branch": "text"})  # doctest: +SKIP
     """
+    return read_table(paths, options)
+
+
+def read_table(
+    paths: Any,
+    options: ReadingOptions,
+    dtypes: dict[str, str] | None = None,
+    special_codes: dict[str, list[str]] | None = None,
+) -> dd.DataFrame:
+    """`dtypes` and `special_codes` are those that a job needs. The user's own come first."""
+    own_dtypes = options.dtypes
+    options = replace(
+        options,
+        dtypes=(dtypes or {}) | options.dtypes,
+        special_codes=(special_codes or {}) | options.special_codes,
+    )
     request = _checked(options)
     with collect_notes() as notes:
         plan = _plan(find_sources(paths, options.storage_options, TABLE_ENDINGS), request)
@@ -54,7 +73,8 @@ def read_loans(paths: Any, options: ReadingOptions) -> dd.DataFrame:
     origin = {
         "files": [{"name": source.name, "bytes": source.size} for source in plan.sources],
         "notes": list(notes),  # for a job that takes the frame later
-        "options": used | {"header": request.header, "dtypes": request.kinds},
+        "options": used
+        | {"header": request.header, "dtypes": {n: request.kinds[n] for n in own_dtypes}},
     }
     meta.attrs = {READING: Origin(meta.attrs.get(READING, {}) | origin)}
     return lazy_frame(plan, meta, request.blocksize)

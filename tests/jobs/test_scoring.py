@@ -16,7 +16,7 @@ import loan_analytics as la
 from loan_analytics import score
 from loan_analytics.errors import InputWarning
 from loan_analytics.jobs.scoring.options import ScoringOptions
-from loan_analytics.jobs.scoring.recipe import Scoring
+from loan_analytics.jobs.scoring.recipe import Scores, read_applications
 from loan_analytics.jobs.scoring.units import Units
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.seen import seen_by
@@ -170,14 +170,18 @@ def test_heavy_tails_hardly_ever_alarm(zeros, shares):
         assert np.mean([bool(units.note(units.count(each))) for each in batches]) <= 0.005
 
 
+def scores_of(model, file, **reading):
+    model = Fitted(la.load_model(model))
+    loans, options = read_applications(file, ReadingOptions(**reading), ScoringOptions(), model)
+    return Scores(loans, options, model)
+
+
 def run(model, text, tmp_path, **reading):
     la.save_model(model, tmp_path / "m")
     (tmp_path / "new.csv").write_text(text)
-    options = ReadingOptions(**reading), ScoringOptions()
-    with collect_notes() as said:
-        scoring = Scoring(tmp_path / "m", [tmp_path / "new.csv"], tmp_path / "out.csv", *options)
-    _, notes = scoring.run()
-    return pd.read_csv(tmp_path / "out.csv", engine="pyarrow"), said.texts + notes
+    with collect_notes() as notes:
+        scores_of(tmp_path / "m", tmp_path / "new.csv", **reading).save(tmp_path / "out.csv")
+    return pd.read_csv(tmp_path / "out.csv", engine="pyarrow"), notes.texts
 
 
 def test_the_command_reads_columns_as_the_model_learnt_them(book, tmp_path):
@@ -206,8 +210,8 @@ def test_the_command_writes_what_the_function_gives(tmp_path):
 @pytest.mark.parametrize("kind", [la.Scorecard, la.KNNClassifier])
 def test_the_input_is_read_once(kind, xy, loans_csv, tmp_path, reads, computes):
     la.save_model(kind().fit(xy[0][["DAYS_BIRTH", "AMT_CREDIT"]], xy[1]), tmp_path / "m")
-    options = ReadingOptions(blocksize="600kB"), ScoringOptions()
-    scoring = Scoring(tmp_path / "m", [loans_csv], tmp_path / "scores.csv", *options)
+    scores = scores_of(tmp_path / "m", loans_csv, blocksize="600kB")
     reads.clear()
-    assert scoring.run() == (4000, [])
+    scores.save(tmp_path / "scores.csv")
+    assert str(scores) == "Scored 4,000 applications"
     assert len(computes) == 1 and sum(reads) == pytest.approx(loans_csv.stat().st_size, rel=0.1)

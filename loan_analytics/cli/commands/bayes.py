@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from loan_analytics.cli.flags import add_options, options_from
-from loan_analytics.cli.session import connect, tell
+from loan_analytics.cli.session import connect
 from loan_analytics.jobs.text.options import TextOptions
 from loan_analytics.reading.options import ReadingOptions
 
@@ -18,16 +18,19 @@ def add_flags(parser: ArgumentParser) -> None:
     add_options(parser, TextOptions, ReadingOptions)
 
 
-def run(flags: Namespace) -> None:
-    from loan_analytics.jobs.text.recipe import TextStudy
+def run(flags: Namespace) -> str | None:
+    from loan_analytics.jobs.text.recipe import classify_texts, read_texts
+    from loan_analytics.output import check_writable
 
     reading, options = options_from(flags, ReadingOptions), options_from(flags, TextOptions)
-    study = TextStudy(flags.train, flags.out, reading, options)
+    texts = read_texts(flags.train, reading, options)
+    if flags.out is not None:
+        check_writable(flags.out)
     with connect(flags):
-        summary = study.run()
-        tell(study.notes)
-        print(summary)
+        result = classify_texts(texts, options)
         if flags.out is None:
-            study.write_verdicts(sys.stdout)
-        else:
-            print(f"\nThe stages and the model are in {flags.out}")
+            print(result)
+            result.write_predictions(sys.stdout)
+            return None
+        result.save(flags.out)
+    return f"{result}\n\nThe stages and the model are in {flags.out}"

@@ -16,7 +16,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add_options(parser, CountOptions, ReadingOptions)
 
 
-def run(flags: Namespace) -> None:
+def run(flags: Namespace) -> str:
     from loan_analytics.counting.counts import take_census
     from loan_analytics.jobs.inputs import read_labelled
     from loan_analytics.progress import step
@@ -31,4 +31,4 @@ def run(flags: Namespace) -> None:
     )
     with connect(flags), step("Counting"):
         census = take_census(loans, options.target, options.weekday, outcomes)
-    print(json.dumps(census.fields()) if flags.json else census_text(census))
+    return json.dumps(census.fields()) if flags.json else census_text(census)

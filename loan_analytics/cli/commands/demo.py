@@ -22,5 +22,5 @@ def add_flags(parser: ArgumentParser) -> None:
     )
 
 
-def run(flags: Namespace) -> None:
-    study(flags, la.make_loans(_ROWS), _OPTIONS, name="demo")
+def run(flags: Namespace) -> str:
+    return study(flags, la.make_loans(_ROWS), _OPTIONS, name="demo")

@@ -15,7 +15,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add_options(parser, ExportOptions)
 
 
-def run(flags: Namespace) -> None:
+def run(flags: Namespace) -> str:
     from loan_analytics.modelfile.export import export_model
     from loan_analytics.modelfile.saving import load_model
     from loan_analytics.output import check_not_input
@@ -23,4 +23,4 @@ def run(flags: Namespace) -> None:
     options, model = options_from(flags, ExportOptions), load_model(flags.model)
     check_not_input("--out", flags.out, [flags.model])
     export_model(model, flags.out, **vars(options))
-    print(f"Exported {flags.model} into {flags.out}")
+    return f"Exported {flags.model} into {flags.out}"

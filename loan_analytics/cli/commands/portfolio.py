@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
-from loan_analytics.cli.session import connect, tell
+from loan_analytics.cli.session import connect
 from loan_analytics.jobs.portfolio.options import PortfolioOptions
 from loan_analytics.reading.options import ReadingOptions
 
@@ -18,12 +18,14 @@ def add_flags(parser: ArgumentParser) -> None:
     add_options(parser, PortfolioOptions, ReadingOptions)
 
 
-def run(flags: Namespace) -> None:
-    from loan_analytics.jobs.portfolio.recipe import Portfolio
+def run(flags: Namespace) -> str:
+    from loan_analytics.jobs.portfolio.recipe import analyse_tape, read_tape
+    from loan_analytics.output import check_writable
 
     reading, options = options_from(flags, ReadingOptions), options_from(flags, PortfolioOptions)
-    portfolio = Portfolio(flags.files, flags.out, reading, options)
+    check_writable(flags.out)
+    rows, definition = read_tape(flags.files, reading, options)
     with connect(flags):
-        findings = portfolio.run()
-    tell(findings.notes)
-    print(f"{findings.text()}\n\nThe report is {flags.out / 'report.html'}")
+        result = analyse_tape(rows, definition, options)
+        result.save(flags.out)
+    return f"{result}\n\nThe report is {flags.out / 'report.html'}"

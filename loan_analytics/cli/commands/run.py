@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
-from loan_analytics.cli.session import connect, tell
+from loan_analytics.cli.session import connect
 from loan_analytics.jobs.study.config.loading import read_config
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.reading.options import ReadingOptions
@@ -24,7 +24,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add_options(parser, StudyOptions, ReadingOptions)
 
 
-def run(flags: Namespace) -> None:
+def run(flags: Namespace) -> str:
     stored, stored_reading = read_config(flags.config) if flags.config else ({}, {})
     options = options_from(flags, StudyOptions, **stored)
     reading = options_from(flags, ReadingOptions, **stored_reading)
@@ -35,20 +35,21 @@ def run(flags: Namespace) -> None:
     if flags.excel:
         check_workbooks()
     loans, options = read_for_study(flags.files, reading, options)
-    study(flags, loans, options, files=flags.files, blocksize=reading.blocksize, excel=flags.excel)
+    return study(
+        flags, loans, options, files=flags.files, blocksize=reading.blocksize, excel=flags.excel
+    )
 
 
-def study(flags: Namespace, loans: Any, options: StudyOptions, **typed: Any) -> None:
-    from loan_analytics.jobs.study.recipe import run_study  # while the workers import too
-    from loan_analytics.jobs.study.result import Command
+def study(flags: Namespace, loans: Any, options: StudyOptions, **typed: Any) -> str:
+    from loan_analytics.jobs.study.recipe import study_loans  # while the workers import too
+    from loan_analytics.jobs.study.result import Invocation
     from loan_analytics.output import check_writable
 
     check_writable(flags.out)
     with connect(flags):
-        result = run_study(loans, **vars(options))
-    result._save(flags.out, Command(**typed))
-    tell(result.summary["notes"])
-    print(
+        result = study_loans(loans, options, Invocation(**typed))
+    result.save(flags.out)
+    return (
         f"{result}\n\nThe report is {flags.out / 'report.html'}\n"
         f"To change the study, edit {flags.out / 'config.toml'} and pass it to `run --config`."
     )

@@ -2,7 +2,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
-from loan_analytics.cli.session import connect, tell
+from loan_analytics.cli.session import connect
+from loan_analytics.errors import InputError
 from loan_analytics.jobs.scoring.options import ScoringOptions
 from loan_analytics.reading.options import ReadingOptions
 
@@ -18,12 +19,20 @@ def add_flags(parser: ArgumentParser) -> None:
     add_options(parser, ScoringOptions, ReadingOptions)
 
 
-def run(flags: Namespace) -> None:
-    from loan_analytics.jobs.scoring.recipe import Scoring
+def run(flags: Namespace) -> str:
+    from loan_analytics.jobs.scoring.recipe import Scores, read_applications
+    from loan_analytics.modelfile.saving import load_model
+    from loan_analytics.models.fitted import Fitted
+    from loan_analytics.output import check_not_input, check_writable
 
     reading, options = options_from(flags, ReadingOptions), options_from(flags, ScoringOptions)
-    scoring = Scoring(flags.model, flags.files, flags.out, reading, options)
+    model, out = Fitted(load_model(flags.model)), flags.out
+    check_not_input("--out", out, [flags.model, *flags.files])
+    if out.suffix.lower() not in (".csv", ".tsv", ".parquet"):
+        raise InputError(f"--out must end in .csv, .tsv or .parquet, unlike {out}.")
+    check_writable(out.parent)
+    loans, options = read_applications(flags.files, reading, options, model)
+    result = Scores(loans, options, model)
     with connect(flags):
-        rows, notes = scoring.run()
-    tell(notes)
-    print(f"Scored {rows:,} applications into {flags.out}")
+        result.save(out)
+    return f"{result} into {out}"

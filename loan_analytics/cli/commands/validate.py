@@ -1,8 +1,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
-from loan_analytics.cli.session import connect, tell
+from loan_analytics.cli.session import connect
 from loan_analytics.errors import InputError
 from loan_analytics.jobs.validation.options import ValidationOptions
 from loan_analytics.reading.options import ReadingOptions
@@ -20,20 +21,45 @@ def add_flags(parser: ArgumentParser) -> None:
     add_options(parser, ValidationOptions, ReadingOptions)
 
 
-def run(flags: Namespace) -> None:
-    from loan_analytics.jobs.validation.files import FileValidation
+def run(flags: Namespace) -> str:
+    from loan_analytics.jobs.validation.recipe import fitted, read_for_validation, validate_loans
+    from loan_analytics.modelfile.saving import save_model
+    from loan_analytics.models.recalibration import recalibrated
+    from loan_analytics.output import check_writable, whole_file
 
-    model, files = flags.model, flags.files
-    if "risk" in flags and model is not None and not model.endswith(".model"):
-        model, files = None, [model, *files]
-    elif "risk" not in flags and model is None:
+    path, files = flags.model, flags.files
+    if "risk" in flags and path is not None and not path.endswith(".model"):
+        path, files = None, [path, *files]
+    elif "risk" not in flags and path is None:
         raise InputError("Give a MODEL and then the loans' files, or the files and --risk COLUMN.")
     reading = options_from(flags, ReadingOptions)
-    options = options_from(flags, ValidationOptions, model=model)
-    job = FileValidation(files, flags.out, flags.recalibrate, reading, options)
+    options = options_from(flags, ValidationOptions, model=path)
+    check_writable(flags.out)
+    model, recalibrating = fitted(path), flags.recalibrate is not None
+    if recalibrating:
+        _check_recalibration(flags, model)
+    loans = read_for_validation(files, reading, options, model)
     with connect(flags):
-        result = job.run()
-    tell(result.summary["notes"])
-    print(f"{result}\n\nThe report is {flags.out / 'report.html'}")
-    if flags.recalibrate is not None:
-        print(f"The recalibrated model is {flags.recalibrate}")
+        result = validate_loans(loans, options, model, recalibrating)
+    text = f"{result}\n\nThe report is {flags.out / 'report.html'}"
+    if model is None or not recalibrating:
+        result.save(flags.out)
+        return text
+    with whole_file(flags.recalibrate) as draft:  # so that both are written, or neither
+        save_model(recalibrated(model, **result.summary["recalibration"]), draft)
+        result.save(flags.out)
+    return f"{text}\nThe recalibrated model is {flags.recalibrate}"
+
+
+def _check_recalibration(flags: Namespace, model: Any) -> None:
+    from loan_analytics.models.recalibration import check_recalibrates
+    from loan_analytics.output import check_not_input, check_writable
+
+    path = flags.recalibrate
+    if model is None:
+        raise InputError("--recalibrate needs a MODEL. A column of risks cannot be saved as one.")
+    check_not_input("--recalibrate", path, [flags.model, *flags.files])
+    if path.is_dir() or flags.out.resolve().is_relative_to(path.resolve()):
+        raise InputError(f"--recalibrate needs the name of a file, and {path} is a folder.")
+    check_writable(path.parent)
+    check_recalibrates(model)

@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from loan_analytics.cluster.partitions import Rows
-from loan_analytics.jobs.inputs import read, read_labelled
+from loan_analytics.jobs.inputs import read_labelled
 from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.values.numbers import numeric_codes
 
@@ -24,18 +25,16 @@ def read_for_study(
         replace(options, special_codes=numbers),
     )
     if options.labels is not None:  # the columns are known only once they are joined
-        return read(
+        return read_table(
             paths, reading, dtypes={} if options.id is None else {options.id: "id"}
         ), options
     loans = read_labelled(paths, reading, options)
     return loans, options.located(list(loans.columns))
 
 
-def reading_of(origin: dict[str, Any], options: StudyOptions) -> ReadingOptions:
-    """How to read the study's table again, less what `read_for_study` adds by itself."""
+def reading_of(origin: dict[str, Any]) -> ReadingOptions:
+    """How to read the study's table again."""
     known = {each.name for each in ReadingOptions.described()}
     given = {name: value for name, value in origin.get("options", {}).items() if name in known}
-    added = [(options.target, "text"), (options.id, "id")]
-    dtypes = dict(pair for pair in given.get("dtypes", {}).items() if pair not in added)
-    given |= {"header": given.get("header", "infer") or False, "dtypes": dtypes}
+    given["header"] = given.get("header", "infer") or False
     return ReadingOptions(**given, special_codes=origin.get("special_codes"))

@@ -9,8 +9,9 @@ from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
 from loan_analytics.counting.counts import take_census
 from loan_analytics.errors import InputError, listing
-from loan_analytics.findings.study import Findings
-from loan_analytics.jobs.inputs import repeat_reading_notes
+from loan_analytics.findings.study import StudyFindings
+from loan_analytics.findings.study_warnings import warnings_of
+from loan_analytics.jobs.inputs import job_notes
 from loan_analytics.jobs.label_join import join_labels
 from loan_analytics.jobs.study import benchmarks, groups, screening, sides, tables
 from loan_analytics.jobs.study.comparison import choose, try_out, with_policy
@@ -18,12 +19,12 @@ from loan_analytics.jobs.study.counting import Reader
 from loan_analytics.jobs.study.fitting import Fitter
 from loan_analytics.jobs.study.loading import Table
 from loan_analytics.jobs.study.options import StudyOptions
-from loan_analytics.jobs.study.result import Study
+from loan_analytics.jobs.study.result import Invocation, Study
 from loan_analytics.jobs.study.stages import write_stages
 from loan_analytics.jobs.study.tested import Predictions, Tested
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import Kind
-from loan_analytics.notes import Notes, collect_notes, remark
+from loan_analytics.notes import Notes, remark, warn
 from loan_analytics.options import taking
 from loan_analytics.progress import step
 from loan_analytics.target import Outcomes
@@ -33,18 +34,40 @@ _MOST_DATES = 3
 
 @taking(StudyOptions)
 def run_study(loans: Rows, options: StudyOptions) -> Study:
-    """Count, split, fit and evaluate, as `loan-analytics run` does. The options are its flags.
+    """Count, split, fit and evaluate, as `loan-analytics run` does.
 
-    Nothing is fitted, and no cut-off is chosen, on the test rows. The result displays in Jupyter,
-    and has `summary`, `tables`, `predictions`, `models`, `figures()` and `save(folder)`.
+    Nothing is fitted, and no cut-off is chosen, on the test rows.
+
+    Parameters
+    ----------
+    loans : dask or pandas DataFrame
+        A row for each application, as from `read_loans`.
+    {options}
+
+    Returns
+    -------
+    Study
+        It displays in Jupyter, and has `summary`, `tables`, `predictions`, `models`, `figures()`
+        and `save(folder)`.
+
+    Examples
+    --------
+    >>> from loan_analytics import make_loans
+    >>> study = run_study(make_loans(1000), models="scorecard", features=["DAYS_BIRTH"])
+    >>> list(study.models), study.summary["rows"]
+    (['scorecard'], 1000)
     """
-    with collect_notes() as notes:
-        return _study(as_lazy(loans), options, notes)
+    return study_loans(loans, options, Invocation())
 
 
-def _study(loans: Rows, options: StudyOptions, notes: Notes) -> Study:
+def study_loans(loans: Rows, options: StudyOptions, invocation: Invocation) -> Study:
+    loans = as_lazy(loans)
+    with job_notes(loans) as notes:
+        return _study(loans, options, invocation, notes)
+
+
+def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: Notes) -> Study:
     origin = origin_of(loans)
-    repeat_reading_notes(loans)
     if options.labels is not None:
         with step("Joining the labels"):
             with_start = options.names_column("start")
@@ -79,7 +102,7 @@ def _study(loans: Rows, options: StudyOptions, notes: Notes) -> Study:
         if not usable and not options.in_force().derived:
             raise InputError("No column is left to learn from. Name some with --features.")
         fitter = Fitter(train, both, usable, options.in_force(), origin.get("special_codes", {}))
-        leaks = fitter.leaks()
+        warn(*fitter.leaks())
 
     fitted, trials, risks = {}, {}, {}
     for kind in _able(options, bool(fitter.numeric)):
@@ -127,7 +150,7 @@ def _study(loans: Rows, options: StudyOptions, notes: Notes) -> Study:
 
     table.check_unchanged()
     options = replace(options, models=list(fitted), labels=_named(options.labels))
-    findings = Findings(
+    findings = StudyFindings(
         census=census,
         sides=sizes,
         dates=dates,
@@ -136,12 +159,12 @@ def _study(loans: Rows, options: StudyOptions, notes: Notes) -> Study:
         benchmarks=compared,
         cells=cells,
         tables=made,
-        leaks=leaks,
-        remarks=notes.texts,
+        notes=notes,
         options=options.shown(),
         origin=origin,
     )
-    return Study(findings, predictions, fitted, options, stages)
+    warn(*warnings_of(findings))
+    return Study(findings, predictions, fitted, options, stages, invocation)
 
 
 def _check_both_outcomes(counts: dict[str, int], target: str) -> None:

@@ -8,12 +8,12 @@ import weakref
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
-from loan_analytics.findings.study import Findings
-from loan_analytics.findings.study_warnings import warnings_of
+from loan_analytics.findings.study import StudyFindings
+from loan_analytics.jobs.report_result import ReportResult
 from loan_analytics.jobs.study.config.writing import config_text
 from loan_analytics.jobs.study.files import reading_of
 from loan_analytics.jobs.study.options import StudyOptions
@@ -22,8 +22,7 @@ from loan_analytics.jobs.study.tested import Predictions
 from loan_analytics.modelfile.saving import save_model
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import STUDIED
-from loan_analytics.output import PathLike, whole_folder, write_blocks, write_results
-from loan_analytics.progress import step
+from loan_analytics.output import PathLike, write_blocks
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.report.study.charts import draw_all
 from loan_analytics.report.study.sections import notebook_html, report_html
@@ -31,25 +30,12 @@ from loan_analytics.report.study.text import study_text
 from loan_analytics.report.workbook import write_workbook
 
 CONFIG = "config.toml"
-_TABLES = ["comparison", "gains", "calibration", "cutoffs", "stability", "columns", "bins"]
-_TABLES += ["default_rates", "groups", "proxies", "grades", "swap_set", "coefficients"]
 _CARDS = [name for name, kind in STUDIED.items() if "sql" in kind.exports]
-_OWNED = [
-    "summary.json",
-    "predictions.parquet",
-    "report.html",
-    "tables.xlsx",
-    CONFIG,
-    *(f"{name}.sql" for name in _CARDS),
-    *(f"models/{name}.model" for name in STUDIED),
-    *(f"tables/{name}.csv" for name in (*_TABLES, *_CARDS)),
-    *(f"stages/{name}" for name in STAGE_FILES),
-]
 
 
 @dataclass(frozen=True)
-class Command:
-    """What the command line adds to a study's options."""
+class Invocation:
+    """How a study was started: what the command line adds to its options."""
 
     name: str = "run"
     files: list[str] | None = None  # as they were typed; None for a table from Python
@@ -64,66 +50,80 @@ class Command:
         return shlex.join([*words, "--out", os.fspath(folder), *["--excel"] * self.excel])
 
 
-class Study:
+class Study(ReportResult[StudyFindings]):
     """The results of one run. It needs no cluster any more.
 
     Attributes
     ----------
-    summary : the contents of summary.json.
-    tables : name to DataFrame, as in the folder `tables`.
-    models : name to fitted model.
+    summary : dict
+        The contents of summary.json.
+    tables : dict
+        From name to DataFrame, as in the folder `tables`.
+    models : dict
+        From name to fitted model.
+    predictions : pandas.DataFrame
+        Each test row's id, label and risks.
     """
+
+    _TABLES: ClassVar = [
+        *["comparison", "gains", "calibration", "cutoffs", "stability", "columns", "bins"],
+        *["default_rates", "groups", "proxies", "grades", "swap_set", "coefficients", *_CARDS],
+    ]
+    _OTHER_FILES: ClassVar = [
+        "predictions.parquet",
+        "tables.xlsx",
+        CONFIG,
+        *(f"{name}.sql" for name in _CARDS),
+        *(f"models/{name}.model" for name in STUDIED),
+        *(f"stages/{name}" for name in STAGE_FILES),
+    ]
 
     def __init__(
         self,
-        findings: Findings,
+        findings: StudyFindings,
         predictions: Predictions,
         fitted: dict[str, Fitted],
         options: StudyOptions,
         stages: tempfile.TemporaryDirectory[str] | None,
+        invocation: Invocation,
     ) -> None:
-        self._findings, self._stages = findings, stages
+        super().__init__(findings, _summary(findings), findings.tables)
+        self._predictions, self._stages, self._invocation = predictions, stages, invocation
         if stages is not None:  # left to itself, it would go with a ResourceWarning
             weakref.finalize(self, stages.cleanup)
         card = fitted.get(findings.choice.card or "")
         self._options = replace(options, rules=_learnt_rules(card, options.rules or {}))
-        self._predictions, self.tables = predictions, findings.tables
         self.models = {name: each.model for name, each in fitted.items()}
-        self.summary = _summary(findings)
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """Each test row's id, label and risks. They come into memory only when first asked for."""
         return pd.concat(self._predictions.blocks(), ignore_index=True)
 
-    def figures(self) -> dict[str, Any]:
-        """Name to Matplotlib figure, for the charts of the book, the models and the cut-off."""
+    def _charts(self) -> dict[str, Any]:
         return draw_all(self._findings)
 
-    def save(self, folder: PathLike) -> None:
-        """Write the results, replacing those of an earlier run only once all are complete."""
-        self._save(folder, Command())
+    def _page(self, folder: Path) -> str:
+        invocation = self._invocation
+        command = invocation.repeating(folder, self._findings.origin)
+        from_python = invocation.name == "run" and invocation.files is None
+        return report_html(self._findings, command, from_python)
 
-    def _save(self, folder: PathLike, command: Command) -> None:
-        origin = self._findings.origin
-        with step("Writing the results"), whole_folder(folder, _OWNED) as draft:
-            from_python = command.name == "run" and command.files is None
-            page = report_html(self._findings, command.repeating(folder, origin), from_python)
-            write_results(draft, self.summary, self.tables, page)
-            reading = replace(reading_of(origin, self._options), blocksize=command.blocksize)
-            (draft / CONFIG).write_text(config_text(self._options, reading), encoding="utf-8")
-            held = "predictions" in vars(self)  # and perhaps changed by the caller
-            blocks = [self.predictions] if held else self._predictions.blocks()
-            write_blocks(blocks, draft / "predictions.parquet")
-            if command.excel:
-                write_workbook(self.tables, draft / "tables.xlsx")
-            for name, model in self.models.items():
-                save_model(model, draft / "models" / f"{name}.model")
-                if name in _CARDS:
-                    (draft / f"{name}.sql").write_text(model.to_sql() + "\n", encoding="utf-8")
-            if self._stages is not None:
-                shutil.copytree(self._stages.name, draft / "stages")
-                (draft / "stages").chmod((draft / "tables").stat().st_mode)
+    def _write_other_files(self, draft: Path) -> None:
+        reading = replace(reading_of(self._findings.origin), blocksize=self._invocation.blocksize)
+        (draft / CONFIG).write_text(config_text(self._options, reading), encoding="utf-8")
+        held = "predictions" in vars(self)  # and perhaps changed by the caller
+        blocks = [self.predictions] if held else self._predictions.blocks()
+        write_blocks(blocks, draft / "predictions.parquet")
+        if self._invocation.excel:
+            write_workbook(self.tables, draft / "tables.xlsx")
+        for name, model in self.models.items():
+            save_model(model, draft / "models" / f"{name}.model")
+            if name in _CARDS:
+                (draft / f"{name}.sql").write_text(model.to_sql() + "\n", encoding="utf-8")
+        if self._stages is not None:
+            shutil.copytree(self._stages.name, draft / "stages")
+            (draft / "stages").chmod((draft / "tables").stat().st_mode)
 
     def __repr__(self) -> str:
         return study_text(self._findings)
@@ -150,16 +150,16 @@ def _learnt_rules(model: Fitted | None, given: dict[str, Any]) -> dict[str, Any]
     return learnt
 
 
-def _summary(findings: Findings) -> dict[str, Any]:
-    trials, warnings = findings.trials, warnings_of(findings)
+def _summary(findings: StudyFindings) -> dict[str, Any]:
+    trials = findings.trials
     return findings.census.fields() | {
         "train_rows": findings.train_rows,
         "test_rows": findings.test_rows,
         "models": {name: asdict(trial.result) for name, trial in trials.items()},
         "at_cutoff": {name: asdict(trial.at_cutoff) for name, trial in trials.items()},
         "synthetic": "synthetic" in findings.origin,
-        "notes": warnings + findings.remarks,
-        "warnings": warnings,
+        "notes": findings.notes.texts,
+        "warnings": findings.notes.warnings,
         "recommended": findings.shown if findings.beats_chance else None,
         "train_auc": {name: trial.train_auc for name, trial in trials.items()},
         "policy": {"model": findings.shown, "points": findings.points} | findings.trial.effect,

@@ -1,6 +1,7 @@
 """The job of `loan-analytics bayes`: fit, judge and apply naive Bayes, stage by stage."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
@@ -14,15 +15,16 @@ from loan_analytics.columns import LABEL, NAME_TARGET, find_column, match_column
 from loan_analytics.counting.counts import count_values
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.classification import ClassificationScores, count_pairs
-from loan_analytics.jobs.inputs import read
 from loan_analytics.jobs.text.options import TextOptions
 from loan_analytics.modelfile.saving import load_model, save_model
 from loan_analytics.models.text.naive_bayes import NaiveBayes
 from loan_analytics.models.text.word_counts import count_block
 from loan_analytics.models.text.word_evidence import telling_words, word_verdicts
-from loan_analytics.output import check_writable, whole_folder, write_blocks, write_rows
+from loan_analytics.notes import remark
+from loan_analytics.output import whole_folder, write_blocks, write_rows
 from loan_analytics.progress import step
 from loan_analytics.reading.documents import read_documents
+from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.report.terminal import bayes_text
 from loan_analytics.splitting.split import train_test_split
@@ -33,62 +35,86 @@ _FILES += ["predictions.tsv", "per_word.tsv"]
 _TELLING_WORDS = 8
 
 
-class TextStudy:
-    """Checks its inputs when made, so that mistakes show before a cluster starts."""
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """The model, and the documents to train it on and to classify, if there are any."""
 
-    def __init__(
-        self, train: str, out: Path | None, reading: ReadingOptions, options: TextOptions
-    ) -> None:
-        self._out, self._reading, self._options = out, reading, options
-        self.notes: list[str] = []
-        self._train = None
-        if train.endswith(".model"):
-            self._model = load_model(train)
-            if not isinstance(self._model, NaiveBayes):
-                raise InputError(f"{train} is a model of loans. Use the score command.")
-            if options.of_model() or options.test_size is not None:
-                raise InputError("A saved model keeps its options. To change them, train again.")
-        else:
-            self._model = NaiveBayes(tokens="words" if options.text else "commas")
-            self._model.set_params(**options.of_model())
-            self._train = self._read(train, training=True)
-        self._new = None if options.predict is None else self._read(options.predict, False)
-        if out is not None:
-            check_writable(out)
+    model: NaiveBayes
+    training: Rows | None
+    new: Rows | None
 
-    def run(self) -> str:
-        """Fit, judge and save. Returns the summary."""
-        model, new, options, marks = self._model, self._new, self._options, {}
-        if self._train is not None:
-            marks["held out"] = fit(model, self._train, options.test_size, options.seed, self.notes)
-        if new is not None and "label" in new.columns:
-            marks[str(options.predict)] = judge(model, new)
-        if self._out is not None:
-            save(model, new, options.per_word, self._out)
-        telling = telling_words(model, _TELLING_WORDS)
-        return bayes_text(model.words_per_label_, model.vocabulary_size_, telling, marks)
 
-    def write_verdicts(self, file: IO[str]) -> None:
-        if self._new is not None:
+@dataclass(frozen=True, eq=False, repr=False)
+class TextResult:
+    """Its predictions are worked out as they are written, so do that before the cluster closes."""
+
+    model: NaiveBayes
+    new: Rows | None
+    with_words: bool
+    tests: dict[str, ClassificationScores | None]
+
+    def save(self, folder: Path) -> None:
+        model = self.model
+        with step("Writing the results"), whole_folder(folder, _FILES) as draft:
+            totals, size, probabilities, saved, predicted, words = (draft / n for n in _FILES)
+            write_rows(model.words_per_label_.reset_index(), totals, "\t")
+            write_rows(pd.DataFrame({"vocabulary_size": [model.vocabulary_size_]}), size, "\t")
+            write_rows(model.word_probabilities(), probabilities, "\t")
+            save_model(model, saved)
+            if self.new is not None:
+                write_blocks(predictions(model, self.new), predicted)
+            if self.with_words:
+                write_rows(per_word(model, self.new), words, "\t")
+
+    def write_predictions(self, file: IO[str]) -> None:
+        if self.new is not None:
             file.write("\n")
-            for position, block in enumerate(predictions(self._model, self._new)):
+            for position, block in enumerate(predictions(self.model, self.new)):
                 write_rows(block, file, "\t", header=position == 0)
-        if self._options.per_word:
+        if self.with_words:
             file.write("\n")
-            write_rows(per_word(self._model, self._new), file, "\t")
+            write_rows(per_word(self.model, self.new), file, "\t")
 
-    def _read(self, path: str, training: bool) -> Rows:
-        reading, text = self._reading, self._options.text
-        if text is None or (not training and path.lower().endswith(".txt")):
-            documents = read_documents(
-                path, labelled=training, encoding=reading.encoding, blocksize=reading.blocksize
-            )
-            return documents[["label", "text"] if training else ["text"]]
-        table = read(path, reading, dtypes={text: "text"})
-        target: Any = self._options.target or "TARGET"
-        return as_documents(
-            table, text, target if training else match_column(table.columns, target)
+    def __repr__(self) -> str:
+        model, telling = self.model, telling_words(self.model, _TELLING_WORDS)
+        return bayes_text(model.words_per_label_, model.vocabulary_size_, telling, self.tests)
+
+
+def read_texts(train: str, reading: ReadingOptions, options: TextOptions) -> Texts:
+    if train.endswith(".model"):
+        model, training = load_model(train), None
+        if not isinstance(model, NaiveBayes):
+            raise InputError(f"{train} is a model of loans. Use the score command.")
+        if options.of_model() or options.test_size is not None:
+            raise InputError("A saved model keeps its options. To change them, train again.")
+    else:
+        model = NaiveBayes(tokens="words" if options.text else "commas")
+        model.set_params(**options.of_model())
+        training = _read(train, reading, options, training=True)
+    if options.predict is None:
+        return Texts(model, training, None)
+    return Texts(model, training, _read(options.predict, reading, options, training=False))
+
+
+def classify_texts(texts: Texts, options: TextOptions) -> TextResult:
+    tests = {}
+    if texts.training is not None:
+        tests["held out"] = fit(texts.model, texts.training, options.test_size, options.seed)
+    if texts.new is not None and "label" in texts.new.columns:
+        tests[str(options.predict)] = judge(texts.model, texts.new)
+    return TextResult(texts.model, texts.new, options.per_word, tests)
+
+
+def _read(path: str, reading: ReadingOptions, options: TextOptions, training: bool) -> Rows:
+    text = options.text
+    if text is None or (not training and path.lower().endswith(".txt")):
+        documents = read_documents(
+            path, labelled=training, encoding=reading.encoding, blocksize=reading.blocksize
         )
+        return documents[["label", "text"] if training else ["text"]]
+    table = read_table(path, reading, dtypes={text: "text"})
+    target: Any = options.target or "TARGET"
+    return as_documents(table, text, target if training else match_column(table.columns, target))
 
 
 def as_documents(table: Rows, text: str, target: str | None) -> Rows:
@@ -102,12 +128,12 @@ def as_documents(table: Rows, text: str, target: str | None) -> Rows:
 
 
 def fit(
-    model: NaiveBayes, documents: Rows, test_size: float | None, seed: int, notes: list[str]
+    model: NaiveBayes, documents: Rows, test_size: float | None, seed: int
 ) -> ClassificationScores | None:
     """Fit `model`, and with a `test_size` judge it on that share, which it does not see."""
     with step("Counting words"):
         if blanks := tally(count_values, documents["label"]).get("", 0):
-            notes.append(f"{blanks:,} document(s) have no label and are left out.")
+            remark(f"{blanks:,} document(s) have no label and are left out.")
             documents = documents.dropna(subset=["label"])
         held_out = None
         if test_size is not None:
@@ -142,16 +168,3 @@ def per_word(model: NaiveBayes, documents: Rows | None) -> pd.DataFrame:
         unlabelled = documents[["text"]].assign(**{LABEL: 0})
         words = tally(partial(count_block, model.tokens), unlabelled).words
     return word_verdicts(model, words)
-
-
-def save(model: NaiveBayes, new: Rows | None, with_words: bool, folder: Path) -> None:
-    with step("Writing the results"), whole_folder(folder, _FILES) as draft:
-        totals, size, probabilities, saved, predicted, verdicts = (draft / name for name in _FILES)
-        write_rows(model.words_per_label_.reset_index(), totals, "\t")
-        write_rows(pd.DataFrame({"vocabulary_size": [model.vocabulary_size_]}), size, "\t")
-        write_rows(model.word_probabilities(), probabilities, "\t")
-        save_model(model, saved)
-        if new is not None:
-            write_blocks(predictions(model, new), predicted)
-        if with_words:
-            write_rows(per_word(model, new), verdicts, "\t")

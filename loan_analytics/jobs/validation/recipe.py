@@ -11,7 +11,8 @@ from loan_analytics.cluster.partitions import Rows, add_up, as_lazy, is_lazy, ta
 from loan_analytics.columns import BLANK, LABEL, find_columns
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES
-from loan_analytics.findings.validation import Findings
+from loan_analytics.findings.validation import ValidationFindings
+from loan_analytics.jobs.inputs import first_look, job_notes
 from loan_analytics.jobs.validation import notes
 from loan_analytics.jobs.validation.blocks import GRADE, RISK, TIME, Counter, Counts, PeriodCounts
 from loan_analytics.jobs.validation.cohorts import Cohorts
@@ -21,8 +22,12 @@ from loan_analytics.jobs.validation.result import Validation
 from loan_analytics.modelfile.saving import load_model
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Development
+from loan_analytics.models.recalibration import best_line
+from loan_analytics.notes import Notes, remark, warn
 from loan_analytics.options import taking
 from loan_analytics.progress import step
+from loan_analytics.reading.loans import read_table
+from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.target import Outcomes
 
 
@@ -34,11 +39,15 @@ def validate(loans: Rows, options: ValidationOptions) -> Validation:
 
     Parameters
     ----------
-    model : a fitted model, or the path of a saved one.
-    risk : in place of a model, a column of probabilities of default.
-    grade : a column of grades. Otherwise those saved with the model, or deciles of risk.
-    target, bad, good : the label, as for `run_study`. With no label, only stability is judged.
-    by_time, period : a column of dates, and "month", "quarter" or "year".
+    loans : dask or pandas DataFrame
+        A row for each loan, with the model's columns or a column of risks. With no label, only
+        stability is judged.
+    {options}
+
+    Returns
+    -------
+    Validation
+        It displays in Jupyter, and has `summary`, `tables`, `figures()` and `save(folder)`.
 
     Examples
     --------
@@ -46,7 +55,31 @@ def validate(loans: Rows, options: ValidationOptions) -> Validation:
     >>> validate(loans, risk="pd").summary["verdicts"]["calibration"]
     'red'
     """
-    return Validation(examine(loans, options, fitted(options.model)))
+    return validate_loans(loans, options, fitted(options.model))
+
+
+def read_for_validation(
+    files: Any, reading: ReadingOptions, options: ValidationOptions, model: Fitted | None
+) -> Rows:
+    """The model's numbers are read as numbers. The rest is text, so that a percent sign shows."""
+    table = first_look(files, reading)  # while it lives, an archive is not unpacked again
+    columns = list(table.columns)
+    by_time = options.located(columns).by_time
+    types = {name: "id" if name == by_time else "text" for name in columns}
+    models_types, codes = model.inputs.reading(columns) if model else ({}, {})
+    return read_table(files, reading, dtypes=types | models_types, special_codes=codes)
+
+
+def validate_loans(
+    loans: Rows, options: ValidationOptions, model: Fitted | None, recalibrating: bool = False
+) -> Validation:
+    """With `recalibrating`, the summary also has the intercept and slope that fit these loans."""
+    loans = loans if isinstance(loans, pd.DataFrame) else as_lazy(loans)
+    with job_notes(loans) as said:
+        findings = _examine(loans, options.located(list(loans.columns)), model, said)
+    if recalibrating:
+        findings = replace(findings, line=best_line(findings.mature.counts))
+    return Validation(findings)
 
 
 def fitted(model: Any) -> Fitted | None:
@@ -55,9 +88,9 @@ def fitted(model: Any) -> Fitted | None:
     return Fitted(load_model(model) if isinstance(model, str | os.PathLike) else model)
 
 
-def examine(loans: Rows, options: ValidationOptions, model: Fitted | None) -> Findings:
-    loans = loans if isinstance(loans, pd.DataFrame) else as_lazy(loans)
-    options, origin = options.located(list(loans.columns)), origin_of(loans)
+def _examine(
+    loans: Rows, options: ValidationOptions, model: Fitted | None, said: Notes
+) -> ValidationFindings:
     counter = _counter(options, model)
     with step("Validating"):
         counts = _count(loans, counter, model)
@@ -65,7 +98,7 @@ def examine(loans: Rows, options: ValidationOptions, model: Fitted | None) -> Fi
         blank = f"Every row has a blank in {options.risk!r}. Name a column of probabilities."
         raise InputError(blank if counts.unrated else "The table has no rows.")
 
-    parts, date_notes = _by_period(counts, options)
+    parts = _by_period(counts, options)
     cohorts = Cohorts(parts, counts.risks, counter, model)
     whole = cohorts.combine("all", list(parts))
     periods = [cohorts.combine(name, [name]) for name in parts]
@@ -79,7 +112,9 @@ def examine(loans: Rows, options: ValidationOptions, model: Fitted | None) -> Fi
     )
     later = [name for name in parts if name not in cohorts.reference]
     labels = (counts.labels, counter.outcomes, options.target)
-    return Findings(
+    warn(*notes.label_doubts(*labels, whole), *notes.unrated(counts.unrated, options.risk))
+    remark(*notes.about_labels(*labels), *notes.about_periods(periods, whole, options.by_time))
+    return ValidationFindings(
         whole=whole,
         periods=periods,
         mature=cohorts.combine("mature", list(mature)) if sets_aside else whole,
@@ -92,15 +127,9 @@ def examine(loans: Rows, options: ValidationOptions, model: Fitted | None) -> Fi
         squared_error=counts.squared_error,
         baseline=counter.baseline,
         development=Development() if model is None else model.development,
-        doubts=[*notes.label_doubts(*labels, whole), *notes.unrated(counts.unrated, options.risk)],
-        remarks=[
-            *(note.text for note in origin.get("notes", [])),
-            *date_notes,
-            *notes.about_labels(*labels),
-            *notes.about_periods(periods, whole, options.by_time),
-        ],
+        notes=said,
         options=_shown(options),
-        origin=origin,
+        origin=origin_of(loans),
     )
 
 
@@ -138,19 +167,18 @@ def _count(loans: Rows, counter: Counter, model: Fitted | None) -> Counts:
     return tally(counter.count, build if is_lazy(loans) else build(), counter.merge)
 
 
-def _by_period(
-    counts: Counts, options: ValidationOptions
-) -> tuple[dict[str, PeriodCounts], list[str]]:
-    """The parts in time order, and any note on how the dates were read."""
+def _by_period(counts: Counts, options: ValidationOptions) -> dict[str, PeriodCounts]:
+    """The parts in time order."""
     if counts.clues is None:
-        return {"all": counts.periods[""]}, []
+        return {"all": counts.periods[""]}
     style = counts.clues.style(options.by_time)
+    remark(style.note)
     found: dict[str, PeriodCounts] = {}
     labels = periods_of(list(counts.periods), style, options.period, options.by_time)
     for label, part in zip(labels, counts.periods.values(), strict=True):
         found[label] = add_up([found[label], part]) if label in found else part
     ordered = sorted(found, key=lambda label: (label == BLANK, label))
-    return {label: found[label] for label in ordered}, [style.note] if style.note else []
+    return {label: found[label] for label in ordered}
 
 
 def _shown(options: ValidationOptions) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.ticker import MaxNLocator
 
-from loan_analytics.findings.portfolio import Findings
+from loan_analytics.findings.portfolio import PortfolioFindings
 from loan_analytics.report.chart import BLUE, GREY, RED, Chart, drawn, percent
 from loan_analytics.report.portfolio.bands import banded_moves, bands
 
@@ -16,18 +16,18 @@ _NAMED_COHORTS = 12
 _LONGEST_NAME = 18
 
 
-def vintage_chart(findings: Findings) -> Chart:
+def vintage_chart(findings: PortfolioFindings) -> Chart:
     return drawn((9.6, 3.8), _vintages, findings)
 
 
-def roll_chart(findings: Findings) -> Chart:
+def roll_chart(findings: PortfolioFindings) -> Chart:
     moves = banded_moves(
         findings.roll_rates, bands(findings.statuses, findings.options.get("bad_from"))
     )
     return drawn((9.6, 1.2 + 0.36 * len(moves)), _heat_map, moves)
 
 
-def _vintages(chart: Chart, findings: Findings) -> None:
+def _vintages(chart: Chart, findings: PortfolioFindings) -> None:
     axes = chart.subplots()
     cohorts = list(findings.vintages.groupby("cohort", sort=False))
     colours = colormaps["viridis"](np.linspace(0, 0.9, len(cohorts)))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from loan_analytics.findings.portfolio import Findings
+from loan_analytics.findings.portfolio import PortfolioFindings
 from loan_analytics.report.page import Section, fields, page_html, repeat_summary
 from loan_analytics.report.portfolio.bands import bands
 from loan_analytics.report.portfolio.charts import roll_chart, vintage_chart
@@ -12,7 +12,7 @@ Summary = dict[str, Any]
 _AGES = (3, 6, 9, 12, 18, 24, 36, 48, 60)
 
 
-def report_html(findings: Findings) -> str:
+def report_html(findings: PortfolioFindings) -> str:
     sections = [
         Section(f"portfolio/{summarise.__name__[1:]}.html", summary)
         for summarise in (_answer, _vintages, _rolls, _outlook, _left_out)
@@ -22,12 +22,16 @@ def report_html(findings: Findings) -> str:
     return page_html("Loan portfolio", [*sections, repeat])
 
 
-def _answer(f: Findings) -> Summary:
+def _answer(f: PortfolioFindings) -> Summary:
     figures = fields(f, "origin rows loans first_month last_month months labels rate label_counts")
-    return figures | {"warnings": f.warnings, "definition": f.definition(), "timing": f.timing()}
+    return figures | {
+        "warnings": f.notes.warnings,
+        "definition": f.definition(),
+        "timing": f.timing(),
+    }
 
 
-def _vintages(f: Findings) -> Summary:
+def _vintages(f: PortfolioFindings) -> Summary:
     if f.vintages.empty:
         return {}
     curve = f.curve()
@@ -36,15 +40,15 @@ def _vintages(f: Findings) -> Summary:
     return {"chart": vintage_chart(f), "windows": windows, "months": f.months}
 
 
-def _rolls(f: Findings) -> Summary:
+def _rolls(f: PortfolioFindings) -> Summary:
     return {} if f.roll_rates.empty else {"chart": roll_chart(f)}
 
 
-def _outlook(f: Findings) -> Summary:
+def _outlook(f: PortfolioFindings) -> Summary:
     """A loan passes through several statuses, so a band is shown by its first alone."""
     firsts = ~bands(f.statuses, f.options.get("bad_from")).duplicated().to_numpy()
     return {"statuses": f.statuses[firsts], "more": int((~firsts).sum())}
 
 
-def _left_out(f: Findings) -> Summary:
-    return fields(f, "loans labels months label_counts last_month exits remarks")
+def _left_out(f: PortfolioFindings) -> Summary:
+    return fields(f, "loans labels months label_counts last_month exits notes")

@@ -1,17 +1,17 @@
 """A study's answer in plain words."""
 
 from loan_analytics.errors import joined
-from loan_analytics.findings.study import Benchmark, Findings, card_columns
+from loan_analytics.findings.study import Benchmark, StudyFindings, card_columns
 from loan_analytics.report.page import points
 
 
-def answer(f: Findings) -> list[str]:
+def answer(f: StudyFindings) -> list[str]:
     """Which model to use, how sure that is, what its policy does, and how benchmarks compare."""
     rivals = [_benchmark(name, each) for name, each in f.benchmarks.items()]
     return [f"{_ranking(f)} {_rivals(f)}".strip(), _policy(f), *rivals]
 
 
-def accuracy_remark(f: Findings) -> str | None:
+def accuracy_remark(f: StudyFindings) -> str | None:
     results = {name: trial.result for name, trial in f.trials.items()}
     behind = [n for n, r in results.items() if r.accuracy <= r.baseline_accuracy]
     if not behind:
@@ -23,7 +23,7 @@ def accuracy_remark(f: Findings) -> str | None:
     )
 
 
-def _ranking(f: Findings) -> str:
+def _ranking(f: StudyFindings) -> str:
     result, card = f.trial.result, f.trial.card
     measured = (
         f"AUC {result.auc:.3f}, 95% interval {result.auc_low:.3f} to {result.auc_high:.3f}; "
@@ -44,7 +44,7 @@ def _ranking(f: Findings) -> str:
     )
 
 
-def _rivals(f: Findings) -> str:
+def _rivals(f: StudyFindings) -> str:
     ranking, behind = f.choice.ranking, f.choice.behind
     if not f.beats_chance or not behind:
         return ""
@@ -60,7 +60,7 @@ def _rivals(f: Findings) -> str:
     return text
 
 
-def _policy(f: Findings) -> str:
+def _policy(f: StudyFindings) -> str:
     effect = f.trial.effect
     below = "" if f.points is None else f" (a score below {points(f.points)})"
     text = f"Declining every risk above {effect['cutoff']:.1%}{below} would approve "
@@ -83,7 +83,7 @@ def _earned(profit: float) -> str:
     return f"a {'loss' if profit < 0 else 'profit'} of {abs(profit):,.0f}"
 
 
-def cutoff_source(f: Findings) -> str:
+def cutoff_source(f: StudyFindings) -> str:
     if "cutoff" in f.options:
         return "This cut-off was given as the policy."
     if "gain" in f.options:

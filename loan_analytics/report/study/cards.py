@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from loan_analytics.binning.bins import Bins
-from loan_analytics.findings.study import Findings, card_columns, is_whole, points_at
+from loan_analytics.findings.study import StudyFindings, card_columns, is_whole, points_at
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import Term
 from loan_analytics.report.study.drawings import curve
@@ -20,7 +20,7 @@ _FORMULAS = {
 }
 
 
-def card_summary(f: Findings, name: str) -> Summary:
+def card_summary(f: StudyFindings, name: str) -> Summary:
     trial = f.trials[name]
     card, cutoff = trial.card, trial.at_cutoff.threshold
     assert card is not None

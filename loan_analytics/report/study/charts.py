@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.ticker import StrMethodFormatter
 
 from loan_analytics.evaluation.metrics import counts_of
-from loan_analytics.findings.study import Findings
+from loan_analytics.findings.study import StudyFindings
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.report.chart import BLUE, GREY, LINES, RED, Chart, drawn, percent
 
@@ -18,9 +18,9 @@ _LINES = dict(zip(STUDIED, cycle(LINES)))
 _STRONGEST = 12
 
 
-def draw_all(findings: Findings) -> dict[str, Chart]:
+def draw_all(findings: StudyFindings) -> dict[str, Chart]:
     third, half, full = (3.2, 3.2), (6.4, 2.5), (9.6, 3.0)
-    drawings: dict[str, tuple[Callable[[Chart, Findings], None], tuple[float, float]]] = {
+    drawings: dict[str, tuple[Callable[[Chart, StudyFindings], None], tuple[float, float]]] = {
         "defaults": (_defaults, (3.2, 2.5)),
         "weekdays": (_weekdays, half),
         "roc": (_roc, third),
@@ -36,7 +36,7 @@ def draw_all(findings: Findings) -> dict[str, Chart]:
     }
 
 
-def _defaults(chart: Chart, findings: Findings) -> None:
+def _defaults(chart: Chart, findings: StudyFindings) -> None:
     counts = [findings.census.default_counts[label] for label in "01"]
     axes = chart.subplots()
     bars = axes.bar(["Repaid", "Defaulted"], counts, color=[BLUE, RED], width=0.6)
@@ -46,7 +46,7 @@ def _defaults(chart: Chart, findings: Findings) -> None:
     chart.set_margins(0.15, 0.35)
 
 
-def _weekdays(chart: Chart, findings: Findings) -> None:
+def _weekdays(chart: Chart, findings: StudyFindings) -> None:
     rates = findings.rows_of("default_rates", column=findings.options["weekday"])
     days = [day[:3].title() if day.isupper() else "Blank" for day in rates["segment"]]
     left, right = chart.subplots(1, 2)
@@ -62,7 +62,7 @@ def _weekdays(chart: Chart, findings: Findings) -> None:
     chart.set_margins(_room(f"{findings.census.rows:,}", "10.0%"), 0.35)
 
 
-def _roc(chart: Chart, findings: Findings) -> None:
+def _roc(chart: Chart, findings: StudyFindings) -> None:
     axes = _square(chart, "ROC curve", "Good loans declined", "Defaults caught", 1)
     for name in findings.choice.ranking:
         result = findings.trials[name].result
@@ -75,7 +75,7 @@ def _roc(chart: Chart, findings: Findings) -> None:
     axes.legend(loc="lower right", title="AUC", title_fontsize=8)
 
 
-def _calibration(chart: Chart, findings: Findings) -> None:
+def _calibration(chart: Chart, findings: StudyFindings) -> None:
     # A coarse model can have a band of a few loans, which would squash all the others.
     bands = findings.tables["calibration"]
     bands = bands[bands["count"] >= findings.test_rows / 50]
@@ -89,7 +89,7 @@ def _calibration(chart: Chart, findings: Findings) -> None:
     axes.legend(loc="upper left")
 
 
-def _gains(chart: Chart, findings: Findings) -> None:
+def _gains(chart: Chart, findings: StudyFindings) -> None:
     axes = _square(chart, "Gains", "Riskiest share of applicants", "Defaults among them", 1)
     for name in findings.choice.ranking:
         gains = findings.rows_of("gains", model=name)
@@ -98,7 +98,7 @@ def _gains(chart: Chart, findings: Findings) -> None:
     axes.legend(loc="lower right")
 
 
-def _cutoff(chart: Chart, findings: Findings) -> None:
+def _cutoff(chart: Chart, findings: StudyFindings) -> None:
     table, chosen = findings.trial.cutoffs, findings.trial.effect
     second = ("profit", "Profit") if "profit" in table else ("defaults_avoided", "Defaults avoided")
     panels = [("default_rate", "Default rate among the approved"), second]
@@ -118,7 +118,7 @@ def _cutoff(chart: Chart, findings: Findings) -> None:
     chart.set_margins(_room(widest, "10.0%"), 0.55)
 
 
-def _strongest(chart: Chart, findings: Findings) -> None:
+def _strongest(chart: Chart, findings: StudyFindings) -> None:
     top = findings.tables["columns"].dropna(subset="iv").nlargest(_STRONGEST, "iv")[::-1]
     chart.set_figheight(0.6 + 0.2 * len(top))
     axes = chart.subplots()

@@ -4,8 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from loan_analytics.findings.study import Findings, points_at
-from loan_analytics.findings.study_warnings import warnings_of
+from loan_analytics.findings.study import StudyFindings, points_at
 from loan_analytics.report.page import Section, fields, page_html, repeat_summary
 from loan_analytics.report.study.answer import accuracy_remark, answer, cutoff_source
 from loan_analytics.report.study.cards import card_summary
@@ -18,7 +17,7 @@ _COLUMNS_WITH_BINS, _PROXIES = 6, 3
 _APPROVAL_RATES = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1)
 
 
-def report_html(findings: Findings, command: str, from_python: bool) -> str:
+def report_html(findings: StudyFindings, command: str, from_python: bool) -> str:
     """`command` repeats the run."""
     shared = {"charts": draw_all(findings), "command": command, "from_python": from_python}
     shared |= {"shown": findings.shown, "weight": findings.options.get("weight")}
@@ -42,21 +41,21 @@ def report_html(findings: Findings, command: str, from_python: bool) -> str:
     return page_html("Loan default study", sections)
 
 
-def notebook_html(f: Findings) -> str:
-    own = {"shown": f.shown, "notes": warnings_of(f) + f.remarks}
+def notebook_html(f: StudyFindings) -> str:
+    own = {"shown": f.shown, "notes": f.notes.texts}
     return Section("study/notebook.html", _answer(f) | _models(f) | own).html()
 
 
-def _answer(f: Findings) -> Summary:
-    told = {"answer": answer(f), "warnings": warnings_of(f), "models": len(f.trials)}
+def _answer(f: StudyFindings) -> Summary:
+    told = {"answer": answer(f), "warnings": f.notes.warnings, "models": len(f.trials)}
     told |= {"decided": bool({"cutoff", "gain"} & f.options.keys())}
     return fields(f, "origin census train_rows test_rows trial points beats_chance") | told
 
 
-def _quality(f: Findings) -> Summary:
+def _quality(f: StudyFindings) -> Summary:
     columns = f.tables["columns"]
     blanks = columns[columns["blanks"].fillna(0) > 0]
-    return fields(f, "census train_rows dates remarks") | {
+    return fields(f, "census train_rows dates notes") | {
         "sides": f.sides.to_dict("index"),
         "options": f.options,
         "blanked": f.origin.get("special_codes", {}),
@@ -67,18 +66,18 @@ def _quality(f: Findings) -> Summary:
     }
 
 
-def _card(f: Findings) -> Summary:
+def _card(f: StudyFindings) -> Summary:
     names = sorted((n for n in f.trials if f.trials[n].card), key=lambda name: name != f.shown)
     cards = [summary for name in names if (summary := card_summary(f, name))["columns"]]
     return {"cards": cards} if cards else {}
 
 
-def _scores(f: Findings) -> Summary:
+def _scores(f: StudyFindings) -> Summary:
     own = {"drawing": distribution(f.trial), "graded": "grades" in f.options}
     return fields(f, "trial") | own | {"all": f.sides.loc["test"], "rows": f.test_rows}
 
 
-def _cutoff(f: Findings) -> Summary:
+def _cutoff(f: StudyFindings) -> Summary:
     table, at = f.trial.cutoffs, f.trial.at_cutoff
     nearest = {(table["approval_rate"] - rate).abs().idxmin() for rate in _APPROVAL_RATES}
     chosen = f.trial.effect | {"approved": at.true_negatives + at.false_negatives}
@@ -89,11 +88,11 @@ def _cutoff(f: Findings) -> Summary:
     return fields(f, "trial") | own
 
 
-def _benchmarks(f: Findings) -> Summary:
+def _benchmarks(f: StudyFindings) -> Summary:
     return fields(f, "benchmarks test_rows") if f.benchmarks else {}
 
 
-def _groups(f: Findings) -> Summary:
+def _groups(f: StudyFindings) -> Summary:
     names = f.options.get("protected", [])
     proxies = f.tables.get("proxies", pd.DataFrame(columns=["column"]))
     return {
@@ -102,23 +101,23 @@ def _groups(f: Findings) -> Summary:
     }
 
 
-def _models(f: Findings) -> Summary:
+def _models(f: StudyFindings) -> Summary:
     own = {"ranking": f.choice.ranking, "best": f.trial.result, "remark": accuracy_remark(f)}
     return fields(f, "trials") | own | {"behind": f.choice.behind}
 
 
-def _columns(f: Findings) -> Summary:
+def _columns(f: StudyFindings) -> Summary:
     """Their bins are shown here only where no card shows them."""
     columns = f.tables["columns"].query("iv > 0").nlargest(_COLUMNS_WITH_BINS, "iv")["column"]
     names = [] if f.choice.card else columns
     return {"strongest": {n: f.rows_of("bins", column=n).query("count > 0") for n in names}}
 
 
-def _book(f: Findings) -> Summary:
+def _book(f: StudyFindings) -> Summary:
     columns = f.options.get("rates_by", [])
     return {"rates_by": {name: f.rows_of("default_rates", column=name) for name in columns}}
 
 
-def _repeat(f: Findings) -> Summary:
+def _repeat(f: StudyFindings) -> Summary:
     options = {name: value for name, value in f.options.items() if name != "rules"}
     return repeat_summary(f.origin, options)

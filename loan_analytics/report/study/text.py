@@ -4,13 +4,13 @@ import textwrap
 
 import pandas as pd
 
-from loan_analytics.findings.study import Findings
+from loan_analytics.findings.study import StudyFindings
 from loan_analytics.report.study.answer import accuracy_remark, answer
 
 _WIDTH = 100
 
 
-def study_text(findings: Findings) -> str:
+def study_text(findings: StudyFindings) -> str:
     census = findings.census
     parts = []
     if "synthetic" in findings.origin:
@@ -40,7 +40,7 @@ def _table(rows: pd.DataFrame) -> str:
     return rows.to_string(index=False, float_format="{:.3f}".format, max_rows=40)
 
 
-def _comparison(findings: Findings) -> str:
+def _comparison(findings: StudyFindings) -> str:
     lines = [
         f"{'':58}{'at a risk of 0.5':-^38}  {'at the chosen cut-off':-^28}",
         f"{'model':15}{'AUC':>6}  {'95% interval':14}{'train':7}{'KS':>5}  {'Brier':>5}  "

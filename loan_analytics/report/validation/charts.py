@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib import colormaps
 
 from loan_analytics.evaluation.verdicts import PSI
-from loan_analytics.findings.validation import Findings
+from loan_analytics.findings.validation import ValidationFindings
 from loan_analytics.report.chart import BLUE, GREY, RED, Chart, drawn, percent
 
 _AMBER = "#d98a12"
@@ -15,7 +15,7 @@ _NAMED_COLUMNS = 6
 _LONGEST_NAME = 28
 
 
-def draw_all(f: Findings) -> dict[str, Chart]:
+def draw_all(f: ValidationFindings) -> dict[str, Chart]:
     """Those that have anything to show."""
     timed = len(f.dated) > 1
     ranks, drifts = (timed and any(getattr(e, has) for e in f.dated) for has in ("ranks", "drift"))
@@ -30,7 +30,7 @@ def draw_all(f: Findings) -> dict[str, Chart]:
     return {name: drawn(size, draw, f) for name, (shown, size, draw) in charts.items() if shown}
 
 
-def _rates(chart: Chart, f: Findings) -> None:
+def _rates(chart: Chart, f: ValidationFindings) -> None:
     axes = _over_time(
         chart, f, "Default rate, and the risk predicted" if f.whole.outcomes else "Mean risk"
     )
@@ -45,7 +45,7 @@ def _rates(chart: Chart, f: Findings) -> None:
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _aucs(chart: Chart, f: Findings) -> None:
+def _aucs(chart: Chart, f: ValidationFindings) -> None:
     axes = _over_time(chart, f, "AUC, with 95% interval")
     spans = np.array([each.auc_interval for each in f.dated])
     _points(axes, f, np.array([each.auc for each in f.dated]), spans, BLUE, None)
@@ -55,7 +55,7 @@ def _aucs(chart: Chart, f: Findings) -> None:
     axes.legend(ncols=3)
 
 
-def _psis(chart: Chart, f: Findings) -> None:
+def _psis(chart: Chart, f: ValidationFindings) -> None:
     axes = _over_time(chart, f, "PSI of the risks")
     axes.plot([each.psi for each in f.dated], "o-", color=BLUE, markersize=4)
     for limit, colour in zip(PSI, (_AMBER, RED), strict=True):
@@ -63,7 +63,7 @@ def _psis(chart: Chart, f: Findings) -> None:
     axes.set_ylim(bottom=0)
 
 
-def _grades(chart: Chart, f: Findings) -> None:
+def _grades(chart: Chart, f: ValidationFindings) -> None:
     axes, places = chart.subplots(), np.arange(len(f.grades))
     grades = f.whole.grades
     bars = [(grades.expected, -0.2, BLUE, "Mean risk"), (grades.bads, 0.2, RED, "Default rate")]
@@ -76,7 +76,7 @@ def _grades(chart: Chart, f: Findings) -> None:
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _shifts(chart: Chart, f: Findings) -> None:
+def _shifts(chart: Chart, f: ValidationFindings) -> None:
     axes = _over_time(chart, f, "Shift in mean points since training")
     shifts = pd.DataFrame([each.shifts if each.drift else {} for each in f.dated], dtype=float)
     largest = shifts.abs().max().nlargest(_NAMED_COLUMNS).index
@@ -101,7 +101,7 @@ def _shifts(chart: Chart, f: Findings) -> None:
     axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _over_time(chart: Chart, f: Findings, title: str) -> Any:
+def _over_time(chart: Chart, f: ValidationFindings, title: str) -> Any:
     axes = chart.subplots()
     axes.set(title=title, xlim=(-0.5, len(f.dated) - 0.5))
     _name_ticks(axes, [each.name for each in f.dated], int(chart.get_figwidth() * 1.25))
@@ -115,7 +115,12 @@ def _name_ticks(axes: Any, names: list[str], most: int) -> None:
 
 
 def _points(
-    axes: Any, f: Findings, values: np.ndarray, spans: np.ndarray, colour: str, label: str | None
+    axes: Any,
+    f: ValidationFindings,
+    values: np.ndarray,
+    spans: np.ndarray,
+    colour: str,
+    label: str | None,
 ) -> None:
     """Hollow for an immature period."""
     places, immature = np.arange(len(values)), np.array([each.immature for each in f.dated])

@@ -9,7 +9,7 @@ from loan_analytics.evaluation import verdicts
 from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES, IMMATURE_SHARE, Cohort
 from loan_analytics.evaluation.verdicts import check_drift, check_rate
 from loan_analytics.findings import validation_tables as tables
-from loan_analytics.findings.validation import Findings, span
+from loan_analytics.findings.validation import ValidationFindings, span
 from loan_analytics.findings.validation_verdicts import answers, share
 from loan_analytics.report.page import Section, page_html, repeat_summary
 from loan_analytics.report.validation.charts import draw_all
@@ -28,7 +28,7 @@ _PAINT = {
 }
 
 
-def report_html(f: Findings) -> str:
+def report_html(f: ValidationFindings) -> str:
     shared = {"charts": draw_all(f), "figures": tables.summary(f)} | _styles()
     sections = [
         Section(f"validation/{summarise.__name__[1:]}.html", summary | shared)
@@ -39,11 +39,11 @@ def report_html(f: Findings) -> str:
     return page_html("Model validation", [*sections, Section("study/repeat.html", repeat)])
 
 
-def notebook_html(f: Findings) -> str:
+def notebook_html(f: ValidationFindings) -> str:
     return Section("validation/verdicts.html", _verdicts(f) | _styles()).html()
 
 
-def validation_text(f: Findings) -> str:
+def validation_text(f: ValidationFindings) -> str:
     whole = f.whole
     lines = [
         f"{whole.loans:,} loans, {whole.outcomes:,} with an outcome, {whole.defaults:,} defaults"
@@ -65,11 +65,11 @@ def _chance(p: float, lead: str = "") -> str:
     return f"{lead}{p:.3f}" if p >= 0.001 else f"{lead.removesuffix('= ')}< 0.001"
 
 
-def _verdicts(f: Findings) -> Summary:
+def _verdicts(f: ValidationFindings) -> Summary:
     subject = f.options.get("model", f"the column {f.options.get('risk')}")
     return {
         "answers": answers(f),
-        "doubts": f.doubts,
+        "warnings": f.notes.warnings,
         "recalibration": f.recalibration,
         "subject": subject,
         "origin": f.origin,
@@ -78,7 +78,7 @@ def _verdicts(f: Findings) -> Summary:
     }
 
 
-def _periods(f: Findings) -> Summary:
+def _periods(f: ValidationFindings) -> Summary:
     cohorts = [*f.periods, f.whole] if len(f.periods) > 1 else f.periods
     rows = [tables.period_row(f, each) | {"lights": _lights(f, each)} for each in cohorts]
     if len(rows) > 1:
@@ -86,7 +86,7 @@ def _periods(f: Findings) -> Summary:
     return {"periods": rows, "timed": bool(f.dated)}
 
 
-def _lights(f: Findings, loans: Cohort) -> dict[str, str]:
+def _lights(f: ValidationFindings, loans: Cohort) -> dict[str, str]:
     """The colour of each figure that has been tested."""
     lights = _psi_light(loans)
     if loans.outcomes >= FEWEST_OUTCOMES and not loans.immature:
@@ -100,7 +100,7 @@ def _psi_light(loans: Cohort) -> dict[str, str]:
     return {"psi": check_drift(loans.drift).significant} if loans.drift else {}
 
 
-def _grades(f: Findings) -> Summary:
+def _grades(f: ValidationFindings) -> Summary:
     if f.graded_by == "deciles" and not f.whole.outcomes:
         return {}
     return {
@@ -110,7 +110,7 @@ def _grades(f: Findings) -> Summary:
     }
 
 
-def _moved(f: Findings) -> Summary:
+def _moved(f: ValidationFindings) -> Summary:
     if not f.whole.column_drift:
         return {}
     recent = [each for each in f.dated if each.drift][-_SHOWN_PERIODS:] if f.dated[1:] else []
@@ -128,7 +128,7 @@ def _moved(f: Findings) -> Summary:
     }
 
 
-def _method(f: Findings) -> Summary:
+def _method(f: ValidationFindings) -> Summary:
     errors = [each.counts.auc_error() for each in (f.mature, *f.periods) if each.ranks]
     known = f.baseline is not None or bool(f.reference)
     return {
@@ -136,5 +136,5 @@ def _method(f: Findings) -> Summary:
         "immature": IMMATURE_SHARE,
         "yardstick": f.yardstick if known else "the training loans, or the first periods",
         "period_error": max(errors, default=0.0),
-        "remarks": f.remarks,
+        "remarks": f.notes.remarks,
     }
