@@ -3,6 +3,7 @@ import os
 from unittest import mock
 
 import dask
+import distributed  # noqa: F401  (first imported inside `config.set`, it would lose its defaults)
 import numpy as np
 import pandas as pd
 import pytest
