@@ -173,7 +173,7 @@ def test_protected_groups_are_banded_compared_and_traced(study, test):
 def test_the_results_are_the_same_when_the_client_sees_few_rows_at_a_time(
     book, study, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("loan_analytics.jobs.study.tested.BATCH_ROWS", 100)
+    monkeypatch.setattr("loan_analytics.jobs.study.holdout.BATCH_ROWS", 100)
     monkeypatch.setattr("loan_analytics.spool._IN_MEMORY", 100)
     book = book.sample(frac=1, random_state=0)  # so that every partition has test rows
     other = pickle.loads(pickle.dumps(run(book)))

@@ -18,8 +18,8 @@ from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.scored import ScoredLoans, auc_difference, cells_of, count_scores
 from loan_analytics.findings.study import SWAPS, AUCDifference, Benchmark
 from loan_analytics.jobs.study.counting import Reader, count_categories
+from loan_analytics.jobs.study.holdout import Column, Tested
 from loan_analytics.jobs.study.loading import Subset
-from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.notes import remark
 from loan_analytics.values.categories import key_of, to_categories, usual_spellings
 from loan_analytics.values.numbers import as_written, is_numeric, numeric_codes

@@ -14,9 +14,9 @@ from loan_analytics.evaluation.scored import auc_difference, count_scores
 from loan_analytics.findings.study import AUCDifference, Choice, ModelResult, points_at
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.holdout import Column, Tested
 from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.options import StudyOptions
-from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Development, Policy
 from loan_analytics.notes import remark

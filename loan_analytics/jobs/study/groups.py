@@ -12,8 +12,8 @@ from loan_analytics.counting.segments import Segments
 from loan_analytics.evaluation.scored import ScoredLoans
 from loan_analytics.findings.study import Choice, ModelResult
 from loan_analytics.jobs.study import counting
+from loan_analytics.jobs.study.holdout import Column, Tested
 from loan_analytics.jobs.study.tables import stacked
-from loan_analytics.jobs.study.tested import Column, Tested
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import Term
 

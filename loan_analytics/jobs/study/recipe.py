@@ -17,11 +17,11 @@ from loan_analytics.jobs.study import benchmarks, groups, screening, sides, tabl
 from loan_analytics.jobs.study.comparison import choose, try_out, with_policy
 from loan_analytics.jobs.study.counting import Reader
 from loan_analytics.jobs.study.fitting import Fitter
+from loan_analytics.jobs.study.holdout import Predictions, Tested
 from loan_analytics.jobs.study.loading import Table
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.result import Invocation, Study
 from loan_analytics.jobs.study.stages import write_stages
-from loan_analytics.jobs.study.tested import Predictions, Tested
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import Kind
 from loan_analytics.notes import Notes, remark, warn

@@ -16,9 +16,9 @@ from loan_analytics.findings.study import StudyFindings
 from loan_analytics.jobs.report_result import ReportResult
 from loan_analytics.jobs.study.config.writing import config_text
 from loan_analytics.jobs.study.files import reading_of
+from loan_analytics.jobs.study.holdout import Predictions
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.stages import STAGE_FILES
-from loan_analytics.jobs.study.tested import Predictions
 from loan_analytics.modelfile.saving import save_model
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import STUDIED

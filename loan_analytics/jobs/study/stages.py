@@ -9,8 +9,8 @@ import pandas as pd
 from loan_analytics.cluster.computing import stream
 from loan_analytics.cluster.partitions import with_column
 from loan_analytics.counting.counts import Census
+from loan_analytics.jobs.study.holdout import Predictions
 from loan_analytics.jobs.study.loading import Subset
-from loan_analytics.jobs.study.tested import Predictions
 from loan_analytics.output import write_blocks, write_rows
 
 STAGE_FILES = [

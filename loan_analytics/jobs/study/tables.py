@@ -16,10 +16,10 @@ from loan_analytics.evaluation.stability import psi
 from loan_analytics.findings.study import AUCDifference, Benchmark, Choice, ModelResult
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.holdout import Tested
 from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.screening import Profile
-from loan_analytics.jobs.study.tested import Tested
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.values.categories import TEXT
 
