@@ -63,7 +63,7 @@ class AUCDifference:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Recommendation:
     ranking: list[str]  # by test AUC
     recommended: str
     card: str | None  # the plainest
@@ -76,7 +76,7 @@ class Benchmark:
     figures: dict[str, float]  # on the test rows that have it
     rows: int
     direction: str
-    lead: AUCDifference  # of the recommended model
+    difference: AUCDifference  # of the recommended model
     swaps: pd.DataFrame
 
 
@@ -86,7 +86,7 @@ class StudyFindings(Findings):
     sides: pd.DataFrame  # the rows, defaults and rate of "training" and "test"
     dates: dict[str, list[str]]  # a column's span on each side
     trials: dict[str, ModelResult]
-    choice: Choice
+    choice: Recommendation
     benchmarks: dict[str, Benchmark]
     cells: dict[tuple[Bins, ...], np.ndarray]  # as a term's `counts`, for the test rows
     tables: dict[str, pd.DataFrame]

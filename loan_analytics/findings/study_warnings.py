@@ -57,7 +57,9 @@ def _drift(f: StudyFindings) -> Iterator[str]:
 
 
 def _outranked(f: StudyFindings) -> Iterator[str]:
-    if better := [name for name, b in f.benchmarks.items() if -b.lead.size > b.lead.margin]:
+    if better := [
+        name for name, b in f.benchmarks.items() if -b.difference.size > b.difference.margin
+    ]:
         yield (
             f"{f.shown} ranks applicants worse than {joined(better)}, by more than chance would "
             "give. As it stands, it is no replacement."

@@ -17,8 +17,8 @@ from loan_analytics.errors import InputError
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.scored import ScoredLoans, auc_difference, cells_of, count_scores
 from loan_analytics.findings.study import SWAPS, AUCDifference, Benchmark
-from loan_analytics.jobs.study.counting import Reader, count_categories
-from loan_analytics.jobs.study.holdout import Column, Tested
+from loan_analytics.jobs.study.counting import ColumnRoles, count_categories
+from loan_analytics.jobs.study.holdout import Column, Holdout
 from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.notes import remark
 from loan_analytics.values.categories import key_of, to_categories, usual_spellings
@@ -34,7 +34,7 @@ def compare(
     name: str,
     codes: list[Any],
     train: Subset,
-    holdout: Tested,
+    holdout: Holdout,
     model: tuple[str, Column],
     cutoff: float,
 ) -> Benchmark | None:
@@ -63,7 +63,7 @@ def compare(
         },
         rows=round(counts.outcomes.known_rows.sum()),
         direction=direction,
-        lead=AUCDifference(model_name, name, *auc_difference(rated(), own, counts)),
+        difference=AUCDifference(model_name, name, *auc_difference(rated(), own, counts)),
         swaps=swap_set(rated(), own, counts, cutoff),
     )
 
@@ -94,12 +94,12 @@ def swap_set(
 
 
 def _order_numbers(
-    name: str, codes: list[Any], train: Subset, holdout: Tested
+    name: str, codes: list[Any], train: Subset, holdout: Holdout
 ) -> tuple[Riskiness, str]:
     numbers = partial(_numbers, numeric_codes(codes), 1)
     edges = tally(partial(_sketch, numbers), train[name]).edges(_BANDS)
-    count = partial(_count_bands, name, numbers, edges, holdout.reader)
-    if _rises(tally(count, holdout.reader.narrowed(train, name))):
+    count = partial(_count_bands, name, numbers, edges, holdout.roles)
+    if _rises(tally(count, holdout.roles.narrowed(train, name))):
         return numbers, "higher is riskier"
     return partial(_numbers, numeric_codes(codes), -1), "higher is safer"
 
@@ -114,19 +114,19 @@ def _sketch(numbers: Riskiness, column: pd.Series) -> NumberSketch:
 
 
 def _count_bands(
-    name: str, numbers: Riskiness, edges: np.ndarray, reader: Reader, block: pd.DataFrame
+    name: str, numbers: Riskiness, edges: np.ndarray, roles: ColumnRoles, block: pd.DataFrame
 ) -> OutcomeCounts:
     values = numbers(block[name])
     bands = np.where(np.isnan(values), 0, 1 + edges.searchsorted(values, "right"))
-    return reader.count(bands, len(edges) + 2, block)[1:]
+    return roles.count(bands, len(edges) + 2, block)[1:]
 
 
 def _order_grades(
-    name: str, codes: list[Any], train: Subset, holdout: Tested
+    name: str, codes: list[Any], train: Subset, holdout: Holdout
 ) -> tuple[Riskiness, str]:
     """By name, such as A to G, unless the training rows clearly put them in another order."""
-    count = partial(count_categories, name, holdout.reader)
-    trained, met = (tally(count, holdout.reader.narrowed(s, name)) for s in (train, holdout.rows))
+    count = partial(count_categories, name, holdout.roles)
+    trained, met = (tally(count, holdout.roles.narrowed(s, name)) for s in (train, holdout.rows))
     both = CategoryCounts.merged([trained, met])
     usual = usual_spellings(pd.Series(both.outcomes.known_rows, both.names))
     grades = {usual[each] for each in usual if key_of(each) not in {"", *map(key_of, codes)}}

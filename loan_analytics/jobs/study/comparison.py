@@ -11,10 +11,10 @@ from loan_analytics.cluster.partitions import tally
 from loan_analytics.evaluation.metrics import counts_of, summarise
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.scored import auc_difference, count_scores
-from loan_analytics.findings.study import AUCDifference, Choice, ModelResult, points_at
+from loan_analytics.findings.study import AUCDifference, ModelResult, Recommendation, points_at
 from loan_analytics.jobs.study import counting
-from loan_analytics.jobs.study.counting import Reader
-from loan_analytics.jobs.study.holdout import Column, Tested
+from loan_analytics.jobs.study.counting import ColumnRoles
+from loan_analytics.jobs.study.holdout import Column, Holdout
 from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.fitted import Fitted
@@ -22,14 +22,14 @@ from loan_analytics.models.policy import Development, Policy
 from loan_analytics.notes import remark
 
 
-def try_out(
-    model: Fitted, risks: Column, train: Subset, holdout: Tested, options: StudyOptions
+def evaluate_model(
+    model: Fitted, risks: Column, train: Subset, holdout: Holdout, options: StudyOptions
 ) -> ModelResult:
     baseline, cutoff = model.baseline, options.cutoff
     if cutoff is None:
         chosen_on = baseline.risks
         if options.amount is not None and options.gain is not None:
-            chosen_on = _training_exposures(model, chosen_on, train, holdout.reader)
+            chosen_on = _training_exposures(model, chosen_on, train, holdout.roles)
         cutoff = chosen_on.best_cutoff(options.gain, options.loss)
     deciles = baseline.risks.deciles()
     bands = {str(rank): limit for rank, limit in enumerate([*deciles[deciles < 1], 1.0], 1)}
@@ -71,7 +71,9 @@ def with_policy(model: Fitted, model_result: ModelResult, options: StudyOptions)
     )
 
 
-def choose(results: dict[str, ModelResult], risks: dict[str, Column], holdout: Tested) -> Choice:
+def choose(
+    results: dict[str, ModelResult], risks: dict[str, Column], holdout: Holdout
+) -> Recommendation:
     """Recommend the simplest model that trails the best by no more than chance would give."""
 
     @cache
@@ -90,7 +92,7 @@ def choose(results: dict[str, ModelResult], risks: dict[str, Column], holdout: T
     finer = {name: difference(name, cards[0]) for name in cards[1:]}
     if recommended in finer and not finer[recommended].is_clear:
         recommended = cards[0]
-    return Choice(ranking, recommended, cards[0] if cards else None, behind, finer)
+    return Recommendation(ranking, recommended, cards[0] if cards else None, behind, finer)
 
 
 def _complexity(model: Fitted) -> int:
@@ -102,14 +104,14 @@ def _complexity(model: Fitted) -> int:
 
 
 def _training_exposures(
-    model: Fitted, risks: RiskCounts, train: Subset, reader: Reader
+    model: Fitted, risks: RiskCounts, train: Subset, roles: ColumnRoles
 ) -> RiskCounts:
     if model.log_odds is not None:
-        rows = reader.narrowed(train, *raw_columns(model.log_odds.bins))
-        return tally(partial(counting.count_exposures, model.log_odds, reader), rows)
+        rows = roles.narrowed(train, *raw_columns(model.log_odds.bins))
+        return tally(partial(counting.count_exposures, model.log_odds, roles), rows)
     # A training row is its own nearest neighbour. So keep the risks that were found without it,
     # and give each outcome its mean amount.
-    totals = tally(partial(counting.count_totals, reader), reader.narrowed(train))
+    totals = tally(partial(counting.count_totals, roles), roles.narrowed(train))
     goods = totals.good_exposure * (risks.goods / max(risks.goods.sum(), 1))
     bads = totals.bad_exposure * (risks.bads / max(risks.bads.sum(), 1))
     return RiskCounts.from_totals(risks.risks, goods, bads)

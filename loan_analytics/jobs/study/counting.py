@@ -21,15 +21,15 @@ from loan_analytics.values.numbers import to_floats
 
 
 @dataclass(frozen=True)
-class Reader:
-    """Takes the label, the weight and the amount from a block."""
+class ColumnRoles:
+    """Which columns hold the label, the weight and the amount. It reads those from a block."""
 
     target: str
     weight: str | None
     amount: str | None
 
     @classmethod
-    def from_options(cls, options: StudyOptions) -> "Reader":
+    def from_options(cls, options: StudyOptions) -> "ColumnRoles":
         return cls(options.target, options.weight, options.amount)
 
     def narrowed(self, rows: Subset, *others: str) -> Rows:
@@ -55,30 +55,30 @@ class Reader:
         return None if name is None else to_weights(block[name], f"The {part} {name!r}")
 
 
-def count_categories(name: str, reader: Reader, block: pd.DataFrame) -> CategoryCounts:
+def count_categories(name: str, roles: ColumnRoles, block: pd.DataFrame) -> CategoryCounts:
     """By spelling, with blanks under ""."""
     codes, spellings = to_categories(block[name])
-    return CategoryCounts(["", *spellings], reader.count(codes + 1, len(spellings) + 1, block))
+    return CategoryCounts(["", *spellings], roles.count(codes + 1, len(spellings) + 1, block))
 
 
-def count_days(name: str, reader: Reader, block: pd.DataFrame) -> CategoryCounts:
-    counts = count_categories(name, reader, block).without_empty()
+def count_days(name: str, roles: ColumnRoles, block: pd.DataFrame) -> CategoryCounts:
+    counts = count_categories(name, roles, block).without_empty()
     days = as_days(pd.Index(counts.names, TEXT)).tolist()
     return CategoryCounts.merged([CategoryCounts(days, counts.outcomes)])
 
 
 def count_segments(
-    name: str, segments: Segments, reader: Reader, block: pd.DataFrame
+    name: str, segments: Segments, roles: ColumnRoles, block: pd.DataFrame
 ) -> OutcomeCounts:
-    return reader.count(segments.assign(block[name]), len(segments.labels), block)
+    return roles.count(segments.assign(block[name]), len(segments.labels), block)
 
 
 def count_cells(
-    terms: list[tuple[Bins, ...]], reader: Reader, block: pd.DataFrame
+    terms: list[tuple[Bins, ...]], roles: ColumnRoles, block: pd.DataFrame
 ) -> list[np.ndarray]:
     """For each term, a table of (goods, bads) like its own `counts`."""
     found, tables = BinNumbers(block), []
-    labels, weights = reader.labels(block), reader.weights(block)
+    labels, weights = roles.labels(block), roles.weights(block)
     for term in terms:
         shape = [len(bins) for bins in term]
         cells = np.ravel_multi_index([found[bins] for bins in term], shape)
@@ -92,11 +92,11 @@ def count_by_group(
     segments: Segments,
     large: np.ndarray,
     terms: list[Term],
-    reader: Reader,
+    roles: ColumnRoles,
     block: pd.DataFrame,
 ) -> tuple[list[np.ndarray], float]:
     """For each term, the weight of each large group in each cell; and their squared weights."""
-    groups, found, weights = segments.assign(block[name]), BinNumbers(block), reader.weights(block)
+    groups, found, weights = segments.assign(block[name]), BinNumbers(block), roles.weights(block)
     weights = large[groups] * (1.0 if weights is None else weights)
     places, tables = (np.cumsum(large) - 1).clip(0)[groups], []
     for term in terms:
@@ -106,16 +106,16 @@ def count_by_group(
     return tables, float(weights @ weights)
 
 
-def count_exposures(log_odds: AdditiveModel, reader: Reader, block: pd.DataFrame) -> RiskCounts:
+def count_exposures(log_odds: AdditiveModel, roles: ColumnRoles, block: pd.DataFrame) -> RiskCounts:
     risks = expit(log_odds.evaluate(BinNumbers(block)))
-    return RiskCounts.rounded(risks, reader.labels(block), reader.exposures(block))
+    return RiskCounts.rounded(risks, roles.labels(block), roles.exposures(block))
 
 
-def count_totals(reader: Reader, block: pd.DataFrame) -> OutcomeCounts:
+def count_totals(roles: ColumnRoles, block: pd.DataFrame) -> OutcomeCounts:
     """As one group. It refuses a faulty weight or amount."""
-    labels, exposures = reader.labels(block), reader.exposures(block)
+    labels, exposures = roles.labels(block), roles.exposures(block)
     groups = np.zeros(len(block), np.intp)
-    return OutcomeCounts.by_group(groups, 1, labels, reader.weights(block), exposures=exposures)
+    return OutcomeCounts.by_group(groups, 1, labels, roles.weights(block), exposures=exposures)
 
 
 def count_infinities(block: pd.DataFrame) -> np.ndarray:

@@ -10,9 +10,9 @@ from loan_analytics.cluster.partitions import add_up, tally
 from loan_analytics.counting.outcome_counts import OutcomeCounts
 from loan_analytics.counting.segments import Segments
 from loan_analytics.evaluation.scored import ScoredLoans
-from loan_analytics.findings.study import Choice, ModelResult
+from loan_analytics.findings.study import ModelResult, Recommendation
 from loan_analytics.jobs.study import counting
-from loan_analytics.jobs.study.holdout import Column, Tested
+from loan_analytics.jobs.study.holdout import Column, Holdout
 from loan_analytics.jobs.study.tables import stacked
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import Term
@@ -23,10 +23,10 @@ _PROXY_FIELDS = ["card_column", "cramers_v", "points_gap", "most_points", "fewes
 
 def tables(
     names: list[str],
-    holdout: Tested,
+    holdout: Holdout,
     risks: dict[str, Column],
     results: dict[str, ModelResult],
-    choice: Choice,
+    choice: Recommendation,
 ) -> dict[str, pd.DataFrame]:
     """The groups under each model, and the proxies on the recommended card or the plainest."""
     policies = {
@@ -44,7 +44,7 @@ def tables(
 
 
 def _measure(
-    name: str, holdout: Tested, policies: dict[str, tuple[Column, float]], card: Card | None
+    name: str, holdout: Holdout, policies: dict[str, tuple[Column, float]], card: Card | None
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     segments = Segments.from_column(holdout.rows[name])
     groups, parts = holdout.column(segments.assign, name), {}
@@ -100,13 +100,13 @@ def _ratios(rates: pd.DataFrame, highest: int) -> dict[str, pd.Series]:
 
 
 def _proxies(
-    name: str, segments: Segments, large: np.ndarray, terms: list[Term], holdout: Tested
+    name: str, segments: Segments, large: np.ndarray, terms: list[Term], holdout: Holdout
 ) -> pd.DataFrame | None:
     if not terms or large.sum() < 2:
         return None
     inputs = raw_columns(bins for term in terms for bins in term.bins)
-    count = partial(counting.count_by_group, name, segments, large, terms, holdout.reader)
-    tables, squares = tally(count, holdout.reader.narrowed(holdout.rows, name, *inputs))
+    count = partial(counting.count_by_group, name, segments, large, terms, holdout.roles)
+    tables, squares = tally(count, holdout.roles.narrowed(holdout.rows, name, *inputs))
     labels, lines = np.array(segments.labels)[large], []
     for term, table in zip(terms, tables, strict=True):
         means = table @ term.table.ravel() / table.sum(axis=1)

@@ -11,7 +11,7 @@ import pandas as pd
 from loan_analytics.cluster.computing import concat_filled, stream
 from loan_analytics.cluster.partitions import stream_objects
 from loan_analytics.evaluation.scored import ScoredLoans
-from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.counting import ColumnRoles
 from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.spool import Spool
@@ -22,27 +22,27 @@ Column = Spool[np.ndarray]  # an array for each partition of the test rows
 
 
 @dataclass(frozen=True, eq=False)
-class Tested:
+class Holdout:
     rows: Subset
-    reader: Reader
-    outcomes: Spool[pd.DataFrame]  # what `reader` reads, under each row's id
+    roles: ColumnRoles
+    outcomes: Spool[pd.DataFrame]  # what `roles` reads, under each row's id
 
     @classmethod
-    def from_rows(cls, rows: Subset, reader: Reader) -> "Tested":
-        return cls(rows, reader, Spool(stream(lambda: reader.narrowed(rows))))
+    def from_rows(cls, rows: Subset, roles: ColumnRoles) -> "Holdout":
+        return cls(rows, roles, Spool(stream(lambda: roles.narrowed(rows))))
 
     def risks(self, model: Fitted) -> Column:
-        predict = partial(model.risks, self.rows[model.inputs.columns or [self.reader.target]])
+        predict = partial(model.risks, self.rows[model.inputs.columns or [self.roles.target]])
         return Spool(block.to_numpy() for block in stream(predict))
 
     def column(self, function: Callable[[pd.Series], np.ndarray], name: str) -> Column:
         return Spool(stream_objects(function, lambda: self.rows[name]))
 
     def batches(self, *columns: Column) -> Iterator[ScoredLoans]:
-        reader = self.reader
+        roles = self.roles
         for known, scores in _batches(self.outcomes, columns):
             yield ScoredLoans(
-                scores, reader.labels(known), reader.weights(known), reader.exposures(known)
+                scores, roles.labels(known), roles.weights(known), roles.exposures(known)
             )
 
 

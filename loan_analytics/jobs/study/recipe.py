@@ -14,10 +14,10 @@ from loan_analytics.findings.study_warnings import warnings_of
 from loan_analytics.jobs.inputs import job_notes
 from loan_analytics.jobs.label_join import join_labels
 from loan_analytics.jobs.study import benchmarks, groups, screening, sides, tables
-from loan_analytics.jobs.study.comparison import choose, try_out, with_policy
-from loan_analytics.jobs.study.counting import Reader
+from loan_analytics.jobs.study.comparison import choose, evaluate_model, with_policy
+from loan_analytics.jobs.study.counting import ColumnRoles
 from loan_analytics.jobs.study.fitting import Fitter
-from loan_analytics.jobs.study.holdout import Predictions, Tested
+from loan_analytics.jobs.study.holdout import Holdout, Predictions
 from loan_analytics.jobs.study.loading import Table
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.result import Invocation, Study
@@ -89,7 +89,7 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         train, test, both = sides.split(table, outcomes, options)
         sizes = sides.sizes(train, test, both, options)
         rates = tables.rates(both, options)
-        tested = Tested.from_rows(test, Reader.from_options(options))
+        holdout = Holdout.from_rows(test, ColumnRoles.from_options(options))
 
     with step("Screening and binning the columns"):
         profiles = screening.profile(train[options.candidates(columns)], options.special_codes)
@@ -109,21 +109,21 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         name = kind.name
         with step(f"Fitting and testing {name}"):
             model = Fitted(fitter.fit(kind))
-            risks[name] = tested.risks(model)
-            trials[name] = try_out(model, risks[name], train, tested, options)
+            risks[name] = holdout.risks(model)
+            trials[name] = evaluate_model(model, risks[name], train, holdout, options)
             fitted[name] = Fitted(with_policy(model, trials[name], options))
 
     with step("Drawing up the tables"):
-        choice = choose(trials, risks, tested)
+        choice = choose(trials, risks, holdout)
         chosen = choice.recommended
         rival = (chosen, risks[chosen]), trials[chosen].at_cutoff.threshold
         compared = {
             name: found
             for name in options.benchmark
             for codes in [options.special_codes.get(name, [])]
-            if (found := benchmarks.compare(name, codes, train, tested, *rival))
+            if (found := benchmarks.compare(name, codes, train, holdout, *rival))
         }
-        cells = tables.cells(fitter.binning, trials, tested)
+        cells = tables.cells(fitter.binning, trials, holdout)
         left_out = options.set_aside(columns) | unusable
         made = tables.of_models(trials, choice, compared) | {
             "stability": tables.stability(trials, fitter.binning, cells),
@@ -135,12 +135,12 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         if rates:
             made["default_rates"] = tables.stacked(rates, "column")
         if options.protected:
-            made |= groups.tables(options.protected, tested, risks, trials, choice)
+            made |= groups.tables(options.protected, holdout, risks, trials, choice)
         made |= tables.of_cards(fitted)
         dated = [options.by_time, *(n for n, why in unusable.items() if why == screening.DATES)]
         dates = sides.dates(train, test, both, [name for name in dated if name][:_MOST_DATES])
 
-    predictions = Predictions(tested.outcomes, options.id or "row", target, risks)
+    predictions = Predictions(holdout.outcomes, options.id or "row", target, risks)
     stages = tempfile.TemporaryDirectory(prefix="loan-analytics-") if options.keep_stages else None
     if stages is not None:
         with step("Writing the stages"):

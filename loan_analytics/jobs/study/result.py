@@ -166,7 +166,7 @@ def _summary(findings: StudyFindings) -> dict[str, Any]:
         "benchmarks": {
             name: each.figures
             | {"rows": each.rows, "direction": each.direction}
-            | each.lead.fields()
+            | each.difference.fields()
             for name, each in findings.benchmarks.items()
         },
     }

@@ -9,7 +9,7 @@ import pandas as pd
 from loan_analytics.cluster.partitions import tally
 from loan_analytics.counting.outcome_counts import OutcomeCounts
 from loan_analytics.errors import InputError
-from loan_analytics.jobs.study.counting import Reader, count_totals
+from loan_analytics.jobs.study.counting import ColumnRoles, count_totals
 from loan_analytics.jobs.study.loading import Subset, Table
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.notes import remark
@@ -41,9 +41,9 @@ def split(table: Table, outcomes: Outcomes, options: StudyOptions) -> tuple[Subs
 
 def sizes(train: Subset, test: Subset, both: Subset, options: StudyOptions) -> pd.DataFrame:
     """A line of rows, defaults and rate for each side, which must have both outcomes."""
-    reader = Reader.from_options(options)
-    count = partial(count_totals, reader)
-    totals = [tally(count, reader.narrowed(side)) for side in (train, test)]
+    roles = ColumnRoles.from_options(options)
+    count = partial(count_totals, roles)
+    totals = [tally(count, roles.narrowed(side)) for side in (train, test)]
     found = OutcomeCounts.joined(totals).rates().set_axis(SIDES)
     for side, (rows, defaults) in found[["count", "defaults"]][::-1].iterrows():
         if defaults in (0, rows):

@@ -13,10 +13,10 @@ from loan_analytics.counting.outcome_counts import CategoryCounts
 from loan_analytics.counting.segments import Segments
 from loan_analytics.counting.weekdays import WEEKDAYS, weekdays_of
 from loan_analytics.evaluation.stability import psi
-from loan_analytics.findings.study import AUCDifference, Benchmark, Choice, ModelResult
+from loan_analytics.findings.study import AUCDifference, Benchmark, ModelResult, Recommendation
 from loan_analytics.jobs.study import counting
-from loan_analytics.jobs.study.counting import Reader
-from loan_analytics.jobs.study.holdout import Tested
+from loan_analytics.jobs.study.counting import ColumnRoles
+from loan_analytics.jobs.study.holdout import Holdout
 from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.screening import Profile
@@ -31,7 +31,7 @@ def stacked(parts: dict[str, pd.DataFrame], key: str) -> pd.DataFrame:
 
 
 def of_models(
-    results: dict[str, ModelResult], choice: Choice, benchmarks: dict[str, Benchmark]
+    results: dict[str, ModelResult], choice: Recommendation, benchmarks: dict[str, Benchmark]
 ) -> dict[str, pd.DataFrame]:
     made = {
         "gains": {name: each.result.gains() for name, each in results.items()},
@@ -47,7 +47,7 @@ def of_models(
 
 
 def _comparison(
-    results: dict[str, ModelResult], choice: Choice, benchmarks: dict[str, Benchmark]
+    results: dict[str, ModelResult], choice: Recommendation, benchmarks: dict[str, Benchmark]
 ) -> pd.DataFrame:
     overall = ["auc", "auc_low", "auc_high", "gini", "ks", "brier", "accuracy", "baseline_accuracy"]
     decided = ["precision", "recall", "f1"]
@@ -60,7 +60,9 @@ def _comparison(
         | choice.behind.get(name, AUCDifference(name, name, 0.0, 0.0)).fields()
         for name, model_result in results.items()
     ]
-    rows += [{"model": n} | each.figures | each.lead.fields() for n, each in benchmarks.items()]
+    rows += [
+        {"model": n} | each.figures | each.difference.fields() for n, each in benchmarks.items()
+    ]
     return pd.DataFrame(rows)
 
 
@@ -75,28 +77,28 @@ def of_cards(models: dict[str, Fitted]) -> dict[str, pd.DataFrame]:
 
 def rates(loans: Subset, options: StudyOptions) -> dict[str, pd.DataFrame]:
     """Column to its default rates: the weekday's first."""
-    reader, found = Reader.from_options(options), {}
+    roles, found = ColumnRoles.from_options(options), {}
     if (weekday := options.weekday) is not None:
-        days = tally(partial(counting.count_days, weekday, reader), reader.narrowed(loans, weekday))
+        days = tally(partial(counting.count_days, weekday, roles), roles.narrowed(loans, weekday))
         weekdays = weekdays_of(pd.Index(days.names, TEXT), weekday).fillna(BLANK).tolist()
         order = [*WEEKDAYS, BLANK]
         found[weekday] = CategoryCounts(weekdays, days.outcomes).in_order(order).rates_by(order)
     for name in options.rates_by:
         if name not in found:
             segments = Segments.from_column(loans[name])
-            count = partial(counting.count_segments, name, segments, reader)
-            found[name] = tally(count, reader.narrowed(loans, name)).rates_by(segments.labels)
+            count = partial(counting.count_segments, name, segments, roles)
+            found[name] = tally(count, roles.narrowed(loans, name)).rates_by(segments.labels)
     return {name: table.reset_index(names="segment") for name, table in found.items()}
 
 
-def cells(binning: Binning, results: dict[str, ModelResult], holdout: Tested) -> Cells:
+def cells(binning: Binning, results: dict[str, ModelResult], holdout: Holdout) -> Cells:
     """Of every binned column, and of every term on a card."""
     cards = (model_result.card for model_result in results.values() if model_result.card)
     on_cards = (term.bins for card in cards for term in card.points.terms if term.varies)
     terms = list(dict.fromkeys([*((bins,) for bins in binning.bins), *on_cards]))
-    rows = holdout.reader.narrowed(holdout.rows, *raw_columns(b for term in terms for b in term))
+    rows = holdout.roles.narrowed(holdout.rows, *raw_columns(b for term in terms for b in term))
     return dict(
-        zip(terms, tally(partial(counting.count_cells, terms, holdout.reader), rows), strict=True)
+        zip(terms, tally(partial(counting.count_cells, terms, holdout.roles), rows), strict=True)
     )
 
 

@@ -95,7 +95,7 @@ def cutoff_source(f: StudyFindings) -> str:
 
 
 def _benchmark(name: str, found: Benchmark) -> str:
-    lead, swaps = found.lead, found.swaps.set_index("set")
+    lead, swaps = found.difference, found.swaps.set_index("set")
     how = (
         f"leads it by {lead.interval()}" if lead.size >= 0 else f"trails it by {lead.interval(-1)}"
     )

@@ -39,7 +39,7 @@ def card_summary(f: StudyFindings, name: str) -> Summary:
         "passing": points_at(card, cutoff),
         "against": card.against,
         "coefficients": None if trial.complexity else f.tables.get("coefficients"),
-        "lead": f.choice.finer.get(name),
+        "difference": f.choice.finer.get(name),
         "tables": [
             _table(card, term, f.cells[term.bins]) for term in singles if term not in curved
         ],
