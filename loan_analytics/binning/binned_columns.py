@@ -65,9 +65,10 @@ class Binning:
         return self.columns[0].counts.sum(axis=0)
 
     @property
-    def loans(self) -> np.ndarray:
-        """What turns (goods, bads) by weight into effective numbers of loans."""
-        return np.ones(2) if self.sample_weights is None else self.sample_weights.loans
+    def effective_per_weight(self) -> np.ndarray:
+        """What turns (goods, bads) by weight into effective sample sizes."""
+        weights = self.sample_weights
+        return np.ones(2) if weights is None else weights.effective_per_weight
 
     def woe(self) -> list[np.ndarray]:
         return [column.woe for column in self.columns]

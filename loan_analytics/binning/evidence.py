@@ -28,7 +28,7 @@ def weights_of_evidence(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     return np.log(shares[..., 0] / shares[..., 1])
 
 
-def information(counts: np.ndarray, woe: np.ndarray) -> np.ndarray:
+def iv_by_bin(counts: np.ndarray, woe: np.ndarray) -> np.ndarray:
     """Each bin's part of the column's information value."""
     shares = counts / counts.sum(axis=0)
     return (shares[:, 0] - shares[:, 1]) * woe

@@ -14,7 +14,7 @@ from loan_analytics.binning.derived import OF_DATES
 from loan_analytics.binning.evidence import (
     association_p_value,
     benjamini_hochberg,
-    information,
+    iv_by_bin,
     log_likelihood_ratio,
     weights_of_evidence,
 )
@@ -102,7 +102,7 @@ def _two_classes(counts: pd.Series) -> np.ndarray:
 
 
 def _min_rows(sample_weights: SampleWeights) -> float:
-    return min(_MIN_ROWS * sample_weights.per_row, sample_weights.total / 5) * (1 - 1e-9)
+    return min(_MIN_ROWS * sample_weights.mean, sample_weights.total / 5) * (1 - 1e-9)
 
 
 def _count_block(
@@ -130,7 +130,7 @@ def _coarse_classing(
         bins, counts = _merge_bins(fine, fine_counts, rule, sample_weights)
     else:
         bins, counts = column.given, counted[column.given]
-    effective = counts[:, :2] * sample_weights.loans
+    effective = counts[:, :2] * sample_weights.effective_per_weight
     rare = None
     if column.seen is not None:
         rare = tuple(category for category in column.seen if key_of(category) not in bins.by_key)
@@ -138,7 +138,7 @@ def _coarse_classing(
         bins,
         counts[:, :2],
         woe=woe_under_rule(bins, rule, effective),
-        iv=information(effective, weights_of_evidence(effective, effective.sum(axis=0))),
+        iv=iv_by_bin(effective, weights_of_evidence(effective, effective.sum(axis=0))),
         rule=rule,
         rows=counts[:, 2:] if counts.shape[1] > 2 else None,
         rare=rare,
@@ -152,7 +152,8 @@ def _pool_rare_categories(
 ) -> tuple[Bins, np.ndarray]:
     """Move rare categories to "other", unless their evidence is strong."""
     own, rest = counts[: bins.ordinary], counts[bins.ordinary :].copy()
-    effective, rows = counts[:, :2] * sample_weights.loans, own[:, :2].sum(axis=1)
+    effective = counts[:, :2] * sample_weights.effective_per_weight
+    rows = own[:, :2].sum(axis=1)
     strong = (
         log_likelihood_ratio(effective[: bins.ordinary], effective.sum(axis=0)) >= SMALL_BIN_COST
     )
@@ -169,7 +170,7 @@ def _merge_bins(
     """Merge neighbouring ranges, or categories that are neighbours in risk."""
     if not bins.ordinary:
         return bins, counts
-    effective = counts[:, :2] * sample_weights.loans
+    effective = counts[:, :2] * sample_weights.effective_per_weight
     totals, order, trend = effective.sum(axis=0), np.arange(bins.ordinary), rule.trend
     if bins.edges is None:
         order = np.argsort(-weights_of_evidence(effective[order], totals), kind="stable")
@@ -193,7 +194,8 @@ def _screen(columns: list[BinnedColumn], sample_weights: SampleWeights) -> list[
     for column in columns:
         assert column.fine is not None and column.fine_counts is not None
         ranges = 0 if column.fine.edges is None else column.fine.ordinary
-        p_values.append(association_p_value(column.fine_counts * sample_weights.loans, ranges))
+        effective = column.fine_counts * sample_weights.effective_per_weight
+        p_values.append(association_p_value(effective, ranges))
     significant = benjamini_hochberg(np.array(p_values)).tolist()
     return [
         replace(column, admitted=passes or column.rule.keep or column.rule.gives_bins)

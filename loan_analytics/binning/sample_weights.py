@@ -1,7 +1,7 @@
 """How much evidence a row's weight stands for.
 
 A whole weight counts that many loans. Any other is a sampling weight: it says how much of the book
-the row represents, and each outcome is worth only its effective number of loans.
+the row represents, and each outcome counts only for Kish's effective sample size.
 """
 
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ from loan_analytics.values.numbers import to_floats
 @dataclass(frozen=True, eq=False)
 class SampleWeights:
     total: float  # of all weights
-    per_row: float  # the weight of a usual loan
-    loans: np.ndarray  # that a unit of weight is worth, among goods and among bads
-    strength: float  # what a regression multiplies weights by, so that its penalty keeps its sense
+    mean: float  # of the rows' weights
+    effective_per_weight: np.ndarray  # effective sample size per unit of weight: goods, then bads
+    regression_scale: float  # multiplies a regression's weights, so its penalty keeps its sense
 
     @classmethod
     def from_sums(cls, sums: pd.DataFrame, sampled: bool) -> "SampleWeights":
@@ -28,9 +28,10 @@ class SampleWeights:
         total = float(sums["weight"].sum())
         if not sampled and not sums["fractions"].any():
             return cls(total, 1.0, np.ones(2), 1.0)
-        loans = (sums["weight"] / sums["squares"]).to_numpy()
-        rarer = float(loans[(sums["weight"] * loans).argmin()])
-        return cls(total, total / sums["rows"].sum(), loans, rarer if sampled else max(rarer, 1))
+        effective = (sums["weight"] / sums["squares"]).to_numpy()
+        rarer = float(effective[(sums["weight"] * effective).argmin()])
+        scale = rarer if sampled else max(rarer, 1)
+        return cls(total, total / sums["rows"].sum(), effective, scale)
 
 
 def weights_of(block: pd.DataFrame) -> np.ndarray | None:

@@ -89,8 +89,8 @@ class BinnedRows:
 
 def encode(raw: Rows, bins: list[Bins], binning: Binning) -> Rows:
     """The rows' bin numbers, labels and weights, kept in memory."""
-    strength = 1.0 if binning.sample_weights is None else binning.sample_weights.strength
-    codes = transform_blocks(partial(_encode, bins, binning.classes, strength), raw)
+    scale = 1.0 if binning.sample_weights is None else binning.sample_weights.regression_scale
+    codes = transform_blocks(partial(_encode, bins, binning.classes, scale), raw)
     return persist(codes)[0] if is_lazy(codes) else codes
 
 
@@ -117,7 +117,7 @@ def _spread(column: BinnedColumn) -> float:
 
 
 def _encode(
-    bins: list[Bins], classes: np.ndarray, strength: float, block: pd.DataFrame
+    bins: list[Bins], classes: np.ndarray, scale: float, block: pd.DataFrame
 ) -> pd.DataFrame:
     codes = np.empty((len(bins), len(block)), np.min_scalar_type(max(map(len, bins), default=0)))
     for out, column in zip(codes, bins, strict=True):
@@ -125,7 +125,7 @@ def _encode(
     encoded = pd.DataFrame(codes.T, columns=[column.name for column in bins], copy=False)
     encoded[LABEL] = (class_codes(block[LABEL], classes) == 1).astype(np.int8)
     if (weights := weights_of(block)) is not None:
-        encoded[WEIGHT] = strength * weights
+        encoded[WEIGHT] = scale * weights
     return encoded
 
 

@@ -19,7 +19,7 @@ _REMEDY = "not known when a loan is applied for, leave"
 
 
 def probable_leaks(binning: Binning, binned: Callable[[], BinnedRows]) -> list[str]:
-    if (binning.totals * binning.loans).sum() < _LEAST_ROWS_TO_JUDGE:
+    if (binning.totals * binning.effective_per_weight).sum() < _LEAST_ROWS_TO_JUDGE:
         return []
     information = sum(column.iv.sum() for column in binning.columns if column.admitted)
     together = _leaks_together(binned()) if information >= _LEAST_INFORMATION else []
@@ -52,7 +52,7 @@ def _on_new_rows(auc: float, columns: list[BinnedColumn], binning: Binning) -> f
     Without this, a small table's honest columns would be blamed for its overfitting.
     """
     freedom = sum(column.counts.any(axis=1).sum() - 1 for column in columns)
-    from_noise = freedom * (1 / (binning.totals * binning.loans)).sum()
+    from_noise = freedom * (1 / (binning.totals * binning.effective_per_weight)).sum()
     return float(ndtr(np.sqrt(max(0, ndtri(auc) ** 2 - from_noise / 2))))
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.binned_columns import bin_table
-from loan_analytics.binning.evidence import information, weights_of_evidence
+from loan_analytics.binning.evidence import iv_by_bin, weights_of_evidence
 from loan_analytics.errors import check_between, check_choice, check_switch, check_whole
 from loan_analytics.models.additive.card import Card, Scale
 from loan_analytics.models.additive.model import AdditiveEstimator
@@ -155,4 +155,4 @@ class CardModel(AdditiveEstimator):
 def _term_table(term: Term) -> pd.DataFrame:
     counts = term.counts.reshape(-1, 2)
     woe = weights_of_evidence(counts, counts.sum(axis=0))
-    return bin_table(term.name, term.labels(), counts, counts, woe, information(counts, woe))
+    return bin_table(term.name, term.labels(), counts, counts, woe, iv_by_bin(counts, woe))

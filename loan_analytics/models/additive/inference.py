@@ -15,7 +15,7 @@ _NEARLY_ZERO = 1e-12  # keeps identical columns from making a matrix singular
 
 def standard_errors_and_vif(rows: BinnedRows, places: list[int], point: np.ndarray) -> np.ndarray:
     """For each place, the standard error and the variance inflation factor."""
-    sampled = bool((rows.binning.loans != 1).any())
+    sampled = bool((rows.binning.effective_per_weight != 1).any())
     sums = tally(partial(_sums, rows.design(places), point, sampled), rows.codes)
     covariance = _inverse(sums[1])
     if sampled:  # the sandwich estimate, since a weight is then no number of loans

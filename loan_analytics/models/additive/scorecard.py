@@ -6,14 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from loan_analytics.binning.woe_binner import WoEBinner
 from loan_analytics.errors import check_between
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.card_model import CardModel
 from loan_analytics.models.additive.inference import standard_errors_and_vif
 from loan_analytics.models.additive.selection import NO_GAIN, select_columns
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows
+from loan_analytics.models.docstrings import parameters_from
 
 
+@parameters_from(WoEBinner)
 class Scorecard(CardModel):
     """Logistic regression on weights of evidence, told as points. More points mean less risk.
 
@@ -29,12 +32,6 @@ class Scorecard(CardModel):
         The points that double those odds.
     penalty : float, default 5
         The strength of the L2 penalty; 1 / C in scikit-learn's terms.
-    edges : dict, optional
-        Column to the numbers at which its bins start, in place of learnt ones.
-    special_codes : dict, optional
-        Column to the value or values that get a bin of their own, such as 999 for "unknown".
-    rules : dict, optional
-        Column to its rules, such as ``{"trend": "rising"}``, as for `WoEBinner`.
     max_columns : int, optional
         Choose at most this many columns, none of which nearly repeats another.
     whole_points : bool, default False

@@ -140,7 +140,7 @@ class FineScorecard(CardModel):
 def _columns_to_refine(plain: dict[BinnedColumn, Term]) -> list[BinnedColumn]:
     """The columns that are worth their fine bins: the plain card's strongest, and then others.
 
-    Those with no link to default may still matter in a pair. They come in the table's order, since
+    Those that fail the screen may still matter in a pair. They come in the table's order, since
     the strongest of many would be the luckiest.
     """
 

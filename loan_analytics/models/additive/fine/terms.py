@@ -28,9 +28,7 @@ def on_coarse_bins(column: BinnedColumn, plain: np.ndarray) -> tuple[Bins, FineC
 
 def as_term(effect: Effect, bins: list[Bins], counts: np.ndarray) -> Term:
     """`bins` are those of the fit's columns. In a column's own table, equal bins become one."""
-    own = [
-        _grouped(bins[c], groups) for c, groups in zip(effect.columns, effect.groups, strict=True)
-    ]
+    own = list(map(_grouped, [bins[place] for place in effect.columns], effect.groups))
     table = effect.table().reshape(effect.grid)
     if len(own) == 2:
         return Term(tuple(own), table, counts.reshape(*effect.grid, 2))
@@ -48,21 +46,20 @@ def as_term(effect: Effect, bins: list[Bins], counts: np.ndarray) -> Term:
 def _fine_column(
     column: BinnedColumn, bins: Bins, counts: np.ndarray, plain: np.ndarray
 ) -> FineColumn:
+    rule, text = column.rule, bins.edges is None
     set_by_rule, worst = np.zeros((2, len(bins)), bool)
-    set_by_rule[-1], worst[-1] = column.rule.blank != "own", column.rule.blank == "worst"
-    if text := bins.edges is None:  # a mistyped category must gain nothing, as on the plain card
-        set_by_rule[bins.ordinary], worst[bins.ordinary] = True, column.rule.other == "worst"
+    set_by_rule[-1], worst[-1] = rule.blank != "own", rule.blank == "worst"
+    if text:  # a mistyped category must gain nothing, as on the plain card
+        set_by_rule[bins.ordinary], worst[bins.ordinary] = True, rule.other == "worst"
     ranges, categories = (0, bins.ordinary) if text else (bins.ordinary, 0)
-    return FineColumn(
-        counts.sum(axis=1), ranges, categories, plain, set_by_rule, worst, column.rule.trend
-    )
+    return FineColumn(counts.sum(axis=1), ranges, categories, plain, set_by_rule, worst, rule.trend)
 
 
 def _grouped(bins: Bins, groups: np.ndarray) -> Bins:
     groups = groups[: bins.ordinary]
     if bins.edges is not None:
         return replace(bins, edges=bins.edges[np.diff(groups) > 0])
-    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-    return replace(
-        bins, groups=tuple(tuple(sorted(c for m in own for c in bins.groups[m])) for own in members)
-    )
+    merged: dict[int, list[str]] = {}
+    for group, categories in zip(groups.tolist(), bins.groups, strict=True):
+        merged.setdefault(group, []).extend(categories)
+    return replace(bins, groups=tuple(tuple(sorted(merged[group])) for group in sorted(merged)))

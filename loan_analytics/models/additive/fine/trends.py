@@ -28,17 +28,14 @@ def step_signs(column: FineColumn, table: np.ndarray) -> np.ndarray:
 
 
 def constrained_mode(
-    effects: list[Effect], signs: dict[int, np.ndarray], coefficients: np.ndarray, root: np.ndarray
+    effects: list[Effect], signs: dict[int, np.ndarray], mode: np.ndarray, root: np.ndarray
 ) -> np.ndarray:
     """The posterior mode under `signs`, given the unconstrained one and its covariance's root."""
     if not signs:
-        return coefficients
+        return mode
     rows, slack, bounds = _constraints(effects, signs)
     normals = np.hstack([rows @ root.T, _SLACK_SD * slack])
-    return (
-        coefficients
-        + root.T @ _least_distance(normals, bounds - rows @ coefficients)[: len(coefficients)]
-    )
+    return mode + root.T @ _least_distance(normals, bounds - rows @ mode)[: len(mode)]
 
 
 def _constraints(
