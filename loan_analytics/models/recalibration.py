@@ -26,6 +26,30 @@ def recalibrate(model: Any, X: Any, y: Any) -> Any:
 
     Its log-odds are a + b × the model's, with the a and b of greatest likelihood. It reads the
     loans once. A slope b that is not positive is refused, as it would reverse the ranking.
+
+    Parameters
+    ----------
+    model : estimator | Pipeline
+        A fitted model of default risk, other than a `KNNClassifier`. It is left as it is.
+    X : pd.DataFrame | dd.DataFrame | array-like
+        Recent loans whose outcomes are known.
+    y : pd.Series | dd.Series | array-like
+        Their labels, with the two values that the model was fitted on.
+
+    Returns
+    -------
+    estimator | Pipeline
+        The copy, with the same cut-off and grades. A card of whole points keeps its points, and
+        gets a new `base_odds` and `pdo`.
+
+    Examples
+    --------
+    >>> from loan_analytics import Scorecard
+    >>> loans = pd.DataFrame({"home": ["own"] * 100 + ["rent"] * 100})
+    >>> card = Scorecard().fit(loans, [1] * 10 + [0] * 90 + [1] * 40 + [0] * 60)
+    >>> worse = recalibrate(card, loans, [1] * 20 + [0] * 80 + [1] * 50 + [0] * 50)
+    >>> worse.predict_proba(pd.DataFrame({"home": ["own", "rent"]}))[:, 1].round(2).tolist()
+    [0.2, 0.5]
     """
     fitted = Fitted(model)
     check_recalibrates(fitted)

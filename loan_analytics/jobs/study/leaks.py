@@ -1,4 +1,4 @@
-"""Find columns that foretell the outcome too well to have been known at application."""
+"""Find columns that predict the outcome too well to have been known at application."""
 
 from collections.abc import Callable
 
@@ -27,12 +27,14 @@ def probable_leaks(binning: Binning, binned: Callable[[], BinnedRows]) -> list[s
 
 
 def _leaks_alone(binning: Binning) -> list[str]:
-    found = [
-        f"{column.bins.name!r} alone has an AUC of {auc:.2f} (information value "
-        f"{column.iv.sum():.1f})"
-        for column in binning.columns
-        if (auc := _auc_alone(column)) >= _LEAKY_AUC or column.iv.sum() >= _LEAKY_INFORMATION
-    ]
+    found = []
+    for column in binning.columns:
+        auc, information = _auc_alone(column), column.iv.sum()
+        if auc >= _LEAKY_AUC or information >= _LEAKY_INFORMATION:
+            found.append(
+                f"{column.bins.name!r} alone has an AUC of {auc:.2f} (information value "
+                f"{information:.1f})"
+            )
     if not found:
         return []
     return [
@@ -64,9 +66,10 @@ def _leaks_together(rows: BinnedRows) -> list[str]:
         intercept, *coefficients = rows.regress(PENALTY, places).point
         log_odds = rows.sum_of(intercept, dict(zip(places, coefficients, strict=True)))
         aucs.append(rows.count_risks(log_odds).auc())
-        counting = [rows.used[p] for p, c in zip(places, coefficients, strict=True) if c > 0]
-        expected = _on_new_rows(aucs[-1], counting, rows.binning)
-        if not places or (expected < _PLAUSIBLE if carriers else aucs[-1] < _TOO_GOOD):
+        in_use = [rows.used[p] for p, c in zip(places, coefficients, strict=True) if c > 0]
+        expected = _on_new_rows(aucs[-1], in_use, rows.binning)
+        suspect = expected >= _PLAUSIBLE if carriers else aucs[-1] >= _TOO_GOOD
+        if not places or not suspect:
             break
         carried = [c * rows.used[p].iv.sum() for p, c in zip(places, coefficients, strict=True)]
         carriers.append(rows.used[places.pop(int(np.argmax(carried)))].bins.name)
