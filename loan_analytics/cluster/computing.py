@@ -14,16 +14,14 @@ import pandas as pd
 from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError
 
-from loan_analytics.cluster.origins import keep_origin
+from loan_analytics.cluster.dask_internals import untuned
+from loan_analytics.cluster.origins import copy_origin
 from loan_analytics.cluster.versions import check_versions
 from loan_analytics.cluster.watching import blaming_a_lost_scheduler, is_lost, watched
 from loan_analytics.errors import ClusterError
 
 ATTEMPTS = 5
 _LOSSES = (CancelledError, asyncio.CancelledError, KilledWorker, CommClosedError)
-# Tuning joins the files of dask's Parquet reader by the columns in use, which would give X other
-# partitions than y, and a persisted frame fewer than it claims.
-_UNTUNED = {"optimization.tune.active": False}
 
 
 def current_client() -> Client | None:
@@ -54,8 +52,7 @@ def compute(build: Callable[[], Any]) -> Any:
     """Compute the collection that `build` returns, building it anew if shared data is lost."""
     client = current_client()
     if client is None:
-        with dask.config.set(_UNTUNED):
-            return build().compute()
+        return untuned(build()).compute()
     (result,) = _results(client, lambda: [_fused(build())])
     return result
 
@@ -66,11 +63,9 @@ def stream(build: Callable[[], Any]) -> Iterator[Any]:
     After a loss the frame is built anew, and goes on from the partition that was due.
     """
     if client := current_client():
-        yield from _results(client, lambda: build().to_delayed(), priority=_earliest_first)
-        return
-    with dask.config.set(_UNTUNED):
-        partitions = dask.compute(*build().to_delayed())
-    yield from partitions
+        yield from _results(client, partial(_partitions, build), priority=_earliest_first)
+    else:
+        yield from dask.compute(*_partitions(build))
 
 
 def collect(build: Callable[[], Any]) -> Any:
@@ -88,17 +83,20 @@ def persist(*frames: Any) -> tuple[Any, ...]:
     if client := current_client():
         with blaming_a_lost_scheduler(client):
             watched(client, partial(_first_worker, client))
-    with dask.config.set(_UNTUNED):
-        # Fusing each of several frames would repeat the steps that they share.
-        kept = dask.persist(*(frames if len(frames) > 1 else map(_fused, frames)))
+    # Fusing each of several frames would repeat the steps that they share.
+    kept = dask.persist(*map(untuned if len(frames) > 1 else _fused, frames))
     for frame, persisted in zip(frames, kept, strict=True):
-        keep_origin(frame, persisted)
+        copy_origin(frame, persisted)
     return kept
 
 
-def _fused(collection: Any) -> Any:
+def _fused(frame: Any) -> Any:
     """`Client.compute` and `dask.persist` leave each step over a partition as a task of its own."""
-    return collection.optimize() if hasattr(collection, "optimize") else collection
+    return untuned(untuned(frame).optimize())  # they optimise it once more
+
+
+def _partitions(build: Callable[[], Any]) -> list[Any]:
+    return untuned(build()).to_delayed()
 
 
 def _results(client: Client, build: Callable[[], list[Any]], priority: Any = 0) -> Iterator[Any]:
@@ -107,8 +105,7 @@ def _results(client: Client, build: Callable[[], list[Any]], priority: Any = 0) 
         for attempt in count(1):
             try:
                 watched(client, partial(_first_worker, client))
-                with dask.config.set(_UNTUNED):
-                    waiting = client.compute(build()[done:], priority=priority)[::-1]
+                waiting = client.compute(build()[done:], priority=priority)[::-1]
                 while waiting:
                     yield watched(client, partial(client.gather, waiting.pop(), asynchronous=True))
                     done += 1

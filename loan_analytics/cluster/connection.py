@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
@@ -22,8 +23,9 @@ _CONNECT_SECONDS = 5
 # Each process costs about 300 MB of imports, and the kernels release the GIL.
 _MOST_PROCESSES = 8
 # The scheduler looks this often for workers that have been silent this long, and restarts them.
-_SILENCE = "25s"
-_SILENCE_SETTING = "distributed.scheduler.worker-ttl"
+_WORKER_TTL = "25s"
+_TTL_SETTING = "distributed.scheduler.worker-ttl"
+_ROUTES_SETTING = "distributed.scheduler.http.routes"
 _LOCAL_SETTINGS = {
     "scheduler-address": None,
     # Sampling profilers take the GIL from short tasks, and only the dashboard reads them.
@@ -32,6 +34,8 @@ _LOCAL_SETTINGS = {
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.interval": "1s",
 } | {f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in ALLOCATOR.items()}
+# A cluster takes those settings only from the process. Two starts at once would not undo them.
+_starting = threading.Lock()
 
 
 def connect(address: str | None = None, **cluster_options: Any) -> Client:
@@ -93,24 +97,19 @@ def _start(options: dict[str, Any]) -> Client:
     }
     if options.get("n_workers") is not None:
         check_whole("n_workers (--workers)", options["n_workers"], 0)
-    settings = dict(_LOCAL_SETTINGS)
+    # A scheduler appends to this list, so it gets a copy.
+    settings = _LOCAL_SETTINGS | {_ROUTES_SETTING: list(dask.config.get(_ROUTES_SETTING))}
     if not options.get("processes", True):
         defaults["protocol"] = "tcp://"  # with dask's choice for threads, `host` is an error
     else:
-        if dask.config.get(_SILENCE_SETTING) == dask.config.get(
-            _SILENCE_SETTING, config=_factory()
-        ):
-            settings[_SILENCE_SETTING] = _SILENCE
+        as_shipped = dask.config.merge(*dask.config.defaults)
+        if dask.config.get(_TTL_SETTING) == dask.config.get(_TTL_SETTING, config=as_shipped):
+            settings[_TTL_SETTING] = _WORKER_TTL
         defaults["worker_class"] = _ScriptFreeNanny
         if "threads_per_worker" not in options:
             defaults["n_workers"] = min(CPU_COUNT, _MOST_PROCESSES)
-    with dask.config.set(settings):
+    with _starting, dask.config.set(settings):
         return _client(None, direct_to_workers=True, **(defaults | options))
-
-
-def _factory() -> dict[str, Any]:
-    """The settings as dask ships them."""
-    return dask.config.merge(*dask.config.defaults)
 
 
 class _ScriptFreeNanny(Nanny):

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster.lineage import steps_of
 from loan_analytics.errors import InputError
 from loan_analytics.values.categories import factorize
 
@@ -14,17 +13,6 @@ SHUFFLED = (
     "values from outside it. Make those a column of the table, and take both from that one frame, "
     "as in frame[columns] and frame['TARGET']."
 )
-
-
-def is_shuffled(frame: Any) -> bool:
-    # Only the lowered plan shows whether a merge, a groupby or drop_duplicates shuffles.
-    return bool(_shuffles(frame.expr.lower_completely()))
-
-
-def is_sorted(frame: Any) -> bool:
-    """Whether its order was asked for, and so must stay."""
-    kinds = {type(step).__name__ for step in steps_of(frame.expr)}
-    return frame.known_divisions or "SortValues" in kinds
 
 
 def by_content(block: Any) -> Any:
@@ -40,13 +28,6 @@ def by_content(block: Any) -> Any:
             own = np.append(pd.util.hash_array(distinct.to_numpy()), np.uint64(0))[codes]
         hashes = hashes * np.uint64(1_000_003) ^ own
     return block.iloc[np.argsort(hashes, kind="stable")]
-
-
-def check_shuffled_alike(pairing: Any) -> None:
-    """Refuse a step over two frames that different shuffles have put in order."""
-    one, other = map(_shuffles, pairing.optimize(fuse=False).expr.dependencies())
-    if one != other:
-        raise InputError(SHUFFLED)
 
 
 def check_lengths(rows: int, values: int) -> None:
@@ -70,8 +51,3 @@ def meet_by_index(rows: pd.Index, values: pd.Index, fixed_order: bool) -> bool:
             "repeats. Take both from one frame, as in frame[columns] and frame['TARGET']."
         )
     return False
-
-
-def _shuffles(plan: Any) -> set[str]:
-    kinds = {step._name: type(step).__name__ for step in steps_of(plan)}
-    return {name for name, kind in kinds.items() if "Shuffle" in kind or "P2P" in kind}

@@ -1,19 +1,13 @@
-"""Recover what the readers noted about a frame. dask drops `attrs` in a merge, but not sources."""
+"""How a frame was read. dask drops `attrs` in a merge, so we walk back to the frame's sources."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import dask.dataframe as dd
 
-from loan_analytics.cluster.lineage import inputs_of, steps_of
+from loan_analytics.cluster.dask_internals import Step, steps_of
 from loan_analytics.columns import READING
-from loan_analytics.errors import listing
-from loan_analytics.notes import remark
 
-Codes = dict[Any, list[str]]
-
-_RENAMING = {"RenameFrame", "RenameSeries", "ColumnsSetter", "AddPrefix", "AddSuffix", "ToFrame"}
-_ever_coded: set[Any] = set()  # the columns that this process has read with special codes
+SpecialCodes = dict[Any, list[str]]
 
 
 class Origin(dict[str, Any]):
@@ -23,26 +17,26 @@ class Origin(dict[str, Any]):
         return self
 
 
+class StatesOrigin:
+    """A function for `map_partitions` whose `meta` says which special codes its result has."""
+
+
 def origin_of(frame: Any) -> Origin:
     """The `files`, `notes`, `options`, `synthetic` and `special_codes` of a frame's sources.
 
     A key is absent where no source has it. Special codes go by the columns' present names.
     """
     if not isinstance(frame, dd.DataFrame | dd.Series):
-        return Origin(_noted(frame))
+        return Origin(_stored_origin(frame))
+    steps = steps_of(frame)
     origin = Origin()
-    codes: dict[str, Codes] = {}
-    for step in steps_of(frame.expr):
-        codes[step._name] = _codes_of(step, codes)
-        if not inputs_of(step):
-            _warn_if_untraceable(step)
-            for key, value in _noted(step._meta).items():
-                known = origin.setdefault(key, [] if isinstance(value, list) else value)
-                if isinstance(value, list):
-                    seen = set(map(repr, known))
-                    known.extend(each for each in value if repr(each) not in seen)
+    codes: dict[str, SpecialCodes] = {}
+    for step in steps:
+        codes[step.name] = _special_codes(step, codes)
+        if not step.inputs:
+            _add_source(origin, _stored_origin(step.meta))
     origin.pop("special_codes", None)
-    if found := codes[frame.expr._name]:
+    if found := codes[steps[-1].name]:
         origin["special_codes"] = found
     return origin
 
@@ -55,57 +49,34 @@ def noted_meta(frame: Any) -> Any:
     return meta
 
 
-def note_source(meta: Any) -> None:
-    _ever_coded.update(_noted(meta).get("special_codes", ()))
-
-
-def keep_origin(frame: Any, persisted: Any) -> None:
+def copy_origin(frame: Any, persisted: Any) -> None:
     """A persisted frame is a new source, which knows nothing of the steps that made it."""
     persisted._meta.attrs = persisted._meta.attrs | {READING: origin_of(frame)}
 
 
-def _warn_if_untraceable(source: Any) -> None:
-    persisted = type(source).__name__ == "FromGraph" and READING not in source._meta.attrs
-    if persisted and (doubtful := [name for name in source.columns if name in _ever_coded]):
-        remark(
-            f"Special codes were given for {listing(doubtful)}, but a table that is persisted "
-            "after a join no longer tells them, so a model will not read them as blanks in new "
-            "rows. Persist before the join, or make the codes blank in new rows too."
-        )
-
-
-def _noted(data: Any) -> dict[str, Any]:
+def _stored_origin(data: Any) -> dict[str, Any]:
     attrs = getattr(data, "attrs", None)
     return attrs.get(READING, {}) if isinstance(attrs, dict) else {}
 
 
-def _codes_of(step: Any, codes: dict[str, Codes]) -> Codes:
+def _add_source(origin: Origin, source: dict[str, Any]) -> None:
+    """Lists are joined without repeats. Of anything else, the first source's stays."""
+    for key, value in source.items():
+        if isinstance(value, list):
+            known = origin.setdefault(key, [])
+            seen = set(map(repr, known))
+            known.extend(each for each in value if repr(each) not in seen)
+        else:
+            origin.setdefault(key, value)
+
+
+def _special_codes(step: Step, earlier: dict[str, SpecialCodes]) -> SpecialCodes:
     """The special codes of a step's columns, given those of the steps before it."""
-    inputs, kind = inputs_of(step), type(step).__name__
-    # Our own steps say so in their `meta` if they keep values: scaled columns have no codes.
-    if not inputs or any(hasattr(operand, "is_block_step") for operand in step.operands):
-        return _noted(step._meta).get("special_codes", {})
-    found = [codes[each._name] for each in inputs]
-    if not any(found):
-        return {}
-    if kind in _RENAMING:
-        names = dict(zip(inputs[0].columns, step.columns, strict=False))
-        return {names[name]: values for name, values in found[0].items() if name in names}
-    if kind == "Merge":
-        found = [
-            {name if name in step.columns else f"{name}{suffix}": own[name] for name in own}
-            for own, suffix in zip(found, step.suffixes, strict=True)
-        ]
-    elif kind == "Assign":
-        for name, value in zip(step.keys, step.vals, strict=True):
-            if type(value).__name__ == "Projection":  # a copy under another name
-                found += [{name: values} for values in codes[value._name].values()]
-    return _united(found, set(step.columns))
-
-
-def _united(found: Iterable[Codes], columns: set[Any]) -> Codes:
-    united: Codes = {}
-    for own in found:
-        for name in filter(columns.__contains__, own):
-            united[name] = list(dict.fromkeys([*united.get(name, []), *own[name]]))
-    return united
+    if not step.inputs or step.calls(StatesOrigin):
+        return _stored_origin(step.meta).get("special_codes", {})
+    found: SpecialCodes = {}
+    for position, source in enumerate(step.inputs):
+        for column, codes in earlier[source].items():
+            for name in step.new_names(position, column):
+                found[name] = list(dict.fromkeys(found.get(name, []) + codes))
+    return found

@@ -4,16 +4,15 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from functools import partial
-from typing import Any, Protocol, TypeGuard, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster import order
+from loan_analytics.cluster import dask_internals, order
 from loan_analytics.cluster.computing import collect, compute, concat_filled, persist, stream
-from loan_analytics.cluster.origins import note_source, noted_meta
+from loan_analytics.cluster.origins import StatesOrigin, noted_meta
 from loan_analytics.cluster.relay import relaying_notes, return_address
 from loan_analytics.errors import InputError
 
@@ -27,47 +26,17 @@ _APART = (
 )
 
 
-class Rows(Protocol):
-    """A dask or pandas DataFrame or Series, as far as this package uses both alike."""
-
-    columns: Any
-    iloc: Any
-    name: Any
-
-    def __len__(self) -> int: ...
-    def __invert__(self) -> "Rows": ...
-    def cumsum(self) -> "Rows": ...
-    def __getitem__(self, key: Any) -> "Rows": ...
-    def assign(self, **columns: Any) -> "Rows": ...
-    def astype(self, dtype: Any) -> "Rows": ...
-    def drop(self, *, columns: Any) -> "Rows": ...
-    def dropna(self, *, subset: Any) -> "Rows": ...
-    def rename(self, *, columns: Any) -> "Rows": ...
-    def to_frame(self, name: Any = ...) -> "Rows": ...
+Lazy: TypeAlias = dd.DataFrame | dd.Series
+Rows: TypeAlias = dd.DataFrame | dd.Series | pd.DataFrame | pd.Series
 
 
-class Lazy(Rows, Protocol):
-    """What only dask's have."""
-
-    _meta: Any
-    divisions: tuple[Any, ...]
-    expr: Any
-    known_divisions: bool
-    npartitions: int
-    reduction: Any
-    repartition: Any
-
-    def clear_divisions(self) -> "Lazy": ...
-
-
-def is_lazy(data: Any) -> TypeGuard[Lazy]:
+def is_lazy(data: Any) -> bool:
     return isinstance(data, dd.DataFrame | dd.Series)
 
 
 def as_lazy(data: Rows) -> Lazy:
     if isinstance(data, pd.DataFrame | pd.Series):
-        with _strings_as_they_are():
-            return dd.from_pandas(data, npartitions=1, sort=False)
+        return dask_internals.from_pandas(data)
     if not is_lazy(data):
         raise InputError(
             f"Expected a dask or pandas DataFrame, not {type(data).__name__}. "
@@ -90,16 +59,8 @@ def from_blocks(
 
     `starts` holds the first index label of each block, and then one past the last label of all.
     """
-    note_source(meta)
-    with _strings_as_they_are():
-        return dd.from_map(
-            _read,
-            [_Step(block) for block in blocks],
-            starts[:-1],
-            meta=meta,
-            divisions=tuple(starts),
-            enforce_metadata=False,
-        )
+    steps = [_Step(block) for block in blocks]
+    return dask_internals.from_map(_read, steps, starts[:-1], meta=meta, divisions=tuple(starts))
 
 
 def map_blocks(function: Callable[..., Any], data: Rows, *others: Any, meta: Any) -> Rows:
@@ -190,12 +151,16 @@ def add_up(parts: list[Any]) -> Any:
 
 def in_fixed_order(frame: Lazy) -> Lazy:
     """The same rows, in one order each time that they are computed. Shuffled ones are persisted."""
-    return persist(in_order_of_content(frame))[0] if order.is_shuffled(frame) else frame
+    return persist(in_order_of_content(frame))[0] if dask_internals.is_shuffled(frame) else frame
 
 
 def in_order_of_content(frame: Rows) -> Rows:
     """The same rows. Shuffled ones get an order that follows from their values, unless sorted."""
-    if not is_lazy(frame) or not order.is_shuffled(frame) or order.is_sorted(frame):
+    if (
+        not is_lazy(frame)
+        or not dask_internals.is_shuffled(frame)
+        or dask_internals.is_sorted(frame)
+    ):
         return frame
     return map_blocks(order.by_content, frame, meta=noted_meta(frame))
 
@@ -224,7 +189,7 @@ def with_column(frame: Rows, name: str, values: Any) -> Rows:
     if is_lazy(frame) and is_lazy(values):
         return _paired(frame, name, values, meta)
     lazy = next((each for each in (frame, values) if is_lazy(each)), None)
-    shuffled = lazy is not None and order.is_shuffled(lazy)
+    shuffled = lazy is not None and dask_internals.is_shuffled(lazy)
     if lazy is values:
         # pandas gives an array of risks or features this index, which then says nothing.
         labelled = not _is_numbered(frame)
@@ -247,8 +212,8 @@ def _paired(frame: Lazy, name: str, values: Lazy, meta: pd.DataFrame) -> Rows:
             raise InputError(_APART)
     paired = map_blocks(partial(_take_in_order, name), frame, values, meta=meta)
     # A merge numbers each partition's rows anew, so equal indexes prove nothing.
-    if not indexed and order.is_shuffled(paired):
-        order.check_shuffled_alike(paired)
+    if not indexed and dask_internals.inputs_shuffled_differently(paired):
+        raise InputError(order.SHUFFLED)
     return paired
 
 
@@ -308,13 +273,10 @@ def _boxed(count: Callable[..., Any], *blocks: Any) -> pd.Series:
 
 
 def _merged(merge: Callable[[list[Any]], Any], boxes: Any) -> pd.Series:
-    parts = list(boxes.to_numpy().ravel())
-    # dask also calls this with no rows, to learn its type.
-    return (
-        _boxed(merge, parts)
-        if len(parts) > 1
-        else pd.Series(boxes.to_numpy().ravel(), dtype=object)
-    )
+    parts = boxes.to_numpy().ravel()
+    if len(parts) < 2:  # dask also calls this with no rows, to learn its type
+        return pd.Series(parts, dtype=object)
+    return _boxed(merge, list(parts))
 
 
 def _unboxed(function: Callable[..., Any], box: pd.Series, *others: Any) -> Any:
@@ -327,14 +289,8 @@ def _read(block: "_Step", start: int, columns: list[Any]) -> pd.DataFrame:
     return frame
 
 
-def _strings_as_they_are() -> Any:
-    return dask.config.set({"dataframe.convert-string": False})
-
-
-class _Step:
+class _Step(StatesOrigin):
     """Keeps dask from searching and hashing all that a function has bound, and relays its notes."""
-
-    is_block_step = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function

@@ -8,9 +8,9 @@ import dask
 import numpy as np
 import pandas as pd
 
+from loan_analytics.cluster.dask_internals import uses_dask_parquet_reader
 from loan_analytics.cluster.origins import noted_meta
 from loan_analytics.cluster.partitions import (
-    Lazy,
     Rows,
     as_lazy,
     in_fixed_order,
@@ -81,8 +81,9 @@ def train_test_split(
     elif by_time is not None:
         rule = time_rule(frame[by_time], test_size, test_from)
 
-    if key is not None and by_time is None and not _reads_foreign_parquet(frame):
-        # A plain filter, so that only the columns in use are read.
+    if key is not None and by_time is None and not uses_dask_parquet_reader(frame):
+        # A plain filter, so that only the columns in use are read. Not on dask's own Parquet
+        # reader, which joins files by the columns in use, and so would part X from y.
         meta = pd.Series([], dtype=bool, index=meta_of(frame).index)
         is_test = _with_draws(partial(_flags, rule), frame[[key]], key, seed, meta)
         train, test = frame[~is_test], frame[is_test]
@@ -92,11 +93,6 @@ def train_test_split(
             for side in (False, True)
         )
     return (train, test) if is_lazy(loans) else dask.compute(train, test)
-
-
-def _reads_foreign_parquet(frame: Lazy) -> bool:
-    """dask's own Parquet reader fuses files by the columns in use, which would part X from y."""
-    return any("Parquet" in type(step).__name__ for step in frame.expr.walk())
 
 
 def _with_draws(function: Callable[..., Any], frame: Rows, key: Any, seed: int, meta: Any) -> Rows:

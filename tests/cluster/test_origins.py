@@ -56,7 +56,12 @@ def test_several_sources_are_merged(read, write):
     )
 
 
-def test_a_table_persisted_after_a_join_is_warned_of(read):
-    with pytest.warns(UserWarning, match="'days'.*Persist before the join"):
-        origin_of(read.merge(EXTRA, on="ref").persist())
+def test_our_own_persist_keeps_the_origin_of_a_join(read):
     assert origin_of(persist(read.merge(EXTRA, on="ref"))[0]) == origin_of(read)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_files_special_codes_say_nothing_of_an_unrelated_frame(read):
+    unrelated = dd.from_pandas(pd.DataFrame({"days": [1, 999]}), 1).persist()
+    scaler = la.MinMaxScaler().fit(unrelated)
+    assert origin_of(unrelated) == {} and scaler.data_max_ == [999]

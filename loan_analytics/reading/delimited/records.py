@@ -6,7 +6,6 @@ and outside. Any other run leaves us outside: it closes a field, or is a stray, 
 it is enough to look back to the last run of that second kind, or as far as a row can be long.
 """
 
-import csv
 import re
 from dataclasses import dataclass
 
@@ -128,10 +127,13 @@ def split_rows(data: bytes, sep: str | None) -> np.ndarray:
 
 
 def split_cells(row: str, sep: str) -> list[str]:
-    """The trimmed cells of one row."""
-    if len(row) > csv.field_size_limit():
-        csv.field_size_limit(len(row))
-    return list(map(str.strip, next(csv.reader([row], delimiter=sep)))) or [""]
+    """The trimmed cells of one row. The `csv` module has one limit on their length per process."""
+    if '"' not in row:
+        return [cell.strip() for cell in row.split(sep)]
+    separator = re.escape(sep)
+    quoted_part = '"((?:[^"]++|"")*+)"?'
+    cells = re.findall(f"{separator}(?:{quoted_part})?([^{separator}]*)", sep + row)
+    return [(quoted.replace('""', '"') + rest).strip() for quoted, rest in cells]
 
 
 def _odd_runs(data: bytes, sep: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,7 +4,6 @@ import csv
 import datetime
 import io
 import re
-import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -21,14 +20,12 @@ _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*\]')
 def xlsx_as_csv(source: Source, raw: IO[bytes], mark: str) -> Iterator[str]:
     openpyxl = source.library("openpyxl", "excel")
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and the like
-            options = {"read_only": True, "data_only": True, "keep_links": False}
-            with closing(openpyxl.load_workbook(raw, **options)) as book:
-                sheets = {sheet.title: sheet for sheet in book.worksheets}
-                filled = [name for name in sheets if any(map(any, _xlsx_rows(sheets[name], mark)))]
-                name = source.choose_member(filled, "sheet", "sheets")
-                return _as_csv(_xlsx_rows(sheets[name], mark) if name else [])
+        options = {"read_only": True, "data_only": True, "keep_links": False}
+        with closing(openpyxl.load_workbook(raw, **options)) as book:
+            sheets = {sheet.title: sheet for sheet in book.worksheets}
+            filled = [name for name in sheets if any(map(any, _xlsx_rows(sheets[name], mark)))]
+            name = source.choose_member(filled, "sheet", "sheets")
+            return _as_csv(_xlsx_rows(sheets[name], mark) if name else [])
     except InputError:
         raise
     except (KeyError, ValueError, SyntaxError, TypeError, zipfile.BadZipFile) as error:
@@ -80,9 +77,8 @@ def _spelt(value: Any, pattern: str | None, mark: str) -> str:
     if type(value) not in (int, float):
         return str(value)
     if _is_percent(pattern):
-        return f"{Decimal(f'{value:.15g}').scaleb(2):f}%".replace(
-            ".", mark
-        )  # Excel keeps 15 digits
+        percent = Decimal(f"{value:.15g}").scaleb(2)  # Excel keeps 15 digits
+        return f"{percent:f}%".replace(".", mark)
     return str(int(value) if value % 1 == 0 else value).replace(".", mark)
 
 

@@ -1,0 +1,239 @@
+"""All that the package knows of dask's private expressions.
+
+A lazy frame is a tree of steps, which we recognise by the names of their classes. If dask renamed
+one, the guard against shuffled rows would pass everything, so `check_assumptions` runs first.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, ClassVar
+
+import dask
+import pandas as pd
+from dask.dataframe.dask_expr import new_collection
+from dask.dataframe.dask_expr._expr import Expr
+from dask.dataframe.dask_expr._util import _BackendData
+from dask.dataframe.dask_expr.io import FromMapProjectable, FromPandas
+from dask.dataframe.dask_expr.io.parquet import ReadParquet
+
+from loan_analytics.errors import ClusterError
+
+_DELAYED = {"_DelayedExpr", "DelayedsExpr"}
+_RENAMING = {"RenameFrame", "RenameSeries", "ColumnsSetter", "AddPrefix", "AddSuffix", "ToFrame"}
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step in the making of a lazy frame."""
+
+    name: str
+    inputs: list[str]  # the names of the steps that it takes; none for a source
+    expression: Any = field(repr=False)
+
+    @property
+    def meta(self) -> Any:
+        """An empty pandas object like the step's result."""
+        return self.expression._meta
+
+    def calls(self, kind: type) -> bool:
+        """Whether it applies a function of this class."""
+        return any(isinstance(operand, kind) for operand in self.expression.operands)
+
+    def new_names(self, position: int, column: Any) -> list[Any]:
+        """What the result calls a column of the input at `position`: nothing if it is dropped."""
+        step, kind = self.expression, _kind(self.expression)
+        source = _inputs(step)[position]
+        names = [column]
+        if kind in _RENAMING:
+            pairs = zip(source.columns, step.columns, strict=False)
+            names = [new for old, new in pairs if old == column]
+        elif kind == "Merge" and column not in step.columns:
+            names = [f"{column}{step.suffixes[position]}"]
+        elif kind == "Assign" and _kind(source) == "Projection":  # a copy under another name
+            for name, value in zip(step.keys, step.vals, strict=True):
+                if value is source:
+                    names.append(name)
+        return [name for name in names if name in step.columns]
+
+
+def steps_of(frame: Any) -> list[Step]:
+    """Each step of a lazy frame once, after its inputs."""
+    check_assumptions()
+    return _steps(frame.expr)
+
+
+def is_shuffled(frame: Any) -> bool:
+    check_assumptions()
+    return _is_shuffled(frame)
+
+
+def is_sorted(frame: Any) -> bool:
+    """Whether its order was asked for, and so must stay."""
+    check_assumptions()
+    return frame.known_divisions or _has_sort(frame)
+
+
+def inputs_shuffled_differently(pairing: Any) -> bool:
+    """Whether different shuffles have put in order the two frames that the last step takes."""
+    if not is_shuffled(pairing):
+        return False
+    one, other = untuned(pairing).optimize(fuse=False).expr.dependencies()
+    return _shuffles(one) != _shuffles(other)
+
+
+def uses_dask_parquet_reader(frame: Any) -> bool:
+    return any(isinstance(step.expression, ReadParquet) for step in steps_of(frame))
+
+
+def untuned(frame: Any) -> Any:
+    """The same frame, which dask's next optimisation leaves with the partitions that it claims.
+
+    Tuning joins the files of dask's Parquet reader by the columns in use, which would give X other
+    partitions than y. dask's own switch for it would hold for every thread of the process.
+    """
+    check_assumptions()
+    return new_collection(_Untuned(frame.expr))
+
+
+def from_pandas(data: Any, npartitions: int = 1) -> Any:
+    """As dask's, without sorting, and without turning columns of objects into text."""
+    source = FromPandas(
+        _BackendData(data.copy()),
+        npartitions=npartitions,
+        sort=False,
+        pyarrow_strings_enabled=False,
+    )
+    return new_collection(source)
+
+
+def from_map(
+    read: Callable[..., Any], *arguments: Sequence[Any], meta: Any, divisions: tuple[Any, ...]
+) -> Any:
+    """As dask's, for a `read` that takes `columns`, and without converting its text."""
+    source = FromMapProjectable(
+        func=read,
+        iterables=list(arguments),
+        columns=None,
+        args=[],
+        kwargs={},
+        columns_arg_required=True,
+        user_meta=meta,
+        enforce_metadata=False,
+        user_divisions=divisions,
+        label=None,
+    )
+    return new_collection(source)
+
+
+@cache
+def check_assumptions() -> None:
+    """Build tiny frames, and see that their steps are recognised. Nothing is computed."""
+    try:
+        failed = [what for what, holds in _assumptions().items() if not holds]
+    except Exception as error:
+        raise _unsupported(f"its expressions have changed ({error!r})") from error
+    if failed:
+        raise _unsupported(f"it does not recognise {', '.join(failed)}")
+
+
+def _assumptions() -> dict[str, bool]:
+    frame = from_pandas(pd.DataFrame({"a": [0, 1], "b": [0, 1]}), npartitions=2)
+    column = frame["a"]
+    merged = frame.merge(frame, on="b", shuffle_method="p2p", broadcast=False)
+    with_delayed = frame.map_partitions(max, dask.delayed(0), meta=frame._meta)
+    relabelled = frame.copy()
+    relabelled.columns = ["c", "b"]
+    tunable = _Tunable(frame.expr)
+
+    def names_of_a(result: Any, position: int = 0) -> list[Any]:
+        return _steps(result.expr)[-1].new_names(position, "a")
+
+    return {
+        "a frame without a shuffle": not _is_shuffled(column) and not _has_sort(column),
+        "a shuffle by tasks": _is_shuffled(frame.shuffle("a", shuffle_method="tasks")),
+        "a shuffle on disk": _is_shuffled(frame.shuffle("a", shuffle_method="disk")),
+        "a shuffle between workers": _is_shuffled(frame.shuffle("a", shuffle_method="p2p")),
+        "the shuffle in a merge": _is_shuffled(merged),
+        "a sort": _has_sort(frame.sort_values("a")),
+        "a merge": names_of_a(merged) == ["a_x"],
+        "a renamed column": names_of_a(frame.rename(columns={"a": "c"})) == ["c"],
+        "a renamed series": names_of_a(column.rename("c")) == ["c"],
+        "new column names": names_of_a(relabelled) == ["c"],
+        "a prefix": names_of_a(frame.add_prefix("c")) == ["ca"],
+        "a suffix": names_of_a(frame.add_suffix("c")) == ["ac"],
+        "a series as a frame": names_of_a(column.to_frame("c")) == ["c"],
+        "a copied column": names_of_a(frame.assign(c=column), 1) == ["a", "c"],
+        "a delayed argument": len(_inputs(with_delayed.expr)) == 1,
+        "tuning": _kind(tunable.optimize()) != _kind(_Untuned(tunable).optimize()),
+    }
+
+
+def _unsupported(reason: str) -> ClusterError:
+    return ClusterError(
+        f"This release of loan_analytics cannot work safely with dask {dask.__version__}: "
+        f"{reason}. Upgrade loan_analytics, or install an earlier dask."
+    )
+
+
+def _kind(expression: Any) -> str:
+    return type(expression).__name__
+
+
+def _inputs(expression: Any) -> list[Any]:
+    return [each for each in expression.dependencies() if _kind(each) not in _DELAYED]
+
+
+def _steps(last: Any) -> list[Step]:
+    steps: dict[str, Step] = {}
+    waiting = [last]
+    while waiting:
+        inputs = _inputs(waiting[-1])
+        if needed := [each for each in inputs if each._name not in steps]:
+            waiting.extend(reversed(needed))
+        else:
+            done = waiting.pop()
+            steps[done._name] = Step(done._name, [each._name for each in inputs], done)
+    return list(steps.values())
+
+
+def _is_shuffled(frame: Any) -> bool:
+    # Only the lowered plan shows whether a merge, a groupby or drop_duplicates shuffles.
+    return bool(_shuffles(frame.expr.lower_completely()))
+
+
+def _shuffles(plan: Any) -> set[str]:
+    kinds = {step.name: _kind(step.expression) for step in _steps(plan)}
+    return {name for name, kind in kinds.items() if "Shuffle" in kind or "P2P" in kind}
+
+
+def _has_sort(frame: Any) -> bool:
+    return any(_kind(step.expression) == "SortValues" for step in _steps(frame.expr))
+
+
+class _Wrapper(Expr):
+    _parameters: ClassVar = ["frame"]
+
+    @property
+    def _meta(self) -> Any:
+        return self.frame._meta
+
+    def _divisions(self) -> Any:
+        return self.frame.divisions
+
+
+class _Untuned(_Wrapper):
+    """Hides the steps below it from tuning, and drops out in the optimiser's next stage."""
+
+    def rewrite(self, kind: str, rewritten: Any) -> Any:
+        return self
+
+    def _lower(self) -> Any:
+        return self.frame
+
+
+class _Tunable(_Wrapper):
+    """Drops out if it is tuned, which shows whether `_Untuned` works."""
+
+    def _tune_down(self) -> Any:
+        return self.frame
