@@ -16,11 +16,11 @@ from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.columns import WEIGHT
 from loan_analytics.preprocessing.estimator import (
-    Inputs,
     TableEstimator,
     TableTransformer,
     with_labels,
 )
+from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.progress import step
 
 
@@ -51,17 +51,19 @@ class BinnedEstimator(TableEstimator):
 
     def _inputs(self) -> Inputs:
         text = {bins.name for bins in self._binning.bins if bins.edges is None}
-        spans = (bins.derived for bins in self._counting() if bins.derived and bins.derived.styles)
+        spans = (
+            bins.derived for bins in self._bins_in_use() if bins.derived and bins.derived.styles
+        )
         text |= {name for derived in spans for name in derived.inputs}  # dates
         inputs = super()._inputs()
         return replace(inputs, text=[name for name in inputs.columns if name in text])
 
-    def _counting(self) -> list[Bins]:
+    def _bins_in_use(self) -> list[Bins]:
         """The bins that make a difference to the result."""
         return self._binning.bins
 
     def _needed(self) -> list[str]:
-        needed = set(raw_columns(self._counting()))
+        needed = set(raw_columns(self._bins_in_use()))
         return [name for name in self._columns if name in needed]
 
     def _learn_binning(self, rows: Rows) -> Binning:

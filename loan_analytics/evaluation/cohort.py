@@ -13,7 +13,6 @@ from loan_analytics.evaluation.stability import Drift
 
 FEWEST_OUTCOMES = 30  # for a test of the rate, or an AUC
 FEWEST_OF_EACH = 5  # defaults, and repaid loans, for an AUC
-FEWEST_LOANS = 100  # for a PSI
 IMMATURE_SHARE = 0.1  # above this share of loans with no outcome
 
 

@@ -1,37 +1,68 @@
 """How far new rows have drifted from a model's training rows."""
 
-from dataclasses import dataclass, field, replace
-from itertools import compress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from loan_analytics.binning.binned_columns import BinnedColumn
 from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.risk_counts import RiskCounts
+from loan_analytics.values.categories import key_of
 
 SHIFTED = 0.25
+SIGNIFICANT = 0.01
+FEWEST_LOANS = 100  # for a PSI: fewer leave bins empty by chance
 _EMPTY_SHARE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnBaseline:
+    """What a model saw of one column in training."""
+
+    bins: Bins
+    counts: np.ndarray  # the training rows in each bin
+    blank_share: float
+    rare: frozenset[str] | None = None  # the keys of the categories in "other", if they are known
+    fill: float | None = None  # what the model puts in place of a blank
+
+    @classmethod
+    def from_binned(cls, column: BinnedColumn) -> "ColumnBaseline":
+        counts = column.counts.sum(axis=1)
+        rare = None if column.rare is None else frozenset(map(key_of, column.rare))
+        return cls(column.bins, counts, counts[-1] / counts.sum(), rare)
+
+    def assign(self, found: BinNumbers) -> np.ndarray:
+        """Each row's bin, once the model has filled its blanks."""
+        numbers = found[self.bins]
+        if self.fill is None:
+            return numbers
+        filled = self.bins.assign(pd.Series([self.fill]))
+        return np.where(numbers == len(self.bins) - 1, filled, numbers)
 
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
     """How a model's training rows spread over each column's bins and over its risks."""
 
-    bins: list[Bins]
-    counts: list[np.ndarray]
+    columns: list[ColumnBaseline]
     risks: RiskCounts
-    fill: dict[str, float] = field(default_factory=dict)  # what the model puts in place of blanks
 
-    def within(self, columns: list[str]) -> "Baseline":
-        """Only the bins that these raw columns fill."""
-        has = set(columns)
-        kept = [has.issuperset(bins.inputs) for bins in self.bins]
-        return replace(
-            self, bins=[*compress(self.bins, kept)], counts=[*compress(self.counts, kept)]
-        )
+    @property
+    def bins(self) -> list[Bins]:
+        return [column.bins for column in self.columns]
+
+    @property
+    def counts(self) -> list[np.ndarray]:
+        return [column.counts for column in self.columns]
+
+    def within(self, names: list[str]) -> "Baseline":
+        """Only the columns that these raw ones give."""
+        has = set(names)
+        return Baseline([c for c in self.columns if has.issuperset(c.bins.inputs)], self.risks)
 
     @property
     def risk_counts(self) -> np.ndarray:
@@ -41,30 +72,23 @@ class Baseline:
     def deciles_of(self, risks: Any) -> np.ndarray:
         return np.searchsorted(self.risks.risks[self.risks.band_ends(10)[:-1]], risks)
 
-    def count_risks(self, risks: Any) -> np.ndarray:
-        return np.bincount(self.deciles_of(risks), minlength=len(self.risk_counts))
-
     def risk_psi(self, counts: np.ndarray) -> float:
         return psi(self.risk_counts, counts)
 
-    def bins_of(self, found: BinNumbers, bins: Bins) -> np.ndarray:
-        """Each row's bin, once the model has filled its blanks."""
-        if not self.fill:
-            return found[bins]
-        filled = bins.assign(pd.Series([self.fill[bins.name]]))
-        return np.where(found[bins] == len(bins) - 1, filled, found[bins])
+    def count(self, found: BinNumbers, risks: np.ndarray) -> list[np.ndarray]:
+        """A block's rows in each decile of the training risks, and then in each column's bins."""
+        counts = [np.bincount(self.deciles_of(risks), minlength=len(self.risk_counts))]
+        for column in self.columns:
+            counts.append(np.bincount(column.assign(found), minlength=len(column.bins)))
+        return counts
 
-    def count_columns(self, found: BinNumbers) -> list[np.ndarray]:
-        return [np.bincount(self.bins_of(found, bins), minlength=len(bins)) for bins in self.bins]
-
-    def count_block(self, block: pd.DataFrame) -> list[np.ndarray]:
-        return self.count_columns(BinNumbers(block))
-
-    def column_psi(self, counts: list[np.ndarray]) -> pd.Series:
-        if counts and not counts[0].sum():
+    def drifts(self, counts: list[np.ndarray]) -> list["Drift"]:
+        """Of the risks, and then of each column, from the sums of `count`."""
+        if not counts[0].sum():
             raise InputError("There are no rows to compare with the training rows.")
-        values = [psi(*pair) for pair in zip(self.counts, counts, strict=True)]
-        return pd.Series(values, index=[bins.name for bins in self.bins], name="psi", dtype=float)
+        training = [self.risk_counts, *self.counts]
+        rows = self.risk_counts.sum()
+        return [Drift.from_counts(*pair, rows) for pair in zip(training, counts, strict=True)]
 
 
 def psi(expected: np.ndarray, actual: np.ndarray) -> float:
@@ -79,6 +103,17 @@ class Drift(NamedTuple):
 
     @classmethod
     def from_counts(cls, expected: np.ndarray, actual: np.ndarray, expected_rows: float) -> "Drift":
+        bins = int(np.count_nonzero(expected + actual))
+        return cls.from_psi(psi(expected, actual), bins, expected_rows, actual.sum())
+
+    @classmethod
+    def from_psi(cls, index: float, bins: int, expected_rows: float, rows: float) -> "Drift":
         """By chance alone, PSI / (1 / one sample's rows + 1 / the other's) is about chi-squared."""
-        index, freedom = psi(expected, actual), max(1, np.count_nonzero(expected + actual) - 1)
-        return cls(index, float(chdtrc(freedom, index / (1 / expected_rows + 1 / actual.sum()))))
+        if rows < FEWEST_LOANS:
+            return cls(index, 1.0)
+        return cls(index, float(chdtrc(max(1, bins - 1), index / (1 / expected_rows + 1 / rows))))
+
+    @property
+    def is_shift(self) -> bool:
+        """Large, and beyond chance. A validation shows it as red, and other jobs warn of it."""
+        return self.psi >= SHIFTED and self.p < SIGNIFICANT

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from loan_analytics.counting.outcome_counts import OutcomeCounts
 from loan_analytics.evaluation.backtests import auc_p, hosmer_lemeshow_p, jeffreys_p
 from loan_analytics.evaluation.cohort import Cohort
-from loan_analytics.evaluation.stability import SHIFTED, Drift
+from loan_analytics.evaluation.stability import SHIFTED, SIGNIFICANT, Drift
 
 GREEN, AMBER, RED = COLOURS = ("green", "amber", "red")
 
@@ -22,7 +22,7 @@ class Limits(NamedTuple):
     red: float
 
 
-CHANCE = Limits(0.05, 0.01)
+CHANCE = Limits(0.05, SIGNIFICANT)
 LOW_AUC = Limits(0.6, 0.55)
 AUC_FALL = Limits(0.02, 0.05)
 RATE_GAP = Limits(0.1, 0.2)

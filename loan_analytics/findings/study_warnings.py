@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loan_analytics.errors import joined
-from loan_analytics.evaluation.stability import SHIFTED
+from loan_analytics.evaluation.stability import Drift
 from loan_analytics.findings.study import ModelResult, StudyFindings
 
 # From the training AUC down to the test AUC: a fall that matters if it is beyond the test AUC's
@@ -49,7 +49,7 @@ def _drift(f: StudyFindings) -> Iterator[str]:
             f"interval {test['low']:.1%} to {test['high']:.1%}). Cut-offs and grades do not mean "
             "quite what they say."
         )
-    if f.trial.psi > SHIFTED + 50 / f.test_rows:  # few rows shift by chance
+    if Drift.from_psi(f.trial.psi, 10, f.sides["count"]["training"], f.test_rows).is_shift:
         yield (
             f"The test loans get other scores than the training loans did (PSI {f.trial.psi:.2f}), "
             "so the applicants have changed. tables/stability.csv shows in which columns."

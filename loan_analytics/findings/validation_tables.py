@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.evaluation import backtests
-from loan_analytics.evaluation.cohort import FEWEST_LOANS, FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
+from loan_analytics.evaluation.cohort import FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
 from loan_analytics.evaluation.metrics import Evaluation, summarise
-from loan_analytics.evaluation.stability import psi
+from loan_analytics.evaluation.stability import FEWEST_LOANS, psi
 from loan_analytics.findings.validation import ValidationFindings
 from loan_analytics.findings.validation_verdicts import answers
 

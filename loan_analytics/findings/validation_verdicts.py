@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from loan_analytics.counting.outcome_counts import Z95
-from loan_analytics.evaluation.cohort import FEWEST_LOANS, FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
+from loan_analytics.evaluation.cohort import FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
+from loan_analytics.evaluation.stability import FEWEST_LOANS
 from loan_analytics.evaluation.verdicts import (
     AMBER,
     COLOURS,

@@ -54,11 +54,11 @@ def export_model(
             f"Cannot export a {type(model).__name__} to {form.upper()}: that takes a card of "
             f"points by itself, one of {listing(able)}. `score` works with any model."
         )
-    fitted = Fitted(model)
-    assert fitted.card is not None
+    predictor = Fitted(model).predictor
+    assert predictor.card is not None
     if form == "sql":
-        text = query_of(fitted, fitted.card, options.dialect, options.table)
+        text = query_of(predictor, predictor.card, options.dialect, options.table)
     else:
-        text = pmml_of(fitted, fitted.card)
+        text = pmml_of(predictor, predictor.card)
     with whole_file(path) as draft:
         draft.write_text(text + "\n", encoding="utf-8", newline="")

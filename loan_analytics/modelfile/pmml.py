@@ -17,13 +17,13 @@ from loan_analytics.modelfile.pmml_fields import (
 )
 from loan_analytics.models.additive.card import LEAST_SHORTFALL, REASONS, Card
 from loan_analytics.models.additive.terms import Term
-from loan_analytics.models.fitted import Fitted
+from loan_analytics.models.predictor import Predictor
 
 _NAMESPACE = "http://www.dmg.org/PMML-4_4"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def pmml_of(model: Fitted, card: Card) -> str:
+def pmml_of(model: Predictor, card: Card) -> str:
     if clashes := [name for name in model.inputs.columns if name in OUTPUTS]:
         raise InputError(
             f"PMML cannot have an input named like an output, as {listing(clashes)} is. Rename "

@@ -8,7 +8,7 @@ from loan_analytics.binning.derived import Derived
 from loan_analytics.binning.spellings import HARD_SPACE, Spellings
 from loan_analytics.errors import InputError
 from loan_analytics.models.additive.card import REASONS
-from loan_analytics.preprocessing.estimator import Inputs
+from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.values.numbers import numeric_codes
 
 # A predicate and its bin. The first that holds counts.
@@ -45,15 +45,15 @@ def joined(operator: str, predicates: list[Element]) -> Element:
 
 
 class Fields:
-    def __init__(self, inputs: Inputs, counting: list[Bins]) -> None:
+    def __init__(self, inputs: Inputs, in_use: list[Bins]) -> None:
         self._inputs = inputs
-        self._flags = {b.name for b in counting if b.edges is not None and b.edges.tolist() == [1]}
+        self._flags = {b.name for b in in_use if b.edges is not None and b.edges.tolist() == [1]}
         self.raw: dict[str, Element] = {}
         self.derived: dict[str, Element] = {}
         self._names: dict[str, str] = {}
         self.tests = {
             bins: self._of_text(bins) if bins.edges is None else self._of_number(bins)
-            for bins in counting
+            for bins in in_use
         }
 
     def _of_number(self, bins: Bins) -> Tests:

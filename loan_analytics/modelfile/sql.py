@@ -15,8 +15,8 @@ from loan_analytics.models.additive.bins_sql import (
 )
 from loan_analytics.models.additive.card import LEAST_SHORTFALL, REASONS, Card
 from loan_analytics.models.additive.points_sql import added, case_of, unless
-from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Policy
+from loan_analytics.models.predictor import Predictor
 
 _ISO_DATE = "TIME_TO_STR(CAST({} AS DATE), '%Y-%m-%d')"
 _ENGINES = {
@@ -44,7 +44,7 @@ _MOST_ARGUMENTS = 100
 _SLACK = 1 + 1e-12
 
 
-def query_of(model: Fitted, card: Card, dialect: str, table: str) -> str:
+def query_of(model: Predictor, card: Card, dialect: str, table: str) -> str:
     id, results = model.inputs.id, _results(card, model.policy)
     if id is not None and id.lower() in results:
         raise InputError(f"The id column cannot be called {id!r}, as a result is.")

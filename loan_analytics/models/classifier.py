@@ -105,9 +105,9 @@ class TableClassifier(Classifier, TableEstimator):
     _policy = Policy()
     _development = Development()
 
-    def _learn_columns(self, X: Any) -> Rows:
-        self._policy, self._development = Policy(), Development()  # they were another fit's
-        return super()._learn_columns(X)
+    def _forget_policy(self) -> None:
+        """A new fit starts with this, since the policy was for the risks of the last."""
+        self._policy, self._development = Policy(), Development()
 
     def _state(self) -> dict[str, Any]:
         built, grades = self._development, list((self._policy.grades or {}).items())

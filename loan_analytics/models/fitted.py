@@ -2,27 +2,42 @@
 
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.binned_columns import Binning
-from loan_analytics.cluster.partitions import Rows, is_lazy, tally
+from loan_analytics.binning.bins import Bins
+from loan_analytics.binning.woe_binner import BinnedEstimator
+from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks, with_column
 from loan_analytics.columns import match_column
 from loan_analytics.errors import InputError, listing
-from loan_analytics.evaluation.stability import Baseline
+from loan_analytics.evaluation.stability import Baseline, ColumnBaseline
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import AdditiveModel
 from loan_analytics.models.classifier import TableClassifier
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.models.policy import Development, Policy
+from loan_analytics.models.predictor import Predictor, carried
 from loan_analytics.models.risk_model import RiskModel
-from loan_analytics.preprocessing.estimator import Inputs, TableEstimator
+from loan_analytics.preprocessing.estimator import TableEstimator
+from loan_analytics.preprocessing.inputs import Inputs
+from loan_analytics.preprocessing.min_max_scaler import MinMaxScaler
 
 
 class Fitted:
+    """Outside a model's own classes, only this and the model file touch its private members.
+
+    A job that wants risks alone takes `risks(X)`. One that counts more in the same pass sends
+    `predictor` to the blocks of `rows(X)`, which hold the columns as the last step sees them; or
+    `raw_predictor` to those of `raw_rows(X)`, which hold them as the user gave them. The two differ
+    only for a pipeline.
+    """
+
     def __init__(self, model: Any) -> None:
         self.model, self._steps = model, _steps(model)
         last = self._steps[-1]
@@ -39,9 +54,7 @@ class Fitted:
         self.policy, self.development = last._policy, last._development
         binned = last if isinstance(last, RiskModel) else None
         self.binning: Binning | None = binned and binned._binning
-        self.exclusion_reasons: dict[str, str] = (
-            binned._exclusion_reasons if binned else {}
-        )  # of columns that do not count
+        self.exclusion_reasons: dict[str, str] = binned._exclusion_reasons if binned else {}
 
     @property
     def inputs(self) -> Inputs:
@@ -60,8 +73,17 @@ class Fitted:
     @property
     def baseline(self) -> Baseline:
         """Of the columns that count."""
-        whole = self._last._baseline()
-        return whole.within(self._last._needed())
+        return self._last._baseline().within(self._last._needed())
+
+    @property
+    def predictor(self) -> Predictor:
+        return Predictor(self.inputs, self.log_odds, self.card, self.policy, self.baseline)
+
+    @property
+    def raw_predictor(self) -> Predictor:
+        log_odds = self.log_odds if len(self._steps) == 1 else None
+        baseline = Baseline(_raw_baselines(self._steps), self.baseline.risks)
+        return Predictor(self.inputs, log_odds, self.card, self.policy, baseline)
 
     def with_policy(
         self, *, policy: Policy | None = None, development: Development | None = None
@@ -84,21 +106,49 @@ class Fitted:
         shares = self.model.predict_proba(X)
         return shares.iloc[:, -1] if is_lazy(shares) else shares[:, -1]
 
-    def prepared(self, X: Any, columns: list[str] | None = None) -> Rows:
-        """The rows as the terms, the card and the baseline take them."""
+    def rows(self, X: Any, columns: list[str] | None = None) -> Rows:
+        """For `predictor`: these of the last step's columns, or those that count."""
+        rows = X
         for step in self._steps[:-1]:
-            X = step.transform(X)
-        return self._last._match_columns(X, columns)
+            rows = step.transform(rows)
+        rows = self._last._match_columns(rows, columns)
+        if self.log_odds is None:
+            return with_column(rows, carried("risk"), self.risks(X))
+        return rows
 
-    def column_psi(self, counts: list[Any], baseline: Baseline | None = None) -> pd.Series:
-        found = (baseline or self.baseline).column_psi(counts)
-        # A pipeline passes arrays from step to step, so only its first may know the names.
-        names = getattr(self._steps[0], "feature_names_in_", [])
-        if hasattr(self._last, "feature_names_in_") or len(names) != self._last.n_features_in_:
-            return found
-        return found.rename(dict(zip(self._last._columns, names, strict=True)))
+    def raw_rows(self, X: Any) -> Rows:
+        """For `raw_predictor`: the inputs under their training names, with special codes blank."""
+        first, *later = self._steps
+        if not later:
+            return self.rows(X)
+        rows = first._match_columns(X) if isinstance(first, TableEstimator) else X
+        if self.log_odds is None:
+            return with_column(rows, carried("risk"), self.risks(X))
+        results = transform_blocks(self.predictor.result_frame, self.rows(X))
+        for name in results.columns:
+            rows = with_column(rows, carried(name), results[name])
+        return rows
 
-    def columns_in(self, X: Any) -> list[str]:
+    def column_names(self, baseline: Baseline) -> list[str]:
+        """What the user calls its columns. A pipeline passes arrays on, which have no names."""
+        own = [bins.name for bins in baseline.bins]
+        given = getattr(self._steps[0], "feature_names_in_", [])
+        if hasattr(self._last, "feature_names_in_") or len(given) != self._last.n_features_in_:
+            return own
+        renamed = dict(zip(self._last._columns, given, strict=True))
+        return [renamed.get(name, name) for name in own]
+
+    def stability(self, X: Any) -> pd.Series:
+        columns = self._columns_in(X)
+        baseline = self._last._baseline().within(columns)
+        predictor = Predictor(Inputs(columns), self.log_odds, self.card, self.policy, baseline)
+        build = partial(self.rows, X, columns)
+        counts = tally(predictor.count_spread, build if is_lazy(X) else build())
+        names = self.column_names(baseline)
+        index = ["(score)" if "score" in names else "score", *names]
+        return pd.Series([drift.psi for drift in baseline.drifts(counts)], index, name="psi")
+
+    def _columns_in(self, X: Any) -> list[str]:
         """The last step's columns that count, and those of its others that `X` has."""
         needed, has = set(self._last._needed()), getattr(X, "columns", None)
         if len(self._steps) > 1 or has is None or not hasattr(self._last, "feature_names_in_"):
@@ -107,19 +157,55 @@ class Fitted:
 
 
 def stability(model: Any, X: Any) -> pd.Series:
-    """The population stability index of the "score", and then of each column, for the rows `X`.
+    """The population stability index (PSI) of new rows, against the model's training rows.
 
     Below 0.1 is commonly read as stable, and above 0.25 as a real shift.
+
+    Parameters
+    ----------
+    model : estimator | Pipeline
+        A fitted model of default risk.
+    X : pd.DataFrame | dd.DataFrame | array-like
+        The new applications. They need no label.
+
+    Returns
+    -------
+    pd.Series
+        The PSI of the "score", over the deciles of the training risks, and then of each training
+        column that `X` has, over its bins.
+
+    Examples
+    --------
+    >>> from loan_analytics import Scorecard
+    >>> loans = pd.DataFrame({"home": ["own"] * 100 + ["rent"] * 100})
+    >>> card = Scorecard().fit(loans, [1] * 10 + [0] * 90 + [1] * 40 + [0] * 60)
+    >>> stability(card, loans[75:]).round(2).to_dict()
+    {'score': 0.42, 'home': 0.42}
     """
-    fitted = Fitted(model)
-    names = fitted.columns_in(X)
-    baseline = fitted._last._baseline().within(names)
-    columns = fitted.column_psi(tally(baseline.count_block, fitted.prepared(X, names)), baseline)
-    counts = tally(
-        baseline.count_risks, (lambda: fitted.risks(X)) if is_lazy(X) else fitted.risks(X)
-    )
-    name = "(score)" if "score" in columns else "score"
-    return pd.concat([pd.Series({name: baseline.risk_psi(counts)}, name="psi"), columns])
+    return Fitted(model).stability(X)
+
+
+def _raw_baselines(steps: list[Any]) -> list[ColumnBaseline]:
+    """Of the raw columns that count. There are none behind a step that is not of this package."""
+    first, *later = steps
+    if isinstance(first, MinMaxScaler):
+        scaled = [column for column in _raw_baselines(later) if not column.bins.derived]
+        return [_unscaled(c, first, later[0]._columns.index(c.bins.name)) for c in scaled]
+    if isinstance(first, BinnedEstimator):
+        in_use = {bins.name for bins in first._bins_in_use()}
+        columns = [column for column in first._binning.columns if column.bins.name in in_use]
+        return [ColumnBaseline.from_binned(column) for column in columns]
+    return first._baseline().columns if isinstance(first, TableClassifier) else []
+
+
+def _unscaled(column: ColumnBaseline, scaler: MinMaxScaler, place: int) -> ColumnBaseline:
+    low, high = np.nan_to_num([scaler.data_min_[place], scaler.data_max_[place]])
+    span = high - low or 1.0
+    # Rounding must not move a value that lies on an edge below it.
+    edges = low + (np.asarray(column.bins.edges) - 1e-9) * span
+    counts = np.append(column.counts[: len(edges) + 1], column.counts[-1])
+    fill = None if column.fill is None else low + column.fill * span
+    return replace(column, bins=Bins(scaler._columns[place], edges), counts=counts, fill=fill)
 
 
 def _ending_in(last: Any, model: Any) -> Any:

@@ -10,10 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from loan_analytics.binning.woe_binner import BinnedEstimator
 from loan_analytics.errors import listing
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.evaluation.stability import Baseline
+from loan_analytics.evaluation.stability import Baseline, ColumnBaseline
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.classifier import TableClassifier
 from loan_analytics.notes import remark
+from loan_analytics.preprocessing.estimator import record_inputs
+from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.progress import step
 
 
@@ -27,30 +29,28 @@ class RiskModel(TableClassifier, BinnedEstimator):
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Bin the columns, and learn the risk of default from the bins.
+
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame | array-like
+            A row for each loan, with raw numbers, text and blanks.
+        y : pd.Series | dd.Series | array-like
+            Two labels, of which the later in sorted order, such as 1, means default.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         return self._fit(X, y, None)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         self._check_options()
         rows = self._training_rows(X, y, sample_weight)
         with step(f"Fitting {type(self).__name__}"):
-            binning = self._learn_binning(rows)
-            return self._fit_binned(BinnedRows.from_raw(rows, binning))
-
-    def _fit_binned(self, rows: BinnedRows) -> Self:
-        """Several models can learn from one binning."""
-        self._check_options()
-        self.classes_, self._exclusion_reasons = rows.binning.classes, rows.exclusion_reasons()
-        self._training_risks = self._learn(rows)
-        self._binning = rows.binning
-        if flat := [
-            c.bins.name
-            for c in rows.binning.columns
-            if c.rule.keep and c.bins.name in self._exclusion_reasons
-        ]:
-            remark(
-                f"The rules keep {listing(flat)}, but all its bins earn the same, so it cannot "
-                "count. Give it edges or groups, or another trend."
-            )
+            binned = BinnedRows.from_raw(rows, self._learn_binning(rows))
+            fit_on_bins(self, binned, self._inputs_for(self._columns))
         return self
 
     def _check_options(self) -> None:
@@ -71,8 +71,8 @@ class RiskModel(TableClassifier, BinnedEstimator):
 
     def _baseline(self) -> Baseline:
         check_is_fitted(self)
-        counts = [each.sum(axis=1) for each in self._binning.counts]
-        return Baseline(self._binning.bins, counts, self._training_risks)
+        columns = [ColumnBaseline.from_binned(column) for column in self._binning.columns]
+        return Baseline(columns, self._training_risks)
 
     def _state(self) -> dict[str, Any]:
         risks = self._training_risks
@@ -86,3 +86,24 @@ class RiskModel(TableClassifier, BinnedEstimator):
         self.classes_ = self._binning.classes
         self._training_risks = RiskCounts.from_totals(*state["risks"])
         self._exclusion_reasons = dict(state.get("fates", []))
+
+
+def fit_on_bins(model: RiskModel, rows: BinnedRows, inputs: Inputs) -> None:
+    """Fit a model on rows that were binned from these inputs.
+
+    Every `fit` ends here. Several models can be given the same rows, and then share their bins and
+    any regression on them.
+    """
+    model._check_options()
+    model._forget_policy()
+    record_inputs(model, inputs)
+    model.classes_ = rows.binning.classes
+    model._exclusion_reasons = rows.exclusion_reasons()
+    model._training_risks = model._learn(rows)
+    model._binning = rows.binning
+    kept = [column.bins.name for column in rows.binning.columns if column.rule.keep]
+    if flat := [name for name in kept if name in model._exclusion_reasons]:
+        remark(
+            f"The rules keep {listing(flat)}, but all its bins earn the same, so it cannot "
+            "count. Give it edges or groups, or another trend."
+        )

@@ -1,8 +1,7 @@
 """What all estimators share: take dask, pandas or NumPy input, and match columns by name."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -19,23 +18,8 @@ from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, is_lazy, transform_blocks, with_column
 from loan_analytics.columns import LABEL, check_names, find_columns
 from loan_analytics.errors import InputError
+from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.values.special_codes import blank_out
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """The raw columns that a model needs, and how its training rows were read."""
-
-    columns: list[str]
-    text: list[str] = field(default_factory=list)
-    special_codes: dict[str, list[str]] = field(default_factory=dict)  # read as blanks
-    id: str | None = None
-
-    def reading(self, columns: Iterable[str]) -> tuple[dict[str, str], dict[str, list[str]]]:
-        """The `dtypes` and `special_codes` for a file: as it learnt each, however they look now."""
-        found = dict(zip(self.columns, find_columns(columns, self.columns), strict=True))
-        types = {own: "text" if name in self.text else "float" for name, own in found.items()}
-        return types, {found[name]: codes for name, codes in self.special_codes.items()}
 
 
 class TableEstimator(BaseEstimator):
@@ -43,7 +27,7 @@ class TableEstimator(BaseEstimator):
 
     n_features_in_: int
     feature_names_in_: np.ndarray
-    _blanked: dict[str, list[str]]  # special codes that are read as blanks
+    _codes_as_blanks: dict[str, list[str]]  # special codes that are read as blanks
     _id: str | None = None
 
     def __sklearn_tags__(self) -> Any:
@@ -56,7 +40,7 @@ class TableEstimator(BaseEstimator):
     def _columns(self) -> list[str]:
         if hasattr(self, "feature_names_in_"):
             return list(self.feature_names_in_)
-        return [f"x{position}" for position in range(self.n_features_in_)]
+        return _numbered(self.n_features_in_)
 
     def _learn_columns(self, X: Any) -> Rows:
         """Record the training columns, and return them as a frame."""
@@ -65,24 +49,25 @@ class TableEstimator(BaseEstimator):
             raise InputError("There are no columns to learn from.")
         if frame.columns.has_duplicates:
             raise InputError("Some columns have the same name. Give each only once.")
-        self.n_features_in_ = len(frame.columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if _is_named(frame):
-            self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
-        self._note_reading(origin_of(frame).get("special_codes", {}), None)
-        return self._in_order(frame, self._columns)
-
-    def _note_reading(self, blanked: dict[str, list[str]], id: str | None) -> None:
-        self._blanked, self._id = {c: blanked[c] for c in self._columns if c in blanked}, id
+        named = _is_named(frame)
+        columns = list(frame.columns) if named else _numbered(len(frame.columns))
+        codes = origin_of(frame).get("special_codes", {})
+        record_inputs(self, Inputs(columns, special_codes=codes, named=named))
+        return self._in_order(frame, columns)
 
     def _needed(self) -> list[str]:
         """The training columns that make a difference to the result."""
         return self._columns
 
     def _inputs(self) -> Inputs:
-        needed = self._needed()
-        codes = {name: self._blanked[name] for name in needed if name in self._blanked}
-        return Inputs(needed, special_codes=codes, id=self._id)
+        return self._inputs_for(self._needed())
+
+    def _inputs_for(self, columns: list[str]) -> Inputs:
+        codes = {
+            name: self._codes_as_blanks[name] for name in columns if name in self._codes_as_blanks
+        }
+        named = hasattr(self, "feature_names_in_")
+        return Inputs(columns, special_codes=codes, id=self._id, named=named)
 
     def _match_columns(self, X: Any, names: list[str] | None = None) -> Rows:
         """These training columns of `X`, or the needed ones, under their training names."""
@@ -105,7 +90,7 @@ class TableEstimator(BaseEstimator):
             raise InputError("Some columns have the same name. Give each only once.")
         if found != names:
             frame = frame.rename(columns=dict(zip(found, names, strict=True)))
-        if codes := {name: self._blanked[name] for name in names if name in self._blanked}:
+        if codes := self._inputs_for(names).special_codes:
             frame = transform_blocks(partial(blank_out, codes=codes), frame)
         return frame
 
@@ -130,12 +115,15 @@ class TableEstimator(BaseEstimator):
     def _state(self) -> dict[str, Any]:
         """What `save_model` stores: plain values and arrays. Subclasses add what they learnt."""
         names = self._columns if hasattr(self, "feature_names_in_") else None
-        reading = {"special_codes": self._blanked, "id": self._id}
+        reading = {"special_codes": self._codes_as_blanks, "id": self._id}
         return {"columns": names, "width": self.n_features_in_, "reading": reading}
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.n_features_in_ = int(state["width"])
-        self._blanked, self._id = state["reading"]["special_codes"], state["reading"].get("id")
+        self._codes_as_blanks, self._id = (
+            state["reading"]["special_codes"],
+            state["reading"].get("id"),
+        )
         if state["columns"] is not None:
             self.feature_names_in_ = np.asarray(state["columns"], dtype=object)
 
@@ -167,6 +155,20 @@ class TableTransformer(_LazyOutput, _ArrayOutput):
     """Turns each column into one of floats, by the block function that `_kernel` returns."""
 
 
+def record_inputs(estimator: TableEstimator, inputs: Inputs) -> None:
+    """Set an estimator's training columns, and how new rows are to be read.
+
+    `fit` learns them from its table. A job that read the table itself knows more, such as the id.
+    """
+    estimator.n_features_in_ = len(inputs.columns)
+    estimator.__dict__.pop("feature_names_in_", None)
+    if inputs.named:
+        estimator.feature_names_in_ = np.asarray(inputs.columns, dtype=object)
+    codes = inputs.special_codes
+    estimator._codes_as_blanks = {name: codes[name] for name in inputs.columns if name in codes}
+    estimator._id = inputs.id
+
+
 def with_labels(frame: Rows, y: Any, name: str = LABEL) -> Rows:
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
@@ -186,6 +188,10 @@ def as_input_errors() -> Iterator[None]:
         yield
     except ValueError as error:
         raise InputError(str(error)) from None
+
+
+def _numbered(width: int) -> list[str]:
+    return [f"x{position}" for position in range(width)]
 
 
 def _is_named(frame: Rows) -> bool:

@@ -19,7 +19,6 @@ from loan_analytics.jobs.scoring.options import ScoringOptions
 from loan_analytics.jobs.scoring.recipe import Scores, read_applications
 from loan_analytics.jobs.scoring.units import Units
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.models.seen import seen_by
 from loan_analytics.notes import collect_notes
 from loan_analytics.reading.options import ReadingOptions
 
@@ -163,8 +162,8 @@ def test_heavy_tails_hardly_ever_alarm(zeros, shares):
     amounts = np.exp(rng.normal(7, 2, 6000)) * (rng.random(6000) >= zeros)
     edges = np.quantile(amounts[amounts > 0], shares)
     card = la.Scorecard(edges={"x": edges}).fit(pd.DataFrame({"x": amounts}), amounts > edges[0])
-    (seen,) = seen_by(Fitted(card))
-    units = Units.from_bins(seen.bins, seen.counts)
+    (column,) = Fitted(card).baseline.columns
+    units = Units.from_bins(column.bins, column.counts)
     for size in 3, 10, 6000:
         batches = amounts.reshape(-1, size)
         assert np.mean([bool(units.note(units.count(each))) for each in batches]) <= 0.005

@@ -6,6 +6,7 @@ from operator import is_
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import dask.dataframe as dd
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
@@ -14,7 +15,6 @@ from loan_analytics.cluster.partitions import transform_blocks
 from loan_analytics.columns import find_columns
 from loan_analytics.errors import InputError, check_share
 from loan_analytics.jobs.scoring.blocks import Scorer
-from loan_analytics.jobs.scoring.frames import rows_for, scorer_of, with_cutoff
 from loan_analytics.jobs.scoring.one_row import RowScorer
 from loan_analytics.models.fitted import Fitted
 
@@ -24,7 +24,6 @@ class _Compiled:
     """It must not refer to its model, which would then never be freed."""
 
     parts: list[Any]  # of the model, when this was made
-    columns: list[str]
     blocks: Scorer
     one_row: RowScorer | None
 
@@ -33,10 +32,31 @@ class _Compiled:
 _COMPILED: WeakKeyDictionary[Any, _Compiled] = WeakKeyDictionary()
 
 
-def score(model: Any, applications: Any, *, cutoff: float | None = None) -> Any:
-    """What the command `score` writes, without the id: a dict for a dict, and a frame for a frame.
+def score(
+    model: Any,
+    applications: Mapping[str, Any] | pd.Series | pd.DataFrame | dd.DataFrame,
+    *,
+    cutoff: float | None = None,
+) -> dict[str, Any] | pd.Series | pd.DataFrame | dd.DataFrame:
+    """Score applications: what the command `score` writes, without the id.
 
-    A dask frame gives a lazy one. `cutoff` takes the place of any that is stored with the model.
+    One applicant gets the same answer, to the bit, alone as in a table.
+
+    Parameters
+    ----------
+    model : estimator | Pipeline
+        A fitted model of default risk, such as `load_model` gives.
+    applications : dict | pd.Series | pd.DataFrame | dd.DataFrame
+        One applicant, or a table of them, with the raw columns that count in the model.
+    cutoff : float, optional
+        The highest risk that is approved, in place of any that is stored with the model.
+
+    Returns
+    -------
+    dict | pd.Series | pd.DataFrame | dd.DataFrame
+        Of the same type as `applications`, so lazy for dask. It has `risk`; for a card, `points`
+        and `reason_1` to `reason_4`; with a cut-off, `decision`; with stored grades, `grade`; and
+        `unfamiliar`, which names the columns whose value training never or hardly saw.
 
     Examples
     --------
@@ -53,9 +73,9 @@ def score(model: Any, applications: Any, *, cutoff: float | None = None) -> Any:
     if isinstance(applications, Mapping):
         if compiled.one_row is not None:
             return compiled.one_row(applications, cutoff)
-        keys = find_columns(applications, compiled.columns)
+        keys = find_columns(applications, compiled.blocks.model.inputs.columns)
         frame = pd.DataFrame({key: [applications[key]] for key in keys})
-        (results,) = score(model, frame, cutoff=cutoff).to_dict("records")
+        (results,) = _score_table(model, compiled.blocks, frame, cutoff).to_dict("records")
         return {name: None if pd.isna(value) else value for name, value in results.items()}
     if isinstance(applications, pd.Series):
         return pd.Series(score(model, dict(applications), cutoff=cutoff), name=applications.name)
@@ -64,8 +84,11 @@ def score(model: Any, applications: Any, *, cutoff: float | None = None) -> Any:
             f"applications must be a dict or a frame, not a {type(applications).__name__}. Use "
             "pandas.DataFrame(rows) for a list, and read_loans(path) for a file."
         )
-    scorer = with_cutoff(compiled.blocks, cutoff)
-    return transform_blocks(scorer.scores, rows_for(scorer, Fitted(model), applications))
+    return _score_table(model, compiled.blocks, applications, cutoff)
+
+
+def _score_table(model: Any, scorer: Scorer, table: Any, cutoff: float | None) -> Any:
+    return transform_blocks(scorer.with_cutoff(cutoff).scores, Fitted(model).raw_rows(table))
 
 
 def _compiled(model: Any) -> _Compiled:
@@ -77,10 +100,10 @@ def _compiled(model: Any) -> _Compiled:
         )
     parts, known = _parts(model), _COMPILED.get(model)
     if known is None or len(parts) != len(known.parts) or not all(map(is_, parts, known.parts)):
-        fitted = Fitted(model)
-        inputs, scorer = fitted.inputs, scorer_of(fitted)
-        one_row = RowScorer(scorer, scorer.log_odds, inputs) if scorer.log_odds else None
-        known = _COMPILED[model] = _Compiled(parts, inputs.columns, scorer, one_row)
+        scorer = Scorer(Fitted(model).raw_predictor)
+        log_odds = scorer.model.log_odds
+        one_row = RowScorer(scorer, log_odds) if log_odds else None
+        known = _COMPILED[model] = _Compiled(parts, scorer, one_row)
     return known
 
 

@@ -12,9 +12,7 @@ from loan_analytics.cluster.partitions import Rows, add_up, stream_objects, with
 from loan_analytics.columns import ID_COLUMN, find_columns, match_column
 from loan_analytics.errors import InputError
 from loan_analytics.jobs.inputs import first_look
-from loan_analytics.jobs.scoring.blocks import ID
-from loan_analytics.jobs.scoring.frames import rows_for, scorer_of, with_cutoff
-from loan_analytics.jobs.scoring.notes import batch_notes
+from loan_analytics.jobs.scoring.blocks import ID, Scorer
 from loan_analytics.jobs.scoring.options import ScoringOptions
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.notes import warn
@@ -44,7 +42,7 @@ class Scores:
 
     def __init__(self, loans: Rows, options: ScoringOptions, model: Fitted) -> None:
         self._loans, self._model, self._id = loans, model, options.id
-        self._scorer = with_cutoff(scorer_of(model), options.cutoff)
+        self._scorer = Scorer(model.raw_predictor).with_cutoff(options.cutoff)
         if self._id in self._scorer.names:
             raise InputError(f"The id column cannot be called {self._id!r}, as a result is.")
         self._rows = 0
@@ -69,10 +67,10 @@ class Scores:
             yield block.rename(columns={ID: self._id or "row"})
         if counts is None or not self._rows:
             raise InputError("There are no rows to score.")
-        warn(*batch_notes(self._scorer, counts, self._rows))
+        warn(*self._scorer.notes(counts, self._rows))
 
     def _inputs(self) -> Rows:
         features = find_columns(self._loans.columns, self._model.inputs.columns)
         X = self._loans[features or list(self._loans.columns[:1])]
-        rows = rows_for(self._scorer, self._model, X)
+        rows = self._model.raw_rows(X)
         return rows if self._id is None else with_column(rows, ID, self._loans[self._id])

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.cluster.partitions import Rows
@@ -107,7 +106,7 @@ def count_by_group(
 
 
 def count_exposures(log_odds: AdditiveModel, roles: ColumnRoles, block: pd.DataFrame) -> RiskCounts:
-    risks = expit(log_odds.evaluate(BinNumbers(block)))
+    risks = log_odds.risks(BinNumbers(block))
     return RiskCounts.rounded(risks, roles.labels(block), roles.exposures(block))
 
 

@@ -17,7 +17,10 @@ from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.kinds import Kind
+from loan_analytics.models.risk_model import fit_on_bins
 from loan_analytics.notes import remark
+from loan_analytics.preprocessing.estimator import record_inputs
+from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.preprocessing.min_max_scaler import MinMaxScaler
 from loan_analytics.values.categories import spell
 from loan_analytics.values.numbers import is_numeric
@@ -33,17 +36,17 @@ class Fitter:
         both: Subset,
         features: list[str],
         options: StudyOptions,
-        blanked: dict[str, list[str]],
+        codes_as_blanks: dict[str, list[str]],
     ) -> None:
-        """`blanked` holds the special codes that reading has already turned into blanks."""
+        """`codes_as_blanks` are the special codes that reading has already made blank."""
         self._train, self._both = train, both
-        self._options, self._blanked = options, blanked
+        self._options, self._codes_as_blanks = options, codes_as_blanks
         rules = read_rules(options.rules)
         derived = {name: rule.derived[1:] for name, rule in rules.items() if rule.derived}
         binned = {*features, *derived}
         needed = {*features, *(name for inputs in derived.values() for name in inputs)}
         self._raw = [name for name in train.dtypes if name in needed]
-        self._steering = {
+        self._binning_options = {
             "rules": {n: options.rules[n] for n in rules if n in binned} or None,
             "special_codes": {
                 n: c for n, c in options.special_codes.items() if n in needed | binned
@@ -51,9 +54,11 @@ class Fitter:
             or None,
         }
         weighted = options.weight is not None
-        beside = {options.target: LABEL} | ({options.weight: WEIGHT} if weighted else {})
-        self._rows = train[[*self._raw, *beside]].rename(columns=beside)
-        self.binning = learn_binning(self._rows, names=features, sampled=weighted, **self._steering)
+        roles = {options.target: LABEL} | ({options.weight: WEIGHT} if weighted else {})
+        self._rows = train[[*self._raw, *roles]].rename(columns=roles)
+        self.binning = learn_binning(
+            self._rows, names=features, sampled=weighted, **self._binning_options
+        )
         self.numeric = [
             bins.name
             for bins in self.binning.bins
@@ -71,27 +76,28 @@ class Fitter:
         model = kind.build(self._options)
         if not kind.binned:
             return self._fit_scaled(kind, model)
-        model.set_params(**self._steering)
-        model._learn_columns(self._train[self._raw])
-        model._note_reading(self._blanked, self._options.id)
-        return model._fit_binned(self.binned)
+        model.set_params(**self._binning_options)
+        inputs = Inputs(self._raw, special_codes=self._codes_as_blanks, id=self._options.id)
+        fit_on_bins(model, self.binned, inputs)
+        return model
 
     def _fit_scaled(self, kind: Kind, model: Any) -> Any:
         if not self.numeric:
             raise InputError(f"{kind.name} needs columns of numbers, and there is none.")
         # A distance to a code or to infinity means nothing, so here they are blanks.
-        endless = dict.fromkeys(self._with_infinities(), ("inf", "-inf"))
-        if endless:
-            note = f"{kind.name} takes the infinite values in {listing(endless)} as blanks."
-            remark(note)
-        sources = (self._blanked, self._options.special_codes, endless)
-        codes = {n: [spell(c) for each in sources for c in each.get(n, [])] for n in self.numeric}
-        codes = {name: own for name, own in codes.items() if own}
+        infinities = dict.fromkeys(self._with_infinities(), ("inf", "-inf"))
+        if infinities:
+            remark(f"{kind.name} takes the infinite values in {listing(infinities)} as blanks.")
+        codes: dict[str, list[str]] = {}
+        for name in self.numeric:
+            for source in (self._codes_as_blanks, self._options.special_codes, infinities):
+                for code in source.get(name, []):
+                    codes.setdefault(name, []).append(spell(code))
         X = self._train[self.numeric]
         if codes:
             X = transform_blocks(partial(blank_out, codes=codes), X)
         scaler = MinMaxScaler().fit(X)
-        scaler._note_reading(codes, self._options.id)
+        record_inputs(scaler, Inputs(self.numeric, special_codes=codes, id=self._options.id))
         model.fit(scaler.transform(X), self._train[self._options.target])
         return make_pipeline(scaler, model)
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from loan_analytics.binning.bins import BinNumbers
 from loan_analytics.cluster.partitions import add_up
@@ -14,11 +13,11 @@ from loan_analytics.counting.counts import count_values
 from loan_analytics.counting.outcome_counts import CategoryCounts, OutcomeCounts
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.risk_counts import COARSE, FINE, RiskCounts
-from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.jobs.validation.periods import stand_ins
 from loan_analytics.jobs.validation.probabilities import to_risks
 from loan_analytics.models.additive.terms import AdditiveModel
 from loan_analytics.models.policy import Policy
+from loan_analytics.models.predictor import Predictor
 from loan_analytics.reading.dates import DateClues
 from loan_analytics.target import Outcomes
 from loan_analytics.values.categories import to_categories
@@ -54,19 +53,18 @@ class Counter:
     names: dict[str, Hashable]  # what the user calls those
     outcomes: Outcomes
     period: str
-    log_odds: AdditiveModel | None = None
+    model: Predictor | None = None  # without one, the block has a column of risks
     points: AdditiveModel | None = None
-    baseline: Baseline | None = None
     policy: Policy | None = None
 
     def count(self, block: pd.DataFrame) -> Counts:
         found, unrated = BinNumbers(block), 0
-        if self.log_odds is None:
+        if self.model is None:
             risks = to_risks(self._column(block, RISK))
             if unrated := int(np.isnan(risks).sum()):
                 block, risks = block[~np.isnan(risks)], risks[~np.isnan(risks)]
         else:
-            risks = expit(self.log_odds.evaluate(found))
+            risks = self.model.risks(found)
         spellings, labels = self._labels(block)
         places, keys, clues = np.zeros(len(block), np.intp), [""], None
         if TIME in block:
@@ -99,7 +97,7 @@ class Counter:
         return counts
 
     def _column(self, block: pd.DataFrame, role: str) -> pd.Series:
-        return block[role].rename(self.names.get(role, "risk"))
+        return block[role].rename(self.names[role])
 
     def _labels(self, block: pd.DataFrame) -> tuple[pd.Series, np.ndarray]:
         if LABEL not in block:
@@ -118,16 +116,16 @@ class Counter:
     def _bins(
         self, found: BinNumbers, risks: np.ndarray, places: np.ndarray, size: int
     ) -> np.ndarray:
-        if (baseline := self.baseline) is None:
+        if self.model is None:
             return np.zeros((size, 0))
+        baseline = self.model.baseline
 
         def counted(numbers: np.ndarray, width: int) -> np.ndarray:
             return np.bincount(places * width + numbers, minlength=size * width).reshape(-1, width)
 
         deciles = counted(baseline.deciles_of(risks), len(baseline.risk_counts))
-        return np.hstack(
-            [deciles, *(counted(baseline.bins_of(found, b), len(b)) for b in baseline.bins)]
-        )
+        columns = [counted(column.assign(found), len(column.bins)) for column in baseline.columns]
+        return np.hstack([deciles, *columns])
 
     def _points(self, found: BinNumbers, places: np.ndarray, size: int) -> np.ndarray:
         terms = [] if self.points is None else self.points.terms

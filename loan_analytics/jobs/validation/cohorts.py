@@ -8,9 +8,9 @@ import pandas as pd
 from loan_analytics.cluster.partitions import add_up
 from loan_analytics.columns import BLANK
 from loan_analytics.counting.outcome_counts import CategoryCounts
-from loan_analytics.evaluation.cohort import FEWEST_LOANS, Cohort
+from loan_analytics.evaluation.cohort import Cohort
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.evaluation.stability import Drift
+from loan_analytics.evaluation.stability import FEWEST_LOANS, Drift
 from loan_analytics.jobs.validation.blocks import Counter, PeriodCounts
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.values.categories import usual_spellings
@@ -36,8 +36,8 @@ class Cohorts:
         # Without a model there are no training rows, so the first periods stand in for them.
         self.reference = [] if model else self._first_periods()
         self._reference = self._part(self.reference).risks if self.reference else None
-        counts = counter.baseline.counts if counter.baseline else []
-        self.columns = list(model.column_psi(counts).index) if model else []
+        self._baseline = None if model is None else model.baseline
+        self.columns = [] if model is None else model.column_names(model.baseline)
 
     def combine(self, name: str, periods: list[str]) -> Cohort:
         part = self._part(periods)
@@ -80,10 +80,9 @@ class Cohorts:
 
     def _drifts(self, part: PeriodCounts) -> list[Drift | None]:
         """Of the risks, and then of each column."""
-        if (baseline := self._counter.baseline) is not None:
-            before, rows = [baseline.risk_counts, *baseline.counts], baseline.risks.rows.sum()
-            now = np.split(part.bins, np.cumsum([len(each) for each in before])[:-1])
-            return [Drift.from_counts(*pair, rows) for pair in zip(before, now, strict=True)]
+        if self._baseline is not None:
+            widths = [len(each) for each in (self._baseline.risk_counts, *self._baseline.counts)]
+            return [*self._baseline.drifts(np.split(part.bins, np.cumsum(widths)[:-1]))]
         if self._reference is None:
             return [None]
         deciles = self._reference.deciles()
@@ -92,9 +91,9 @@ class Cohorts:
 
     def _shifts(self, part: PeriodCounts, loans: float) -> dict[str, float]:
         """A pair gives half of its shift to each of its columns, as it does among the reasons."""
-        if self._counter.points is None or self._counter.baseline is None:
+        if self._counter.points is None or self._baseline is None:
             return {}
-        names = [bins.name for bins in self._counter.baseline.bins]
+        names = [bins.name for bins in self._baseline.bins]
         shown = dict(zip(names, self.columns, strict=True))
         shifts = dict.fromkeys(self.columns, 0.0)
         for term, points in zip(self._counter.points.terms, part.points, strict=True):

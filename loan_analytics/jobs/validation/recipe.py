@@ -125,7 +125,7 @@ def _examine(
         grades=cohorts.grades,
         graded_by="column" if options.grade else "policy" if counter.policy else "deciles",
         squared_error=counts.squared_error,
-        baseline=counter.baseline,
+        baseline=None if model is None else model.baseline,
         development=Development() if model is None else model.development,
         notes=said,
         options=_shown(options),
@@ -142,9 +142,8 @@ def _counter(options: ValidationOptions, model: Fitted | None) -> Counter:
     points = model.card.points if model.card else None
     return replace(
         counter,
-        log_odds=model.log_odds,
+        model=model.predictor,
         points=points and replace(points, terms=[term for term in points.terms if term.varies]),
-        baseline=model.baseline,
         policy=model.policy if model.policy.grades and options.grade is None else None,
     )
 
@@ -157,9 +156,7 @@ def _count(loans: Rows, counter: Counter, model: Fitted | None) -> Counts:
 
     def build() -> Rows:
         X = used[features] if features else loans[list(used.columns[:1]) or list(loans.columns[:1])]
-        rows = X if model is None else model.prepared(X)
-        if model is not None and model.log_odds is None:
-            rows = with_column(rows, RISK, model.risks(X))
+        rows = X if model is None else model.rows(X)
         for role, name in counter.names.items():
             rows = with_column(rows, role, used[name])
         return rows

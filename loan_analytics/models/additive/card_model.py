@@ -102,7 +102,7 @@ class CardModel(AdditiveEstimator):
         str
             One expression in standard SQL, over columns with the training names.
         """
-        return sum_of_cases(self._card().points, self._blanked)
+        return sum_of_cases(self._card().points, self._codes_as_blanks)
 
     @property
     def _scale(self) -> Scale:

@@ -29,7 +29,7 @@ class AdditiveEstimator(RiskModel):
     def _apply(self, kernel: Callable[[pd.DataFrame], pd.DataFrame], X: Any) -> Rows:
         return transform_blocks(kernel, self._match_columns(X))
 
-    def _counting(self) -> list[Bins]:
+    def _bins_in_use(self) -> list[Bins]:
         return self._sum.bins
 
     def _recalibrate_log_odds(self, intercept: float, slope: float) -> None:

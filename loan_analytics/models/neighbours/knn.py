@@ -16,7 +16,7 @@ from loan_analytics.columns import LABEL
 from loan_analytics.counting.sketches import NumberSketch
 from loan_analytics.errors import InputError, check_choice, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.evaluation.stability import Baseline
+from loan_analytics.evaluation.stability import Baseline, ColumnBaseline
 from loan_analytics.models.classifier import TableClassifier
 from loan_analytics.models.neighbours.search import (
     Aggregate,
@@ -89,6 +89,7 @@ class KNNClassifier(TableClassifier):
         check_whole("n_neighbors (--neighbors)", self.n_neighbors, 1)
         check_choice("weights", self.weights, ["uniform", "distance"])
         self.__dict__.pop("_shards", None)
+        self._forget_policy()
         rows = with_labels(self._learn_columns(X), y)
         label_blocks = []
 
@@ -165,16 +166,23 @@ class KNNClassifier(TableClassifier):
             k = min(self.n_neighbors, size - 1)
             shares = search_leave_one_out(self._shards, rows, sample, k, self._vote(), self._labels)
             defaulted = self._labels[rows] == len(self.classes_) - 1
-            bins, counts = [], []
-            for name, values in zip(self._columns, sample.T, strict=True):
-                bins.append(Bins(name, NumberSketch.from_values(values).edges(10)))
-                counts.append(
-                    np.bincount(bins[-1].assign(pd.Series(values)), minlength=len(bins[-1]))
-                )
-            fill = dict(zip(self._columns, np.nan_to_num(self._shards.fill), strict=True))
             risks = RiskCounts.rounded(shares.iloc[:, -1].to_numpy(), defaulted)
-            self._baselines[options] = Baseline(bins, counts, risks, fill)
+            self._baselines[options] = Baseline(self._column_baselines(sample), risks)
         return self._baselines[options]
+
+    def _column_baselines(self, sample: np.ndarray) -> list[ColumnBaseline]:
+        shards = self._shards
+        fills = np.nan_to_num(shards.fill)
+        # The index has filled its blanks with the mean, so those are the rows that hold the mean.
+        evenly_spaced = shards.take(np.arange(0, shards.rows, 1 + shards.rows // _BASELINE_ROWS))
+        blank_shares = (evenly_spaced == fills).mean(axis=0)
+        columns = []
+        for place, name in enumerate(self._columns):
+            values = sample[:, place]
+            bins = Bins(name, NumberSketch.from_values(values).edges(10))
+            counts = np.bincount(bins.assign(pd.Series(values)), minlength=len(bins))
+            columns.append(ColumnBaseline(bins, counts, blank_shares[place], fill=fills[place]))
+        return columns
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {

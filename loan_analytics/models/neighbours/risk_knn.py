@@ -181,7 +181,7 @@ class RiskKNN(RiskModel):
             binning.columns[p].bins: self._coefficients[p] * binning.columns[p].woe for p in places
         }
 
-    def _counting(self) -> list[Bins]:
+    def _bins_in_use(self) -> list[Bins]:
         return list(self._tables(self._binning))
 
     def _embedding(self, binning: Binning) -> Any:
@@ -261,7 +261,7 @@ class RiskKNN(RiskModel):
         super()._restore(state)
         self._coefficients = state["weights"].reshape(len(self._binning.bins))
         self._calibration = state["calibration"].reshape(2)
-        bins = self._counting()
+        bins = self._bins_in_use()
         columns = {
             each.name: _plain(pd.Series(values), numeric=each.edges is not None)
             for each, values in zip(bins, state["loans"], strict=True)
