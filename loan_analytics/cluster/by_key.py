@@ -33,7 +33,7 @@ _BYTE_WEIGHTS = pd.util.hash_array(np.arange(256)).astype(np.uint16)
 
 
 class KeyIndex:
-    """Finds ids of any type among distinct keys, which come from `to_keys` and have no blank.
+    """Finds ids of any type among keys, which come from `to_keys` and have no blank.
 
     >>> KeyIndex(to_keys(pd.Series([7, 1001]))).positions(pd.Series([" 01001", "8", "7.0", None]))
     array([ 1, -1,  0, -1])
@@ -51,7 +51,13 @@ class KeyIndex:
 
     def _fill_hash_table(self) -> None:
         """pandas would do it on first use, which is not safe in a worker's threads."""
-        self._keys.get_indexer(self._keys[:1])
+        if self.is_unique:
+            self._keys.get_indexer(self._keys[:1])
+
+    @property
+    def is_unique(self) -> bool:
+        """`positions` needs it."""
+        return self._keys.is_unique
 
     def positions(self, ids: pd.Series) -> np.ndarray:
         """Where each id stands among the keys; -1 if it is blank or not there."""

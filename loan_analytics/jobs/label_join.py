@@ -110,13 +110,15 @@ def _index_labels(label_id: Any, labels: pd.DataFrame) -> _IndexedLabels:
     keys = to_keys(ids)
     if blanks := int(keys.isna().sum()):
         raise InputError(f"{label_id!r} is blank in {blanks:,} of the labels. Each needs its id.")
-    if (repeated := keys.duplicated(keep=False).to_numpy()).any():
+    index = KeyIndex(keys)
+    if not index.is_unique:
+        repeated = keys.duplicated(keep=False).to_numpy()
         raise InputError(
             f"Some ids have more than one label ({keys[repeated].nunique():,} in all), such as "
             f"{listing(_examples(ids[repeated]))}. Keep one label for each id."
         )
     values = {name: _with_blanks(labels[name]).array for name in labels if name != label_id}
-    return _IndexedLabels(KeyIndex(keys), ids, values)
+    return _IndexedLabels(index, ids, values)
 
 
 @dataclass(frozen=True)
