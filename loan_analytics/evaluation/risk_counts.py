@@ -82,19 +82,19 @@ class RiskCounts:
         return self.outcomes.bads
 
     @property
-    def rows(self) -> np.ndarray:
+    def known(self) -> np.ndarray:
         return self.outcomes.known
 
     @property
     def mean_risks(self) -> np.ndarray:
-        return self.outcomes.expected / self.rows if self.dropped_bits else self.risks
+        return self.outcomes.expected / self.known if self.dropped_bits else self.risks
 
     def mean_risk(self) -> float:
-        return float(self.outcomes.expected.sum() / self.rows.sum())
+        return float(self.outcomes.expected.sum() / self.known.sum())
 
     def with_outcome(self) -> "RiskCounts":
         """Without the cells that hold open loans alone."""
-        held = self.rows > 0
+        held = self.known > 0
         return replace(self, risks=self.risks[held], outcomes=self.outcomes[held])
 
     def up_to(self, limits: Any) -> OutcomeCounts:
@@ -145,7 +145,7 @@ class RiskCounts:
 
     def band_ends(self, bands: int) -> np.ndarray:
         """The last cell of each of about `bands` bands, equal in loans that have an outcome."""
-        return _band_ends(self.rows, bands)
+        return _band_ends(self.known, bands)
 
     def deciles(self) -> np.ndarray:
         """The risks that cut the loans, open ones too, into about ten equal bands."""
@@ -163,7 +163,7 @@ class RiskCounts:
 
     def decisions(self, places: np.ndarray) -> pd.DataFrame:
         """What approving up to the risk at each of these places would do."""
-        approved, bads = np.cumsum(self.rows), np.cumsum(self.bads)
+        approved, bads = np.cumsum(self.known), np.cumsum(self.bads)
         return pd.DataFrame(
             {
                 "cutoff": self.risks[places],
@@ -184,7 +184,7 @@ class RiskCounts:
         if gain is not None and loss is not None:
             return float(self.risks[self.profits(gain, loss).argmax()])
         caught = self.bads.sum() - np.cumsum(self.bads)
-        declined = self.rows.sum() - np.cumsum(self.rows)
+        declined = self.known.sum() - np.cumsum(self.known)
         return float(self.risks[np.argmax(caught / (declined + self.bads.sum()))])
 
 

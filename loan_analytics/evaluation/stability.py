@@ -67,10 +67,10 @@ class Baseline:
     @property
     def risk_counts(self) -> np.ndarray:
         """The training rows in each decile of their risks."""
-        return np.add.reduceat(self.risks.rows, np.append(0, self.risks.band_ends(10)[:-1] + 1))
+        return np.add.reduceat(self.risks.known, np.append(0, self.risks.band_ends(10)[:-1] + 1))
 
     def deciles_of(self, risks: Any) -> np.ndarray:
-        return np.searchsorted(self.risks.risks[self.risks.band_ends(10)[:-1]], risks)
+        return np.searchsorted(self.risks.deciles(), risks)
 
     def risk_psi(self, counts: np.ndarray) -> float:
         return psi(self.risk_counts, counts)

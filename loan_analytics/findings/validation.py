@@ -39,7 +39,7 @@ class ValidationFindings(Findings):
     def training_rate(self) -> float | None:
         if self.baseline is None:
             return None
-        return float(self.baseline.risks.bads.sum() / self.baseline.risks.rows.sum())
+        return float(self.baseline.risks.bads.sum() / self.baseline.risks.known.sum())
 
     @property
     def development_mix(self) -> list[float] | None:

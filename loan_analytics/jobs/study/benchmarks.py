@@ -75,7 +75,7 @@ def swap_set(
 
     Each row with the value at which that share runs out is approved in part.
     """
-    sizes, approved = benchmark.rows, model.rows[model.risks <= cutoff].sum()
+    sizes, approved = benchmark.known, model.known[model.risks <= cutoff].sum()
     shares = ((approved - (np.cumsum(sizes) - sizes)) / sizes).clip(0, 1).round(9)
     sets, parts = list(SWAPS.values()), []
     for batch in map(ScoredLoans.without_zero_weights, batches):

@@ -30,7 +30,7 @@ class Cohorts:
     ) -> None:
         self._parts, self._risks, self._counter = parts, risks, counter
         whole = add_up(list(parts.values()))
-        self._deciles = (risks.with_outcome() if risks.rows.any() else risks).deciles()
+        self._deciles = (risks.with_outcome() if risks.known.any() else risks).deciles()
         self._order, self._grade_names = self._order_grades(whole.grades)
         self.grades = [name or BLANK for name in self._order]
         # Without a model there are no training rows, so the first periods stand in for them.

@@ -23,7 +23,7 @@ def distribution(trial: ModelResult) -> Drawing:
     if card is not None:
         values = card.scale.score_at(0) - card.scale.factor * logit(values.clip(1e-12, 1 - 1e-12))
         values = values.round(6)
-    ends = values[np.searchsorted(np.cumsum(counts.rows) / counts.rows.sum(), [_TAIL, 1 - _TAIL])]
+    ends = values[np.searchsorted(np.cumsum(counts.known) / counts.known.sum(), [_TAIL, 1 - _TAIL])]
     low, high = ends.min(), max(ends.max(), ends.min() + (0.01 if card is None else 8))
     whole = card is not None and is_whole(card)
     bars = int(np.clip(counts.outcomes.bad_rows.sum() ** 0.5, _FEWEST_BARS, _MOST_BARS))
