@@ -8,7 +8,20 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """A fault in the user's data or options. The message gives the cause and the remedy."""
+    """A fault in the data or the options. The message gives the cause and the remedy.
+
+    It is a `ValueError`. A lazy frame may raise it only when it is computed, since most rows are
+    not read before then.
+
+    Examples
+    --------
+    >>> from loan_analytics import make_loans
+    >>> try:
+    ...     make_loans(0)
+    ... except InputError as error:
+    ...     print(error)
+    n_rows must be a whole number of at least 1, not 0.
+    """
 
 
 class MissingColumn(InputError):

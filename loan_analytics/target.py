@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.computing import compute
-from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, transform_blocks
+from loan_analytics.cluster.partitions import Table, as_lazy, is_lazy, transform_blocks
 from loan_analytics.columns import as_list, find_column
 from loan_analytics.errors import InputError, listing, nearest
 from loan_analytics.values.categories import key_of, spell, to_categories
@@ -39,9 +39,8 @@ class Outcomes:
         bad, good = _keys(self.bad), _keys(self.good)
         if not bad and not good:
             bad, good = _YES, _NO
-            if others := [
-                s for s, key in zip(spellings, keys, strict=True) if key not in {*bad, *good, ""}
-            ]:
+            known = {*bad, *good, ""}
+            if others := [spelling for spelling in spellings if _key(spelling) not in known]:
                 raise InputError(
                     f"The label {column!r} has {listing(others)}, but must be 0 (repaid) or 1 "
                     "(default). Say what its values mean with --bad and --good, or label_defaults."
@@ -71,12 +70,29 @@ def spells_binary(value: Any) -> bool:
     return _key(spell(value)) in _YES | _NO
 
 
-def label_defaults(loans: Rows, *, target: str, bad: Any, good: Any = None) -> Rows:
-    """The loans that have an outcome, with `target` as 1 for the `bad` values and 0 otherwise.
+def label_defaults(loans: Table, *, target: str, bad: Any, good: Any = None) -> Table:
+    """Turn a column of outcomes into 1 for a default and 0 for a repaid loan.
 
-    With `good` too, rows that are neither are left out. So are blank labels. Values match in any
-    letter case.
+    Parameters
+    ----------
+    loans : dask or pandas DataFrame
+        The loans, with their outcomes.
+    target : str
+        The column of outcomes.
+    bad : value or list of values
+        The outcomes that are defaults. Values match in any letter case.
+    good : value or list of values, optional
+        The outcomes that are repayments. If given, loans that are neither bad nor good are left
+        out. By default, all that is not bad is good.
 
+    Returns
+    -------
+    dask or pandas DataFrame
+        The loans that have an outcome, with `target` as 0 or 1. It is lazy if `loans` is. Loans
+        with a blank outcome are always left out.
+
+    Examples
+    --------
     >>> loans = pd.DataFrame({"status": ["Paid", "lost", "Current"]})
     >>> label_defaults(loans, target="status", bad="Lost", good="Paid")["status"].tolist()
     [0, 1]

@@ -39,11 +39,33 @@ _starting = threading.Lock()
 
 
 def connect(address: str | None = None, **cluster_options: Any) -> Client:
-    """Return a `distributed.Client` for the scheduler at `address`.
+    """Start a local cluster, or join a running one. All later work runs there.
 
-    Without an address, start a local cluster that listens on loopback only and closes with the
-    client. `cluster_options` go to `distributed.LocalCluster`. Given neither, follow dask's own
-    setting, DASK_SCHEDULER_ADDRESS, if there is one.
+    Parameters
+    ----------
+    address : str, optional
+        A scheduler's address, such as "tcp://host:8786". Without one, a local cluster starts that
+        listens on loopback only and closes with the client. Given no argument at all, dask's own
+        setting DASK_SCHEDULER_ADDRESS is followed, if there is one.
+    **cluster_options
+        Passed to `distributed.LocalCluster`, such as `n_workers` or `memory_limit`. They cannot go
+        with an address.
+
+    Returns
+    -------
+    distributed.Client
+        dask's default client until it is closed. Use it in a `with` block.
+
+    Raises
+    ------
+    InputError
+        If no scheduler answers, or the cluster runs another release of this package.
+
+    Examples
+    --------
+    >>> with connect(n_workers=1) as client:
+    ...     len(client.nthreads())
+    1
     """
     remedy = "Check the address, such as tcp://host:8786, and that `dask scheduler` runs there."
     if address is None and not cluster_options:

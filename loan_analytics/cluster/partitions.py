@@ -28,6 +28,8 @@ _APART = (
 
 Lazy: TypeAlias = dd.DataFrame | dd.Series
 Rows: TypeAlias = dd.DataFrame | dd.Series | pd.DataFrame | pd.Series
+# For a function that gives a dask frame for a dask frame, and a pandas one for a pandas one.
+Table = TypeVar("Table", dd.DataFrame, pd.DataFrame)
 
 
 def is_lazy(data: Any) -> bool:
@@ -86,7 +88,7 @@ def map_objects(function: Callable[..., Any], data: Rows, *others: Any) -> Lazy:
     return as_lazy(map_blocks(partial(_boxed, function), as_lazy(data), *others, meta=_BOX))
 
 
-def unfused(boxes: Any) -> Lazy:
+def with_task_boundary(boxes: Any) -> Lazy:
     """Keep the steps before and after in separate tasks, which may run on different workers."""
     # dask fuses any chain of steps over single partitions, and an overlap does not count as one.
     return boxes.map_overlap(_Step(_unchanged), 0, 0, meta=_BOX, enforce_metadata=False)

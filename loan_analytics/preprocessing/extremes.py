@@ -1,26 +1,31 @@
 """The block steps of min-max scaling."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from loan_analytics.values.numbers import to_finite
 
-Extremes = tuple[int, np.ndarray, np.ndarray]
+
+class Extremes(NamedTuple):
+    rows: int
+    minimum: np.ndarray  # of each column; NaN if it is all blank
+    maximum: np.ndarray
+
+    @classmethod
+    def merged(cls, parts: list["Extremes"]) -> "Extremes":
+        rows, minima, maxima = zip(*parts, strict=True)
+        return cls(sum(rows), np.fmin.reduce(minima), np.fmax.reduce(maxima))
 
 
 def find_extremes(block: pd.DataFrame) -> Extremes:
-    """The number of rows, and each column's minimum and maximum: NaN if it is all blank."""
     low, high = np.empty((2, block.shape[1]))
     for position, (_, column) in enumerate(block.items()):
         values = to_finite(column)
         low[position] = np.fmin.reduce(values, initial=np.nan)
         high[position] = np.fmax.reduce(values, initial=np.nan)
-    return len(block), low, high
-
-
-def merge_extremes(parts: list[Extremes]) -> Extremes:
-    rows, lows, highs = zip(*parts, strict=True)
-    return sum(rows), np.fmin.reduce(lows), np.fmax.reduce(highs)
+    return Extremes(len(block), low, high)
 
 
 def scale(low: np.ndarray, high: np.ndarray, block: pd.DataFrame) -> pd.DataFrame:

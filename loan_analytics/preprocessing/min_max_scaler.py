@@ -9,16 +9,24 @@ import pandas as pd
 from loan_analytics.cluster.partitions import tally
 from loan_analytics.errors import InputError
 from loan_analytics.preprocessing.estimator import TableTransformer
-from loan_analytics.preprocessing.extremes import find_extremes, merge_extremes, scale
+from loan_analytics.preprocessing.extremes import find_extremes, scale
 from loan_analytics.progress import step
 
 
 class MinMaxScaler(TableTransformer):
     """Scale each column so that its training values span 0 to 1. Blanks stay blank.
 
+    `transform` gives a lazy frame for dask input, and an array for any other. New values outside
+    the training range fall outside 0 to 1.
+
     Attributes
     ----------
-    data_min_, data_max_ : each column's training range; NaN for a column that is all blank.
+    data_min_, data_max_ : ndarray of shape (n_features,)
+        Each column's training range; NaN for a column that is all blank.
+    n_features_in_ : int
+        The number of training columns.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
 
     Examples
     --------
@@ -27,11 +35,30 @@ class MinMaxScaler(TableTransformer):
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Find each column's minimum and maximum, in one pass.
+
+        Parameters
+        ----------
+        X : dask or pandas DataFrame, or array of shape (n_rows, n_features)
+            Columns of numbers, which may have blanks.
+        y : ignored
+            It is there for scikit-learn's pipelines.
+
+        Returns
+        -------
+        MinMaxScaler
+            This scaler, fitted.
+
+        Examples
+        --------
+        >>> MinMaxScaler().fit([[10], [30]]).data_max_
+        array([30.])
+        """
         with step("Finding the ranges"):
-            rows, low, high = tally(find_extremes, self._learn_columns(X), merge=merge_extremes)
-        if not rows:
+            extremes = tally(find_extremes, self._learn_columns(X))
+        if not extremes.rows:
             raise InputError("There are no rows to learn from.")
-        self.data_min_, self.data_max_ = low, high
+        self.data_min_, self.data_max_ = extremes.minimum, extremes.maximum
         return self
 
     def _kernel(self) -> Callable[[pd.DataFrame], pd.DataFrame]:

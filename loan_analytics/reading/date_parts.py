@@ -43,7 +43,7 @@ _EXCEL_EPOCH = np.datetime64("1899-12-30", "us")
 _DAY_SECONDS = 86_400
 
 
-class Parts(NamedTuple):
+class DateParts(NamedTuple):
     """An array for each part, with NaN where a text does not have it."""
 
     year: np.ndarray
@@ -56,7 +56,7 @@ class Parts(NamedTuple):
     clock: np.ndarray  # seconds since midnight
 
     @classmethod
-    def from_text(cls, text: pd.Series) -> "Parts":
+    def from_text(cls, text: pd.Series) -> "DateParts":
         whole = pa.array(text.astype(TEXT).fillna(""), pa.large_string())
         whole = whole.combine_chunks() if isinstance(whole, pa.ChunkedArray) else whole
         whole = pc.utf8_lower(pc.utf8_trim_whitespace(whole))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from loan_analytics.cluster.partitions import Rows, tally
 from loan_analytics.errors import InputError, check_choice
-from loan_analytics.reading.date_parts import CLOCK, Parts
+from loan_analytics.reading.date_parts import CLOCK, DateParts
 from loan_analytics.values.blanks import BLANK_NUMBERS
 from loan_analytics.values.categories import TEXT, factorize
 
@@ -46,7 +46,7 @@ class DateClues:
         if _holds_datetimes(column):
             return cls(_whole(column.dt.year.to_numpy(float, na_value=np.nan)), frozenset(), {})
         text = _distinct(column)[1]
-        parts = Parts.from_text(text)
+        parts = DateParts.from_text(text)
         # 2000 was a leap year, so 29-Feb-00 passes.
         real = ~np.isnat(parts.dates(True, 2099)) | ~np.isnat(parts.dates(False, 2099))
         kinds = {
@@ -124,7 +124,7 @@ def to_dates(column: pd.Series, style: DateStyle) -> pd.Series:
     if _holds_datetimes(column):
         return column.dt.tz_localize(None).astype("datetime64[us]")
     codes, text = _distinct(column)
-    parts = Parts.from_text(text)
+    parts = DateParts.from_text(text)
     dates = parts.dates(style.day_first, style.last_year)
     if (misfits := np.isnat(dates) & (text != "").to_numpy()).any():
         at = misfits.argmax()
@@ -172,12 +172,12 @@ def looks_like_date(text: pd.Series) -> pd.Series:
     """Where nobody asked for a date, an Excel serial number does not count as one."""
     if not text.str.contains("[0-9]").any():  # on a wide table, parsing every column takes seconds
         return pd.Series(False, index=text.index)
-    parts = Parts.from_text(text)
+    parts = DateParts.from_text(text)
     return pd.Series(parts.has_year & ~(parts.month > 12) & (parts.month != 0), index=text.index)
 
 
 def lacks_day(text: pd.Series) -> pd.Series:
-    parts = Parts.from_text(text)
+    parts = DateParts.from_text(text)
     return pd.Series(parts.has_year & np.isnan(parts.day) & np.isnan(parts.first), index=text.index)
 
 
@@ -194,7 +194,7 @@ def parse_dates(
     text: pd.Series, day_first: bool | None, last_year: int = _USUAL_LAST_YEAR
 ) -> pd.Series:
     """As `to_dates` for text, with NaT for whatever is no date."""
-    return pd.Series(Parts.from_text(text).dates(day_first, last_year), index=text.index)
+    return pd.Series(DateParts.from_text(text).dates(day_first, last_year), index=text.index)
 
 
 def _span_of(short_years: frozenset[int], now: int) -> tuple[int, int]:

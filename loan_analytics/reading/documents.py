@@ -27,10 +27,36 @@ def read_documents(
     encoding: str = "utf-8",
     storage_options: dict[str, Any] | None = None,
 ) -> dd.DataFrame:
-    """Read one document a line into the text columns `label` and `text`.
+    """Read text files with one document on each line, as `label:word,word,…`.
 
-    The label ends at the first colon. With `labelled=False` the whole line is the text, and the
-    label is blank. Empty lines are skipped. The other options are those of `read_loans`.
+    Parameters
+    ----------
+    paths : str, path or list of them
+        Files, folders, globs or fsspec URLs.
+    labelled : bool, default True
+        Whether each line starts with a label, which ends at the first colon. If not, the whole
+        line is the text, and the label is blank.
+    blocksize : int, str or None, default "32MB"
+        The bytes of text in each partition. None keeps each file whole.
+    encoding : str, default "utf-8"
+        The files' encoding.
+    storage_options : dict, optional
+        Passed to fsspec, such as the keys to a bucket.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        A lazy frame with the text columns `label` and `text`. Empty lines are skipped.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "calls.txt")
+    ...     _ = path.write_text("bad:late,again")
+    ...     read_documents(path).compute()
+      label        text
+    0   bad  late,again
     """
     size, encoding = block_bytes(blocksize), encoding_named(encoding)
     sources = find_sources(paths, storage_options, TEXT_ENDINGS)

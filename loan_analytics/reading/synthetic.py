@@ -66,7 +66,27 @@ _DOCUMENTS += [0.01, 0.4, 0.3, 0.1, 1, 0.03, 0.8, 0.06, 0.05, 0.03]
 
 
 def make_loans(n_rows: int, *, seed: int = 0) -> dd.DataFrame:
-    """A lazy, synthetic loan table. About 8% default, for reasons that its columns partly show."""
+    """Make up a table of loan applications, in the 60 columns of the Home Credit table.
+
+    About 8% of them default, for reasons that the columns partly show.
+
+    Parameters
+    ----------
+    n_rows : int
+        The number of applications.
+    seed : int, default 0
+        The same `seed` and `n_rows` give the same table.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        A lazy frame. `SK_ID_CURR` is the id, and `TARGET` is 1 for a default and 0 otherwise.
+
+    Examples
+    --------
+    >>> make_loans(100).compute().shape
+    (100, 60)
+    """
     check_whole("n_rows", n_rows, 1)
     check_whole("seed", seed, 0)
     starts = range(0, n_rows, _BLOCK_ROWS)

@@ -41,7 +41,7 @@ class TypedFile:
     constants: dict[str, pa.Scalar] = field(default_factory=dict)  # not stored in the file
 
 
-class _Part(NamedTuple):
+class _FileSpan(NamedTuple):
     name: str
     first_row: int
     span: Span
@@ -83,7 +83,7 @@ def plan_typed(files: list[TypedFile], request: Request) -> Plan:
     for file, own_names in zip(files, matched, strict=True):
         first_row = 0
         for span in file.spans or [Span(0, 0, pa.table)]:
-            part = _Part(file.source.name, first_row, span, own_names, file.constants)
+            part = _FileSpan(file.source.name, first_row, span, own_names, file.constants)
             pieces.append(Piece(file.source, span.size, span.rows, part))
             first_row += span.rows
     return Plan(dtypes, [file.source for file in files], pieces, partial(_read, dtypes, declared))
@@ -131,9 +131,9 @@ def _dtype(arrow: pa.DataType) -> Any:
 
 
 def _read(
-    dtypes: dict[str, Any], declared: dict[str, str], parts: list[_Part], columns: list[str]
+    dtypes: dict[str, Any], declared: dict[str, str], parts: list[_FileSpan], columns: list[str]
 ) -> pd.DataFrame:
-    def converted(table: pa.Table, part: _Part) -> list[pa.Array]:
+    def converted(table: pa.Table, part: _FileSpan) -> list[pa.Array]:
         return [
             _convert(values, dtypes[name], declared.get(name), name, part)
             for name, values in zip(columns, table.columns, strict=True)
@@ -151,7 +151,7 @@ def _read(
     return to_frame(arrays, dtypes, sum(part.span.rows for part in parts))
 
 
-def _convert(values: Any, dtype: Any, declared: str | None, name: str, part: _Part) -> pa.Array:
+def _convert(values: Any, dtype: Any, declared: str | None, name: str, part: _FileSpan) -> pa.Array:
     try:
         return _as_dtype(values, dtype, declared, name)
     except Misfit as misfit:

@@ -12,6 +12,7 @@ from loan_analytics.cluster.dask_internals import uses_dask_parquet_reader
 from loan_analytics.cluster.origins import noted_meta
 from loan_analytics.cluster.partitions import (
     Rows,
+    Table,
     as_lazy,
     in_fixed_order,
     is_lazy,
@@ -34,7 +35,7 @@ _MOST_STRATA = 1000
 
 
 def train_test_split(
-    loans: Rows,
+    loans: Table,
     *,
     test_size: float = 0.2,
     seed: int = 47,
@@ -42,22 +43,40 @@ def train_test_split(
     stratify: str | None = None,
     by_time: str | None = None,
     test_from: Any = None,
-) -> tuple[Rows, Rows]:
-    """Return the training rows and the test rows.
+) -> tuple[Table, Table]:
+    """Split loans into training rows and test rows, the same way under any partitioning.
 
     Parameters
     ----------
-    test_size : the share of test rows.
-    seed : with the key, decides each row's side.
-    key : the column to hash. Rows with equal keys stay together. By default, the row's position
-        in the whole table is hashed.
-    stratify : a column whose values each get `test_size` of their rows tested.
-    by_time : a column of dates or numbers; the earliest rows train.
-    test_from : with `by_time`, the first date (such as "2017-01") or number to test on. It takes
-        the place of `test_size`.
+    loans : dask or pandas DataFrame
+        The rows to split.
+    test_size : float, default 0.2
+        The share of test rows. A hash decides each row's side, so the share is met only roughly.
+    seed : int, default 47
+        Another seed gives another split.
+    key : str, optional
+        The column to hash, such as the borrower's id. Rows with equal keys stay together. By
+        default, the row's position in the whole table is hashed.
+    stratify : str, optional
+        A column whose values each get `test_size` of their rows tested.
+    by_time : str, optional
+        A column of dates or numbers. The earliest rows train, and the latest are tested.
+    test_from : str, date or number, optional
+        With `by_time`, the first date (such as "2017-01") or number to test on. It takes the place
+        of `test_size`.
 
-    The frames are lazy, but `stratify` and `by_time` first take one pass to find where to cut.
-    Without a key, a table that dask has shuffled, as in a merge, is first persisted.
+    Returns
+    -------
+    train, test : dask or pandas DataFrame
+        They are lazy if `loans` is, but `stratify` and `by_time` first take one pass to find where
+        to cut. Without a `key`, a table that dask has shuffled, as in a merge, is first persisted.
+
+    Examples
+    --------
+    >>> loans = pd.DataFrame({"year": [2019, 2020, 2021, 2022]})
+    >>> train, test = train_test_split(loans, by_time="year", test_from=2022)
+    >>> train["year"].tolist(), test["year"].tolist()
+    ([2019, 2020, 2021], [2022])
     """
     check_between("test_size (--test-size)", test_size, 0, 1)
     check_whole("seed", seed, 0)
@@ -88,10 +107,9 @@ def train_test_split(
         is_test = _with_draws(partial(_flags, rule), frame[[key]], key, seed, meta)
         train, test = frame[~is_test], frame[is_test]
     else:
-        train, test = (
-            _with_draws(partial(_side, rule, side), frame, key, seed, noted_meta(frame))
-            for side in (False, True)
-        )
+        meta = noted_meta(frame)
+        train = _with_draws(partial(_side, rule, False), frame, key, seed, meta)
+        test = _with_draws(partial(_side, rule, True), frame, key, seed, meta)
     return (train, test) if is_lazy(loans) else dask.compute(train, test)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.columns import BLANK
-from loan_analytics.reading.date_parts import Parts
+from loan_analytics.reading.date_parts import DateParts
 from loan_analytics.reading.dates import (
     PERIODS,
     DateClues,
@@ -34,7 +34,7 @@ def stand_ins(column: pd.Series, period: str) -> tuple[np.ndarray, list[str], Da
         short = first = np.zeros(len(column))
     else:
         rows, text = _days(column)
-        clues, parts = DateClues.from_column(text), Parts.from_text(text)
+        clues, parts = DateClues.from_column(text), DateParts.from_text(text)
         orders = [kind == "day first" for kind in clues.examples if kind.endswith(" first")]
         dates = parts.dates(orders[0] if orders else True, _LEAP_CENTURY)
         months, short = month_numbers(pd.Series(dates)), ~np.isnan(parts.short_year)

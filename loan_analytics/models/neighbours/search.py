@@ -17,7 +17,7 @@ from loan_analytics.cluster.partitions import (
     map_objects,
     meta_of,
     unboxing,
-    unfused,
+    with_task_boundary,
 )
 from loan_analytics.models.neighbours.kernels.heap import Heaps, empty_heaps
 from loan_analytics.models.neighbours.kernels.nearest import search_tree, sort_neighbours
@@ -60,7 +60,7 @@ def search(shards: Shards, frame: Rows, k: int, aggregate: Aggregate, targets: A
     searches = map_objects(start, frame)
     for tree in earlier:
         searches = map_objects(unboxing(partial(_through_shard, k, 1)), searches, tree)
-        searches = unfused(searches)  # or one task would need all the shards at once
+        searches = with_task_boundary(searches)  # or one task would need all the shards at once
     aggregating = unboxing(partial(_last_shard, k, aggregate, 1))
     return map_blocks(aggregating, searches, last, share(targets), meta=meta)
 

@@ -33,7 +33,7 @@ class _Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     records: Records  # the data rows alone
     sep: str
     names: tuple[str | None, ...]  # None for a column that we skip
@@ -47,7 +47,7 @@ class Layout:
 
 def find_layout(
     text: Text, sep: str | None, header: Any, separators: dict[str, str]
-) -> Layout | None:
+) -> FileLayout | None:
     """None for an empty file. `separators` remembers those found, by the line that showed them."""
     name = text.source.name
     lines = Records(text, None, text.first_byte, text.size)
@@ -83,7 +83,7 @@ def find_layout(
         raise InputError(f"{name} has several columns named {listing(repeated)}. Rename them.")
     records = _without_totals(replace(whole, start=start), sep, len(names))
     records = replace(records, text=text.without_head())
-    return Layout(records, sep, tuple(names), first_cell or None)
+    return FileLayout(records, sep, tuple(names), first_cell or None)
 
 
 def _find_separator(lines: Records, known: dict[str, str]) -> str:

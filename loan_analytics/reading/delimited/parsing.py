@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from loan_analytics.errors import InputError
 from loan_analytics.reading.cells import Format, Misfit, convert, to_frame
-from loan_analytics.reading.delimited.layout import Layout
+from loan_analytics.reading.delimited.layout import FileLayout
 from loan_analytics.reading.delimited.records import split_rows
 from loan_analytics.reading.plain_text import count_line_ends
 from loan_analytics.values.blanks import BLANKS
@@ -31,7 +31,7 @@ Parsed = tuple[int, dict[str, Any]]  # the number of rows, and each column's Arr
 
 @dataclass(frozen=True)
 class DelimitedFile:
-    layout: Layout
+    layout: FileLayout
     formats: dict[str, Format]
     input_bytes: int  # of all the files that are read with it
 
@@ -115,7 +115,7 @@ def with_line_end(data: bytes) -> bytes:
     return data if data[-1:] in b"\n" else data + b"\n"
 
 
-def is_tidy(layout: Layout, table: pa.Table, values: Iterable[Any]) -> bool:
+def is_tidy(layout: FileLayout, table: pa.Table, values: Iterable[Any]) -> bool:
     """Whether no row can be an empty one, or the header again."""
     first = table.column(0)
     empty = first.is_null()
@@ -129,7 +129,7 @@ def is_tidy(layout: Layout, table: pa.Table, values: Iterable[Any]) -> bool:
 
 
 def parse_by_line(
-    layout: Layout, data: bytes, types: dict[str, str], blanks: list[str] = BLANKS
+    layout: FileLayout, data: bytes, types: dict[str, str], blanks: list[str] = BLANKS
 ) -> pa.Table | None:
     """The fast way, or None unless every line is one row."""
     piece = max(_PIECE_BYTES, _PIECE_BYTES_PER_COLUMN * len(layout.names))
@@ -141,7 +141,7 @@ def parse_by_line(
 
 
 def parse(
-    layout: Layout, data: Any, types: dict[str, str], blanks: list[str] = BLANKS,
+    layout: FileLayout, data: Any, types: dict[str, str], blanks: list[str] = BLANKS,
     ragged: Any = None, piece: int | None = None,
 ) -> pa.Table:  # fmt: skip
     """The file's first column, and then those asked for."""
@@ -169,7 +169,7 @@ def parse(
 
 
 def parse_carefully(
-    layout: Layout, offset: int, data: bytes, columns: list[str], blanks: list[str]
+    layout: FileLayout, offset: int, data: bytes, columns: list[str], blanks: list[str]
 ) -> tuple[np.ndarray, pa.Table]:
     """As `parse`, all as text and without the empty rows, and also each row's offset."""
     records, text = layout.records, layout.records.text
@@ -207,7 +207,7 @@ def parse_carefully(
     return starts, table
 
 
-def _header_repeats(layout: Layout, first_cells: pa.ChunkedArray) -> np.ndarray:
+def _header_repeats(layout: FileLayout, first_cells: pa.ChunkedArray) -> np.ndarray:
     if layout.first_header_cell is None or not pa.types.is_string(first_cells.type):
         return np.empty(0, int)
     repeats = pc.equal(first_cells, pa.scalar(layout.first_header_cell, pa.string()))

@@ -13,7 +13,7 @@ from loan_analytics.reading.delimited.inference import (
     note_on_errors,
     note_on_text,
 )
-from loan_analytics.reading.delimited.layout import Layout, find_layout
+from loan_analytics.reading.delimited.layout import FileLayout, find_layout
 from loan_analytics.reading.delimited.parsing import DelimitedFile, read_ranges
 from loan_analytics.reading.delimited.sampling import budget_for, is_complete, sample_all
 from loan_analytics.reading.formats import format_of
@@ -71,11 +71,11 @@ def plan_text(sources: list[Source], request: Request) -> Plan:
     return Plan(dtypes, sources, pieces, partial(read_ranges, dtypes))
 
 
-def _layouts(sources: list[Source], request: Request) -> list[Layout]:
+def _layouts(sources: list[Source], request: Request) -> list[FileLayout]:
     """Of the files that hold anything."""
     separators: dict[str, str] = {}
 
-    def look(source: Source) -> Layout | None:
+    def look(source: Source) -> FileLayout | None:
         sep = request.sep or ("," if format_of(source).as_csv else None)
         text = open_text(source, request.encoding, request.decimal or ".")
         return find_layout(text, sep, request.header, separators)
@@ -83,7 +83,7 @@ def _layouts(sources: list[Source], request: Request) -> list[Layout]:
     return [layout for layout in map_sources(look, sources, sources) if layout]
 
 
-def _matched(layouts: list[Layout]) -> list[Layout]:
+def _matched(layouts: list[FileLayout]) -> list[FileLayout]:
     """With the columns named as the first file names them."""
     if not layouts:
         return []

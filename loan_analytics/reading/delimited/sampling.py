@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from loan_analytics.errors import InputError
-from loan_analytics.reading.delimited.layout import Layout
+from loan_analytics.reading.delimited.layout import FileLayout
 from loan_analytics.reading.delimited.parsing import (
     is_tidy,
     parse,
@@ -32,12 +32,12 @@ def budget_for(files: int, columns: int) -> int:
     return max(total // files, min(total // 8, 4 * total // files), total // 128)
 
 
-def is_complete(layout: Layout, budget: int) -> bool:
+def is_complete(layout: FileLayout, budget: int) -> bool:
     """Whether the sample is the whole file."""
     return layout.records.size <= 4 * budget
 
 
-def sample_all(layouts: list[Layout], names: list[str], budget: int) -> list[pa.Table]:
+def sample_all(layouts: list[FileLayout], names: list[str], budget: int) -> list[pa.Table]:
     samples = []
     for (_, small), grouped in groupby(layouts, lambda x: (x.style, is_complete(x, budget))):
         alike = list(grouped)
@@ -48,11 +48,11 @@ def sample_all(layouts: list[Layout], names: list[str], budget: int) -> list[pa.
     return samples
 
 
-def _rows(layout: Layout) -> bytes:
+def _rows(layout: FileLayout) -> bytes:
     return with_line_end(layout.records.block(layout.records.start, layout.records.end)[1])
 
 
-def _joined(texts: list[bytes], layout: Layout) -> list[pa.Table] | None:
+def _joined(texts: list[bytes], layout: FileLayout) -> list[pa.Table] | None:
     """Small files in one go, or None if any needs a closer look."""
     types = dict.fromkeys(filter(None, layout.names), "string")
     table = parse_by_line(layout, b"".join(texts), types, _BLANKS)
@@ -62,7 +62,7 @@ def _joined(texts: list[bytes], layout: Layout) -> list[pa.Table] | None:
     return list(map(table.slice, accumulate(rows, initial=0), rows))
 
 
-def _sample(names: list[str], budget: int, layout: Layout) -> pa.Table:
+def _sample(names: list[str], budget: int, layout: FileLayout) -> pa.Table:
     """All of a small file, or else spans from the first row to the last."""
     records, span = layout.records, min(_SPAN_BYTES, budget // 2)
     complete = is_complete(layout, budget)
