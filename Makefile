@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed
 	$(BIN)/loan-analytics demo --out demo-out
 
-test: .venv/installed-dev
+test: .venv/installed-dev .venv/compiled
 	$(BIN)/pytest -n $(TEST_PROCESSES) --dist worksteal
 
 lint: .venv/installed-dev
@@ -42,6 +42,11 @@ clean:
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+# The tests will show a fault better than this step would, so it may fail.
+.venv/compiled: .venv/installed-dev $(shell grep -rl --include='*.py' @kernel loan_analytics)
+	-$(BIN)/python tests/compile_kernels.py
+	touch $@
 
 .venv/installed: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --quiet --editable .

@@ -50,6 +50,7 @@ def graphs(monkeypatch):
     return graphs
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_run_and_score_outlast_killed_workers(cluster, graphs, loans_csv, tmp_path):
     packed = tmp_path / "loans.csv.gz"
     packed.write_bytes(gzip.compress(loans_csv.read_bytes()))
@@ -189,6 +190,7 @@ def test_a_worker_with_another_version(cluster, change, message):
 
 def test_we_say_what_we_wait_for(cluster, loans, capsys, monkeypatch):
     monkeypatch.setattr(watching, "_QUIET_SECONDS", 1.5)
+    monkeypatch.setattr(watching, "_POLL_SECONDS", 0.2)
     said = []
 
     def once_told(words, then):

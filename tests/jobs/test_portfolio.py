@@ -112,6 +112,7 @@ def test_the_tiny_tape_is_what_its_readme_says():
     assert made.rows().to_csv(index=False) == (ROOT / "data" / "tape.csv").read_text("utf-8")
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_results_outlast_the_death_of_workers(rows, tmp_path, monkeypatch):
     def die_once(mark, work, *arguments):
         try:

@@ -199,6 +199,7 @@ def snapshot(folder):
 
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
 @pytest.mark.parametrize(("method", "at"), [("write_text", 2), ("replace", 8), ("replace", 35)])
+@pytest.mark.usefixtures("blank_charts")
 def test_a_failed_save_keeps_the_earlier_result(study, out, monkeypatch, failure, method, at):
     before, calls, original = snapshot(out), [], getattr(Path, method)
 
@@ -215,6 +216,7 @@ def test_a_failed_save_keeps_the_earlier_result(study, out, monkeypatch, failure
     assert snapshot(out) == before
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_a_new_result_replaces_the_old_one_and_nothing_else(loans, study, tmp_path):
     study.save(tmp_path)
     (tmp_path / "models" / "mine.txt").write_text("keep")

@@ -1,0 +1,20 @@
+"""Fill Numba's cache before the tests, whose processes would otherwise each compile at once."""
+
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+import loan_analytics as la
+
+
+def fit_and_predict(model):
+    rng = np.random.default_rng(0)
+    for columns in 3, 30:  # few and many columns take different searches for neighbours
+        X = rng.random((3000, columns))
+        y = X[:, 0] * X[:, 1] > rng.random(len(X))
+        model.fit(X, y).predict(X)
+
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor(2) as pool:
+        list(pool.map(fit_and_predict, [la.KNNClassifier(), la.FineScorecard()]))
