@@ -31,8 +31,7 @@ from loan_analytics.cluster.partitions import Rows, meta_of, tally
 from loan_analytics.columns import LABEL, WEIGHT, by_column
 from loan_analytics.errors import InputError, listing
 from loan_analytics.notes import remark
-from loan_analytics.preprocessing.classes import class_codes, sorted_classes
-from loan_analytics.target import spells_binary
+from loan_analytics.target import class_codes, sorted_classes, spells_binary
 from loan_analytics.values.categories import key_of
 
 _SMALL_SHARE = 0.01  # of the rows, in a bin without strong evidence

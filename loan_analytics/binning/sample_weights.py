@@ -11,7 +11,7 @@ import pandas as pd
 
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError
-from loan_analytics.preprocessing.classes import count_classes
+from loan_analytics.target import count_classes
 from loan_analytics.values.numbers import to_floats
 
 

@@ -41,7 +41,7 @@ def origin_of(frame: Any) -> Origin:
     return origin
 
 
-def noted_meta(frame: Any) -> Any:
+def meta_with_origin(frame: Any) -> Any:
     """An empty pandas object like `frame` that holds its origin, for a step that keeps values."""
     meta = (frame._meta if isinstance(frame, dd.DataFrame | dd.Series) else frame).iloc[:0]
     if origin := origin_of(frame):

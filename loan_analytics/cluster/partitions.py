@@ -10,9 +10,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster import dask_internals, order
-from loan_analytics.cluster.computing import collect, compute, concat_filled, persist, stream
-from loan_analytics.cluster.origins import StatesOrigin, noted_meta
+from loan_analytics.cluster import dask_internals
+from loan_analytics.cluster.computing import compute, concat_filled, stream
+from loan_analytics.cluster.origins import StatesOrigin, meta_with_origin
 from loan_analytics.cluster.relay import relaying_notes, return_address
 from loan_analytics.errors import InputError
 
@@ -20,10 +20,6 @@ T = TypeVar("T")
 
 _FAN_IN = 8
 _BOX = pd.Series([], dtype=object)
-_APART = (
-    "The rows and their labels do not line up. Take both from one frame, as in "
-    "frame[columns] and frame['TARGET']."
-)
 
 
 Lazy: TypeAlias = dd.DataFrame | dd.Series
@@ -80,7 +76,7 @@ def transform_blocks(function: Callable[[Any], Any], data: Rows) -> Rows:
     """As `map_blocks`, for a function that shows its result's types on an empty block."""
     if not is_lazy(data):
         return function(data)
-    return map_blocks(function, data, meta=function(noted_meta(data)))
+    return map_blocks(function, data, meta=function(meta_with_origin(data)))
 
 
 def map_objects(function: Callable[..., Any], data: Rows, *others: Any) -> Lazy:
@@ -151,114 +147,8 @@ def add_up(parts: list[Any]) -> Any:
     return sum(parts[1:], first)
 
 
-def in_fixed_order(frame: Lazy) -> Lazy:
-    """The same rows, in one order each time that they are computed. Shuffled ones are persisted."""
-    return persist(in_order_of_content(frame))[0] if dask_internals.is_shuffled(frame) else frame
-
-
-def in_order_of_content(frame: Rows) -> Rows:
-    """The same rows. Shuffled ones get an order that follows from their values, unless sorted."""
-    if (
-        not is_lazy(frame)
-        or not dask_internals.is_shuffled(frame)
-        or dask_internals.is_sorted(frame)
-    ):
-        return frame
-    return map_blocks(order.by_content, frame, meta=noted_meta(frame))
-
-
-def with_positions(function: Callable[..., Any], data: Rows, meta: Any) -> Any:
-    """Apply `function(block, positions)`, where positions number the rows of the whole table.
-
-    A shuffled table that is to be numbered twice alike must go through `in_fixed_order` first.
-    """
-    if not is_lazy(data):
-        return function(data, np.arange(len(data)))
-    data = in_order_of_content(data)
-    # Both steps take whole blocks, so the optimiser cannot partition them differently.
-    ends = map_blocks(_length, data, meta=pd.Series([], dtype="int64")).cumsum()
-    return map_blocks(partial(_positioned, function), data, ends, meta=meta)
-
-
-def with_column(frame: Rows, name: str, values: Any) -> Rows:
-    """`frame` plus a column that holds `values` row for row, however each is partitioned.
-
-    dask may have sorted its side, so a pandas and a dask object with the same labels meet by index.
-    """
-    labelled = is_lazy(values) or isinstance(values, pd.Series)
-    values = values if labelled else pd.Series(np.asarray(values))
-    meta = meta_of(frame).assign(**{name: meta_of(values).array})
-    if is_lazy(frame) and is_lazy(values):
-        return _paired(frame, name, values, meta)
-    lazy = next((each for each in (frame, values) if is_lazy(each)), None)
-    shuffled = lazy is not None and dask_internals.is_shuffled(lazy)
-    if lazy is values:
-        # pandas gives an array of risks or features this index, which then says nothing.
-        labelled = not _is_numbered(frame)
-        values = collect(lambda: lazy)
-    if shuffled and not (labelled and lazy is not None and lazy.known_divisions):
-        raise InputError(order.SHUFFLED)
-    if lazy is None or not labelled:
-        order.check_lengths(tally(len, frame), len(values))
-    elif order.meet_by_index(_index_of(frame), values.index, fixed_order=not shuffled):
-        return map_blocks(partial(_take_by_index, name, values), frame, meta=meta)
-    return with_positions(partial(_take_by_position, name, values), frame, meta)
-
-
-def _paired(frame: Lazy, name: str, values: Lazy, meta: pd.DataFrame) -> Rows:
-    indexed = frame.known_divisions and values.known_divisions
-    if values.divisions != frame.divisions:
-        if indexed:
-            values = values.repartition(divisions=frame.divisions, force=True)
-        elif values.npartitions != frame.npartitions:
-            raise InputError(_APART)
-    paired = map_blocks(partial(_take_in_order, name), frame, values, meta=meta)
-    # A merge numbers each partition's rows anew, so equal indexes prove nothing.
-    if not indexed and dask_internals.inputs_shuffled_differently(paired):
-        raise InputError(order.SHUFFLED)
-    return paired
-
-
-def _is_numbered(frame: Any) -> bool:
-    return isinstance(frame.index, pd.RangeIndex) and frame.index.equals(pd.RangeIndex(len(frame)))
-
-
-def _index_of(frame: Any) -> pd.Index:
-    return (
-        collect(lambda: transform_blocks(_no_columns, frame)) if is_lazy(frame) else frame
-    ).index
-
-
-def _no_columns(block: pd.DataFrame) -> pd.DataFrame:
-    return block.iloc[:, :0]
-
-
-def _take_by_index(name: str, values: pd.Series, block: pd.DataFrame) -> pd.DataFrame:
-    return block.assign(**{name: values.reindex(block.index).array})
-
-
-def _take_by_position(
-    name: str, values: pd.Series, block: pd.DataFrame, positions: np.ndarray
-) -> pd.DataFrame:
-    return block.assign(**{name: values.array.take(positions)})
-
-
-def _take_in_order(name: str, block: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
-    if len(block) != len(values) or (len(block) and not block.index.equals(values.index)):
-        raise InputError(_APART)
-    return block.assign(**{name: values.array})
-
-
 def _unchanged(block: T) -> T:
     return block
-
-
-def _length(block: Any) -> pd.Series:
-    return pd.Series([len(block)])
-
-
-def _positioned(function: Callable[..., Any], block: Any, end: pd.Series) -> Any:
-    return function(block, np.arange(len(block)) + (int(end.iloc[0]) - len(block)))
 
 
 def _tree(count: Callable[..., Any], data: Rows, merge: Any) -> Rows:

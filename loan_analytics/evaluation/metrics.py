@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from loan_analytics.cluster.partitions import is_lazy, tally, with_column
+from loan_analytics.cluster.alignment import with_column
+from loan_analytics.cluster.partitions import is_lazy, tally
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.counting.outcome_counts import to_weights
 from loan_analytics.errors import InputError, check_amounts, check_share

@@ -14,7 +14,7 @@ import pandas as pd
 
 from loan_analytics.cluster.by_key import KeyIndex
 from loan_analytics.cluster.computing import persist
-from loan_analytics.cluster.origins import noted_meta
+from loan_analytics.cluster.origins import meta_with_origin
 from loan_analytics.cluster.partitions import (
     Rows,
     as_lazy,
@@ -79,7 +79,9 @@ def join_labels(
     (indexed,) = persist(map_objects(partial(_index_labels, label_id), narrow))
     matches = tally(unboxing(_itself), map_objects(_match, loans[id], indexed))
     remark(*tally(unboxing(partial(_mismatches, matches, id)), indexed))
-    meta = noted_meta(loans).assign(**{n: _with_blanks(meta_of(labels)[n]).array for n in joined})
+    meta = meta_with_origin(loans).assign(
+        **{n: _with_blanks(meta_of(labels)[n]).array for n in joined}
+    )
     rows = map_blocks(partial(_look_up, id), loans, indexed, meta=meta)
     return LabelledLoans(rows, id, target, start)
 

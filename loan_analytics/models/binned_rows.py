@@ -17,7 +17,7 @@ from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.terms import AdditiveModel, Term
 from loan_analytics.models.logistic import Design, Regression, fit_logistic, newton_sums
-from loan_analytics.preprocessing.classes import class_codes
+from loan_analytics.target import class_codes
 
 PENALTY = 5.0
 NO_LINK = "no link to default beyond chance"

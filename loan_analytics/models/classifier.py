@@ -17,8 +17,8 @@ from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import AdditiveModel
 from loan_analytics.models.policy import Development, Policy
-from loan_analytics.preprocessing.classes import class_codes
 from loan_analytics.preprocessing.estimator import TableEstimator, with_labels
+from loan_analytics.target import class_codes
 from loan_analytics.values.categories import TEXT
 
 

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from loan_analytics.binning.binned_columns import Binning
 from loan_analytics.binning.bins import Bins
 from loan_analytics.binning.woe_binner import BinnedEstimator
-from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks, with_column
+from loan_analytics.cluster.alignment import with_column
+from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.columns import match_column
 from loan_analytics.errors import InputError, listing
 from loan_analytics.evaluation.stability import Baseline, ColumnBaseline

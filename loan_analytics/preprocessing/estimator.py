@@ -14,8 +14,9 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
+from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.origins import origin_of
-from loan_analytics.cluster.partitions import Rows, is_lazy, transform_blocks, with_column
+from loan_analytics.cluster.partitions import Rows, is_lazy, transform_blocks
 from loan_analytics.columns import LABEL, check_names, find_columns
 from loan_analytics.errors import InputError
 from loan_analytics.preprocessing.inputs import Inputs

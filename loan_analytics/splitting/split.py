@@ -8,18 +8,17 @@ import dask
 import numpy as np
 import pandas as pd
 
+from loan_analytics.cluster.alignment import in_fixed_order, with_positions
 from loan_analytics.cluster.dask_internals import uses_dask_parquet_reader
-from loan_analytics.cluster.origins import noted_meta
+from loan_analytics.cluster.origins import meta_with_origin
 from loan_analytics.cluster.partitions import (
     Rows,
     Table,
     as_lazy,
-    in_fixed_order,
     is_lazy,
     map_blocks,
     meta_of,
     tally,
-    with_positions,
 )
 from loan_analytics.columns import find_column
 from loan_analytics.errors import InputError, check_between, check_whole
@@ -107,7 +106,7 @@ def train_test_split(
         is_test = _with_draws(partial(_flags, rule), frame[[key]], key, seed, meta)
         train, test = frame[~is_test], frame[is_test]
     else:
-        meta = noted_meta(frame)
+        meta = meta_with_origin(frame)
         train = _with_draws(partial(_side, rule, False), frame, key, seed, meta)
         test = _with_draws(partial(_side, rule, True), frame, key, seed, meta)
     return (train, test) if is_lazy(loans) else dask.compute(train, test)

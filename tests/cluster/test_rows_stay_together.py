@@ -8,7 +8,7 @@ import pytest
 from helpers import partitioned
 
 import loan_analytics as la
-from loan_analytics.cluster.partitions import with_column
+from loan_analytics.cluster.alignment import with_column
 
 ROWS = 600
 RATE = np.random.default_rng(1).integers(50, 250, ROWS) / 10

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster.partitions import Rows, add_up, stream_objects, with_column
+from loan_analytics.cluster.alignment import with_column
+from loan_analytics.cluster.partitions import Rows, add_up, stream_objects
 from loan_analytics.columns import ID_COLUMN, find_columns, match_column
 from loan_analytics.errors import InputError
 from loan_analytics.jobs.inputs import first_look

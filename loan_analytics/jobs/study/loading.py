@@ -8,18 +8,17 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
+from loan_analytics.cluster.alignment import in_order_of_content, with_positions
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import (
     Lazy,
     Rows,
-    in_order_of_content,
     map_blocks,
     map_objects,
     meta_of,
     tally,
     transform_blocks,
     unboxing,
-    with_positions,
 )
 from loan_analytics.columns import POSITION
 from loan_analytics.errors import ClusterError

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.computing import stream
-from loan_analytics.cluster.partitions import with_column
 from loan_analytics.counting.counts import Census
 from loan_analytics.jobs.study.holdout import Predictions
 from loan_analytics.jobs.study.loading import Subset

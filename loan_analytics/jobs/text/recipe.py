@@ -9,8 +9,9 @@ from typing import IO, Any, cast
 import pandas as pd
 import pyarrow as pa
 
+from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.computing import stream
-from loan_analytics.cluster.partitions import Rows, tally, transform_blocks, with_column
+from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
 from loan_analytics.columns import LABEL, NAME_TARGET, find_column, match_column
 from loan_analytics.counting.counts import count_values
 from loan_analytics.errors import InputError

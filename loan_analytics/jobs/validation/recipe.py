@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.origins import origin_of
-from loan_analytics.cluster.partitions import Rows, add_up, as_lazy, is_lazy, tally, with_column
+from loan_analytics.cluster.partitions import Rows, add_up, as_lazy, is_lazy, tally
 from loan_analytics.columns import BLANK, LABEL, find_columns
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES

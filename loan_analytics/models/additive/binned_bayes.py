@@ -8,8 +8,9 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from loan_analytics.binning.binned_columns import BinnedColumn, woe_under_rule
+from loan_analytics.cluster.alignment import with_positions
 from loan_analytics.cluster.computing import persist
-from loan_analytics.cluster.partitions import is_lazy, meta_of, tally, with_positions
+from loan_analytics.cluster.partitions import is_lazy, meta_of, tally
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.bin_words import (
     FOLDS,

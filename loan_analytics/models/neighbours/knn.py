@@ -26,10 +26,10 @@ from loan_analytics.models.neighbours.search import (
 )
 from loan_analytics.models.neighbours.shards import Columns, Shards
 from loan_analytics.models.neighbours.votes import class_shares, training_block
-from loan_analytics.preprocessing.classes import class_codes, count_classes, sorted_classes
 from loan_analytics.preprocessing.estimator import with_labels
 from loan_analytics.progress import step
 from loan_analytics.splitting.hashing import draws
+from loan_analytics.target import class_codes, count_classes, sorted_classes
 from loan_analytics.values.numbers import to_matrix
 
 _BASELINE_ROWS = 10_000

@@ -13,14 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from loan_analytics.binning.binned_columns import Binning
 from loan_analytics.binning.bins import Bins, look_up, raw_columns
 from loan_analytics.binning.woe_binner import WoEBinner
+from loan_analytics.cluster.alignment import with_positions
 from loan_analytics.cluster.computing import collect
-from loan_analytics.cluster.partitions import (
-    Rows,
-    is_lazy,
-    meta_of,
-    transform_blocks,
-    with_positions,
-)
+from loan_analytics.cluster.partitions import Rows, is_lazy, meta_of, transform_blocks
 from loan_analytics.columns import LABEL, POSITION
 from loan_analytics.errors import InputError, check_whole
 from loan_analytics.evaluation.risk_counts import RiskCounts
@@ -44,8 +39,8 @@ from loan_analytics.models.neighbours.votes import (
 )
 from loan_analytics.models.risk_model import RiskModel
 from loan_analytics.notes import remark
-from loan_analytics.preprocessing.classes import class_codes
 from loan_analytics.splitting.hashing import draws
+from loan_analytics.target import class_codes
 from loan_analytics.values.categories import to_text
 from loan_analytics.values.numbers import as_written
 

@@ -16,10 +16,10 @@ from loan_analytics.errors import InputError, check_between, check_choice
 from loan_analytics.models.classifier import Classifier
 from loan_analytics.models.text.tokens import TOKENS
 from loan_analytics.models.text.word_counts import WordCounts, WordModel, count_block, probabilities
-from loan_analytics.preprocessing.classes import sorted_classes
 from loan_analytics.preprocessing.estimator import with_labels
 from loan_analytics.progress import step
 from loan_analytics.reading.cells import to_pandas
+from loan_analytics.target import sorted_classes
 from loan_analytics.values.categories import TEXT
 
 

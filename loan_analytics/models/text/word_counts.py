@@ -12,7 +12,7 @@ from scipy.sparse import coo_array, csr_array
 from loan_analytics.cluster.computing import concat_filled
 from loan_analytics.columns import LABEL
 from loan_analytics.models.text.tokens import BagOfWords, occurrences, tokenise
-from loan_analytics.preprocessing.classes import class_codes, count_classes
+from loan_analytics.target import class_codes, count_classes
 
 _SLICE_BYTES = 2**23
 _SLICE_DOCUMENTS = 200_000

@@ -1,0 +1,180 @@
+"""Number rows, and pair them with outside values.
+
+After a shuffle, a partition's rows can come in another order each time that it is computed.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.cluster.computing import collect, persist
+from loan_analytics.cluster.dask_internals import (
+    inputs_shuffled_differently,
+    is_shuffled,
+    is_sorted,
+)
+from loan_analytics.cluster.origins import meta_with_origin
+from loan_analytics.cluster.partitions import (
+    Lazy,
+    Rows,
+    is_lazy,
+    map_blocks,
+    meta_of,
+    tally,
+    transform_blocks,
+)
+from loan_analytics.errors import InputError
+from loan_analytics.values.categories import factorize
+
+_APART = (
+    "The rows and their labels do not line up. Take both from one frame, as in "
+    "frame[columns] and frame['TARGET']."
+)
+_SHUFFLED = (
+    "After a merge, sort or shuffle, a table's rows come in no fixed order, so they cannot meet "
+    "values from outside it. Make those a column of the table, and take both from that one frame, "
+    "as in frame[columns] and frame['TARGET']."
+)
+
+
+def in_fixed_order(frame: Lazy) -> Lazy:
+    """The same rows, in one order each time that they are computed. Shuffled ones are persisted."""
+    return persist(in_order_of_content(frame))[0] if is_shuffled(frame) else frame
+
+
+def in_order_of_content(frame: Rows) -> Rows:
+    """The same rows. Shuffled ones get an order that follows from their values, unless sorted."""
+    if not is_lazy(frame) or not is_shuffled(frame) or is_sorted(frame):
+        return frame
+    return map_blocks(_sort_by_content, frame, meta=meta_with_origin(frame))
+
+
+def with_positions(function: Callable[..., Any], data: Rows, meta: Any) -> Any:
+    """Apply `function(block, positions)`, where positions number the rows of the whole table.
+
+    A shuffled table that is to be numbered twice alike must go through `in_fixed_order` first.
+    """
+    if not is_lazy(data):
+        return function(data, np.arange(len(data)))
+    data = in_order_of_content(data)
+    # Both steps take whole blocks, so the optimiser cannot partition them differently.
+    ends = map_blocks(_length, data, meta=pd.Series([], dtype="int64")).cumsum()
+    return map_blocks(partial(_positioned, function), data, ends, meta=meta)
+
+
+def with_column(frame: Rows, name: str, values: Any) -> Rows:
+    """`frame` plus a column that holds `values` row for row, however each is partitioned.
+
+    dask may have sorted its side, so a pandas and a dask object with the same labels meet by index.
+    """
+    labelled = is_lazy(values) or isinstance(values, pd.Series)
+    values = values if labelled else pd.Series(np.asarray(values))
+    meta = meta_of(frame).assign(**{name: meta_of(values).array})
+    if is_lazy(frame) and is_lazy(values):
+        return _paired(frame, name, values, meta)
+    lazy = next((each for each in (frame, values) if is_lazy(each)), None)
+    shuffled = lazy is not None and is_shuffled(lazy)
+    if lazy is values:
+        # pandas gives an array of risks or features this index, which then says nothing.
+        labelled = not _is_numbered(frame)
+        values = collect(lambda: lazy)
+    if shuffled and not (labelled and lazy is not None and lazy.known_divisions):
+        raise InputError(_SHUFFLED)
+    if lazy is None or not labelled:
+        _check_lengths(tally(len, frame), len(values))
+    elif _meet_by_index(_index_of(frame), values.index, fixed_order=not shuffled):
+        return map_blocks(partial(_take_by_index, name, values), frame, meta=meta)
+    return with_positions(partial(_take_by_position, name, values), frame, meta)
+
+
+def _paired(frame: Lazy, name: str, values: Lazy, meta: pd.DataFrame) -> Rows:
+    indexed = frame.known_divisions and values.known_divisions
+    if values.divisions != frame.divisions:
+        if indexed:
+            values = values.repartition(divisions=frame.divisions, force=True)
+        elif values.npartitions != frame.npartitions:
+            raise InputError(_APART)
+    paired = map_blocks(partial(_take_in_order, name), frame, values, meta=meta)
+    # A merge numbers each partition's rows anew, so equal indexes prove nothing.
+    if not indexed and inputs_shuffled_differently(paired):
+        raise InputError(_SHUFFLED)
+    return paired
+
+
+def _is_numbered(frame: Any) -> bool:
+    return isinstance(frame.index, pd.RangeIndex) and frame.index.equals(pd.RangeIndex(len(frame)))
+
+
+def _index_of(frame: Any) -> pd.Index:
+    if is_lazy(frame):
+        return collect(lambda: transform_blocks(_no_columns, frame)).index
+    return frame.index
+
+
+def _no_columns(block: pd.DataFrame) -> pd.DataFrame:
+    return block.iloc[:, :0]
+
+
+def _take_by_index(name: str, values: pd.Series, block: pd.DataFrame) -> pd.DataFrame:
+    return block.assign(**{name: values.reindex(block.index).array})
+
+
+def _take_by_position(
+    name: str, values: pd.Series, block: pd.DataFrame, positions: np.ndarray
+) -> pd.DataFrame:
+    return block.assign(**{name: values.array.take(positions)})
+
+
+def _take_in_order(name: str, block: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
+    if len(block) != len(values) or (len(block) and not block.index.equals(values.index)):
+        raise InputError(_APART)
+    return block.assign(**{name: values.array})
+
+
+def _length(block: Any) -> pd.Series:
+    return pd.Series([len(block)])
+
+
+def _positioned(function: Callable[..., Any], block: Any, end: pd.Series) -> Any:
+    return function(block, np.arange(len(block)) + (int(end.iloc[0]) - len(block)))
+
+
+def _sort_by_content(block: Any) -> Any:
+    """The rows in an order that follows from their values alone."""
+    hashes = np.zeros(len(block), np.uint64)
+    for _, column in pd.DataFrame(block).items():
+        if column.dtype.kind == "f":  # the last bits of a sum depend on the order of its terms
+            with np.errstate(over="ignore"):
+                values = column.to_numpy(np.float32, na_value=np.nan)
+            own = pd.util.hash_array(np.where(np.isnan(values), np.nan, values + 0))
+        else:
+            codes, distinct = factorize(column)
+            own = np.append(pd.util.hash_array(distinct.to_numpy()), np.uint64(0))[codes]
+        hashes = hashes * np.uint64(1_000_003) ^ own
+    return block.iloc[np.argsort(hashes, kind="stable")]
+
+
+def _check_lengths(rows: int, values: int) -> None:
+    if rows != values:
+        raise InputError(f"There are {rows:,} rows but {values:,} values to go with them.")
+
+
+def _meet_by_index(rows: pd.Index, values: pd.Index, fixed_order: bool) -> bool:
+    """Whether values go with rows by index, because both have the same labels, or by position."""
+    _check_lengths(len(rows), len(values))
+    if fixed_order and rows.equals(values):
+        return False
+    alike = rows.nlevels == values.nlevels and rows.isin(values).all() and values.isin(rows).all()
+    if alike and rows.is_unique:
+        return True
+    if not fixed_order:
+        raise InputError(_SHUFFLED)
+    if alike:
+        raise InputError(
+            "The rows and their labels have the same index in different orders, and it has "
+            "repeats. Take both from one frame, as in frame[columns] and frame['TARGET']."
+        )
+    return False
