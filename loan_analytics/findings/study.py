@@ -27,7 +27,7 @@ SWAPS = {
 class ModelResult:
     """One model on the test rows."""
 
-    result: Evaluation  # at a threshold of 0.5
+    evaluation: Evaluation  # at a threshold of 0.5
     at_cutoff: Evaluation  # at the policy's cut-off, or at one chosen on the training rows
     train_auc: float
     mean_risk: float
@@ -85,7 +85,7 @@ class StudyFindings(Findings):
     census: Census
     sides: pd.DataFrame  # the rows, defaults and rate of "training" and "test"
     dates: dict[str, list[str]]  # a column's span on each side
-    trials: dict[str, ModelResult]
+    results: dict[str, ModelResult]
     choice: Recommendation
     benchmarks: dict[str, Benchmark]
     cells: dict[tuple[Bins, ...], np.ndarray]  # as a term's `counts`, for the test rows
@@ -105,17 +105,17 @@ class StudyFindings(Findings):
         return self.choice.recommended
 
     @property
-    def trial(self) -> ModelResult:
-        return self.trials[self.shown]
+    def result(self) -> ModelResult:
+        return self.results[self.shown]
 
     @property
     def beats_chance(self) -> bool:
-        return any(trial.result.auc_low > 0.5 + 1e-9 for trial in self.trials.values())
+        return any(result.evaluation.auc_low > 0.5 + 1e-9 for result in self.results.values())
 
     @property
     def points(self) -> float | None:
         """The lowest score that is approved."""
-        return points_at(self.trial.card, self.trial.at_cutoff.threshold)
+        return points_at(self.result.card, self.result.at_cutoff.threshold)
 
     def rows_of(self, table: str, **where: str) -> pd.DataFrame:
         rows = self.tables[table]

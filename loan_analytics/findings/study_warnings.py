@@ -21,9 +21,9 @@ def warnings_of(f: StudyFindings) -> list[str]:
 
 def _overfitting(f: StudyFindings) -> Iterator[str]:
     falls = [
-        f"{name} ({trial.train_auc:.2f} against {trial.result.auc:.2f})"
-        for name, trial in f.trials.items()
-        if (trial.card or name == f.shown) and _overfits(trial)
+        f"{name} ({result.train_auc:.2f} against {result.evaluation.auc:.2f})"
+        for name, result in f.results.items()
+        if (result.card or name == f.shown) and _overfits(result)
     ]
     if falls:
         later = " Later loans may also differ from earlier ones." * ("by_time" in f.options)
@@ -34,13 +34,13 @@ def _overfitting(f: StudyFindings) -> Iterator[str]:
         )
 
 
-def _overfits(trial: ModelResult) -> bool:
-    fall = trial.train_auc - trial.result.auc
-    return fall > _STEEP_FALL or (fall > _FALL and trial.train_auc > trial.result.auc_high)
+def _overfits(result: ModelResult) -> bool:
+    fall = result.train_auc - result.evaluation.auc
+    return fall > _STEEP_FALL or (fall > _FALL and result.train_auc > result.evaluation.auc_high)
 
 
 def _drift(f: StudyFindings) -> Iterator[str]:
-    test, expected = f.sides.loc["test"], f.trial.mean_risk
+    test, expected = f.sides.loc["test"], f.result.mean_risk
     margin = abs(test["low" if expected < test["rate"] else "high"] - test["rate"])
     if abs(expected - test["rate"]) > max(_MARGINS * margin, _MISCALIBRATED * test["rate"]):
         yield (
@@ -49,10 +49,10 @@ def _drift(f: StudyFindings) -> Iterator[str]:
             f"interval {test['low']:.1%} to {test['high']:.1%}). Cut-offs and grades do not mean "
             "quite what they say."
         )
-    if Drift.from_psi(f.trial.psi, 10, f.sides["count"]["training"], f.test_rows).is_shift:
+    if Drift.from_psi(f.result.psi, 10, f.sides["count"]["training"], f.test_rows).is_shift:
         yield (
-            f"The test loans get other scores than the training loans did (PSI {f.trial.psi:.2f}), "
-            "so the applicants have changed. tables/stability.csv shows in which columns."
+            f"The test loans get other scores than the training loans did (PSI {f.result.psi:.2f}),"
+            " so the applicants have changed. tables/stability.csv shows in which columns."
         )
 
 
@@ -67,7 +67,7 @@ def _outranked(f: StudyFindings) -> Iterator[str]:
 
 
 def _losing(f: StudyFindings) -> Iterator[str]:
-    if f.trial.effect.get("profit", 0) < 0:
+    if f.result.effect.get("profit", 0) < 0:
         yield "At this cut-off the test loans lose money, given the stated gain and loss."
 
 

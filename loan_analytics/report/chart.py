@@ -2,6 +2,7 @@
 
 import base64
 import io
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -34,6 +35,8 @@ _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "loan_analytics",
 }
+# Matplotlib takes a style only from its shared settings, which two threads would restore wrongly.
+_styling = threading.RLock()
 
 
 class Chart(Figure):
@@ -48,7 +51,7 @@ class Chart(Figure):
 
     def to_bytes(self, kind: str) -> bytes:
         image = io.BytesIO()
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        with _styling, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has more fonts
             self.savefig(image, format=kind, metadata=_no_metadata(kind))
         return image.getvalue()
@@ -67,7 +70,7 @@ def drawn(
 
     Finding `tight` margins takes as long as drawing. Without them, `draw` calls `set_margins`.
     """
-    with matplotlib.rc_context(_STYLE):
+    with _styling, matplotlib.rc_context(_STYLE):
         chart = Chart(figsize=size, layout="tight" if tight else None)
         draw(chart, *arguments)
     return chart

@@ -1,7 +1,7 @@
 """Fill the HTML templates. Every value is escaped, and the page loads nothing."""
 
 import platform
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -20,6 +20,20 @@ class Section(NamedTuple):
 
     def html(self) -> str:
         return _templates().get_template(self.template).render(self.summary)
+
+
+def sections_of(
+    findings: Any,
+    folder: str,
+    summarisers: Mapping[str, Callable[[Any], dict[str, Any]]],
+    shared: dict[str, Any],
+) -> list[Section]:
+    """A section for each of the folder's templates whose summary is not empty."""
+    sections = []
+    for template, summarise in summarisers.items():
+        if summary := summarise(findings):
+            sections.append(Section(f"{folder}/{template}.html", shared | summary))
+    return sections
 
 
 def page_html(title: str, sections: Iterable[Section]) -> str:

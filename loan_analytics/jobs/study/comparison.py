@@ -43,7 +43,7 @@ def evaluate_model(
             f"as ties. That moves an AUC by less than {most:.0e}."
         )
     return ModelResult(
-        result=summarise(counts, 0.5),
+        evaluation=summarise(counts, 0.5),
         at_cutoff=summarise(counts, cutoff),
         train_auc=baseline.risks.auc(),
         mean_risk=counts.mean_risk(),
@@ -60,11 +60,11 @@ def with_policy(model: Fitted, model_result: ModelResult, options: StudyOptions)
     """The model as it is saved. A cut-off of the best F1 is a suggestion, and no policy."""
     decided = options.cutoff is not None or options.gain is not None
     mix = dict(zip(model_result.grades["grade"], model_result.grades["share"], strict=True))
-    error = counts_of(model_result.result).auc_variance() ** 0.5
+    error = counts_of(model_result.evaluation).auc_variance() ** 0.5
     return model.with_policy(
         policy=Policy(model_result.at_cutoff.threshold if decided else None, options.grades),
         development=Development(
-            auc=model_result.result.auc,
+            auc=model_result.evaluation.auc,
             grade_mix=mix if options.grades else None,
             auc_standard_error=error if np.isfinite(error) else None,
         ),
@@ -78,12 +78,12 @@ def choose(
 
     @cache
     def difference(first: str, second: str) -> AUCDifference:
-        counts = (counts_of(results[name].result) for name in (first, second))
+        counts = (counts_of(results[name].evaluation) for name in (first, second))
         return AUCDifference(
             first, second, *auc_difference(holdout.batches(risks[first], risks[second]), *counts)
         )
 
-    ranking = sorted(results, key=lambda name: -results[name].result.auc)
+    ranking = sorted(results, key=lambda name: -results[name].evaluation.auc)
     best, *others = ranking
     behind = {name: difference(best, name) for name in others}
     level = [best, *(name for name in others if not behind[name].is_clear)]

@@ -104,29 +104,29 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         fitter = Fitter(train, both, usable, options.in_force(), origin.get("special_codes", {}))
         warn(*fitter.leaks())
 
-    fitted, trials, risks = {}, {}, {}
+    fitted, results, risks = {}, {}, {}
     for kind in _able(options, bool(fitter.numeric)):
         name = kind.name
         with step(f"Fitting and testing {name}"):
             model = Fitted(fitter.fit(kind))
             risks[name] = holdout.risks(model)
-            trials[name] = evaluate_model(model, risks[name], train, holdout, options)
-            fitted[name] = Fitted(with_policy(model, trials[name], options))
+            results[name] = evaluate_model(model, risks[name], train, holdout, options)
+            fitted[name] = Fitted(with_policy(model, results[name], options))
 
     with step("Drawing up the tables"):
-        choice = choose(trials, risks, holdout)
+        choice = choose(results, risks, holdout)
         chosen = choice.recommended
-        rival = (chosen, risks[chosen]), trials[chosen].at_cutoff.threshold
+        rival = (chosen, risks[chosen]), results[chosen].at_cutoff.threshold
         compared = {
             name: found
             for name in options.benchmark
             for codes in [options.special_codes.get(name, [])]
             if (found := benchmarks.compare(name, codes, train, holdout, *rival))
         }
-        cells = tables.cells(fitter.binning, trials, holdout)
+        cells = tables.cells(fitter.binning, results, holdout)
         left_out = options.set_aside(columns) | unusable
-        made = tables.of_models(trials, choice, compared) | {
-            "stability": tables.stability(trials, fitter.binning, cells),
+        made = tables.of_models(results, choice, compared) | {
+            "stability": tables.stability(results, fitter.binning, cells),
             "columns": tables.columns(
                 columns, options, profiles, left_out, fitter.binning, fitted, choice.card
             ),
@@ -135,7 +135,7 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         if rates:
             made["default_rates"] = tables.stacked(rates, "column")
         if options.protected:
-            made |= groups.tables(options.protected, holdout, risks, trials, choice)
+            made |= groups.tables(options.protected, holdout, risks, results, choice)
         made |= tables.of_cards(fitted)
         dated = [options.by_time, *(n for n, why in unusable.items() if why == screening.DATES)]
         dates = sides.dates(train, test, both, [name for name in dated if name][:_MOST_DATES])
@@ -154,7 +154,7 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         census=census,
         sides=sizes,
         dates=dates,
-        trials=trials,
+        results=results,
         choice=choice,
         benchmarks=compared,
         cells=cells,

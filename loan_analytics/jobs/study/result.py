@@ -151,18 +151,18 @@ def _learnt_rules(model: Fitted | None, given: dict[str, Any]) -> dict[str, Any]
 
 
 def _summary(findings: StudyFindings) -> dict[str, Any]:
-    trials = findings.trials
+    results = findings.results
     return findings.census.fields() | {
         "train_rows": findings.train_rows,
         "test_rows": findings.test_rows,
-        "models": {name: asdict(trial.result) for name, trial in trials.items()},
-        "at_cutoff": {name: asdict(trial.at_cutoff) for name, trial in trials.items()},
+        "models": {name: asdict(result.evaluation) for name, result in results.items()},
+        "at_cutoff": {name: asdict(result.at_cutoff) for name, result in results.items()},
         "synthetic": "synthetic" in findings.origin,
         "notes": findings.notes.texts,
         "warnings": findings.notes.warnings,
         "recommended": findings.shown if findings.beats_chance else None,
-        "train_auc": {name: trial.train_auc for name, trial in trials.items()},
-        "policy": {"model": findings.shown, "points": findings.points} | findings.trial.effect,
+        "train_auc": {name: result.train_auc for name, result in results.items()},
+        "policy": {"model": findings.shown, "points": findings.points} | findings.result.effect,
         "benchmarks": {
             name: each.figures
             | {"rows": each.rows, "direction": each.direction}

@@ -34,8 +34,8 @@ def of_models(
     results: dict[str, ModelResult], choice: Recommendation, benchmarks: dict[str, Benchmark]
 ) -> dict[str, pd.DataFrame]:
     made = {
-        "gains": {name: each.result.gains() for name, each in results.items()},
-        "calibration": {name: each.result.calibration() for name, each in results.items()},
+        "gains": {name: each.evaluation.gains() for name, each in results.items()},
+        "calibration": {name: each.evaluation.calibration() for name, each in results.items()},
         "cutoffs": {name: each.cutoffs for name, each in results.items()},
         "grades": {name: each.grades for name, each in results.items()},
     }
@@ -53,7 +53,7 @@ def _comparison(
     decided = ["precision", "recall", "f1"]
     rows = [
         {"model": name}
-        | {field: getattr(model_result.result, field) for field in overall + decided}
+        | {field: getattr(model_result.evaluation, field) for field in overall + decided}
         | {"cutoff": model_result.at_cutoff.threshold}
         | {f"cutoff_{field}": getattr(model_result.at_cutoff, field) for field in decided}
         | {"train_auc": model_result.train_auc, "mean_risk": model_result.mean_risk}

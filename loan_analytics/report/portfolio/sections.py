@@ -3,7 +3,7 @@
 from typing import Any
 
 from loan_analytics.findings.portfolio import PortfolioFindings
-from loan_analytics.report.page import Section, fields, page_html, repeat_summary
+from loan_analytics.report.page import Section, fields, page_html, repeat_summary, sections_of
 from loan_analytics.report.portfolio.bands import bands
 from loan_analytics.report.portfolio.charts import roll_chart, vintage_chart
 
@@ -13,11 +13,14 @@ _AGES = (3, 6, 9, 12, 18, 24, 36, 48, 60)
 
 
 def report_html(findings: PortfolioFindings) -> str:
-    sections = [
-        Section(f"portfolio/{summarise.__name__[1:]}.html", summary)
-        for summarise in (_answer, _vintages, _rolls, _outlook, _left_out)
-        if (summary := summarise(findings))
-    ]
+    summarisers = {
+        "answer": _answer,
+        "vintages": _vintages,
+        "rolls": _rolls,
+        "outlook": _outlook,
+        "left_out": _left_out,
+    }
+    sections = sections_of(findings, "portfolio", summarisers, {})
     repeat = Section("study/repeat.html", repeat_summary(findings.origin, findings.options))
     return page_html("Loan portfolio", [*sections, repeat])
 

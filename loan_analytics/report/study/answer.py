@@ -12,34 +12,35 @@ def answer(f: StudyFindings) -> list[str]:
 
 
 def accuracy_remark(f: StudyFindings) -> str | None:
-    results = {name: trial.result for name, trial in f.trials.items()}
-    behind = [n for n, r in results.items() if r.accuracy <= r.baseline_accuracy]
+    evaluations = {name: result.evaluation for name, result in f.results.items()}
+    behind = [n for n, r in evaluations.items() if r.accuracy <= r.baseline_accuracy]
     if not behind:
         return None
+    baseline = f.result.evaluation.baseline_accuracy
     return (
         f"On accuracy, {joined(behind)} {'does' if len(behind) == 1 else 'do'} not beat the "
-        f"baseline of approving everyone, which is right {f.trial.result.baseline_accuracy:.1%} of "
-        "the time. Judge a model by its AUC and its cut-off instead."
+        f"baseline of approving everyone, which is right {baseline:.1%} of the time. "
+        "Judge a model by its AUC and its cut-off instead."
     )
 
 
 def _ranking(f: StudyFindings) -> str:
-    result, card = f.trial.result, f.trial.card
+    test, card = f.result.evaluation, f.result.card
     measured = (
-        f"AUC {result.auc:.3f}, 95% interval {result.auc_low:.3f} to {result.auc_high:.3f}; "
-        f"{f.trial.train_auc:.3f} on the training rows"
+        f"AUC {test.auc:.3f}, 95% interval {test.auc_low:.3f} to {test.auc_high:.3f}; "
+        f"{f.result.train_auc:.3f} on the training rows"
     )
     if not f.beats_chance:
         return (
             f"No model is recommended: on {f.test_rows:,} loans that none had seen, each may be no "
             f"better than chance. The figures that follow are for {f.shown} ({measured})."
         )
-    opening = "The recommended model is" if len(f.trials) > 1 else "The model is"
+    opening = "The recommended model is" if len(f.results) > 1 else "The model is"
     columns = len(card_columns(card)) if card else 0
     size = f", a card of {columns:,} column{'s' * (columns != 1)}" if card else ""
     return (
         f"{opening} {f.shown}{size}. Of {f.test_rows:,} loans that it had not seen, take one that "
-        f"defaulted and one that was repaid: it calls the right one riskier {result.auc:.0%} of "
+        f"defaulted and one that was repaid: it calls the right one riskier {test.auc:.0%} of "
         f"the time, where a coin toss gets 50% ({measured})."
     )
 
@@ -61,7 +62,7 @@ def _rivals(f: StudyFindings) -> str:
 
 
 def _policy(f: StudyFindings) -> str:
-    effect = f.trial.effect
+    effect = f.result.effect
     below = "" if f.points is None else f" (a score below {points(f.points)})"
     text = f"Declining every risk above {effect['cutoff']:.1%}{below} would approve "
     if effect["default_rate"] is None:

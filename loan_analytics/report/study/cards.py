@@ -21,13 +21,13 @@ _FORMULAS = {
 
 
 def card_summary(f: StudyFindings, name: str) -> Summary:
-    trial = f.trials[name]
-    card, cutoff = trial.card, trial.at_cutoff.threshold
+    result = f.results[name]
+    card, cutoff = result.card, result.at_cutoff.threshold
     assert card is not None
     whole = is_whole(card)
     terms = sorted((term for term in card.points.terms if term.varies), key=_spread, reverse=True)
     singles = [term for term in terms if len(term.bins) == 1]
-    curved = [t for t in singles if trial.complexity and t.bins[0].edges is not None]
+    curved = [t for t in singles if result.complexity and t.bins[0].edges is not None]
     reach = max((np.ptp(term.table[: term.bins[0].ordinary]) for term in curved), default=0) or 1
     return {
         "name": name,
@@ -38,7 +38,7 @@ def card_summary(f: StudyFindings, name: str) -> Summary:
         "cutoff": cutoff,
         "passing": points_at(card, cutoff),
         "against": card.against,
-        "coefficients": None if trial.complexity else f.tables.get("coefficients"),
+        "coefficients": None if result.complexity else f.tables.get("coefficients"),
         "difference": f.choice.finer.get(name),
         "tables": [
             _table(card, term, f.cells[term.bins]) for term in singles if term not in curved

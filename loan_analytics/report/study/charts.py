@@ -65,13 +65,13 @@ def _weekdays(chart: Chart, findings: StudyFindings) -> None:
 def _roc(chart: Chart, findings: StudyFindings) -> None:
     axes = _square(chart, "ROC curve", "Good loans declined", "Defaults caught", 1)
     for name in findings.choice.ranking:
-        result = findings.trials[name].result
-        counts = counts_of(result)
+        evaluation = findings.results[name].evaluation
+        counts = counts_of(evaluation)
         ends = counts.band_ends(200)
         above = [
             np.append(1, 1 - np.cumsum(c)[ends] / c.sum()) for c in (counts.goods, counts.bads)
         ]
-        axes.plot(*above, label=f"{name} {result.auc:.3f}", **_LINES[name])
+        axes.plot(*above, label=f"{name} {evaluation.auc:.3f}", **_LINES[name])
     axes.legend(loc="lower right", title="AUC", title_fontsize=8)
 
 
@@ -99,7 +99,7 @@ def _gains(chart: Chart, findings: StudyFindings) -> None:
 
 
 def _cutoff(chart: Chart, findings: StudyFindings) -> None:
-    table, chosen = findings.trial.cutoffs, findings.trial.effect
+    table, chosen = findings.result.cutoffs, findings.result.effect
     second = ("profit", "Profit") if "profit" in table else ("defaults_avoided", "Defaults avoided")
     panels = [("default_rate", "Default rate among the approved"), second]
     for axes, (column, title) in zip(chart.subplots(1, 2), panels, strict=True):

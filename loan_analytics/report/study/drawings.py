@@ -16,9 +16,9 @@ _FEWEST_BARS, _MOST_BARS, _TAIL = 16, 36, 0.002
 _EDGES_SHOWN = 4
 
 
-def distribution(trial: ModelResult) -> Drawing:
+def distribution(result: ModelResult) -> Drawing:
     """The shares of the good and of the bad loans at each score, or else at each risk."""
-    counts, card, cutoff = counts_of(trial.result), trial.card, trial.at_cutoff.threshold
+    counts, card, cutoff = counts_of(result.evaluation), result.card, result.at_cutoff.threshold
     values, line = counts.risks, cutoff if card is None else points_at(card, cutoff)
     if card is not None:
         values = card.scale.score_at(0) - card.scale.factor * logit(values.clip(1e-12, 1 - 1e-12))

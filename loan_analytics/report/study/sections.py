@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from loan_analytics.findings.study import StudyFindings, points_at
-from loan_analytics.report.page import Section, fields, page_html, repeat_summary
+from loan_analytics.report.page import Section, fields, page_html, repeat_summary, sections_of
 from loan_analytics.report.study.answer import accuracy_remark, answer, cutoff_source
 from loan_analytics.report.study.cards import card_summary
 from loan_analytics.report.study.charts import draw_all
@@ -21,23 +21,20 @@ def report_html(findings: StudyFindings, command: str, from_python: bool) -> str
     """`command` repeats the run."""
     shared = {"charts": draw_all(findings), "command": command, "from_python": from_python}
     shared |= {"shown": findings.shown, "weight": findings.options.get("weight")}
-    sections = (
-        Section(f"study/{summarise.__name__[1:]}.html", shared | summary)
-        for summarise in (
-            _answer,
-            _quality,
-            _card,
-            _scores,
-            _cutoff,
-            _benchmarks,
-            _groups,
-            _models,
-            _columns,
-            _book,
-            _repeat,
-        )
-        if (summary := summarise(findings))
-    )
+    summarisers = {
+        "answer": _answer,
+        "quality": _quality,
+        "card": _card,
+        "scores": _scores,
+        "cutoff": _cutoff,
+        "benchmarks": _benchmarks,
+        "groups": _groups,
+        "models": _models,
+        "columns": _columns,
+        "book": _book,
+        "repeat": _repeat,
+    }
+    sections = sections_of(findings, "study", summarisers, shared)
     return page_html("Loan default study", sections)
 
 
@@ -47,9 +44,9 @@ def notebook_html(f: StudyFindings) -> str:
 
 
 def _answer(f: StudyFindings) -> Summary:
-    told = {"answer": answer(f), "warnings": f.notes.warnings, "models": len(f.trials)}
+    told = {"answer": answer(f), "warnings": f.notes.warnings, "models": len(f.results)}
     told |= {"decided": bool({"cutoff", "gain"} & f.options.keys())}
-    return fields(f, "origin census train_rows test_rows trial points beats_chance") | told
+    return fields(f, "origin census train_rows test_rows result points beats_chance") | told
 
 
 def _quality(f: StudyFindings) -> Summary:
@@ -67,25 +64,25 @@ def _quality(f: StudyFindings) -> Summary:
 
 
 def _card(f: StudyFindings) -> Summary:
-    names = sorted((n for n in f.trials if f.trials[n].card), key=lambda name: name != f.shown)
+    names = sorted((n for n in f.results if f.results[n].card), key=lambda name: name != f.shown)
     cards = [summary for name in names if (summary := card_summary(f, name))["columns"]]
     return {"cards": cards} if cards else {}
 
 
 def _scores(f: StudyFindings) -> Summary:
-    own = {"drawing": distribution(f.trial), "graded": "grades" in f.options}
-    return fields(f, "trial") | own | {"all": f.sides.loc["test"], "rows": f.test_rows}
+    own = {"drawing": distribution(f.result), "graded": "grades" in f.options}
+    return fields(f, "result") | own | {"all": f.sides.loc["test"], "rows": f.test_rows}
 
 
 def _cutoff(f: StudyFindings) -> Summary:
-    table, at = f.trial.cutoffs, f.trial.at_cutoff
+    table, at = f.result.cutoffs, f.result.at_cutoff
     nearest = {(table["approval_rate"] - rate).abs().idxmin() for rate in _APPROVAL_RATES}
-    chosen = f.trial.effect | {"approved": at.true_negatives + at.false_negatives}
+    chosen = f.result.effect | {"approved": at.true_negatives + at.false_negatives}
     others = table.loc[list(nearest)].query(f"approved != {chosen['approved']}")
     lines = pd.DataFrame([*others.to_dict("records"), chosen]).sort_values("cutoff")
-    lines["points"] = pd.array([points_at(f.trial.card, c) for c in lines["cutoff"]], dtype=object)
+    lines["points"] = pd.array([points_at(f.result.card, c) for c in lines["cutoff"]], dtype=object)
     own = {"cutoffs": lines, "source": cutoff_source(f), "options": f.options}
-    return fields(f, "trial") | own
+    return fields(f, "result") | own
 
 
 def _benchmarks(f: StudyFindings) -> Summary:
@@ -102,8 +99,8 @@ def _groups(f: StudyFindings) -> Summary:
 
 
 def _models(f: StudyFindings) -> Summary:
-    own = {"ranking": f.choice.ranking, "best": f.trial.result, "remark": accuracy_remark(f)}
-    return fields(f, "trials") | own | {"behind": f.choice.behind}
+    own = {"ranking": f.choice.ranking, "best": f.result.evaluation, "remark": accuracy_remark(f)}
+    return fields(f, "results") | own | {"behind": f.choice.behind}
 
 
 def _columns(f: StudyFindings) -> Summary:

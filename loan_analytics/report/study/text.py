@@ -47,7 +47,7 @@ def _comparison(findings: StudyFindings) -> str:
         f"{'accuracy':>8} {'baseline':>8} {'prec.':>6} {'recall':>6} {'F1':>6}  "
         f"{'cut-off':>7} {'prec.':>6} {'recall':>6} {'F1':>6}",
     ]
-    for row in findings.tables["comparison"][: len(findings.trials)].itertuples():
+    for row in findings.tables["comparison"][: len(findings.results)].itertuples():
         lines.append(
             f"{row.model:15}{row.auc:6.3f}  {row.auc_low:.3f}-{row.auc_high:.3f}   "
             f"{row.train_auc:5.3f}  {row.ks:5.3f}  "

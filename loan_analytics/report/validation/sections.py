@@ -11,7 +11,7 @@ from loan_analytics.evaluation.verdicts import check_drift, check_rate
 from loan_analytics.findings import validation_tables as tables
 from loan_analytics.findings.validation import ValidationFindings, span
 from loan_analytics.findings.validation_verdicts import answers, share
-from loan_analytics.report.page import Section, page_html, repeat_summary
+from loan_analytics.report.page import Section, page_html, repeat_summary, sections_of
 from loan_analytics.report.validation.charts import draw_all
 
 Summary = dict[str, Any]
@@ -30,11 +30,14 @@ _PAINT = {
 
 def report_html(f: ValidationFindings) -> str:
     shared = {"charts": draw_all(f), "figures": tables.summary(f)} | _styles()
-    sections = [
-        Section(f"validation/{summarise.__name__[1:]}.html", summary | shared)
-        for summarise in (_verdicts, _periods, _grades, _moved, _method)
-        if (summary := summarise(f))
-    ]
+    summarisers = {
+        "verdicts": _verdicts,
+        "periods": _periods,
+        "grades": _grades,
+        "moved": _moved,
+        "method": _method,
+    }
+    sections = sections_of(f, "validation", summarisers, shared)
     repeat = repeat_summary(f.origin, f.options)
     return page_html("Model validation", [*sections, Section("study/repeat.html", repeat)])
 
