@@ -7,7 +7,7 @@ from loan_analytics.evaluation.cohort import Cohort
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.evaluation.verdicts import Check, check_fall, check_level
 from loan_analytics.findings import Findings
-from loan_analytics.models.policy import Development
+from loan_analytics.models.policy import DevelopmentMetrics
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,8 +23,8 @@ class ValidationFindings(Findings):
     graded_by: str  # "column", "policy" or "deciles"
     squared_error: float
     baseline: Baseline | None
-    development: Development
-    line: tuple[float, float] | None = None  # the intercept and slope of a recalibration
+    development: DevelopmentMetrics
+    recalibration: tuple[float, float] | None = None  # its intercept and slope
 
     @property
     def dated(self) -> list[Cohort]:
@@ -55,16 +55,17 @@ class ValidationFindings(Findings):
         return [check_level(loans), *([] if then is None else [check_fall(loans, then, error)])]
 
     @property
-    def recalibration(self) -> str | None:
-        if self.line is None:
+    def recalibration_note(self) -> str | None:
+        if self.recalibration is None:
             return None
+        intercept, slope = self.recalibration
         mature = self.mature
         which = "" if mature is self.whole else " of the mature periods"
         doubt = (
             " They are immature, so it inherits the bias of their rate." if mature.immature else ""
         )
         return (
-            f"The recalibrated model's log-odds are {self.line[0]:.4f} + {self.line[1]:.4f} × this "
+            f"The recalibrated model's log-odds are {intercept:.4f} + {slope:.4f} × this "
             f"one's, fitted to the {mature.outcomes:,} outcomes{which}.{doubt} Validate it on "
             "other loans than these."
         )

@@ -82,8 +82,8 @@ def summary(f: ValidationFindings) -> dict[str, Any]:
     figures |= {name: getattr(whole, name) for name in _FIGURES if name != "auc"}
     figures["psi"] = f.compared.psi
     figures["auc_error"] = whole.counts.auc_error()
-    if f.line is not None:
-        figures["recalibration"] = dict(zip(["intercept", "slope"], f.line, strict=True))
+    if f.recalibration is not None:
+        figures["recalibration"] = dict(zip(["intercept", "slope"], f.recalibration, strict=True))
     return {name: None if _is_blank(value) else value for name, value in figures.items()} | {
         "unripe_periods": [each.name for each in f.periods if each.immature],
         "verdicts": {question: answer.colour for question, answer in found.items()},

@@ -16,7 +16,7 @@ from loan_analytics.errors import InputError
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import AdditiveModel
-from loan_analytics.models.policy import Development, Policy
+from loan_analytics.models.policy import DevelopmentMetrics, Policy
 from loan_analytics.preprocessing.estimator import TableEstimator, with_labels
 from loan_analytics.target import class_codes
 from loan_analytics.values.categories import TEXT
@@ -103,11 +103,11 @@ class TableClassifier(Classifier, TableEstimator):
     """What `Fitted` asks of a model of loans."""
 
     _policy = Policy()
-    _development = Development()
+    _development = DevelopmentMetrics()
 
     def _forget_policy(self) -> None:
         """A new fit starts with this, since the policy was for the risks of the last."""
-        self._policy, self._development = Policy(), Development()
+        self._policy, self._development = Policy(), DevelopmentMetrics()
 
     def _state(self) -> dict[str, Any]:
         built, grades = self._development, list((self._policy.grades or {}).items())
@@ -121,7 +121,9 @@ class TableClassifier(Classifier, TableEstimator):
         policy, built = state.get("policy", {}), state.get("development", {})
         self._policy = Policy(policy.get("cutoff"), dict(policy.get("grades", [])))
         mix = dict(built.get("grade_mix", [])) or None
-        self._development = Development(built.get("auc"), mix, built.get("auc_standard_error"))
+        self._development = DevelopmentMetrics(
+            built.get("auc"), mix, built.get("auc_standard_error")
+        )
 
     def _recalibrate(self, intercept: float, slope: float) -> None:
         """From now on, give intercept + slope * the log-odds that it gave."""

@@ -22,7 +22,7 @@ from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import AdditiveModel
 from loan_analytics.models.classifier import TableClassifier
 from loan_analytics.models.kinds import STUDIED
-from loan_analytics.models.policy import Development, Policy
+from loan_analytics.models.policy import DevelopmentMetrics, Policy
 from loan_analytics.models.predictor import Predictor, carried
 from loan_analytics.models.risk_model import RiskModel
 from loan_analytics.preprocessing.estimator import TableEstimator
@@ -87,7 +87,7 @@ class Fitted:
         return Predictor(self.inputs, log_odds, self.card, self.policy, baseline)
 
     def with_policy(
-        self, *, policy: Policy | None = None, development: Development | None = None
+        self, *, policy: Policy | None = None, development: DevelopmentMetrics | None = None
     ) -> Any:
         """A copy of the model that carries these."""
         last = copy(self._last)
@@ -100,7 +100,12 @@ class Fitted:
         """A copy of the model whose log-odds are intercept + slope * this one's."""
         last = copy(self._last)
         last._recalibrate(intercept, slope)
+        last._development = replace(self.development, grade_mix=None)  # loans now change grade
         return _ending_in(last, self.model)
+
+    def check_recalibrates(self) -> None:
+        """A kind of model that cannot says so, before any loan is read."""
+        self.recalibrated(0.0, 1.0)
 
     def risks(self, X: Any) -> Any:
         """A lazy Series for dask input, and an array for any other."""

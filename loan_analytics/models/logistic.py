@@ -59,11 +59,11 @@ def fit_logistic(
     return best
 
 
-def fit_line(
+def fit_platt(
     rows: Rows, log_odds: Callable[[pd.DataFrame], np.ndarray], start: float
 ) -> np.ndarray:
     """Platt's calibration: the intercept and slope that turn a score into true log-odds."""
-    design = partial(_with_ones, log_odds)
+    design = partial(with_ones, log_odds)
     return fit_logistic(rows, design, np.array([start, 0.0]), 0.1, np.zeros(1)).point
 
 
@@ -87,7 +87,8 @@ def newton_sums(design: Design, point: np.ndarray, block: pd.DataFrame) -> Sums:
     return loss, gradient, hessian
 
 
-def _with_ones(log_odds: Callable[[pd.DataFrame], np.ndarray], block: pd.DataFrame) -> Any:
+def with_ones(log_odds: Callable[[pd.DataFrame], np.ndarray], block: pd.DataFrame) -> Any:
+    """Once `log_odds` is bound, the `Design` of an intercept and a slope."""
     inputs = np.vstack([np.ones(len(block)), log_odds(block)])
     return lambda part: inputs[:, part]
 

@@ -30,8 +30,8 @@ class Policy:
 
 
 @dataclass(frozen=True)
-class Development:
-    """On the test rows of its study."""
+class DevelopmentMetrics:
+    """How the model did on the test rows of its study."""
 
     auc: float | None = None
     grade_mix: dict[str, float] | None = None  # each grade's share of the loans

@@ -1,7 +1,7 @@
 """`recalibrate`: a new intercept and slope on a model's log-odds."""
 
-from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError, listing
 from loan_analytics.evaluation.risk_counts import FINE, RiskCounts
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.models.logistic import fit_logistic
+from loan_analytics.models.logistic import fit_logistic, with_ones
 from loan_analytics.preprocessing.estimator import with_labels
 from loan_analytics.target import Outcomes
 
@@ -52,7 +52,7 @@ def recalibrate(model: Any, X: Any, y: Any) -> Any:
     [0.2, 0.5]
     """
     fitted = Fitted(model)
-    check_recalibrates(fitted)
+    fitted.check_recalibrates()
     good, bad = fitted.model.classes_.tolist()
 
     def build() -> Rows:
@@ -60,21 +60,11 @@ def recalibrate(model: Any, X: Any, y: Any) -> Any:
         return with_labels((risks if is_lazy(risks) else pd.Series(risks)).to_frame("risk"), y)
 
     count = partial(_count_block, Outcomes.from_options([bad], [good]))
-    return recalibrated(fitted, *best_line(tally(count, build if is_lazy(X) else build())))
+    intercept, slope = fit_recalibration(tally(count, build if is_lazy(X) else build()))
+    return fitted.recalibrated(intercept, slope)
 
 
-def check_recalibrates(model: Fitted) -> None:
-    """A kind of model that cannot says so, before any loan is read."""
-    model.recalibrated(0.0, 1.0)
-
-
-def recalibrated(model: Fitted, intercept: float, slope: float) -> Any:
-    """Loans now fall in other grades, so the grade mix of its development no longer applies."""
-    copy = Fitted(model.recalibrated(intercept, slope))
-    return copy.with_policy(development=replace(copy.development, grade_mix=None))
-
-
-def best_line(counts: RiskCounts) -> tuple[float, float]:
+def fit_recalibration(counts: RiskCounts) -> tuple[float, float]:
     """The intercept and slope."""
     outcomes = counts.with_outcome().outcomes
     goods, bads = outcomes.goods, outcomes.bads
@@ -89,7 +79,8 @@ def best_line(counts: RiskCounts) -> tuple[float, float]:
         }
     )
     start = np.array([np.log(bads.sum() / goods.sum()), 0.0])
-    level, slope = fit_logistic(cells, _inputs, start, 1e-9, np.zeros(1)).point.tolist()
+    design = partial(with_ones, itemgetter("log_odds"))
+    level, slope = fit_logistic(cells, design, start, 1e-9, np.zeros(1)).point.tolist()
     if slope < _LEAST_SLOPE:
         raise InputError(
             "Cannot recalibrate: the slope is not positive, so on these loans a higher risk does "
@@ -114,11 +105,6 @@ def _check_overlap(goods: np.ndarray, bads: np.ndarray) -> None:
             "Cannot recalibrate: no repaid loan here is riskier than any default, so the slope "
             "would be infinite. Use more loans."
         )
-
-
-def _inputs(cells: pd.DataFrame) -> Any:
-    inputs = np.vstack([np.ones(len(cells)), cells["log_odds"]])
-    return lambda part: inputs[:, part]
 
 
 def _count_block(outcomes: Outcomes, block: pd.DataFrame) -> RiskCounts:

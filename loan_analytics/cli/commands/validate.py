@@ -24,7 +24,6 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(flags: Namespace) -> str:
     from loan_analytics.jobs.validation.recipe import fitted, read_for_validation, validate_loans
     from loan_analytics.modelfile.saving import save_model
-    from loan_analytics.models.recalibration import recalibrated
     from loan_analytics.output import check_writable, whole_file
 
     path, files = flags.model, flags.files
@@ -46,13 +45,12 @@ def run(flags: Namespace) -> str:
         result.save(flags.out)
         return text
     with whole_file(flags.recalibrate) as draft:  # so that both are written, or neither
-        save_model(recalibrated(model, **result.summary["recalibration"]), draft)
+        save_model(model.recalibrated(**result.summary["recalibration"]), draft)
         result.save(flags.out)
     return f"{text}\nThe recalibrated model is {flags.recalibrate}"
 
 
 def _check_recalibration(flags: Namespace, model: Any) -> None:
-    from loan_analytics.models.recalibration import check_recalibrates
     from loan_analytics.output import check_not_input, check_writable
 
     path = flags.recalibrate
@@ -62,4 +60,4 @@ def _check_recalibration(flags: Namespace, model: Any) -> None:
     if path.is_dir() or flags.out.resolve().is_relative_to(path.resolve()):
         raise InputError(f"--recalibrate needs the name of a file, and {path} is a folder.")
     check_writable(path.parent)
-    check_recalibrates(model)
+    model.check_recalibrates()

@@ -18,7 +18,7 @@ from loan_analytics.jobs.study.holdout import Column, Holdout
 from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.models.policy import Development, Policy
+from loan_analytics.models.policy import DevelopmentMetrics, Policy
 from loan_analytics.notes import remark
 
 
@@ -63,7 +63,7 @@ def with_policy(model: Fitted, model_result: ModelResult, options: StudyOptions)
     error = counts_of(model_result.evaluation).auc_variance() ** 0.5
     return model.with_policy(
         policy=Policy(model_result.at_cutoff.threshold if decided else None, options.grades),
-        development=Development(
+        development=DevelopmentMetrics(
             auc=model_result.evaluation.auc,
             grade_mix=mix if options.grades else None,
             auc_standard_error=error if np.isfinite(error) else None,

@@ -22,8 +22,8 @@ from loan_analytics.jobs.validation.periods import periods_of
 from loan_analytics.jobs.validation.result import Validation
 from loan_analytics.modelfile.saving import load_model
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.models.policy import Development
-from loan_analytics.models.recalibration import best_line
+from loan_analytics.models.policy import DevelopmentMetrics
+from loan_analytics.models.recalibration import fit_recalibration
 from loan_analytics.notes import Notes, remark, warn
 from loan_analytics.options import taking
 from loan_analytics.progress import step
@@ -79,7 +79,7 @@ def validate_loans(
     with job_notes(loans) as said:
         findings = _examine(loans, options.located(list(loans.columns)), model, said)
     if recalibrating:
-        findings = replace(findings, line=best_line(findings.mature.counts))
+        findings = replace(findings, recalibration=fit_recalibration(findings.mature.counts))
     return Validation(findings)
 
 
@@ -127,7 +127,7 @@ def _examine(
         graded_by="column" if options.grade else "policy" if counter.policy else "deciles",
         squared_error=counts.squared_error,
         baseline=None if model is None else model.baseline,
-        development=Development() if model is None else model.development,
+        development=DevelopmentMetrics() if model is None else model.development,
         notes=said,
         options=_shown(options),
         origin=origin_of(loans),

@@ -20,7 +20,7 @@ from loan_analytics.models.additive.bin_words import (
 )
 from loan_analytics.models.additive.model import AdditiveEstimator
 from loan_analytics.models.binned_rows import NO_LINK, BinnedRows
-from loan_analytics.models.logistic import fit_line
+from loan_analytics.models.logistic import fit_platt
 from loan_analytics.models.text.word_counts import WordCounts
 
 LEAST_INFORMATION = 0.01
@@ -85,7 +85,7 @@ class BinnedBayes(AdditiveEstimator):
             counts = tally(partial(count_by_fold, vocabulary), documents)
             held_out = np.array([_log_odds(columns, counts, fold) for fold in range(FOLDS)])
             evidence = partial(held_out_evidence, held_out)
-            intercept, slope = fit_line(documents, evidence, rows.prior_log_odds)
+            intercept, slope = fit_platt(documents, evidence, rows.prior_log_odds)
         if not slope:
             passed_over |= {rows.used[place].bins.name: NO_LINK for place in kept}
         self._exclusion_reasons |= passed_over

@@ -22,7 +22,7 @@ from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.selection import NO_GAIN
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows
 from loan_analytics.models.docstrings import parameters_from
-from loan_analytics.models.logistic import fit_line
+from loan_analytics.models.logistic import fit_platt
 from loan_analytics.models.neighbours.search import (
     Aggregate,
     Unordered,
@@ -225,7 +225,7 @@ class RiskKNN(RiskModel):
         for k, among in zip(ks, defaults.to_numpy().T, strict=True):
             raw = neighbour_log_odds(among, k)
             frame = pd.DataFrame({"raw": raw, LABEL: labels})
-            intercept, slope = fit_line(frame, lambda block: block["raw"], prior_log_odds)
+            intercept, slope = fit_platt(frame, lambda block: block["raw"], prior_log_odds)
             log_odds = intercept + slope * raw
             loss = np.mean(np.logaddexp(0, log_odds) - labels * log_odds)
             trials.append((loss, int(k), slope, raw))

@@ -19,7 +19,7 @@ from loan_analytics import validate
 from loan_analytics.cluster.partitions import from_blocks
 from loan_analytics.jobs.validation.periods import stand_ins
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.models.policy import Development, Policy
+from loan_analytics.models.policy import DevelopmentMetrics, Policy
 
 FEATURES = ["a", "b", "home"]
 SAVED = ROOT / "tests" / "saved" / "version-1-coded"
@@ -181,7 +181,7 @@ def test_a_file_of_format_1_gives_its_old_risks(name):
 def test_a_model_brings_its_grades_and_its_development(train, book):
     card = la.Scorecard().fit(train[FEATURES], train["TARGET"])
     policy = Policy(grades={"low": 0.15, "high": 0.999, "lost": 1})
-    built = Development(0.86, {"low": 0.6, "high": 0.4})
+    built = DevelopmentMetrics(0.86, {"low": 0.6, "high": 0.4})
     result = validate(book, model=Fitted(card).with_policy(policy=policy, development=built))
     risks, known = card.predict_proba(book)[:, 1], book["TARGET"].notna()
     grades, now = result.tables["grades"], la.evaluate(book["TARGET"][known], risks[known])
@@ -193,7 +193,7 @@ def test_a_model_brings_its_grades_and_its_development(train, book):
     assert result.summary["auc_p"] == pytest.approx(stats.norm.sf((0.86 - now.auc) / error))
     assert "worse than when it was built" in result.summary["reasons"]["ranking"]
     lucky = validate(
-        book, model=Fitted(card).with_policy(development=Development(0.86, None, 0.05))
+        book, model=Fitted(card).with_policy(development=DevelopmentMetrics(0.86, None, 0.05))
     )
     assert "worse" not in lucky.summary["reasons"]["ranking"]
 
