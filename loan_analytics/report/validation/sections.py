@@ -55,7 +55,9 @@ def validation_text(f: ValidationFindings) -> str:
         f"{question.capitalize()}: {(answer.colour or 'no verdict').upper()}. {answer.text}"
         for question, answer in answers(f).items()
     ]
-    return "\n\n".join(textwrap.fill(line, _WIDTH) for line in [*lines, f.recalibration] if line)
+    return "\n\n".join(
+        textwrap.fill(line, _WIDTH) for line in [*lines, f.recalibration_note] if line
+    )
 
 
 def _styles() -> Summary:
@@ -73,7 +75,7 @@ def _verdicts(f: ValidationFindings) -> Summary:
     return {
         "answers": answers(f),
         "warnings": f.notes.warnings,
-        "recalibration": f.recalibration,
+        "recalibration": f.recalibration_note,
         "subject": subject,
         "origin": f.origin,
         "whole": f.whole,
