@@ -70,20 +70,20 @@ def with_column(frame: Rows, name: str, values: Any) -> Rows:
 
     dask may have sorted its side, so a pandas and a dask object with the same labels meet by index.
     """
-    labelled = is_lazy(values) or isinstance(values, pd.Series)
-    values = values if labelled else pd.Series(np.asarray(values))
+    has_index = is_lazy(values) or isinstance(values, pd.Series)
+    values = values if has_index else pd.Series(np.asarray(values))
     meta = meta_of(frame).assign(**{name: meta_of(values).array})
     if is_lazy(frame) and is_lazy(values):
         return _paired(frame, name, values, meta)
-    lazy = next((each for each in (frame, values) if is_lazy(each)), None)
-    shuffled = lazy is not None and is_shuffled(lazy)
-    if lazy is values:
-        # pandas gives an array of risks or features this index, which then says nothing.
-        labelled = not _is_numbered(frame)
+    lazy = values if is_lazy(values) else frame  # or pandas, if both are
+    shuffled = is_lazy(lazy) and is_shuffled(lazy)
+    if is_lazy(values):
+        # pandas numbers the rows of an array of risks or features, and that index says nothing.
+        has_index = not _is_numbered(frame)
         values = collect(lambda: lazy)
-    if shuffled and not (labelled and lazy is not None and lazy.known_divisions):
+    if shuffled and not (has_index and lazy.known_divisions):
         raise InputError(_SHUFFLED)
-    if lazy is None or not labelled:
+    if not (is_lazy(lazy) and has_index):
         _check_lengths(tally(len, frame), len(values))
     elif _meet_by_index(_index_of(frame), values.index, fixed_order=not shuffled):
         return map_blocks(partial(_take_by_index, name, values), frame, meta=meta)
