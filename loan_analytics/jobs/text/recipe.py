@@ -20,7 +20,7 @@ from loan_analytics.jobs.text.options import TextOptions
 from loan_analytics.modelfile.saving import load_model, save_model
 from loan_analytics.models.text.naive_bayes import NaiveBayes
 from loan_analytics.models.text.word_counts import count_block
-from loan_analytics.models.text.word_evidence import telling_words, word_verdicts
+from loan_analytics.models.text.word_evidence import commonest_label, telling_words, word_verdicts
 from loan_analytics.notes import remark
 from loan_analytics.output import whole_folder, write_blocks, write_rows
 from loan_analytics.progress import step
@@ -29,7 +29,7 @@ from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.report.terminal import bayes_text
 from loan_analytics.splitting.split import train_test_split
-from loan_analytics.values.categories import spell, to_text
+from loan_analytics.values.categories import to_text
 
 _FILES = ["words_per_label.tsv", "vocabulary_size.tsv", "word_probabilities.tsv", "bayes.model"]
 _FILES += ["predictions.tsv", "per_word.tsv"]
@@ -149,12 +149,12 @@ def judge(model: NaiveBayes, documents: Rows) -> ClassificationScores:
 
     with step("Testing"):
         pairs = tally(count_pairs, predicted)
-    return ClassificationScores.from_pairs(pairs, spell(model._counts.documents.idxmax()))
+    return ClassificationScores.from_pairs(pairs, commonest_label(model))
 
 
 def predictions(model: NaiveBayes, documents: Rows) -> Iterator[pd.DataFrame]:
     """Blocks of `predicted`, a `P(label)` for each label, and the `text`."""
-    names = [f"P({name})" for name in model._class_names]
+    names = [f"P({name})" for name in model.classes_]
     texts = documents["text"]
     for block in stream(lambda: with_column(cast(Rows, model.predict_proba(texts)), LABEL, texts)):
         text, shares = block.pop(LABEL), block.set_axis(names, axis=1)

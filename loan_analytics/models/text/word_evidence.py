@@ -9,9 +9,14 @@ from scipy.special import logsumexp
 from loan_analytics.models.text.naive_bayes import NaiveBayes
 from loan_analytics.models.text.tokens import occurrences, whole_words
 from loan_analytics.reading.cells import to_pandas
-from loan_analytics.values.categories import TEXT
+from loan_analytics.values.categories import TEXT, spell
 
 _CELLS = 2**22
+
+
+def commonest_label(model: NaiveBayes) -> str:
+    """Among the training documents: the verdict before any word is seen."""
+    return spell(model._counts.documents.idxmax())
 
 
 def word_verdicts(model: NaiveBayes, further_words: pa.Array) -> pd.DataFrame:
