@@ -133,7 +133,7 @@ def to_parcels(pack: Callable[[pd.DataFrame], list[Any]], rows: Lazy, buckets: i
     parcels = as_lazy(map_blocks(partial(_pack, pack), rows, meta=_PARCELS))
     # Parcels are small, so from here on the number of tasks is what takes the time.
     partitions = min(rows.npartitions, max(_FEW_PARTITIONS, buckets // 2))
-    return _persisted(parcels.repartition(npartitions=partitions))
+    return persist(parcels.repartition(npartitions=partitions))[0]
 
 
 def first_parcels(partition: pd.DataFrame) -> list[Any]:
@@ -151,7 +151,7 @@ def gather(summarise: Callable[[list[Any]], Any], parcels: Any, buckets: int, ro
     divisions = [*range(0, buckets, buckets_per_task), buckets - 1]
     # The shuffle by tasks moves parcels as they are, and redoes only those that a worker loses.
     gathered = parcels.set_index("bucket", divisions=divisions, shuffle_method="tasks")
-    return _persisted(map_objects(partial(_summarise, summarise), gathered))
+    return persist(map_objects(partial(_summarise, summarise), gathered))[0]
 
 
 def _pack(pack: Callable[[pd.DataFrame], list[Any]], block: pd.DataFrame) -> pd.DataFrame:
@@ -161,11 +161,6 @@ def _pack(pack: Callable[[pd.DataFrame], list[Any]], block: pd.DataFrame) -> pd.
 
 def _summarise(summarise: Callable[[list[Any]], Any], partition: pd.DataFrame) -> Any:
     return summarise(list(partition["parcel"]))
-
-
-def _persisted(frame: Any) -> Lazy:
-    """Optimising first fuses the steps, so that no raw block waits in memory or moves."""
-    return persist(frame.optimize())[0]
 
 
 def _integers(keys: pd.Series) -> np.ndarray:
