@@ -72,6 +72,6 @@ def test_a_study_of_a_spilled_table_is_the_same(loans, id, monkeypatch):
     table = partitioned(loans[:1500] if id else loans[:1500].drop(columns="SK_ID_CURR"))
     plain = la.run_study(table, models=["knn", "scorecard"])
     pack = Packed.from_block
-    monkeypatch.setattr(Packed, "of", lambda *given: moved(pack(*given)))
+    monkeypatch.setattr(Packed, "from_block", lambda *given: moved(pack(*given)))
     spilled = la.run_study(table, models=["knn", "scorecard"])
     assert spilled.summary == plain.summary and spilled.predictions.equals(plain.predictions)
