@@ -1,91 +1,17 @@
 """`WoEBinner`."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import ClassifierTags
 from sklearn.utils.validation import check_is_fitted
 
-from loan_analytics.binning.binned_columns import Binning
-from loan_analytics.binning.bins import Bins, look_up, raw_columns
-from loan_analytics.binning.fitting import learn_binning
-from loan_analytics.cluster.partitions import Rows
-from loan_analytics.columns import WEIGHT
-from loan_analytics.preprocessing.estimator import (
-    TableEstimator,
-    TableTransformer,
-    with_labels,
-)
-from loan_analytics.preprocessing.inputs import Inputs
+from loan_analytics.binning.binned_estimator import BinnedEstimator
+from loan_analytics.binning.bins import look_up
+from loan_analytics.preprocessing.transformer import TableTransformer
 from loan_analytics.progress import step
-
-
-class BinnedEstimator(TableEstimator):
-    """An estimator that starts by binning raw columns."""
-
-    _takes_text = True
-
-    edges: dict[str, Any] | None
-    special_codes: dict[str, Any] | None
-    rules: dict[str, Any] | None
-    _binning: Binning
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.classifier_tags = ClassifierTags(multi_class=False)
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_binning")
-
-    @property
-    def information_values_(self) -> pd.Series:
-        """Each column's information value, by name."""
-        check_is_fitted(self)
-        return self._binning.information_values()
-
-    def _inputs(self) -> Inputs:
-        text = {bins.name for bins in self._binning.bins if bins.edges is None}
-        spans = (
-            bins.derived for bins in self._bins_in_use() if bins.derived and bins.derived.styles
-        )
-        text |= {name for derived in spans for name in derived.inputs}  # dates
-        inputs = super()._inputs()
-        return replace(inputs, text=[name for name in inputs.columns if name in text])
-
-    def _bins_in_use(self) -> list[Bins]:
-        """The bins that make a difference to the result."""
-        return self._binning.bins
-
-    def _needed(self) -> list[str]:
-        needed = set(raw_columns(self._bins_in_use()))
-        return [name for name in self._columns if name in needed]
-
-    def _learn_binning(self, rows: Rows) -> Binning:
-        return learn_binning(
-            rows, rules=self.rules, edges=self.edges, special_codes=self.special_codes
-        )
-
-    def _training_rows(self, X: Any, y: Any, sample_weight: Any = None) -> Rows:
-        self.__dict__.pop("_binning", None)
-        rows = with_labels(self._learn_columns(X), y)
-        if sample_weight is None:
-            return rows
-        if np.isscalar(sample_weight):
-            return rows.assign(**{WEIGHT: sample_weight})
-        return with_labels(rows, sample_weight, WEIGHT)
-
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {"binning": self._binning.state()}
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        super()._restore(state)
-        self._binning = Binning.restore(state["binning"])
 
 
 class WoEBinner(BinnedEstimator, TableTransformer):

@@ -10,18 +10,34 @@ from typing import Any
 import loan_analytics as la
 from loan_analytics.errors import check_whole
 
+# Up to this much input, a job is done before a cluster would have started.
+_SMALL_BYTES = 2**25
+
 
 def starts_a_cluster(flags: Namespace) -> bool:
     if not flags.command.WORKERS_IMPORT:  # such a command has no cluster flags
         return False
     joins = flags.scheduler or (os.environ.get("DASK_SCHEDULER_ADDRESS") and not flags.workers)
-    return not joins
+    return not joins and not _is_small(flags)
+
+
+def _is_small(flags: Namespace) -> bool:
+    """Whether all the files that the command reads are small, and no flag asks for a cluster."""
+    if flags.scheduler or flags.workers is not None or not hasattr(flags.command, "files_read"):
+        return False
+    files = flags.command.files_read(flags)
+    return all(map(os.path.isfile, files)) and sum(map(os.path.getsize, files)) <= _SMALL_BYTES
 
 
 @contextmanager
 def connect(flags: Namespace) -> Iterator[None]:
+    import dask
+
     from loan_analytics.cluster.watching import blaming_a_lost_scheduler
 
+    if _is_small(flags) and not dask.config.get("scheduler-address", None):
+        yield  # dask's own threads do the work
+        return
     local: dict[str, Any] = {}
     if flags.workers is not None:
         check_whole("--workers", flags.workers, 1)

@@ -7,6 +7,7 @@ from loan_analytics.errors import InputError, listing
 from loan_analytics.modelfile.export_options import ExportOptions
 from loan_analytics.modelfile.pmml import pmml_of
 from loan_analytics.modelfile.sql import query_of
+from loan_analytics.models.additive.card_model import CardModel
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.output import PathLike, whole_file
@@ -49,7 +50,7 @@ def export_model(
     if form not in ("sql", "pmml"):
         raise InputError(f"An export must end in .sql or .pmml, unlike {path}.")
     able = [name for name, kind in BY_CLASS.items() if form in kind.exports]
-    if type(model).__name__ not in able:
+    if type(model) is not CardModel and type(model).__name__ not in able:
         raise InputError(
             f"Cannot export a {type(model).__name__} to {form.upper()}: that takes a card of "
             f"points by itself, one of {listing(able)}. `score` works with any model."

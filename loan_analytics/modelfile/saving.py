@@ -1,22 +1,23 @@
 """`save_model` and `load_model`."""
 
 from collections.abc import Mapping
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 import loan_analytics
 from loan_analytics.errors import InputError, listing
 from loan_analytics.modelfile.archive import Newer, read_archive, write_archive
 from loan_analytics.modelfile.migrations import migrated
-from loan_analytics.models.fitted import Fitted
+from loan_analytics.models.additive.card_model import CardModel
+from loan_analytics.models.fitted import Fitted, is_pipeline
 from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.models.policy import Policy
 from loan_analytics.output import PathLike, whole_file
+from loan_analytics.preprocessing.estimator import check_is_fitted
 from loan_analytics.values.categories import spell
 
 
@@ -96,8 +97,14 @@ def load_model(path: PathLike) -> Any:
         return _rebuild(described, version)
 
 
+def load_for_scoring(path: PathLike) -> Any:
+    """As `load_model`, but a card comes as a `CardModel`, which needs no scikit-learn."""
+    with read_archive(Path(path)) as (described, version):
+        return _rebuild(described, version, bare_card=True)
+
+
 def _describe(model: Any) -> dict[str, Any]:
-    if isinstance(model, Pipeline):
+    if is_pipeline(model):
         steps = [
             [name, _describe(step)]
             for name, step in model.steps
@@ -127,15 +134,21 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | float | np.generic) else spell(value)
 
 
-def _rebuild(described: dict[str, Any], version: int) -> Any:
+def _rebuild(described: dict[str, Any], version: int, bare_card: bool = False) -> Any:
     kind = described["kind"]
     if kind == "Pipeline":
+        from sklearn.pipeline import Pipeline
+
         return Pipeline([(name, _rebuild(step, version)) for name, step in described["steps"]])
     if kind.isidentifier() and kind not in BY_CLASS:
         raise Newer(f"a model of the kind {kind[:80]!r}, which is newer than this release")
-    described, estimator = migrated(described, version), BY_CLASS[kind].estimator
-    if unknown := described["options"].keys() - estimator().get_params().keys():
+    options = migrated(described, version)["options"]
+    if bare_card and (own := BY_CLASS[kind].beyond_card) is not None:
+        estimator, options = CardModel, {name: options[name] for name in options.keys() - own}
+    else:
+        estimator = BY_CLASS[kind].estimator
+    if unknown := options.keys() - signature(estimator).parameters.keys():
         raise Newer(f"the option {listing(sorted(unknown))}, which is newer than this release")
-    model = estimator(**described["options"])
+    model = estimator(**options)
     model._restore(described["state"])
     return model

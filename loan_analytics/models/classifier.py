@@ -7,7 +7,6 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin
 
 from loan_analytics.binning.sample_weights import weights_of
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
@@ -22,7 +21,9 @@ from loan_analytics.target import class_codes
 from loan_analytics.values.categories import TEXT
 
 
-class Classifier(ClassifierMixin):
+class Classifier:
+    """A public class lists scikit-learn's `ClassifierMixin` and `BaseEstimator` after this."""
+
     classes_: np.ndarray
 
     def _probabilities(self, X: Any) -> Rows:

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
+import loan_analytics
 from loan_analytics.binning.binned_columns import Binning
+from loan_analytics.binning.binned_estimator import BinnedEstimator
 from loan_analytics.binning.bins import Bins
-from loan_analytics.binning.woe_binner import BinnedEstimator
 from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.columns import match_column
@@ -25,9 +24,8 @@ from loan_analytics.models.kinds import STUDIED
 from loan_analytics.models.policy import DevelopmentMetrics, Policy
 from loan_analytics.models.predictor import Predictor, carried
 from loan_analytics.models.risk_model import RiskModel
-from loan_analytics.preprocessing.estimator import TableEstimator
+from loan_analytics.preprocessing.estimator import TableEstimator, check_is_fitted
 from loan_analytics.preprocessing.inputs import Inputs
-from loan_analytics.preprocessing.min_max_scaler import MinMaxScaler
 
 
 class Fitted:
@@ -54,7 +52,7 @@ class Fitted:
         self.card: Card | None = last._card()  # of one that is told in points
         self.policy, self.development = last._policy, last._development
         binned = last if isinstance(last, RiskModel) else None
-        self.binning: Binning | None = binned and binned._binning
+        self.binning: Binning | None = binned._binning if binned else None
         self.exclusion_reasons: dict[str, str] = binned._exclusion_reasons if binned else {}
 
     @property
@@ -194,7 +192,7 @@ def stability(model: Any, X: Any) -> pd.Series:
 def _raw_baselines(steps: list[Any]) -> list[ColumnBaseline]:
     """Of the raw columns that count. There are none behind a step that is not of this package."""
     first, *later = steps
-    if isinstance(first, MinMaxScaler):
+    if later and isinstance(first, loan_analytics.MinMaxScaler):
         scaled = [column for column in _raw_baselines(later) if not column.bins.derived]
         return [_unscaled(c, first, later[0]._columns.index(c.bins.name)) for c in scaled]
     if isinstance(first, BinnedEstimator):
@@ -204,7 +202,9 @@ def _raw_baselines(steps: list[Any]) -> list[ColumnBaseline]:
     return first._baseline().columns if isinstance(first, TableClassifier) else []
 
 
-def _unscaled(column: ColumnBaseline, scaler: MinMaxScaler, place: int) -> ColumnBaseline:
+def _unscaled(
+    column: ColumnBaseline, scaler: "loan_analytics.MinMaxScaler", place: int
+) -> ColumnBaseline:
     low, high = np.nan_to_num([scaler.data_min_[place], scaler.data_max_[place]])
     span = high - low or 1.0
     # Rounding must not move a value that lies on an edge below it.
@@ -214,14 +214,25 @@ def _unscaled(column: ColumnBaseline, scaler: MinMaxScaler, place: int) -> Colum
     return replace(column, bins=Bins(scaler._columns[place], edges), counts=counts, fill=fill)
 
 
+def is_pipeline(model: Any) -> bool:
+    """For one of our own estimators, this spares the import of scikit-learn."""
+    if isinstance(model, TableEstimator):
+        return False
+    from sklearn.pipeline import Pipeline
+
+    return isinstance(model, Pipeline)
+
+
 def _ending_in(last: Any, model: Any) -> Any:
-    if not isinstance(model, Pipeline):
+    if not is_pipeline(model):
         return last
+    from sklearn.pipeline import Pipeline
+
     *before, (name, end) = model.steps
     return Pipeline([*before, (name, _ending_in(last, end))])
 
 
 def _steps(model: Any) -> list[Any]:
-    if not isinstance(model, Pipeline):
+    if not is_pipeline(model):
         return [] if model in (None, "passthrough") else [model]
     return [inner for _, step in model.steps for inner in _steps(step)]

@@ -15,6 +15,8 @@ class Kind:
     options: dict[str, str] = field(default_factory=dict)  # its parameter to the study's option
     exports: tuple[str, ...] = ()
     weighs: bool = False  # it takes sampling weights
+    # For a card: its parameters that `CardModel` lacks, which only fitting needs.
+    beyond_card: tuple[str, ...] | None = None
 
     @property
     def estimator(self) -> Any:
@@ -29,9 +31,9 @@ _card = partial(Kind, options={name: name for name in _CARD}, exports=("sql", "p
 _KINDS = [
     Kind("KNNClassifier", "knn", binned=False, options={"n_neighbors": "neighbors"}),
     Kind("BinnedBayes", "binned-bayes"),
-    _card("Scorecard", "scorecard"),
+    _card("Scorecard", "scorecard", beyond_card=()),
     Kind("RiskKNN", "risk-knn", options={"max_rows": "max_index_rows", "seed": "seed"}),
-    _card("FineScorecard", "fine-scorecard"),
+    _card("FineScorecard", "fine-scorecard", beyond_card=("pairs",)),
     Kind("MinMaxScaler"),
     Kind("WoEBinner"),
     Kind("NaiveBayes"),

@@ -5,16 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit, logit
-from sklearn.utils.validation import check_is_fitted
 
-from loan_analytics.binning.woe_binner import BinnedEstimator
+from loan_analytics.binning.binned_estimator import BinnedEstimator
 from loan_analytics.errors import listing
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline, ColumnBaseline
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.classifier import TableClassifier
 from loan_analytics.notes import remark
-from loan_analytics.preprocessing.estimator import record_inputs
+from loan_analytics.preprocessing.estimator import check_is_fitted, record_inputs
 from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.progress import step
 

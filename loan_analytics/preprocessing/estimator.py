@@ -1,6 +1,10 @@
-"""What all estimators share: take dask, pandas or NumPy input, and match columns by name."""
+"""What all estimators share: take dask, pandas or NumPy input, and match columns by name.
 
-from collections.abc import Callable, Iterator
+Only the public classes derive from scikit-learn's. The modules of their bases, such as this one,
+import it where they call it, so that a saved card scores without it.
+"""
+
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from numbers import Integral
@@ -11,8 +15,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.origins import origin_of
@@ -23,7 +25,7 @@ from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.values.special_codes import blank_out
 
 
-class TableEstimator(BaseEstimator):
+class TableEstimator:
     _takes_text = False
 
     n_features_in_: int
@@ -32,7 +34,7 @@ class TableEstimator(BaseEstimator):
     _id: str | None = None
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         tags.input_tags.string = self._takes_text
         return tags
@@ -108,6 +110,8 @@ class TableEstimator(BaseEstimator):
         elif isinstance(X, np.ndarray) and X.dtype.names:
             X = pd.DataFrame(X)
         if not isinstance(X, pd.DataFrame):
+            from sklearn.utils.validation import check_array
+
             with as_input_errors():
                 dtype = None if self._takes_text else "numeric"
                 X = pd.DataFrame(check_array(X, dtype=dtype, ensure_all_finite=False), copy=False)
@@ -129,71 +133,12 @@ class TableEstimator(BaseEstimator):
             self.feature_names_in_ = np.asarray(state["columns"], dtype=object)
 
 
-class _ArrayOutput(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
-    """scikit-learn wraps these two methods for `set_output`, which would collect dask input."""
+def check_is_fitted(estimator: Any) -> None:
+    """Raise scikit-learn's error if it is not. One that can say that it is spares the import."""
+    if not (hasattr(estimator, "__sklearn_is_fitted__") and estimator.__sklearn_is_fitted__()):
+        from sklearn.utils import validation
 
-    def _kernel(self) -> Callable[[pd.DataFrame], pd.DataFrame]:
-        raise NotImplementedError
-
-    def transform(self, X: Any) -> Any:
-        frame = self._match_columns(X)
-        return self._kernel()(frame).to_numpy(copy=True)
-
-
-class _LazyOutput:
-    def transform(self: Any, X: Any) -> Any:
-        """Transform each training column of `X`, as `fit` learnt.
-
-        Parameters
-        ----------
-        X : dask or pandas DataFrame, or array of shape (n_rows, n_features)
-            Named columns are matched by name, and others by position.
-
-        Returns
-        -------
-        dask DataFrame or ndarray
-            Floats: a lazy frame with the same index for dask input, and an array for any other.
-            `set_output(transform="pandas")` turns that array into a pandas frame.
-
-        Examples
-        --------
-        >>> from loan_analytics import MinMaxScaler
-        >>> MinMaxScaler().fit([[10], [30]]).transform([[40]])
-        array([[1.5]])
-        """
-        if not dask.is_dask_collection(X):
-            return super().transform(X)  # type: ignore[misc]
-        frame = self._match_columns(X)
-        return transform_blocks(self._kernel(), frame)
-
-    def fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
-        """Fit on `X`, and then transform it.
-
-        Parameters
-        ----------
-        X : dask or pandas DataFrame, or array of shape (n_rows, n_features)
-            The training rows.
-        y : Series or array, optional
-            Their labels, where `fit` needs them.
-        **fit_params
-            Passed to `fit`.
-
-        Returns
-        -------
-        dask DataFrame or ndarray
-            As `transform` gives.
-
-        Examples
-        --------
-        >>> from loan_analytics import MinMaxScaler
-        >>> MinMaxScaler().fit_transform([[10], [15], [30]]).ravel()
-        array([0.  , 0.25, 1.  ])
-        """
-        return self.fit(X, y, **fit_params).transform(X)
-
-
-class TableTransformer(_LazyOutput, _ArrayOutput):
-    """Turns each column into one of floats, by the block function that `_kernel` returns."""
+        validation.check_is_fitted(estimator)
 
 
 def record_inputs(estimator: TableEstimator, inputs: Inputs) -> None:
@@ -218,6 +163,8 @@ def with_labels(frame: Rows, y: Any, name: str = LABEL) -> Rows:
     if isinstance(y, dd.DataFrame):
         raise InputError("y must be one column, such as frame['TARGET'].")
     if not is_lazy(y) and not isinstance(y, pd.Series):
+        from sklearn.utils.validation import column_or_1d
+
         with as_input_errors():
             y = column_or_1d(y, warn=True)
     return with_column(frame, name, y)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from loan_analytics.cluster.partitions import tally
 from loan_analytics.errors import InputError
-from loan_analytics.preprocessing.estimator import TableTransformer
 from loan_analytics.preprocessing.extremes import find_extremes, scale
+from loan_analytics.preprocessing.transformer import TableTransformer
 from loan_analytics.progress import step
 
 

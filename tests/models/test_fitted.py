@@ -1,6 +1,5 @@
 """The seam between a fitted model and the jobs that use it."""
 
-import pickle
 import subprocess
 import sys
 
@@ -40,18 +39,31 @@ def test_both_predictors_give_the_models_own_risks(book, kind, scaled):
     assert fitted.raw_rows(X)[["a", "b"]].equals(X)
 
 
-def test_a_cards_predictor_scores_without_scikit_learn_or_numba(book):
-    card = la.Scorecard().fit(*book)
+def test_a_saved_card_scores_and_exports_with_no_scikit_learn_numba_or_cluster(book, tmp_path):
+    cards = {"plain": la.Scorecard(whole_points=True), "fine": la.FineScorecard()}
+    for name, card in cards.items():
+        la.save_model(card.fit(*book), tmp_path / name, cutoff=0.3)
+    book[0].to_parquet(tmp_path / "loans.parquet")
     script = (
-        "import pickle, sys\n"
-        "from loan_analytics.jobs.scoring.blocks import Scorer\n"
-        "predictor, rows = pickle.load(sys.stdin.buffer)\n"
-        "print(Scorer(predictor).scores(rows)['risk'].iloc[0])\n"
+        "import sys, loan_analytics.cli\n"
+        "loan_analytics.connect = None\n"
+        "for name in 'plain', 'fine':\n"
+        "    for call in 'score {0} loans.parquet --out={0}.parquet', 'export {0} --out={0}.sql':\n"
+        "        assert loan_analytics.cli.main(call.format(name).split()) == 0\n"
         "assert not {'sklearn', 'numba'} & set(sys.modules)"
     )
-    given = pickle.dumps((Fitted(card).raw_predictor, book[0]))
-    printed = subprocess.check_output([sys.executable, "-c", script], input=given)
-    assert float(printed) == card.predict_proba(book[0])[0, 1]
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    for name in cards:
+        loaded = la.load_model(tmp_path / name)
+        expected = la.score(loaded, book[0])
+        pd.testing.assert_frame_equal(
+            pd.read_parquet(tmp_path / f"{name}.parquet")[list(expected)],
+            expected,
+            check_dtype=False,
+            check_exact=True,
+        )
+        la.export_model(loaded, tmp_path / "expected.sql")
+        assert (tmp_path / f"{name}.sql").read_text() == (tmp_path / "expected.sql").read_text()
 
 
 def test_models_on_shared_bins_are_those_that_fit_gives(book):

@@ -19,14 +19,18 @@ def add_flags(parser: ArgumentParser) -> None:
     add_options(parser, ScoringOptions, ReadingOptions)
 
 
+def files_read(flags: Namespace) -> list[str]:
+    return [flags.model, *flags.files]
+
+
 def run(flags: Namespace) -> str:
     from loan_analytics.jobs.scoring.recipe import Scores, read_applications
-    from loan_analytics.modelfile.saving import load_model
+    from loan_analytics.modelfile.saving import load_for_scoring
     from loan_analytics.models.fitted import Fitted
     from loan_analytics.output import check_not_input, check_writable
 
     reading, options = options_from(flags, ReadingOptions), options_from(flags, ScoringOptions)
-    model, out = Fitted(load_model(flags.model)), flags.out
+    model, out = Fitted(load_for_scoring(flags.model)), flags.out
     check_not_input("--out", out, [flags.model, *flags.files])
     if out.suffix.lower() not in (".csv", ".tsv", ".parquet"):
         raise InputError(f"--out must end in .csv, .tsv or .parquet, unlike {out}.")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from loan_analytics.binning.binned_columns import BinnedColumn, woe_under_rule
 from loan_analytics.cluster.alignment import with_positions
@@ -27,7 +28,7 @@ LEAST_INFORMATION = 0.01
 MOST_CORRELATION = 0.6
 
 
-class BinnedBayes(AdditiveEstimator):
+class BinnedBayes(AdditiveEstimator, ClassifierMixin, BaseEstimator):
     """Naive Bayes with each `column=bin` as a word, calibrated on rows that it did not count.
 
     It leaves out columns that tell little, and any that largely repeats a stronger one.

@@ -6,7 +6,6 @@ from typing import Any, Self
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.binned_columns import bin_table
 from loan_analytics.binning.evidence import iv_by_bin, weights_of_evidence
@@ -15,18 +14,42 @@ from loan_analytics.models.additive.card import Card, Scale
 from loan_analytics.models.additive.model import AdditiveEstimator
 from loan_analytics.models.additive.points_sql import sum_of_cases
 from loan_analytics.models.additive.terms import AdditiveModel, Term
+from loan_analytics.models.binned_rows import PENALTY
+from loan_analytics.preprocessing.estimator import check_is_fitted
 
 
 class CardModel(AdditiveEstimator):
-    """A subclass's `_learn` ends by giving its log-odds to `_finalise`."""
+    """A subclass's `_learn` ends by giving its log-odds to `_finalise`.
 
-    base_score: float
-    base_odds: float
-    pdo: float
-    max_columns: int | None
-    whole_points: bool
-    reasons_against: str
+    By itself it can score but not learn, and needs no scikit-learn: a saved card loads as one.
+    """
+
     _in_points: bool  # `_sum` holds whole points, and not log-odds
+
+    def __init__(
+        self,
+        *,
+        base_score: float = 600,
+        base_odds: float = 50,
+        pdo: float = 20,
+        penalty: float = PENALTY,
+        edges: dict[str, Any] | None = None,
+        special_codes: dict[str, Any] | None = None,
+        rules: dict[str, Any] | None = None,
+        max_columns: int | None = None,
+        whole_points: bool = False,
+        reasons_against: str = "average",
+    ) -> None:
+        self.base_score = base_score
+        self.base_odds = base_odds
+        self.pdo = pdo
+        self.penalty = penalty
+        self.edges = edges
+        self.special_codes = special_codes
+        self.rules = rules
+        self.max_columns = max_columns
+        self.whole_points = whole_points
+        self.reasons_against = reasons_against
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Bin the columns, and learn the points of each bin.

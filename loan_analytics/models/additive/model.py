@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.bins import Bins
 from loan_analytics.cluster.partitions import Rows, transform_blocks
 from loan_analytics.models.additive.terms import AdditiveModel, Term, probabilities
 from loan_analytics.models.risk_model import RiskModel
+from loan_analytics.preprocessing.estimator import check_is_fitted
 
 
 class AdditiveEstimator(RiskModel):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from loan_analytics.binning.woe_binner import WoEBinner
 from loan_analytics.errors import check_between
@@ -12,12 +13,12 @@ from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.card_model import CardModel
 from loan_analytics.models.additive.inference import standard_errors_and_vif
 from loan_analytics.models.additive.selection import NO_GAIN, select_columns
-from loan_analytics.models.binned_rows import PENALTY, BinnedRows
+from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.docstrings import parameters_from
 
 
 @parameters_from(WoEBinner)
-class Scorecard(CardModel):
+class Scorecard(CardModel, ClassifierMixin, BaseEstimator):
     """Logistic regression on weights of evidence, told as points. More points mean less risk.
 
     No coefficient may be negative, so a column's safer bins never score less than its riskier ones.
@@ -56,31 +57,6 @@ class Scorecard(CardModel):
     >>> card.points(pd.DataFrame({"home": ["OWN", "Rent"]}))["home"].tolist()
     [544.0, 502.0]
     """
-
-    def __init__(
-        self,
-        *,
-        base_score: float = 600,
-        base_odds: float = 50,
-        pdo: float = 20,
-        penalty: float = PENALTY,
-        edges: dict[str, Any] | None = None,
-        special_codes: dict[str, Any] | None = None,
-        rules: dict[str, Any] | None = None,
-        max_columns: int | None = None,
-        whole_points: bool = False,
-        reasons_against: str = "average",
-    ) -> None:
-        self.base_score = base_score
-        self.base_odds = base_odds
-        self.pdo = pdo
-        self.penalty = penalty
-        self.edges = edges
-        self.special_codes = special_codes
-        self.rules = rules
-        self.max_columns = max_columns
-        self.whole_points = whole_points
-        self.reasons_against = reasons_against
 
     def coefficients(self) -> pd.DataFrame:
         """The regression behind the card.

@@ -7,6 +7,7 @@ from typing import Any, Self
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.bins import Bins
@@ -35,7 +36,7 @@ from loan_analytics.values.numbers import to_matrix
 _BASELINE_ROWS = 10_000
 
 
-class KNNClassifier(TableClassifier):
+class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
     """Exact k nearest neighbours by Euclidean distance.
 
     A blank takes its column's training mean. Ties in distance go to the earlier training row, and

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.binned_columns import Binning
@@ -51,7 +52,7 @@ _SALT = 0x5A17
 
 
 @parameters_from(WoEBinner)
-class RiskKNN(RiskModel):
+class RiskKNN(RiskModel, ClassifierMixin, BaseEstimator):
     """Exact kNN where distance means risk: each weight of evidence times its logistic coefficient.
 
     The share of defaults among the neighbours is calibrated by logistic regression on the training

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from scipy.sparse import csr_array
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.cluster.computing import share
@@ -23,7 +23,7 @@ from loan_analytics.target import sorted_classes
 from loan_analytics.values.categories import TEXT
 
 
-class NaiveBayes(Classifier, BaseEstimator):
+class NaiveBayes(Classifier, ClassifierMixin, BaseEstimator):
     """Multinomial naive Bayes on texts. The defaults equal CountVectorizer with MultinomialNB.
 
     Parameters

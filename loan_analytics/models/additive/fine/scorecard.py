@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
 from threadpoolctl import threadpool_limits
 
 from loan_analytics.binning.binned_columns import BinnedColumn
@@ -22,7 +23,7 @@ MAX_COLUMNS, MAX_BINS, MAX_PAIRS = 40, 2000, 50
 
 
 @parameters_from(Scorecard)
-class FineScorecard(CardModel):
+class FineScorecard(CardModel, ClassifierMixin, BaseEstimator):
     """A scorecard with a smooth curve over each column's fine bins, and a few tables of pairs.
 
     It starts from `Scorecard`, and departs from it as far as the training rows support. In `points`
