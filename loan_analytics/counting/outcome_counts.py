@@ -155,16 +155,14 @@ class OutcomeCounts:
                 goods * bads / (self.bad_squares * (1 - rate) ** 2 + self.good_squares * rate**2),
                 self.known**2 / (self.good_squares + self.bad_squares),
             )
-            centre = rate + Z95**2 / (2 * rows)
-            reach = Z95 * np.sqrt(rate * (1 - rate) / rows + Z95**2 / (4 * rows**2))
-            scale = 1 + Z95**2 / rows
+        low, high = wilson_interval(rate, rows)
         return pd.DataFrame(
             {
                 "count": self.known_rows.round().astype(int),
                 "defaults": self.bad_rows.round().astype(int),
                 "rate": rate,
-                "low": ((centre - reach) / scale).clip(0, rate),
-                "high": ((centre + reach) / scale).clip(rate, 1),
+                "low": low,
+                "high": high,
             }
         )
 
@@ -197,6 +195,15 @@ class CategoryCounts:
         places = {name: place for place, name in enumerate(order)}
         groups = np.array([places.get(name, len(order)) for name in self.names], np.intp)
         return self.outcomes.regrouped(groups, len(order) + 1)[:-1]
+
+
+def wilson_interval(rate: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of the 95% interval of a rate among this many rows; NaN for none."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        centre = rate + Z95**2 / (2 * rows)
+        reach = Z95 * np.sqrt(rate * (1 - rate) / rows + Z95**2 / (4 * rows**2))
+        scale = 1 + Z95**2 / rows
+        return ((centre - reach) / scale).clip(0, rate), ((centre + reach) / scale).clip(rate, 1)
 
 
 def to_weights(column: pd.Series, what: str) -> np.ndarray:
