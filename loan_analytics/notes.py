@@ -31,6 +31,7 @@ class Notes:
 
     def __init__(self) -> None:
         self._notes: dict[Note, None] = {}
+        self.files_read: set[str] = set()  # by the job, whose results must not replace them
 
     def add(self, note: Note) -> None:
         self._notes[note] = None

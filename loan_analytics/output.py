@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -13,36 +13,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from loan_analytics.errors import InputError
+from loan_analytics.overwriting import (
+    RECORD,
+    FileKind,
+    PathLike,
+    check_file,
+    check_folder,
+    check_writable,
+    record_text,
+)
 from loan_analytics.stopping import uninterrupted
-
-PathLike = str | os.PathLike[str]
 
 _ROWS_AT_A_TIME = 2**16
 _FORMULA = r"(?s)\s*[=+\-@].*|[\t\r].*"
 _NUMBER = r"[+-]?\d+\.?\d*([eE][+-]?\d+)?"
 
 
-def check_not_input(flag: str, path: Path, inputs: Iterable[PathLike]) -> None:
-    if path.exists() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
-        raise InputError(f"{flag} would overwrite the input {path}. Choose another file.")
-
-
-def check_writable(folder: PathLike) -> None:
-    """Refuse a place that cannot take results, before any work is spent on them."""
-    existing = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
-    if not existing.is_dir():
-        raise InputError(f"Cannot write into {folder}: {existing} is a file. Choose a folder.")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(f"Cannot write into {folder}: permission denied. Choose another place.")
-
-
 @contextmanager
-def whole_file(path: PathLike) -> Iterator[Path]:
+def whole_file(path: PathLike, kind: FileKind) -> Iterator[Path]:
     """Give a draft path, whose file replaces `path` only if the block succeeds."""
     path = Path(path)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file.")
+    check_file(path, kind)
     with _draft_in(path.parent) as draft:
         yield draft / path.name
         _flush(draft / path.name)
@@ -50,21 +41,25 @@ def whole_file(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_folder(folder: PathLike, owned: Iterable[str]) -> Iterator[Path]:
+def whole_folder(folder: PathLike, job: str, owned: Collection[str]) -> Iterator[Path]:
     """Give a draft folder, whose files move into `folder` only if the block succeeds.
 
-    `owned` lists every file that such a result can have: those of an earlier result go, so that
-    two results never mix. Any other file in the folder stays.
+    `owned` lists every file that the job can write: those of its earlier run go, so that two
+    results never mix. Any other file in the folder stays.
     """
     folder = Path(folder)
     with _draft_in(folder) as draft:
         new, old = draft / "new", draft / "old"
         new.mkdir()
         yield new
-        written = [path.relative_to(new) for path in new.rglob("*") if path.is_file()]
+        files = sorted(path for path in new.rglob("*") if path.is_file())
+        sizes = {path.relative_to(new).as_posix(): path.stat().st_size for path in files}
+        earlier = check_folder(folder, job, sizes)
+        (new / RECORD).write_text(record_text(folder, job, sizes), encoding="utf-8")
+        written = [*sizes, RECORD]
         for name in written:
             _flush(new / name)
-        stale = {name for name in (*map(Path, owned), *written) if (folder / name).is_file()}
+        stale = {n for n in (*written, *set(earlier).intersection(owned)) if (folder / n).is_file()}
         moves = [(folder / name, old / name) for name in stale]
         moves += [(new / name, folder / name) for name in written]
         with uninterrupted(), ExitStack() as undo:

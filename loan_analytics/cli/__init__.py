@@ -5,6 +5,7 @@ import gc
 import io
 import logging
 import os
+import select
 import sys
 import traceback
 import warnings
@@ -18,6 +19,7 @@ from loan_analytics.cli.session import starts_a_cluster
 from loan_analytics.cluster.head_start import head_start
 from loan_analytics.errors import ClusterError, InputError
 from loan_analytics.notes import collect_notes
+from loan_analytics.overwriting import job_files
 from loan_analytics.stopping import stoppable
 
 
@@ -34,10 +36,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             if not flags.verbose:
                 _quieten_libraries(undo)
             _run(flags)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except (InputError, ClusterError, OSError) as error:
+        if isinstance(error, BrokenPipeError) and _reader_has_left():  # as `| head` does
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
         if flags.verbose:
             traceback.print_exc()
         print(f"loan-analytics: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
@@ -50,13 +52,22 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(flags: Namespace) -> None:
-    with collect_notes() as notes:
+    with collect_notes() as notes, job_files():
         text = flags.command.run(flags)
     for note in notes.texts:
         progress.tell(note)
     if text is not None:
         print(text)
     sys.stdout.flush()
+
+
+def _reader_has_left() -> bool:
+    """Whether standard output is the pipe that broke, and not one to a worker or a server."""
+    with suppress(OSError, ValueError, AttributeError):  # it may be no real file
+        watch = select.poll()
+        watch.register(sys.stdout, select.POLLERR | select.POLLHUP)
+        return bool(watch.poll(0))
+    return False
 
 
 def _quieten_libraries(undo: ExitStack) -> None:

@@ -10,6 +10,7 @@ from loan_analytics.columns import NAME_TARGET
 from loan_analytics.errors import InputError, MissingColumn
 from loan_analytics.jobs.options import CountOptions
 from loan_analytics.notes import Notes, collect_notes, current_notes, pass_on
+from loan_analytics.overwriting import job_files, will_read
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
 
@@ -28,7 +29,8 @@ def read_labelled(paths: Any, reading: ReadingOptions, options: CountOptions) ->
 @contextmanager
 def job_notes(table: Rows) -> Iterator[Notes]:
     """Collect a job's notes for its result, starting with those on reading its table."""
-    with collect_notes() as notes:
+    with collect_notes() as notes, job_files() as files:
+        notes.files_read = files.read
         repeat_reading_notes(table)
         yield notes
     if current_notes.get() is not None:  # a command prints them; in Python the result shows them
@@ -36,8 +38,10 @@ def job_notes(table: Rows) -> Iterator[Notes]:
 
 
 def repeat_reading_notes(table: Rows) -> None:
-    """Say again what was said when the table was read, so that a job's result holds it."""
-    pass_on(origin_of(table).get("notes", []))
+    """Say again what was said when the table was read, and from where, for a job's result."""
+    origin = origin_of(table)
+    pass_on(origin.get("notes", []))
+    will_read(*origin.get("paths", []))
 
 
 def first_look(paths: Any, reading: ReadingOptions) -> Rows:

@@ -1,13 +1,15 @@
 """The result of a job that writes a report."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import pandas as pd
 
 from loan_analytics.findings import Findings
-from loan_analytics.output import PathLike, whole_folder, write_rows
+from loan_analytics.output import whole_folder, write_rows
+from loan_analytics.overwriting import PathLike, check_folder, job_files, will_read
 from loan_analytics.progress import step
 
 if TYPE_CHECKING:
@@ -46,10 +48,15 @@ class ReportResult(Generic[F]):
         folder : str or path
             It is made if need be. The results of an earlier run are replaced once all the new ones
             are complete. Other files stay.
+
+        Raises
+        ------
+        InputError
+            If a result would replace an input, a file of yours or another kind of job's results.
         """
-        owned = ["summary.json", "report.html", *self._OTHER_FILES]
-        owned += [f"tables/{name}.csv" for name in self._TABLES]
-        with step("Writing the results"), whole_folder(folder, owned) as draft:
+        job, owned = _job_and_files(type(self))
+        with step("Writing the results"), job_files(), whole_folder(folder, job, owned) as draft:
+            will_read(*self._findings.notes.files_read)
             summary = json.dumps(self.summary, indent=2, allow_nan=False)
             (draft / "summary.json").write_text(summary + "\n", encoding="utf-8")
             (draft / "report.html").write_text(self._page(Path(folder)), encoding="utf-8")
@@ -66,3 +73,17 @@ class ReportResult(Generic[F]):
 
     def _write_other_files(self, draft: Path) -> None:
         pass
+
+
+def check_results_folder(
+    folder: PathLike, result: type[ReportResult[Any]], without: Collection[str] = ()
+) -> None:
+    """Refuse before the work what `save` would refuse after it. `without` will not be written."""
+    job, owned = _job_and_files(result)
+    check_folder(folder, job, [name for name in owned if name not in without])
+
+
+def _job_and_files(result: type[ReportResult[Any]]) -> tuple[str, list[str]]:
+    """Folders record the job's name, so a class that is renamed must keep its old one here."""
+    tables = [f"tables/{name}.csv" for name in result._TABLES]
+    return result.__name__.lower(), ["summary.json", "report.html", *result._OTHER_FILES, *tables]

@@ -8,7 +8,7 @@ import math
 import os
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ import pandas as pd
 import pyarrow as pa
 
 from loan_analytics.errors import InputError
+from loan_analytics.overwriting import FileKind, will_read
 
 FORMAT = "loan_analytics model"
 VERSION = 2
@@ -40,6 +41,15 @@ _FAULTS = (
 
 class Newer(Exception):
     """What the file has that only a later release knows."""
+
+
+def _is_model(path: Path) -> bool:
+    with suppress(*_FAULTS), zipfile.ZipFile(path) as archive, archive.open(_DOCUMENT) as document:
+        return FORMAT.encode() in document.read(_MOST_JSON_BYTES)
+    return False
+
+
+MODEL_FILE = FileKind("a saved model", _is_model)
 
 
 def write_archive(path: Path, model: dict[str, Any], written_by: str) -> None:
@@ -80,6 +90,7 @@ def read_archive(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
     """Give the model and its format version. Whatever goes wrong inside the block is damage."""
     if not path.is_file():
         raise InputError(f"No such model file: {path}.")
+    will_read(path)
     try:
         with zipfile.ZipFile(path) as archive:
             entries = archive.infolist()

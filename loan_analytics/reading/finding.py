@@ -15,6 +15,7 @@ from dask.utils import natural_sort_key
 from loan_analytics.columns import as_list
 from loan_analytics.errors import InputError, listing, nearest
 from loan_analytics.notes import remark
+from loan_analytics.overwriting import will_read
 from loan_analytics.progress import step
 from loan_analytics.reading.copies import Copy, Scratch
 from loan_analytics.reading.formats import FOLDER_FORMATS, wanted_in_folder
@@ -34,11 +35,13 @@ def find_sources(
     if not urls or not all(isinstance(url, str | os.PathLike) for url in urls):
         raise InputError("Give the path or URL of a file or folder, a glob, or a list of them.")
     scratch = Scratch()
-    return [
+    sources = [
         source
         for url in urls
         for source in _expand(os.fspath(url), storage_options or {}, endings, scratch)
     ]
+    will_read(*(source.path for source in sources if source.is_local))
+    return sources
 
 
 def _expand(

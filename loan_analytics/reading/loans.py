@@ -72,6 +72,7 @@ def read_table(
     used = {"sep": request.sep, "decimal": request.decimal, "encoding": options.encoding}
     origin = {
         "files": [{"name": source.name, "bytes": source.size} for source in plan.sources],
+        "paths": [source.path for source in plan.sources if source.is_local],
         "notes": list(notes),  # for a job that takes the frame later
         "options": used
         | {"header": request.header, "dtypes": {n: request.kinds[n] for n in own_dtypes}},

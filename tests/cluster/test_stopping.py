@@ -13,6 +13,8 @@ import pytest
 from helpers import ROOT
 from waiting import has_ended, until
 
+from loan_analytics.output import whole_folder
+
 COMMAND = [sys.executable, "-m", "loan_analytics"]
 SAVED = ROOT / "tests" / "saved" / "version-1-coded"
 
@@ -43,9 +45,15 @@ def test_a_hang_up_leaves_no_draft_and_no_unpacked_copy(tmp_path):
     assert not [path for path in temporary.rglob("*") if path.is_file() and path.stat().st_size]
 
 
+def an_earlier_study(folder):
+    with whole_folder(folder, "study", []) as draft:
+        (draft / "summary.json").write_text("earlier")
+    return {path.name: path.read_text() for path in folder.iterdir()}
+
+
 @pytest.mark.parametrize("wait", [0, 3])
 def test_ctrl_c_leaves_no_process_and_the_earlier_result(tmp_path, wait):
-    (tmp_path / "summary.json").write_text("earlier")
+    before = an_earlier_study(tmp_path)
     command = [*COMMAND, "demo", "--out", tmp_path]
     process = psutil.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True)
     until(lambda: len(process.children(recursive=True)) >= 2)
@@ -55,13 +63,11 @@ def test_ctrl_c_leaves_no_process_and_the_earlier_result(tmp_path, wait):
     errors = process.communicate(timeout=60)[1]
     assert process.returncode == 130 and errors.strip() == "loan-analytics: stopped."
     assert until(lambda: all(map(has_ended, family)), 20)
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
-        ("summary.json", "earlier")
-    ]
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == before
 
 
 def test_a_full_disk_leaves_the_earlier_result(scheduler, loans_csv, tmp_path):
-    (tmp_path / "summary.json").write_text("earlier")
+    before = an_earlier_study(tmp_path)
     # A limit on the size of files makes writes fail part way, as a full disk does.
     limited = "import resource as r, runpy; r.setrlimit(r.RLIMIT_FSIZE, (10**6, 10**6))\n"
     limited += "runpy.run_module('loan_analytics')"
@@ -70,9 +76,7 @@ def test_a_full_disk_leaves_the_earlier_result(scheduler, loans_csv, tmp_path):
     assert (
         result.returncode == 1 and result.stderr.count("\n") == 1 and "too large" in result.stderr
     )
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
-        ("summary.json", "earlier")
-    ]
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == before
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])

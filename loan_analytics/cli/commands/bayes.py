@@ -19,13 +19,13 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> str | None:
-    from loan_analytics.jobs.text.recipe import classify_texts, read_texts
-    from loan_analytics.output import check_writable
+    from loan_analytics.jobs.text.recipe import FILES, classify_texts, read_texts
+    from loan_analytics.overwriting import check_folder
 
     reading, options = options_from(flags, ReadingOptions), options_from(flags, TextOptions)
     texts = read_texts(flags.train, reading, options)
     if flags.out is not None:
-        check_writable(flags.out)
+        check_folder(flags.out, "bayes", FILES)
     with connect(flags):
         result = classify_texts(texts, options)
         if flags.out is None:

@@ -19,11 +19,11 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> str:
-    from loan_analytics.jobs.portfolio.recipe import analyse_tape, read_tape
-    from loan_analytics.output import check_writable
+    from loan_analytics.jobs.portfolio.recipe import Portfolio, analyse_tape, read_tape
+    from loan_analytics.jobs.report_result import check_results_folder
 
     reading, options = options_from(flags, ReadingOptions), options_from(flags, PortfolioOptions)
-    check_writable(flags.out)
+    check_results_folder(flags.out, Portfolio)
     rows, definition = read_tape(flags.files, reading, options)
     with connect(flags):
         result = analyse_tape(rows, definition, options)

@@ -41,13 +41,14 @@ def run(flags: Namespace) -> str:
 
 
 def study(flags: Namespace, loans: Any, options: StudyOptions, **typed: Any) -> str:
+    from loan_analytics.jobs.report_result import check_results_folder
     from loan_analytics.jobs.study.recipe import study_loans  # while the workers import too
-    from loan_analytics.jobs.study.result import Invocation
-    from loan_analytics.output import check_writable
+    from loan_analytics.jobs.study.result import Invocation, Study
 
-    check_writable(flags.out)
+    invocation = Invocation(**typed)
+    check_results_folder(flags.out, Study, without=[] if invocation.excel else ["tables.xlsx"])
     with connect(flags):
-        result = study_loans(loans, options, Invocation(**typed))
+        result = study_loans(loans, options, invocation)
     result.save(flags.out)
     return (
         f"{result}\n\nThe report is {flags.out / 'report.html'}\n"

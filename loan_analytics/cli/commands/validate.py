@@ -1,11 +1,11 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
 from loan_analytics.cli.session import connect
 from loan_analytics.errors import InputError
 from loan_analytics.jobs.validation.options import ValidationOptions
+from loan_analytics.overwriting import check_file
 from loan_analytics.reading.options import ReadingOptions
 
 SUMMARY = "check a model's ranking, calibration and stability, period by period"
@@ -22,9 +22,12 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> str:
+    from loan_analytics.jobs.report_result import check_results_folder
     from loan_analytics.jobs.validation.recipe import fitted, read_for_validation, validate_loans
+    from loan_analytics.jobs.validation.result import Validation
+    from loan_analytics.modelfile.archive import MODEL_FILE
     from loan_analytics.modelfile.saving import save_model
-    from loan_analytics.output import check_writable, whole_file
+    from loan_analytics.output import whole_file
 
     path, files = flags.model, flags.files
     if "risk" in flags and path is not None and not path.endswith(".model"):
@@ -33,10 +36,15 @@ def run(flags: Namespace) -> str:
         raise InputError("Give a MODEL and then the loans' files, or the files and --risk COLUMN.")
     reading = options_from(flags, ReadingOptions)
     options = options_from(flags, ValidationOptions, model=path)
-    check_writable(flags.out)
+    check_results_folder(flags.out, Validation)
     model, recalibrating = fitted(path), flags.recalibrate is not None
     if recalibrating:
-        _check_recalibration(flags, model)
+        if model is None:
+            raise InputError(
+                "--recalibrate needs a MODEL. A column of risks cannot be saved as one."
+            )
+        check_file(flags.recalibrate, MODEL_FILE)
+        model.check_recalibrates()
     loans = read_for_validation(files, reading, options, model)
     with connect(flags):
         result = validate_loans(loans, options, model, recalibrating)
@@ -44,20 +52,7 @@ def run(flags: Namespace) -> str:
     if model is None or not recalibrating:
         result.save(flags.out)
         return text
-    with whole_file(flags.recalibrate) as draft:  # so that both are written, or neither
+    with whole_file(flags.recalibrate, MODEL_FILE) as draft:  # so that both are written, or neither
         save_model(model.recalibrated(**result.summary["recalibration"]), draft)
         result.save(flags.out)
     return f"{text}\nThe recalibrated model is {flags.recalibrate}"
-
-
-def _check_recalibration(flags: Namespace, model: Any) -> None:
-    from loan_analytics.output import check_not_input, check_writable
-
-    path = flags.recalibrate
-    if model is None:
-        raise InputError("--recalibrate needs a MODEL. A column of risks cannot be saved as one.")
-    check_not_input("--recalibrate", path, [flags.model, *flags.files])
-    if path.is_dir() or flags.out.resolve().is_relative_to(path.resolve()):
-        raise InputError(f"--recalibrate needs the name of a file, and {path} is a folder.")
-    check_writable(path.parent)
-    model.check_recalibrates()

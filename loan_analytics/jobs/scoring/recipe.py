@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.partitions import Rows, add_up, stream_objects
@@ -15,13 +16,29 @@ from loan_analytics.errors import InputError
 from loan_analytics.jobs.inputs import first_look
 from loan_analytics.jobs.scoring.blocks import ID, Scorer
 from loan_analytics.jobs.scoring.options import ScoringOptions
+from loan_analytics.models.additive.card import REASONS
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.notes import warn
 from loan_analytics.output import whole_file, write_blocks
+from loan_analytics.overwriting import FileKind
 from loan_analytics.progress import step
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.values.categories import TEXT
+
+
+def _holds_scores(path: Path) -> bool:
+    """An id, and then our results alone: a table to which a user has added columns is theirs."""
+    if path.suffix.lower() == ".parquet":
+        names = pq.read_schema(path).names
+    else:
+        sep = "\t" if path.suffix.lower() == ".tsv" else ","
+        names = list(pd.read_csv(path, sep=sep, nrows=0).columns)
+    always = {"risk", "unfamiliar"}
+    return always <= set(names[1:]) <= always | {"points", "decision", "grade", *REASONS}
+
+
+SCORES_FILE = FileKind("a file of scores", _holds_scores)
 
 
 def read_applications(
@@ -49,7 +66,7 @@ class Scores:
         self._rows = 0
 
     def save(self, path: Path) -> None:
-        with whole_file(path) as draft, step("Scoring"):
+        with whole_file(path, SCORES_FILE) as draft, step("Scoring"):
             write_blocks(self._blocks(as_text=path.suffix.lower() == ".parquet"), draft)
 
     def __repr__(self) -> str:

@@ -31,8 +31,8 @@ from loan_analytics.report.terminal import bayes_text
 from loan_analytics.splitting.split import train_test_split
 from loan_analytics.values.categories import to_text
 
-_FILES = ["words_per_label.tsv", "vocabulary_size.tsv", "word_probabilities.tsv", "bayes.model"]
-_FILES += ["predictions.tsv", "per_word.tsv"]
+FILES = ["words_per_label.tsv", "vocabulary_size.tsv", "word_probabilities.tsv", "bayes.model"]
+FILES += ["predictions.tsv", "per_word.tsv"]
 _TELLING_WORDS = 8
 
 
@@ -56,8 +56,8 @@ class TextResult:
 
     def save(self, folder: Path) -> None:
         model = self.model
-        with step("Writing the results"), whole_folder(folder, _FILES) as draft:
-            totals, size, probabilities, saved, predicted, words = (draft / n for n in _FILES)
+        with step("Writing the results"), whole_folder(folder, "bayes", FILES) as draft:
+            totals, size, probabilities, saved, predicted, words = (draft / n for n in FILES)
             write_rows(model.words_per_label_.reset_index(), totals, "\t")
             write_rows(pd.DataFrame({"vocabulary_size": [model.vocabulary_size_]}), size, "\t")
             write_rows(model.word_probabilities(), probabilities, "\t")
