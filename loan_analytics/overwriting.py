@@ -66,8 +66,8 @@ def check_file(path: PathLike, kind: FileKind) -> None:
     _will_write([path], kind.name, replaced=[path])
     if path.exists() and not (path.is_file() and _is_empty_or(kind, path)):
         raise InputError(
-            f"{path} exists, and is not {kind.name}, so it stays. Choose another name, or move or "
-            "delete it."
+            f"That would overwrite {path}, which is not {kind.name}. Choose another name, or move "
+            "it away."
         )
 
 
@@ -83,7 +83,7 @@ def check_folder(folder: PathLike, job: str, names: Collection[str]) -> list[str
         raise InputError(
             f"The results would replace {listing(foreign)} in {folder}: files that this kind of "
             f"job did not write, or that were changed since. Choose another folder, such as "
-            f"{folder / job}, or move or delete them."
+            f"{folder / job}, or move them away."
         )
     return own
 
@@ -118,8 +118,9 @@ def _will_write(paths: list[Path], what: str, replaced: list[Path]) -> None:
         for path in paths:
             real = Path(os.path.realpath(path))
             for other, its in files.planned.items():
-                if its != what and (real.is_relative_to(other) or Path(other).is_relative_to(real)):
-                    raise InputError(f"{path} cannot be for {what} and for {its}. Rename one.")
+                if its != what and Path(other).is_relative_to(real):
+                    taken = "a file" if Path(other) == real else "a folder"
+                    raise InputError(f"{path} is {taken} for {its}. Choose another name.")
             files.planned[str(real)] = what
 
 

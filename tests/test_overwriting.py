@@ -63,9 +63,9 @@ def test_an_input_that_is_named_like_an_output_stays(refuses, cli, table):
 
 
 @pytest.mark.parametrize("given", ["in", "in/*.csv", "soft.csv", "hard.csv", "alias/../in/a.csv"])
-def test_scores_never_replace_their_input(refuses, table, given):
+def test_scores_never_replace_their_input(refuses, given):
     Path("in").mkdir()
-    table.to_csv("in/a.csv", index=False)
+    Path("in/a.csv").write_text("id,risk,unfamiliar\n1,0.5,\n")  # which other scores may replace
     os.symlink("in/a.csv", "soft.csv")
     os.symlink("in", "alias")
     os.link("in/a.csv", "hard.csv")
@@ -100,7 +100,7 @@ def test_a_folder_of_results_is_replaced_by_its_own_kind_only(refuses, study):
     refuses("score a.model loans.csv --out out/predictions.parquet", "not a file of scores")
     refuses("run out/predictions.parquet --out out", "the input")
     refuses("run loans.csv --labels out/predictions.parquet --out out", "the input", early=False)
-    refuses("validate a.model loans.csv --out new --recalibrate new/report.html", "Rename")
+    refuses("validate a.model loans.csv --out new --recalibrate new/report.html", "is a file for")
     with Path("out/tables/bins.csv").open("a") as file:
         file.write("my own remark\n")
     refuses(f"run loans.csv {RUN} --out out", "changed since")

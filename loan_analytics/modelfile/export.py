@@ -11,6 +11,14 @@ from loan_analytics.models.additive.card_model import CardModel
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.output import PathLike, whole_file
+from loan_analytics.overwriting import FileKind, holds
+
+
+def _is_export(path: Path) -> bool:
+    return holds(path, b"scoring_step_1", b"reason_4") or holds(path, b'name="loan-analytics"')
+
+
+EXPORT_FILE = FileKind("an exported card", _is_export)
 
 
 def export_model(
@@ -27,7 +35,8 @@ def export_model(
     model : Scorecard | FineScorecard
         A fitted card by itself, in no pipeline.
     path : str | os.PathLike
-        The file to write. Its ending, ``.sql`` or ``.pmml``, decides the format.
+        The file to write. Its ending, ``.sql`` or ``.pmml``, decides the format. It replaces
+        only an earlier export.
     dialect : str, default "duckdb"
         The database: "duckdb", "postgres", "sqlite", "mysql", "tsql", "snowflake", "bigquery",
         "spark" or "oracle".
@@ -61,5 +70,5 @@ def export_model(
         text = query_of(predictor, predictor.card, options.dialect, options.table)
     else:
         text = pmml_of(predictor, predictor.card)
-    with whole_file(path) as draft:
+    with whole_file(path, EXPORT_FILE) as draft:
         draft.write_text(text + "\n", encoding="utf-8", newline="")

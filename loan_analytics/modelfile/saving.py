@@ -10,7 +10,7 @@ import pandas as pd
 
 import loan_analytics
 from loan_analytics.errors import InputError, listing
-from loan_analytics.modelfile.archive import Newer, read_archive, write_archive
+from loan_analytics.modelfile.archive import MODEL_FILE, Newer, read_archive, write_archive
 from loan_analytics.modelfile.migrations import migrated
 from loan_analytics.models.additive.card_model import CardModel
 from loan_analytics.models.fitted import Fitted, is_pipeline
@@ -37,7 +37,7 @@ def save_model(
     model : estimator | Pipeline
         The fitted model.
     path : str | os.PathLike
-        The file to write. It appears whole or not at all.
+        The file to write. It appears whole or not at all, and replaces only a saved model.
     cutoff : float, optional
         The highest risk that is approved. By default the model keeps any that it has.
     grades : dict, optional
@@ -62,7 +62,7 @@ def save_model(
         )
         model = fitted.with_policy(policy=policy)
     described = _describe(model)
-    with whole_file(path) as draft:
+    with whole_file(path, MODEL_FILE) as draft:
         write_archive(draft, described, loan_analytics.__version__)
 
 

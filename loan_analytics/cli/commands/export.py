@@ -18,9 +18,7 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(flags: Namespace) -> str:
     from loan_analytics.modelfile.export import export_model
     from loan_analytics.modelfile.saving import load_for_scoring
-    from loan_analytics.output import check_not_input
 
     options, model = options_from(flags, ExportOptions), load_for_scoring(flags.model)
-    check_not_input("--out", flags.out, [flags.model])
     export_model(model, flags.out, **vars(options))
     return f"Exported {flags.model} into {flags.out}"

@@ -24,17 +24,16 @@ def files_read(flags: Namespace) -> list[str]:
 
 
 def run(flags: Namespace) -> str:
-    from loan_analytics.jobs.scoring.recipe import Scores, read_applications
+    from loan_analytics.jobs.scoring.recipe import SCORES_FILE, Scores, read_applications
     from loan_analytics.modelfile.saving import load_for_scoring
     from loan_analytics.models.fitted import Fitted
-    from loan_analytics.output import check_not_input, check_writable
+    from loan_analytics.overwriting import check_file
 
     reading, options = options_from(flags, ReadingOptions), options_from(flags, ScoringOptions)
     model, out = Fitted(load_for_scoring(flags.model)), flags.out
-    check_not_input("--out", out, [flags.model, *flags.files])
     if out.suffix.lower() not in (".csv", ".tsv", ".parquet"):
         raise InputError(f"--out must end in .csv, .tsv or .parquet, unlike {out}.")
-    check_writable(out.parent)
+    check_file(out, SCORES_FILE)
     loans, options = read_applications(flags.files, reading, options, model)
     result = Scores(loans, options, model)
     with connect(flags):
