@@ -12,6 +12,7 @@ from loan_analytics.values.numbers import numeric_codes
 from loan_analytics.values.numerals import TRUTHS
 
 HARD_SPACE = "\u00a0"
+DOTTED_I = "İ"  # its lower case has two characters, of which some systems keep the first
 _NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
@@ -48,6 +49,7 @@ def lower_forms(spelling: str) -> list[str]:
     """What its usual forms may become, since some systems lower the case of A to Z alone."""
     forms = [spelling, key_of(spelling), spelling.upper(), spelling.title(), spelling.capitalize()]
     forms += [unicodedata.normalize("NFD", spelling)]
+    forms = [form.replace(DOTTED_I, DOTTED_I.lower()) for form in forms]
     lowered = (
         each
         for form in forms

@@ -15,7 +15,8 @@ from loan_analytics.overwriting import FileKind, holds
 
 
 def _is_export(path: Path) -> bool:
-    return holds(path, b"scoring_step_1", b"reason_4") or holds(path, b'name="loan-analytics"')
+    is_query = any(holds(path, step, b"reason_4") for step in (b"scoring_card", b"scoring_step_1"))
+    return is_query or holds(path, b'name="loan-analytics"')
 
 
 EXPORT_FILE = FileKind("an exported card", _is_export)

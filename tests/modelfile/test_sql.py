@@ -1,4 +1,6 @@
 import copy
+import re
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -203,3 +205,85 @@ def test_a_card_on_which_no_column_counts(database, check):
     assert la.score(card, {})["risk"] == pytest.approx(0.25)
     database.load(X)
     check(card, X)
+
+
+def test_the_card_has_a_line_for_each_bin_and_no_reading(exported, book):
+    card = la.Scorecard().fit(*book)
+    text = exported(card, "postgres")
+    lines = text[text.index("scoring_card AS") : text.index("scoring_points AS")].splitlines()
+    lines = [line for line in lines if line.lstrip().startswith(("WHEN", "ELSE"))]
+    table = card.table()
+    table = table[table["column"].isin(card.coefficients()["column"])]
+    assert not any(word in "".join(lines) for word in ("LOWER", "TRIM", "REPLACE"))
+    written = [float(re.findall(r"(?:THEN|ELSE) (\S+)", line)[0]) for line in lines]
+    assert set(written) == set(table["points"]) and len(lines) <= len(table) + 1
+
+
+def test_a_dotted_capital_i_is_no_plain_one(database, check):
+    cities = pd.DataFrame({"city": ["İstanbul"] * 200 + ["Izmir"] * 200 + ["Ankara"] * 200})
+    card = la.Scorecard().fit(cities, np.arange(600) % 200 < np.repeat([20, 50, 120], 200))
+    new = pd.DataFrame({"city": ["İstanbul", "İSTANBUL", "istanbul", "İzmir", "IZMIR"]})
+    assert la.score(card, new)["risk"].nunique() == 3
+    database.load(new)
+    check(card, new)
+
+
+def answers_or_none(database, sql):
+    """The first row's points, or None if the query stops or gives NULL."""
+    try:
+        points = database.query(sql)["points"][0]
+    except Exception as error:
+        assert database.dialect in ("duckdb", "postgres"), error
+        return None
+    return None if pd.isna(points) else float(points)
+
+
+def test_odd_text_among_numbers_gets_our_score_or_none(database, exported, book):
+    card = la.Scorecard().fit(book[0][["rate"]], book[1])
+    queries = [exported(card, database.dialect)]
+    queries += [f"SELECT {card.to_sql()} AS points FROM applications"] * (
+        database.dialect != "mysql"
+    )
+    for text in "-", "inf", "30-", "1.200.000", "1-2", ".", "e5", "--30", "%", "1,200", "2e1", "0":
+        allowed = [None] * (text not in ("2e1", "0"))
+        with suppress(la.InputError):
+            allowed.append(pytest.approx(la.score(card, {"rate": text})["points"]))
+        database.load(pd.DataFrame({"rate": [text]}))
+        assert all(answers_or_none(database, sql) in allowed for sql in queries), text
+
+
+def test_an_impossible_date_gets_no_score(database, exported):
+    card = card_of("plain")
+    row = applicants(card, 0, 1)
+    days = ["0000-00-00", "2015-02-29", "1900-02-29", "2015-04-31", "2015-13-01"]
+    for text in [*days, "2015-1x-03", "2015-12-031", "20151203"]:
+        database.load(row.assign(opened=text))
+        assert answers_or_none(database, exported(card, database.dialect)) is None, text
+
+
+def test_types_and_settings_of_one_database(database, check, book):
+    X, y = book
+    if database.dialect == "postgres":
+        card = card_of("plain")
+        new = applicants(card, 1, 30)
+        database.load(new, {"opened": "DATE", "applied": "TIMESTAMP"})
+        database.cursor.execute("SET DateStyle = German")
+        try:
+            check(card, new, bare=False)
+        finally:
+            database.cursor.execute("RESET DateStyle")
+    if database.dialect == "mysql":
+        for flags in X, X.astype({"guarantor": str}):
+            database.load(X[:20], {"guarantor": "BIT(1)"})
+            check(la.Scorecard().fit(flags, y), X[:20])
+
+
+def test_a_float32_is_the_decimal_that_it_shows(database, check):
+    edges = [0.1234567, 9.9, 1234.5677, 100000.45, 1234567.0, 16777216.0]
+    X = pd.DataFrame({"x": np.repeat([0, *edges], 100)})
+    card = la.Scorecard(edges={"x": edges}).fit(X, np.arange(700) % 100 < X.index // 100 * 10 + 10)
+    on = np.float32(edges)
+    new = pd.DataFrame({"x": np.concatenate([on, np.nextafter(on, 0), np.nextafter(on, 2 * on)])})
+    if database.dialect != "sqlite":  # which has none
+        database.load(new, {"x": "FLOAT(24)"})
+        check(card, new, bare=False)
