@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from loan_analytics.counting.rates import default_rates as default_rates
     from loan_analytics.errors import InputError as InputError
     from loan_analytics.evaluation.metrics import evaluate as evaluate
+    from loan_analytics.histories.history import History as History
     from loan_analytics.jobs.scoring.applicants import score as score
     from loan_analytics.jobs.study.recipe import run_study as run_study
     from loan_analytics.jobs.validation.recipe import validate as validate
@@ -39,6 +40,7 @@ __version__ = "0.2.0"
 _MODULES = {
     "BinnedBayes": "models.additive.binned_bayes",
     "FineScorecard": "models.additive.fine.scorecard",
+    "History": "histories.history",
     "InputError": "errors",
     "KNNClassifier": "models.neighbours.knn",
     "MinMaxScaler": "preprocessing.min_max_scaler",

@@ -125,12 +125,12 @@ def bucket_positions(hashes: np.ndarray, buckets: int) -> list[np.ndarray]:
     return np.split(order, starts)
 
 
-def to_parcels(pack: Callable[[pd.DataFrame], list[Any]], rows: Lazy, buckets: int) -> Lazy:
-    """Read `rows` once, and keep what `pack(block)` gives: a parcel for each bucket.
+def to_parcels(pack: Callable[..., list[Any]], rows: Lazy, buckets: int, *others: Any) -> Lazy:
+    """Read `rows` once, and keep what `pack(block, *others)` gives: a parcel for each bucket.
 
     A parcel is any object. Its `__sizeof__` tells a worker what it would gain by spilling.
     """
-    parcels = as_lazy(map_blocks(partial(_pack, pack), rows, meta=_PARCELS))
+    parcels = as_lazy(map_blocks(partial(_pack, pack), rows, *others, meta=_PARCELS))
     # Parcels are small, so from here on the number of tasks is what takes the time.
     partitions = min(rows.npartitions, max(_FEW_PARTITIONS, buckets // 2))
     return persist(parcels.repartition(npartitions=partitions))[0]
@@ -147,15 +147,19 @@ def gather(summarise: Callable[[list[Any]], Any], parcels: Any, buckets: int, ro
     `rows` is how many the parcels hold in all. Let go of `parcels` before waiting for the result,
     so that the workers drop each one once it is used.
     """
-    buckets_per_task = max(1, buckets // math.ceil(rows / _ROWS_PER_TASK))
-    divisions = [*range(0, buckets, buckets_per_task), buckets - 1]
-    # The shuffle by tasks moves parcels as they are, and redoes only those that a worker loses.
-    gathered = parcels.set_index("bucket", divisions=divisions, shuffle_method="tasks")
+    gathered = by_bucket(parcels, buckets, max(1, buckets // math.ceil(rows / _ROWS_PER_TASK)))
     return persist(map_objects(partial(_summarise, summarise), gathered))[0]
 
 
-def _pack(pack: Callable[[pd.DataFrame], list[Any]], block: pd.DataFrame) -> pd.DataFrame:
-    parcels = pd.Series(pack(block), dtype=object)
+def by_bucket(parcels: Any, buckets: int, buckets_per_task: int = 1) -> Lazy:
+    """The parcels in a partition for each bucket, or for each few, and indexed by their bucket."""
+    divisions = [*range(0, buckets, buckets_per_task), buckets - 1]
+    # The shuffle by tasks moves parcels as they are, and redoes only those that a worker loses.
+    return parcels.set_index("bucket", divisions=divisions, shuffle_method="tasks")
+
+
+def _pack(pack: Callable[..., list[Any]], *blocks: Any) -> pd.DataFrame:
+    parcels = pd.Series(pack(*blocks), dtype=object)
     return pd.DataFrame({"bucket": np.arange(len(parcels)), "parcel": parcels})
 
 

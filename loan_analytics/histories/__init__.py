@@ -1,0 +1,1 @@
+"""Features from a lender's other tables, as of each application."""

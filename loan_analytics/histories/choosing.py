@@ -1,0 +1,149 @@
+"""Which features a history gives: from its options, and from what its columns hold."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from loan_analytics.binning.derived import OF_DATES
+from loan_analytics.binning.rules import locate_rules
+from loan_analytics.columns import as_list, check_names, find_column, named_like_id
+from loan_analytics.errors import InputError, listing
+from loan_analytics.histories.aggregates import AGGREGATES, LATEST, OF_NUMBERS, OF_ROWS
+from loan_analytics.histories.options import HistoryOptions
+from loan_analytics.histories.survey import Survey
+from loan_analytics.notes import remark
+from loan_analytics.preprocessing.history_definition import Feature, HistoryDefinition
+from loan_analytics.values.categories import key_of, merge_spellings, spell
+from loan_analytics.values.numbers import numeric_codes
+from loan_analytics.values.numerals import Numerals
+
+_COMMONEST = 8
+_FEW_VALUES = 50  # are no free text, however few the rows
+_ENDS_IN_ID = re.compile(r"(?i)(?<!pa)(?<!val)(?<!vo)(?<!liqu)(?<!hybr)(?<!b)id$")  # as customerid
+
+
+def locate(
+    options: HistoryOptions, own: list[Any], applications: list[Any], codes: dict[str, Any]
+) -> tuple[HistoryDefinition, list[str]]:
+    """A definition with no features yet, and the columns to make some of."""
+    check_names(own)
+    keys, in_history = as_list(options.key), "It should be in the history."
+    in_applications = "It should be in the applications."
+    rules = locate_rules(options.rules, own)
+    history = HistoryDefinition(
+        application_key=find_column(applications, keys[0], in_applications),
+        key=find_column(own, keys[-1], in_history),
+        time=options.time and find_column(own, options.time, in_history),
+        as_of=options.as_of and find_column(applications, options.as_of, in_applications),
+        as_of_style=None,
+        rules={n: [how, *inputs] for n, rule in rules.items() for how, inputs in rule.items()},
+        special_codes=codes,
+    )
+    if options.columns:
+        columns = [find_column([*own, *rules], name, in_history) for name in options.columns]
+    else:
+        columns = [name for name in own if name not in (history.key, history.time)]
+        ids = [name for name in columns if named_like_id(name) or _ENDS_IN_ID.search(name)]
+        _note_left_out(ids, "named like an id")
+        columns = [name for name in columns if name not in ids]
+    return history, list(dict.fromkeys([*columns, *rules]))
+
+
+def with_clock(history: HistoryDefinition, time: Survey | None) -> HistoryDefinition:
+    """With the unit of its time, which must be of one kind with `as_of`."""
+    if history.time is None or time is None:
+        return history
+    style = time.style(history.time)
+    if (style is None) != (history.as_of_style is None):
+        raise InputError(
+            f"The history's time, {history.time!r}, holds {'dates' if style else 'no dates'}, so "
+            f"as_of must name a column of the applications with {'dates' if style else 'numbers'}."
+        )
+    if style is None:
+        return history
+    remark(style.note)
+    unit = "months" if time.months == time.dates else "days"
+    return replace(history, unit=unit, dates={history.time: style})
+
+
+def to_survey(history: HistoryDefinition, columns: list[str]) -> dict[str, bool]:
+    """The raw columns behind these, and whether a rule takes each for dates."""
+    dated = {name for how, *inputs in history.rules.values() if how in OF_DATES for name in inputs}
+    return {name: name in dated for column in columns for name in history.sources(column)}
+
+
+def with_features(
+    history: HistoryDefinition,
+    options: HistoryOptions,
+    columns: list[str],
+    surveys: dict[str, Survey],
+    prefix: str,
+) -> HistoryDefinition:
+    dates, text = dict(history.dates), []
+    for name, dated in to_survey(history, columns).items():
+        style = surveys[name].clues.style(name) if dated else surveys[name].style(name)
+        if style is not None and name not in dates:
+            remark(style.note)
+            dates[name] = style
+
+    def features(aggregates: Any, column: Any = None, category: Any = None) -> list[Feature]:
+        return [
+            Feature(prefix + _name(column, category, name, window), name, column, category, window)
+            for window in [None, *map(float, options.windows)]
+            for name in aggregates
+            if AGGREGATES[name].windowed or (window is None and history.time is not None)
+        ]
+
+    found = [] if options.latest else features(OF_ROWS)
+    for name in columns:
+        numbers, categories = True, list[str]()
+        if name in dates and history.as_of_style is None:
+            if not options.latest:
+                _note_left_out([name], "dates, which count only with an as_of of dates")
+                continue
+            text.append(name)
+        elif name in surveys and name not in dates:
+            numbers, categories = _contents(name, surveys[name], bool(options.columns))
+            text += [name] if categories else []
+        if options.latest:
+            found += [Feature(prefix + name, LATEST, name)] if numbers or categories else []
+            continue
+        found += features(OF_NUMBERS, name) if numbers else []
+        for category in categories:
+            found += features(["share"], name, category)
+    if not found:
+        raise InputError("The history has no column to use. Name some with columns.")
+    if twice := [name for name, n in Counter(each.name for each in found).items() if n > 1]:
+        raise InputError(f"Two features would be called {twice[0]!r}. Rename a column or a rule.")
+    return replace(history, dates=dates, text=text, features=found)
+
+
+def _contents(name: str, survey: Survey, asked_for: bool) -> tuple[bool, list[str]]:
+    """Whether a column has numbers and, if it has words, its commonest values."""
+    sketch = survey.categories
+    if sketch.numerals != Numerals.WORDS:
+        return True, []
+    if sketch.counts is None and asked_for:
+        raise InputError(f"{name!r} has too many different values to count. Leave it out.")
+    counts = pd.Series() if sketch.counts is None else merge_spellings(sketch.counts)
+    counts = counts[[bool(key_of(each)) for each in counts.index]]
+    numeric = counts[[len(numeric_codes([each])) > 0 for each in counts.index]]
+    words = len(counts) - len(numeric)
+    if sketch.counts is None or (not asked_for and words > max(_FEW_VALUES, survey.values / 2)):
+        _note_left_out([name], "free text, or too many different values")
+        return False, []
+    commonest = sorted(counts.index, key=lambda each: (-counts[each], each))[:_COMMONEST]
+    return len(numeric) > 0, sorted(commonest)
+
+
+def _name(column: str | None, category: str | None, aggregate: str, window: float | None) -> str:
+    parts = (column, category, aggregate, window)
+    return "_".join(spell(part) for part in parts if part is not None)
+
+
+def _note_left_out(names: list[str], why: str) -> None:
+    if names:
+        remark(f"Left out of the history's features: {listing(names)} ({why}).")

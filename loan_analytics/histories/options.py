@@ -1,0 +1,56 @@
+"""The options of `History`, which are the keys of `[history.NAME]`. It imports nothing slow."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from loan_analytics.binning.rules import DERIVATIONS, read_rules
+from loan_analytics.columns import as_list
+from loan_analytics.errors import InputError, check_between, check_switch, listing
+from loan_analytics.options import COLUMNS, NAMES, TABLE, TRUTH, Form, Options, checking, option
+
+
+def _windows(label: str, given: Any) -> list[Any]:
+    for window in as_list(given):
+        check_between(f"Each of {label}", window, 0)
+    return list(dict.fromkeys(as_list(given)))
+
+
+def _rules(label: str, given: Any) -> Any:
+    read_rules(given)
+    for name, rule in given.items():
+        if not rule or rule.keys() - set(DERIVATIONS):
+            raise InputError(
+                f"{label}.{name} must derive a column, by one of {listing(DERIVATIONS)}, and no "
+                "more. Rules for bins belong with the study's own, under the feature's name."
+            )
+    return given
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistoryOptions(Options):
+    key: Any = option(None, Form(stored=NAMES), "the column that it shares with the applications")
+    time: str | None = option(None, Form(), "its column of when each row arose")
+    as_of: str | None = option(None, Form(), "the applications' column of dates")
+    windows: Any = option(
+        (),
+        Form(
+            clean=_windows, stored=replace(NAMES, words="a list, such as [90]", types=(list, int))
+        ),
+        "lengths of time before as_of",
+    )
+    columns: Any = option(None, COLUMNS, "use these columns only")
+    rules: Any = option(None, Form(clean=_rules, stored=TABLE), "columns derived within a row")
+    latest: bool = option(
+        False, Form(clean=checking(check_switch), stored=TRUTH), "take the latest row as it is"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        keys = as_list(self.key)
+        if isinstance(self.key, Mapping) or len(keys) not in (1, 2):
+            raise InputError(
+                "A history needs a key: one column, or [the applications' column, the history's]."
+            )
+        if self.windows and (self.time is None or self.latest):
+            raise InputError("A history's windows need its time, and do not go with latest.")

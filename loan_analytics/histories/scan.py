@@ -1,0 +1,163 @@
+"""Read a history once, and bring each application its features.
+
+The rows go to buckets of keys, where they are aggregated, and the features go back to the
+applications' blocks. Only the applications' keys and dates are ever in one place.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.cluster import by_key
+from loan_analytics.cluster.alignment import in_fixed_order
+from loan_analytics.cluster.computing import persist
+from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.partitions import Lazy, add_up, map_blocks, map_objects, meta_of, tally
+from loan_analytics.columns import find_columns
+from loan_analytics.errors import InputError, listing
+from loan_analytics.histories import buckets, choosing
+from loan_analytics.histories.aggregates import LATEST
+from loan_analytics.histories.options import HistoryOptions
+from loan_analytics.histories.survey import Survey
+from loan_analytics.notes import remark, warn
+from loan_analytics.preprocessing.history_definition import HistoryDefinition
+from loan_analytics.values.categories import TEXT
+
+
+class HistoryFeatures(NamedTuple):
+    frame: Lazy  # partitioned as the applications are
+    definition: HistoryDefinition
+    applications: int
+    without_rows: int  # of those, with no row that counts
+
+
+def learn_features(
+    rows: Any, options: HistoryOptions, applications: Any, name: str | None = None
+) -> HistoryFeatures:
+    """All the features that the rows give. Their names start with the history's, if it has one."""
+    codes = origin_of(rows).get("special_codes", {})
+    history, columns = choosing.locate(options, [*rows.columns], [*applications.columns], codes)
+    applications = _narrow(applications, history)
+    if history.as_of is not None:
+        style = tally(Survey.from_column, applications[history.as_of]).style(history.as_of)
+        history = replace(history, as_of_style=style)
+    raw = choosing.to_survey(history, columns)
+
+    def choose(parcels: Lazy, index: Lazy, time: Survey | None) -> HistoryDefinition:
+        timed = choosing.with_clock(history, time)
+        boxes = map_objects(partial(buckets.survey_rows, timed, raw), parcels, index)
+        prefix = "" if name is None else f"{name}_"
+        return choosing.with_features(timed, options, columns, tally(_unbox, boxes), prefix)
+
+    return _scan(rows, history, [*history.columns, *raw], applications, name, choose)
+
+
+def compute_features(
+    rows: Any, history: HistoryDefinition, applications: Any, name: str
+) -> HistoryFeatures:
+    """Those of a stored definition."""
+    applications = _narrow(applications, history)
+    return _scan(rows, history, history.columns, applications, name, lambda *_: history)
+
+
+def _scan(
+    rows: Any,
+    history: HistoryDefinition,
+    columns: list[str],
+    applications: Any,
+    name: str | None,
+    choose: Callable[[Lazy, Lazy, Survey | None], HistoryDefinition],
+) -> HistoryFeatures:
+    title, columns = "the history" + (f" {name!r}" if name else ""), list(dict.fromkeys(columns))
+    try:
+        rows = _select(rows, [history.key, *columns])
+    except InputError as error:
+        raise InputError(f"In {title}: {error}") from None
+    count = by_key.bucket_count(max(rows.npartitions, applications.npartitions))
+    whole = applications.repartition(npartitions=1)
+    (index,) = persist(map_objects(partial(buckets.Applications.from_rows, history, count), whole))
+    parcels = by_key.to_parcels(partial(buckets.pack, history, columns), rows, count, index)
+    matches: buckets.Matches = tally(_first_counts, parcels)
+    if not matches.matched and (matches.rows or not history.features):
+        raise no_match_error(title, history, matches.strangers)
+    history = choose(parcels, index, matches.time)
+
+    lengths, undated = tally(partial(_count_applications, history), applications, _stack)
+    aggregate = partial(buckets.aggregate, history, np.cumsum(lengths))
+    results = by_key.to_parcels(aggregate, by_key.by_bucket(parcels, count), len(lengths), index)
+    del parcels  # so that the workers drop each one once it is used
+    counts = tally(_first_counts, results)
+    _tell(title, history, matches, counts, sum(lengths), undated)
+
+    types = {
+        each.name: TEXT if each.aggregate == LATEST and each.column in history.text else float
+        for each in history.features
+    }
+    meta = pd.DataFrame(columns=list(types), index=meta_of(applications).index).astype(types)
+    returned = by_key.by_bucket(results, len(lengths))
+    frame: Any = map_blocks(buckets.assemble, applications, returned, meta=meta)
+    return HistoryFeatures(frame, history, sum(lengths), counts["without"])
+
+
+def no_match_error(title: str, history: HistoryDefinition, strangers: list[str]) -> InputError:
+    return InputError(
+        f"No row of {title} matches an application's {history.application_key!r}. Its "
+        f"{history.key!r} has {listing(strangers) or 'no values'}. Check the key; to score "
+        "applicants who have no history, give one with no rows."
+    )
+
+
+def _select(rows: Any, names: list[str]) -> Any:
+    names = list(dict.fromkeys(names))
+    found = find_columns(rows.columns, names)
+    return rows[found].rename(columns=dict(zip(found, names, strict=True)))
+
+
+def _narrow(applications: Any, history: HistoryDefinition) -> Any:
+    return persist(_select(in_fixed_order(applications), history.application_columns))[0]
+
+
+def _unbox(box: pd.Series) -> Any:
+    return box.iloc[0]
+
+
+def _first_counts(partition: pd.DataFrame) -> Any:
+    return add_up([parcel.counts for parcel in by_key.first_parcels(partition)])
+
+
+def _count_applications(history: HistoryDefinition, block: pd.DataFrame) -> tuple[list[int], int]:
+    return [len(block)], 0 if history.as_of is None else int(block[history.as_of].isna().sum())
+
+
+def _stack(parts: list[tuple[list[int], int]]) -> tuple[list[int], int]:
+    return [length for lengths, _ in parts for length in lengths], sum(n for _, n in parts)
+
+
+def _tell(
+    title: str,
+    history: HistoryDefinition,
+    matches: buckets.Matches,
+    counts: dict[str, int],
+    applications: int,
+    undated: int,
+) -> None:
+    of_rows = f"of the {matches.rows:,} rows of {title}"
+    if history.time is None:
+        remark(f"Every row of {title} counts: it has no time, so nothing keeps later rows out.")
+    if unmatched := matches.rows - matches.matched:
+        remark(
+            f"{unmatched:,} {of_rows} have a key that matches no application, such as "
+            f"{listing(matches.strangers) or 'a blank'}."
+        )
+    if counts["late"]:
+        remark(f"{counts['late']:,} {of_rows} came too late for any application, and do not count.")
+    if counts["undated"]:
+        remark(f"{counts['undated']:,} {of_rows} have no {history.time!r}, and do not count.")
+    if undated:
+        warn(f"{undated:,} applications have no {history.as_of!r}, so none of {title} counts.")
+    if counts["without"]:
+        remark(f"{counts['without']:,} of {applications:,} applications have no rows in {title}.")

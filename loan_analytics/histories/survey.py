@@ -1,0 +1,81 @@
+"""What a history's columns hold: dates, numbers or words."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from loan_analytics.counting.sketches import CategorySketch
+from loan_analytics.reading.dates import DateClues, DateStyle, lacks_day, looks_like_date, to_dates
+from loan_analytics.values.categories import TEXT, factorize, to_keys, to_text
+from loan_analytics.values.numbers import as_written, is_numeric
+from loan_analytics.values.numerals import Numerals
+
+_NO_CATEGORIES = CategorySketch(pd.Series(index=pd.Index([], TEXT), dtype=int), Numerals.WHOLE)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Of one column. `tally` can add them up."""
+
+    values: int  # that are not blank
+    dates: int  # that look like dates
+    months: int  # dates with no day, such as 202403
+    clues: DateClues
+    categories: CategorySketch  # of text
+
+    @classmethod
+    def from_column(cls, column: pd.Series, must_be_dates: bool = False) -> "Survey":
+        parsed = _as_datetimes(column)
+        if parsed.dtype.kind == "M":
+            filled = int(parsed.count())
+            return cls(filled, filled, 0, DateClues.from_column(parsed), _NO_CATEGORIES)
+        filled, categories = 0, _NO_CATEGORIES
+        if not is_numeric(column.dtype):
+            categories = CategorySketch.from_column(column)
+        elif not must_be_dates:  # only numbers like 202403 and 20240331 need a closer look
+            numbers = as_written(column)
+            compact = (numbers > 190_000) & (numbers < 210_000)
+            compact |= (numbers > 19_000_000) & (numbers < 21_000_000)
+            filled = int((~np.isnan(numbers) & ~compact).sum())
+            column = column[compact]
+        codes, distinct = factorize(column)
+        text = to_text(pd.Series(distinct))
+        rows = np.bincount(codes + 1, minlength=len(text) + 1)[1:] * to_keys(text).notna()
+        dated = must_be_dates | looks_like_date(text).to_numpy()
+        months = rows[dated][lacks_day(text[dated]).to_numpy()].sum() if dated.any() else 0
+        clues = DateClues.from_column(text if dated.any() else parsed[:0].astype("datetime64[us]"))
+        return cls(filled + rows.sum(), rows[dated].sum(), months, clues, categories)
+
+    def style(self, name: str) -> DateStyle | None:
+        """None unless most values are dates. A stray one must not let the others pass for words."""
+        return self.clues.style(name) if self.dates > self.values / 2 else None
+
+
+def to_times(column: pd.Series, style: DateStyle | None) -> np.ndarray:
+    """Dates as seconds since 1970, and other numbers as they are. NaN for blanks."""
+    if style is None:
+        return as_written(column)
+    dates = to_dates(_as_datetimes(column), style).to_numpy()
+    return np.where(np.isnat(dates), np.nan, dates.view(np.int64) / 1e6)
+
+
+def to_months(seconds: np.ndarray) -> np.ndarray:
+    """Whole months since 1970."""
+    known = np.isfinite(seconds)
+    dates = np.where(known, seconds, 0).astype(np.int64).view("datetime64[s]")
+    return np.where(known, dates.astype("datetime64[M]").view(np.int64), seconds)
+
+
+def _as_datetimes(column: pd.Series) -> pd.Series:
+    """If it is text like 2024-03-31 12:00:00, which Arrow reads far faster than `to_dates`."""
+    if is_numeric(column.dtype) or column.dtype.kind == "M":
+        return column
+    codes, distinct = factorize(column)
+    with suppress(pa.ArrowInvalid):
+        dates = pa.array(distinct.astype(TEXT)).cast(pa.timestamp("us"))
+        values = np.append(np.asarray(dates), np.datetime64("NaT", "us"))[codes]
+        return pd.Series(values, column.index, name=column.name)
+    return column
