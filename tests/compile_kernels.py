@@ -3,6 +3,7 @@
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+import pandas as pd
 
 import loan_analytics as la
 
@@ -18,3 +19,5 @@ def fit_and_predict(model):
 if __name__ == "__main__":
     with ProcessPoolExecutor(2) as pool:
         list(pool.map(fit_and_predict, [la.KNNClassifier(), la.FineScorecard()]))
+    rows = pd.DataFrame({"id": [1], "day": [-1], "amount": [1.0]})
+    la.History(rows, key="id", time="day").features(rows)
