@@ -12,6 +12,7 @@ from loan_analytics.binning.evidence import weights_of_evidence
 from loan_analytics.binning.merging import best_cuts
 from loan_analytics.binning.rules import Rule
 from loan_analytics.binning.sample_weights import SampleWeights
+from loan_analytics.columns import BLANK
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,18 +21,27 @@ class BinnedColumn:
     counts: np.ndarray  # a row of (goods, bads) for each bin, by weight
     woe: np.ndarray  # after the rules
     iv: np.ndarray  # each bin's part, before the rules
-    rule: Rule = field(default_factory=Rule)  # a model file keeps only its reason
+    rule: Rule = field(default_factory=Rule)  # a model file keeps only its reason and reasons
     rows: np.ndarray | None = None  # as `counts`, unweighted, where the weights are a sample's
     rare: tuple[str, ...] | None = None  # the categories that training put in "other", if known
     # These serve fitting, and are not saved.
     admitted: bool = True  # it passes the screen, or the rules exempt it
+    p_value: float = np.nan  # of the screen's test
+    shrinkage: np.ndarray | float = 0.0  # what taking out the categories' luck added to `woe`
     fine: Bins | None = None  # before any merging, and whatever bins the rules give
     fine_counts: np.ndarray | None = None
+
+    def table(self) -> pd.DataFrame:
+        rows = self.counts if self.rows is None else self.rows
+        counts, rows, iv = map(self.bins.as_printed, (self.counts, rows, self.iv))
+        labels, woe = self.bins.labels()[: len(iv)], self.woe[: len(iv)]
+        return bin_table(self.bins.name, labels, counts, rows, woe, iv)
 
     def state(self) -> dict[str, Any]:
         arrays = {"counts": self.counts, "woe": self.woe, "iv": self.iv, "rows": self.rows}
         lists = {name: each.tolist() for name, each in arrays.items() if each is not None}
-        return self.bins.state() | lists | {"reason": self.rule.reason, "rare": self.rare}
+        words = {"reason": self.rule.reason, "reasons": self.rule.reasons}
+        return self.bins.state() | lists | words | {"rare": self.rare}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "BinnedColumn":
@@ -42,7 +52,10 @@ class BinnedColumn:
 
         rows = array("rows", 2) if "rows" in state else None
         rare = None if state.get("rare") is None else tuple(state["rare"])
-        rule = Rule(reason=state.get("reason"))
+        reason = state.get("reason")
+        # A file without `reasons` gave its reason for every bin.
+        alike = dict.fromkeys([*bins.specials, BLANK], reason) if reason else {}
+        rule = Rule(reason=reason, reasons=dict(state.get("reasons", alike)))
         return cls(bins, array("counts", 2), array("woe"), array("iv"), rule, rows, rare)
 
 
@@ -70,6 +83,10 @@ class Binning:
         weights = self.sample_weights
         return np.ones(2) if weights is None else weights.effective_per_weight
 
+    @property
+    def regression_scale(self) -> float:
+        return 1.0 if self.sample_weights is None else self.sample_weights.regression_scale
+
     def woe(self) -> list[np.ndarray]:
         return [column.woe for column in self.columns]
 
@@ -78,14 +95,7 @@ class Binning:
         return pd.Series(values, index=[bins.name for bins in self.bins], name="iv")
 
     def table(self) -> pd.DataFrame:
-        return bin_table(
-            [bins.name for bins in self.bins for _ in range(len(bins))],
-            [label for bins in self.bins for label in bins.labels()],
-            np.vstack(self.counts),
-            np.vstack([c.counts if c.rows is None else c.rows for c in self.columns]),
-            np.concatenate(self.woe()),
-            np.concatenate([column.iv for column in self.columns]),
-        )
+        return pd.concat([column.table() for column in self.columns], ignore_index=True)
 
     def as_rules(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
         """The bins of these columns, as rules that give them again."""
@@ -122,16 +132,19 @@ def bin_table(
 
 def woe_under_rule(bins: Bins, rule: Rule, effective: np.ndarray) -> np.ndarray:
     """Each bin's weight of evidence under the rule, from its effective (goods, bads)."""
-    totals, ordinary = effective.sum(axis=0), effective[: bins.ordinary]
+    totals, lines = effective.sum(axis=0), bins.as_printed(effective)
     if not totals.all():
         return np.zeros(len(bins))
-    woe = weights_of_evidence(effective, totals)
-    if rule.trend and len(ordinary):  # neighbours that break it share one weight of evidence
-        starts = [0, *best_cuts(ordinary, totals, 0.0, rule.trend)]
-        pooled = weights_of_evidence(np.add.reduceat(ordinary, starts), totals)
-        woe[: bins.ordinary] = np.repeat(pooled, np.diff(starts, append=bins.ordinary))
+    woe = weights_of_evidence(lines, totals)
+    if rule.trend and bins.in_order:  # neighbours that break it share one weight of evidence
+        ordered = lines[: bins.in_order]
+        starts = [0, *best_cuts(ordered, totals, 0.0, rule.trend)]
+        pooled = weights_of_evidence(np.add.reduceat(ordered, starts), totals)
+        woe[: bins.in_order] = np.repeat(pooled, np.diff(starts, append=bins.in_order))
     imposed = {"neutral": 0.0, "worst": woe.min()}
-    woe[-1] = imposed.get(rule.blank, woe[-1])
     if bins.edges is None:  # a mistyped category falls in "other", and must gain nothing by it
         woe[bins.ordinary] = min(0.0, imposed.get(rule.other, woe[bins.ordinary]))
+    if bins.blank_joins:
+        return np.append(woe, woe[bins.of_category(BLANK)])
+    woe[-1] = imposed.get(rule.blank, woe[-1])
     return woe

@@ -26,6 +26,8 @@ class Bins:
     groups: tuple[tuple[str, ...], ...] = ()  # for text
     specials: tuple[str, ...] = ()
     derived: Derived | None = None
+    blank_joins: bool = False  # "(blank)" in a group stands for the blank, and is no category
+    ordered_groups: int = 0  # the first so many are in order; this serves fitting, and is not saved
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -36,6 +38,11 @@ class Bins:
     def ordinary(self) -> int:
         """The number of ranges or groups."""
         return len(self.groups) if self.edges is None else len(self.edges) + 1
+
+    @property
+    def in_order(self) -> int:
+        """The number of ranges, or of groups that are in order as ranges are."""
+        return self.ordered_groups if self.edges is None else self.ordinary
 
     @property
     def first_special(self) -> int:
@@ -90,6 +97,17 @@ class Bins:
             ordinary = range_labels(self.edges)
         return [*ordinary, *(f"{special} (special)" for special in self.specials), BLANK]
 
+    def as_printed(self, counts: np.ndarray) -> np.ndarray:
+        """A line for each bin, but none for a blank that joins a group: it is added to that.
+
+        Such a blank earns what its group does. It keeps its bin number, for its own reason.
+        """
+        if not self.blank_joins:
+            return counts
+        lines = counts[:-1].copy()
+        lines[self.of_category(BLANK)] += counts[-1]
+        return lines
+
     def state(self) -> dict[str, Any]:
         return {
             "name": self.name,
@@ -97,6 +115,7 @@ class Bins:
             "groups": self.groups,
             "specials": self.specials,
             "derived": self.derived and self.derived.state(),
+            "blank_joins": self.blank_joins,
         }
 
     @classmethod
@@ -104,7 +123,7 @@ class Bins:
         edges = None if state["edges"] is None else np.array(state["edges"], dtype=float)
         groups, specials = tuple(map(tuple, state["groups"])), tuple(state["specials"])
         derived = Derived.restore(state["derived"]) if state.get("derived") else None
-        return cls(state["name"], edges, groups, specials, derived)
+        return cls(state["name"], edges, groups, specials, derived, bool(state.get("blank_joins")))
 
 
 class BinNumbers(dict[Bins, np.ndarray]):

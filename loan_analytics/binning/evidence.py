@@ -1,12 +1,13 @@
 """Weights of evidence, information values and tests. The last axis of `counts` is (goods, bads)."""
 
 import numpy as np
-from scipy.special import chdtrc, xlogy
+from scipy.special import chdtrc, expit, softmax, xlogy
 
 _PRIOR_LOANS = 5.0  # the largest pseudo-count of the rarer outcome
 _ENOUGH_LOANS = 10.0  # of each outcome, for a bin to need no pseudo-counts
 _FALSE_DISCOVERY_RATE = 0.1
 _DECILES = 10
+_GRID_POINTS, _ROUNDS = 200, 30
 
 
 def log_likelihood_ratio(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
@@ -26,6 +27,23 @@ def weights_of_evidence(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     )
     shares = counts / totals + (pseudo_counts / totals.min())[..., None]
     return np.log(shares[..., 0] / shares[..., 1])
+
+
+def without_luck(counts: np.ndarray) -> np.ndarray:
+    """The (goods, bads) that each category would be expected to have on as many new rows.
+
+    This is empirical Bayes. A category's prior, on a grid of default rates, is the sum of the
+    others' posteriors, and of one flat one that lets strong evidence stand out from them all.
+    """
+    log_odds = np.log((counts[:, 1] + 0.5) / (counts[:, 0] + 0.5))
+    rates = expit(np.append(log_odds, np.linspace(log_odds.min(), log_odds.max(), _GRID_POINTS)))
+    outcomes = np.column_stack([1 - rates, rates])
+    log_likelihoods = counts @ np.log(outcomes).T
+    posteriors = softmax(log_likelihoods, axis=1)
+    for _ in range(_ROUNDS):
+        priors = posteriors.sum(axis=0) - posteriors + 1 / len(rates)
+        posteriors = softmax(log_likelihoods + np.log(priors), axis=1)
+    return counts.sum(axis=1, keepdims=True) * (posteriors @ outcomes)
 
 
 def iv_by_bin(counts: np.ndarray, woe: np.ndarray) -> np.ndarray:

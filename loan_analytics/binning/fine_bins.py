@@ -9,10 +9,11 @@ import pandas as pd
 
 from loan_analytics.binning.bins import Bins, raw_columns
 from loan_analytics.binning.derived import OF_DATES, Derived
-from loan_analytics.binning.rules import Rule
+from loan_analytics.binning.order import evident_order
+from loan_analytics.binning.rules import MAX_CATEGORIES, Rule
 from loan_analytics.binning.sample_weights import sum_weights, weights_of
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
-from loan_analytics.columns import LABEL, WEIGHT
+from loan_analytics.columns import BLANK, LABEL, WEIGHT
 from loan_analytics.counting.sketches import CategorySketch, NumberSketch
 from loan_analytics.errors import InputError, listing, nearest
 from loan_analytics.notes import remark
@@ -39,9 +40,9 @@ def initial_bins(
     """Bins without edges or groups yet, for each column of `dtypes` and then each derived one."""
     found = []
     for name, dtype in dtypes.items():
-        rule = rules.get(name, Rule())
-        numeric = is_numeric(dtype) or rule.edges is not None or rule.trend is not None
-        found.append(_initial(name, numeric and rule.groups is None, codes.get(name, [])))
+        numeric = is_numeric(dtype) or rules[name].edges is not None
+        as_text = rules[name].groups is not None or rules[name].order is not None
+        found.append(_initial(name, numeric and not as_text, codes.get(name, [])))
     for name, rule in rules.items():
         if rule.derived is not None:
             derived = _derived(rows, *rule.derived, codes)
@@ -59,7 +60,7 @@ def sketch_columns(
     numbers = [
         _initial(name, True, list(numeric_codes(bins.specials)))
         for name, (bins, each) in found.items()
-        if bins.edges is None and each.holds_numbers() and rules.get(name, Rule()).groups is None
+        if bins.edges is None and _are_numbers(each, rules[name])
     ]
     if numbers:
         outcome = [name for name in (LABEL, WEIGHT) if name in rows.columns]
@@ -75,12 +76,34 @@ def fine_classing(bins: Bins, sketch: Any, rule: Rule, min_rows: float) -> BinsT
             given = replace(bins, edges=np.array(rule.edges, float))
         return BinsToCount(replace(bins, edges=sketch.edges(FINE_BINS, min_rows)), given)
     counts = None if sketch.counts is None else _category_counts(bins, sketch.counts)
+    order = _order(bins, rule, counts)
     if rule.groups is not None:
-        given = replace(bins, groups=_given_groups(bins, rule.groups, counts))
-    if counts is None:
-        return BinsToCount(bins, given)
-    common = tuple((category,) for category in counts.index[counts >= min_rows])
-    return BinsToCount(replace(bins, groups=common), given, tuple(counts.index))
+        given = _given_bins(bins, rule, order, counts)
+    common = [] if counts is None else counts.index[counts >= min_rows]
+    in_order = set(map(key_of, order))
+    categories = [*order, *(each for each in common if key_of(each) not in in_order)]
+    if rule.order is not None and (unlisted := categories[len(order) :]):
+        remark(f"rules.{bins.name}.order leaves out {listing(unlisted)}, which stay apart from it.")
+    fine = replace(bins, groups=tuple((each,) for each in categories), ordered_groups=len(order))
+    return BinsToCount(fine, given, None if counts is None else tuple(counts.index))
+
+
+def _are_numbers(sketch: CategorySketch, rule: Rule) -> bool:
+    """A trend needs numbers, unless the words have an order."""
+    if rule.groups is not None or rule.order is not None:
+        return False
+    if rule.trend is None or sketch.holds_numbers():
+        return sketch.holds_numbers()
+    return sketch.counts is None or not evident_order(list(merge_spellings(sketch.counts).index))
+
+
+def _order(bins: Bins, rule: Rule, counts: pd.Series | None) -> list[str]:
+    """The categories that have one, as the rule gives it or as their names show it."""
+    if rule.order is not None:
+        return [each for (each,) in _checked(bins, "order", [[c] for c in rule.order], counts)]
+    if counts is None or len(counts) > MAX_CATEGORIES:
+        return []
+    return evident_order(list(counts.index))
 
 
 def _initial(name: str, numeric: bool, codes: list[Any]) -> Bins:
@@ -127,21 +150,39 @@ def _category_counts(bins: Bins, counts: pd.Series) -> pd.Series:
     return counts[[key_of(category) not in bins.by_key for category in counts.index]]
 
 
-def _given_groups(bins: Bins, given: Any, counts: pd.Series | None) -> tuple[tuple[str, ...], ...]:
-    groups = tuple(tuple(map(spell, group)) for group in given)
+def _given_bins(bins: Bins, rule: Rule, order: list[str], counts: pd.Series | None) -> Bins:
+    groups = _checked(bins, "groups", rule.groups, counts)
+    named = {key_of(category) for group in groups for category in group}
+    is_category = counts is not None and BLANK in map(key_of, counts.index)
+    given = replace(bins, groups=tuple(groups), blank_joins=BLANK in named and not is_category)
+    if rule.trend is None:
+        return given
+    ranked = dict.fromkeys(n for n in map(given.of_category, order) if n < given.ordinary)
+    if not ranked:
+        raise InputError(
+            f"rules.{bins.name}: groups and trend do not go together, unless the categories have "
+            "an order. Give one as order, or remove the trend."
+        )
+    places = dict.fromkeys([*ranked, *range(given.ordinary)])
+    return replace(given, groups=tuple(groups[n] for n in places), ordered_groups=len(ranked))
+
+
+def _checked(bins: Bins, key: str, given: Any, counts: pd.Series | None) -> list[tuple[str, ...]]:
+    """The lists of categories that a rule gives under this key."""
+    groups = [tuple(map(spell, group)) for group in given]
     taken = set(bins.by_key)
     for group in groups:
         if again := [category for category in group if key_of(category) in taken]:
             raise InputError(
-                f"rules.{bins.name}.groups cannot hold {again[0]!r}: it is in another group too, "
-                "or is a blank or a special code."
+                f"rules.{bins.name}.{key} cannot hold {again[0]!r}: it is there twice, or is a "
+                f"blank or a special code. In a group, write a blank as {BLANK!r}."
             )
         taken |= set(map(key_of, group))
     if counts is not None:
-        seen = set(map(key_of, counts.index))
+        seen = {BLANK, *map(key_of, counts.index)}
         if absent := [each for group in groups for each in group if key_of(each) not in seen]:
             remark(
-                f"rules.{bins.name}.groups names {listing(absent)}, which no training row has."
+                f"rules.{bins.name}.{key} names {listing(absent)}, which no training row has."
                 + nearest(absent[0], counts.index)
             )
     return groups

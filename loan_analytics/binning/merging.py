@@ -26,10 +26,9 @@ def _range_sums(values: np.ndarray) -> np.ndarray:
     return np.maximum(cumulative[None] - cumulative[:, None], 0)
 
 
-def bin_costs(rows: np.ndarray, min_rows: float, small_rows: float) -> np.ndarray:
-    """Of each merged bin [i, j). It needs `min_rows`, and is small below `small_rows`."""
-    merged = _range_sums(rows) * (1 + 1e-12)
-    return np.select([merged < min_rows, merged < small_rows], [np.inf, SMALL_BIN_COST], BIN_COST)
+def falls_short(counts: np.ndarray, least: float) -> np.ndarray:
+    """For each merged bin [i, j), whether its sum is under `least`."""
+    return _range_sums(counts) * (1 + 1e-12) < least
 
 
 def best_cuts(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from loan_analytics.binning.binned_columns import BinnedColumn, Binning
 from loan_analytics.binning.bins import BinNumbers, Bins
@@ -68,9 +69,16 @@ class BinnedRows:
             columns = [self.used[place] for place in places]
             floors = [column.rule.keep * _LEAST_SPREAD / _spread(column) for column in columns]
             start = np.array([self.prior_log_odds, *floors])
-            fitted = fit_logistic(self.codes, self.design(places), start, penalty, start[1:])
+            design, optimism = self.design(places), np.array([0, *map(self._optimism, columns)])
+            fitted = fit_logistic(self.codes, design, start, penalty, start[1:], optimism)
             self._regressions[penalty, places] = fitted
         return self._regressions[penalty, places]
+
+    def _optimism(self, column: BinnedColumn) -> float:
+        """Without it, a coefficient would grow until it had undone the column's shrinkage."""
+        log_odds = self.prior_log_odds - column.woe
+        luck = column.counts.sum(axis=1) * (expit(log_odds + column.shrinkage) - expit(log_odds))
+        return float(-column.woe @ luck) * self.binning.regression_scale
 
     def sum_of(self, intercept: float, coefficients: dict[int, float]) -> AdditiveModel:
         """A term for every column, with zeros for those that have no place in `coefficients`."""
@@ -89,8 +97,7 @@ class BinnedRows:
 
 def encode(raw: Rows, bins: list[Bins], binning: Binning) -> Rows:
     """The rows' bin numbers, labels and weights, kept in memory."""
-    scale = 1.0 if binning.sample_weights is None else binning.sample_weights.regression_scale
-    codes = transform_blocks(partial(_encode, bins, binning.classes, scale), raw)
+    codes = transform_blocks(partial(_encode, bins, binning.classes, binning.regression_scale), raw)
     return persist(codes)[0] if is_lazy(codes) else codes
 
 

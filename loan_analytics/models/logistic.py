@@ -39,15 +39,24 @@ class Regression:
 
 
 def fit_logistic(
-    rows: Rows, design: Design, start: np.ndarray, penalty: float, floors: np.ndarray
+    rows: Rows,
+    design: Design,
+    start: np.ndarray,
+    penalty: float,
+    floors: np.ndarray,
+    optimism: np.ndarray | float = 0.0,
 ) -> Regression:
-    """Under an L2 penalty, with no coefficient below its floor."""
+    """Under an L2 penalty, with no coefficient below its floor.
+
+    `optimism` is the log-likelihood that a unit of each coefficient gains only on these rows.
+    """
     ridge = np.append(1e-9, np.full(len(start) - 1, penalty))
     point, best_loss = start, np.inf
     best = Regression(start, np.diag(ridge), ridge * start)
     for _ in range(_MOST_PASSES):
         loss, gradient, hessian = tally(partial(newton_sums, design, point), rows)
-        loss += ridge @ point**2 / 2
+        loss += ridge @ point**2 / 2 + (optimism * point).sum()
+        gradient = gradient + optimism
         if loss > best_loss * (1 + 1e-12):
             point = (point + best.point) / 2  # the step overshot
             continue

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.binning.bins import BinNumbers
+from loan_analytics.binning.bins import BinNumbers, Bins
+from loan_analytics.binning.rules import Rule
+from loan_analytics.columns import BLANK
 from loan_analytics.models.additive.terms import AdditiveModel, Term
 from loan_analytics.values.categories import TEXT
 
@@ -66,7 +68,13 @@ class Card:
     scale: Scale
     points: AdditiveModel
     against: str  # shortfalls are from each term's "average" points, or from its "best"
-    words: dict[str, str]  # that stand for a column among the reasons, where not its name
+    rules: dict[str, Rule]  # of each column, for the words of its reasons
+
+    def words_for(self, bins: Bins) -> list[str]:
+        """Each bin's reason. A column's `reason` would be untrue of its codes and its blank."""
+        rule = self.rules[bins.name]
+        apart = [rule.reasons.get(value, bins.name) for value in (*bins.specials, BLANK)]
+        return [rule.reason or bins.name] * bins.first_special + apart
 
     def level(self, term: Term) -> float:
         """The points from which a term's shortfall is measured."""
@@ -74,13 +82,21 @@ class Card:
 
     @cached_property
     def shortfalls(self) -> dict[str, list[Term]]:
-        """For each reason, the terms that add up to its lost points. A pair gives half to each."""
+        """For each reason, the terms that add up to its lost points. A pair gives half to each.
+
+        A term holds 0 for the bins whose reason is another.
+        """
         found: dict[str, list[Term]] = {}
         for term in self.points.terms:
-            if term.varies:
-                share = replace(term, table=(self.level(term) - term.table) / len(term.bins))
-                for name in term.columns:
-                    found.setdefault(self.words.get(name, name), []).append(share)
+            if not term.varies:
+                continue
+            lost = (self.level(term) - term.table) / len(term.bins)
+            for bins, numbers in zip(term.bins, np.indices(lost.shape), strict=True):
+                words = self.words_for(bins)
+                for reason in dict.fromkeys(words):
+                    applies = np.array([each == reason for each in words])[numbers]
+                    share = replace(term, table=np.where(applies, lost, 0.0))
+                    found.setdefault(reason, []).append(share)
         return found
 
     def reasons(self, found: BinNumbers) -> dict[str, Any]:

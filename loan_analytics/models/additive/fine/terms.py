@@ -33,10 +33,12 @@ def as_term(effect: Effect, bins: list[Bins], counts: np.ndarray) -> Term:
     if len(own) == 2:
         return Term(tuple(own), table, counts.reshape(*effect.grid, 2))
     ordinary = table[: own[0].ordinary]
-    if own[0].edges is None:
+    if not own[0].in_order:
         groups = np.unique(ordinary.round(9), return_inverse=True)[1]
     else:
-        groups = np.cumsum(np.abs(np.diff(ordinary, prepend=ordinary[0])) > 1e-9)
+        starts = np.abs(np.diff(ordinary, prepend=ordinary[0])) > 1e-9
+        starts[own[0].in_order :] = True
+        groups = np.cumsum(starts)
     groups = np.append(groups, groups.max(initial=-1) + 1 + np.arange(len(table) - len(ordinary)))
     totals = np.column_stack([np.bincount(groups, each) for each in counts.T])
     firsts = np.unique(groups, return_index=True)[1]
@@ -51,7 +53,7 @@ def _fine_column(
     set_by_rule[-1], worst[-1] = rule.blank != "own", rule.blank == "worst"
     if text:  # a mistyped category must gain nothing, as on the plain card
         set_by_rule[bins.ordinary], worst[bins.ordinary] = True, rule.other == "worst"
-    ranges, categories = (0, bins.ordinary) if text else (bins.ordinary, 0)
+    ranges, categories = bins.in_order, 0 if bins.in_order else bins.ordinary
     return FineColumn(counts.sum(axis=1), ranges, categories, plain, set_by_rule, worst, rule.trend)
 
 
@@ -62,4 +64,6 @@ def _grouped(bins: Bins, groups: np.ndarray) -> Bins:
     merged: dict[int, list[str]] = {}
     for group, categories in zip(groups.tolist(), bins.groups, strict=True):
         merged.setdefault(group, []).extend(categories)
-    return replace(bins, groups=tuple(tuple(sorted(merged[group])) for group in sorted(merged)))
+    listed = (merged[n] if bins.in_order else sorted(merged[n]) for n in sorted(merged))
+    ordered = len(set(groups[: bins.in_order]))
+    return replace(bins, groups=tuple(map(tuple, listed)), ordered_groups=ordered)
