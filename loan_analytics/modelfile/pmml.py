@@ -62,11 +62,16 @@ def pmml_of(model: Predictor, card: Card) -> str:
 def _characteristic(card: Card, term: Term, column: str, fields: Fields) -> Element:
     """A pair appears twice, with half its points under each column's reason."""
     parts, attributes = len(term.bins), []
+    axis = term.columns.index(column)
+    words = card.words_for(term.bins[axis])
+    reason = words[0]
     for tests in product(*(fields.tests[bins] for bins in term.bins)):
         predicates, cell = zip(*tests, strict=True)
         points = float(term.table[cell]) / parts
-        attributes.append(node("Attribute", joined("and", [*predicates]), partialScore=points))
-    reason = card.words.get(column, column)
+        test = joined("and", [*predicates])
+        attributes.append(
+            node("Attribute", test, partialScore=points, reasonCode=words[cell[axis]])
+        )
     # A hair off the baseline makes any engine drop a shortfall of nothing, and order ties as we do.
     hair = LEAST_SHORTFALL * (1 + list(card.shortfalls).index(reason) / 100)
     return node(

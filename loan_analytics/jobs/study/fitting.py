@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 
 from loan_analytics.binning.fitting import learn_binning
-from loan_analytics.binning.rules import read_rules
+from loan_analytics.binning.rules import ALL_COLUMNS, read_rules
 from loan_analytics.cluster.partitions import tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError, listing
@@ -47,7 +47,7 @@ class Fitter:
         needed = {*features, *(name for inputs in derived.values() for name in inputs)}
         self._raw = [name for name in train.dtypes if name in needed]
         self._binning_options = {
-            "rules": {n: options.rules[n] for n in rules if n in binned} or None,
+            "rules": {n: options.rules[n] for n in rules if n in binned | {ALL_COLUMNS}} or None,
             "special_codes": {
                 n: c for n, c in options.special_codes.items() if n in needed | binned
             }

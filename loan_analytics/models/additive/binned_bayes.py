@@ -119,5 +119,8 @@ def _log_odds(columns: list[BinnedColumn], counts: WordCounts, without: int) -> 
     pairs = (csr_array(pooling) @ counts.pairs).toarray().T
     parts = np.split(pairs, np.cumsum([len(column.bins) for column in columns])[:-1])
     return -np.concatenate(
-        [woe_under_rule(c.bins, c.rule, own) for c, own in zip(columns, parts, strict=True)]
+        [
+            woe_under_rule(c.bins, c.rule, own) + c.shrinkage
+            for c, own in zip(columns, parts, strict=True)
+        ]
     )

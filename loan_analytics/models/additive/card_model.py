@@ -96,8 +96,9 @@ class CardModel(AdditiveEstimator):
         Returns
         -------
         pd.DataFrame | dd.DataFrame
-            `reason_1` to `reason_4`, lazy if `X` is. Each is a column's name, or the `reason` in
-            its rules, and is blank where no further column loses points.
+            `reason_1` to `reason_4`, lazy if `X` is. Each is a column's name, or the words in its
+            rules: `reasons` for a blank or a special code, and `reason` for any other value. It is
+            blank where no further column loses points.
         """
         return self._apply(self._card().reasons_of, X)
 
@@ -115,7 +116,7 @@ class CardModel(AdditiveEstimator):
             table = self._binning.table()
         else:
             table = pd.concat(map(_term_table, terms), ignore_index=True)
-        return table.assign(points=np.concatenate([term.table.ravel() for term in terms]))
+        return table.assign(points=np.concatenate([term.as_printed().values for term in terms]))
 
     def to_sql(self) -> str:
         """The score as SQL. `export_model` writes a whole query, with risks and reasons.
@@ -157,8 +158,8 @@ class CardModel(AdditiveEstimator):
     def _card(self) -> Card:
         check_is_fitted(self)
         points = self._sum if self._in_points else self._scale.points_of(self._sum)
-        words = {c.bins.name: c.rule.reason for c in self._binning.columns if c.rule.reason}
-        return Card(self._scale, points, self.reasons_against, words)
+        rules = {column.bins.name: column.rule for column in self._binning.columns}
+        return Card(self._scale, points, self.reasons_against, rules)
 
     def _recalibrate_log_odds(self, intercept: float, slope: float) -> None:
         if not self._in_points:
@@ -176,6 +177,6 @@ class CardModel(AdditiveEstimator):
 
 
 def _term_table(term: Term) -> pd.DataFrame:
-    counts = term.counts.reshape(-1, 2)
+    labels, _, counts = term.as_printed()
     woe = weights_of_evidence(counts, counts.sum(axis=0))
-    return bin_table(term.name, term.labels(), counts, counts, woe, iv_by_bin(counts, woe))
+    return bin_table(term.name, labels, counts, counts, woe, iv_by_bin(counts, woe))

@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from loan_analytics.binning.bins import BinNumbers, Bins
+
+
+class Lines(NamedTuple):
+    labels: list[str]
+    values: np.ndarray
+    counts: np.ndarray  # a row of (goods, bads) for each
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +45,11 @@ class Term:
         """Over the training rows."""
         return float(np.average(self.table, weights=self.rows))
 
-    def labels(self) -> list[str]:
-        """Of the cells, in the order of `table.ravel()`."""
-        return [" × ".join(cell) for cell in product(*(bins.labels() for bins in self.bins))]
+    def as_printed(self) -> Lines:
+        """A line for each cell, in the order of `table.ravel()`, as in `Bins.as_printed`."""
+        labels = [" × ".join(cell) for cell in product(*(bins.labels() for bins in self.bins))]
+        counts = self.bins[0].as_printed(self.counts).reshape(-1, 2)
+        return Lines(labels[: len(counts)], self.table.ravel()[: len(counts)], counts)
 
     def evaluate(self, found: BinNumbers) -> np.ndarray:
         """Each row's entry. A column whose table is flat is never looked at."""

@@ -56,18 +56,19 @@ def _spread(term: Term) -> float:
 def _titled(card: Card, term: Term) -> Summary:
     derived = term.bins[0].derived
     formula = derived and _FORMULAS[derived.how].format(*derived.inputs)
-    return {"name": term.name, "formula": formula, "reason": card.words.get(term.name)}
+    return {"name": term.name, "formula": formula, "reason": card.rules[term.name].reason}
 
 
 def _table(card: Card, term: Term, tested: np.ndarray) -> Summary:
-    counts = np.stack([term.counts, tested], axis=1)  # by bin, side and outcome
+    labels, points, trained = term.as_printed()
+    counts = np.stack([trained, term.bins[0].as_printed(tested)], axis=1)  # by bin, side, outcome
     rows = counts.sum(axis=2)
     shares, rates = rows / rows.sum(axis=0), counts[..., 1] / np.where(rows > 0, rows, np.nan)
     # A bin of a few loans can have any rate, and must not squash the others' bars.
     longest = rates[shares >= 0.01].max(initial=0) or 1
     fields = {
-        "bin": term.labels(),
-        "points": term.table.tolist(),
+        "bin": labels,
+        "points": points.tolist(),
         "shares": shares.tolist(),
         "rates": rates.tolist(),
         "bars": (100 * np.nan_to_num(rates) / longest).clip(0, 100).round().tolist(),
@@ -78,7 +79,7 @@ def _table(card: Card, term: Term, tested: np.ndarray) -> Summary:
 
 def _curve(term: Term, reach: float, whole: bool) -> Summary:
     """With the bins that a curve cannot show; or with all, where the print must be the model."""
-    lines = list(zip(term.labels(), term.table, strict=True))
+    lines = list(zip(term.bins[0].labels(), term.table, strict=True))
     return curve(term, reach) | {"lines": lines[0 if whole else term.bins[0].ordinary :]}
 
 

@@ -153,6 +153,8 @@ def _columns_to_refine(plain: dict[BinnedColumn, Term]) -> list[BinnedColumn]:
     found, room = [], MAX_BINS
     for column in sorted(plain, key=weakness):
         fine = on_fine_bins(column, plain[column].table)[1]
+        if column.bins.blank_joins:  # a finer table would part the blank from its group
+            continue
         if np.count_nonzero(fine.free_loans) > 1 and len(fine.loans) <= room:
             found.append(column)
             room -= len(fine.loans)
