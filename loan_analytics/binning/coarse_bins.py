@@ -16,7 +16,13 @@ from loan_analytics.binning.evidence import (
     without_luck,
 )
 from loan_analytics.binning.fine_bins import BinsToCount
-from loan_analytics.binning.merging import BIN_COST, SMALL_BIN_COST, best_cuts, falls_short
+from loan_analytics.binning.merging import (
+    BIN_COST,
+    SMALL_BIN_COST,
+    best_cuts,
+    bin_costs,
+    falls_short,
+)
 from loan_analytics.binning.rules import MAX_CATEGORIES, Rule
 from loan_analytics.binning.sample_weights import SampleWeights
 from loan_analytics.columns import BLANK
@@ -28,6 +34,7 @@ _RARE_SHARE = 0.005  # of the rows, in a category that stands by itself without 
 _MIN_ROWS = 20  # in any bin, where the table is large enough
 _FEW_CATEGORIES = 6  # so few leave little to luck, and tell little of one another
 _GROUP_COST = 1.0  # in place of BIN_COST, for more categories than that
+_LEAST_GAIN = 3.0  # in log-likelihood, of a column of many categories without its luck
 _MOSTLY = 0.8  # of the categories
 _CONTRADICTION = 0.001  # as a p-value
 
@@ -51,6 +58,7 @@ def coarse_classing(
     bins, counts, luck = _bins_and_luck(fine, fine_counts, column.given, counted, rule, weights)
     effective = _effective(counts, weights)
     woe = woe_under_rule(bins, rule, effective - luck)
+    gain = log_likelihood_ratio(effective - luck, effective.sum(axis=0)).sum()
     rare = None
     if column.seen is not None:
         rare = tuple(category for category in column.seen if key_of(category) not in bins.by_key)
@@ -62,6 +70,7 @@ def coarse_classing(
         rule=replace(rule, reasons=_reasons_by_bin(bins, rule)),
         rows=counts[:, 2:] if counts.shape[1] > 2 else None,
         rare=rare,
+        admitted=not luck.any() or bool(gain >= _LEAST_GAIN),
         p_value=p_value,
         shrinkage=woe - woe_under_rule(bins, rule, effective) if luck.any() else 0.0,
         fine=fine,
@@ -158,10 +167,8 @@ def _merge(
         least_rows = small_rows = rule.min_share * weights.total
 
     def runs_of(places: np.ndarray, trend: str | None, taken: int) -> list[np.ndarray]:
-        barred = falls_short(rows[places], least_rows)
-        barred |= falls_short(defaults[places], rule.min_defaults or 0)
-        small = falls_short(rows[places], small_rows)
-        costs = np.select([barred, small], [np.inf, SMALL_BIN_COST], cost)
+        costs = bin_costs(rows[places], least_rows, small_rows, cost)
+        costs[falls_short(defaults[places], rule.min_defaults or 0)] = np.inf
         most = None if rule.max_bins is None else max(1, rule.max_bins - taken)
         cuts = best_cuts(expected[places], totals, costs, trend, most)
         return np.split(places, cuts) if len(places) else []

@@ -104,6 +104,6 @@ def _count_block(
 def _screen(columns: list[BinnedColumn]) -> list[BinnedColumn]:
     significant = benjamini_hochberg(np.array([column.p_value for column in columns])).tolist()
     return [
-        replace(column, admitted=passes or column.rule.keep or column.rule.gives_bins)
-        for column, passes in zip(columns, significant, strict=True)
+        replace(c, admitted=(passes and c.admitted) or c.rule.keep or c.rule.gives_bins)
+        for c, passes in zip(columns, significant, strict=True)
     ]

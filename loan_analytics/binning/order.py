@@ -10,8 +10,8 @@ _GRADE = re.compile(r"(([a-h])\2{0,2})([1-9]?)([+-]?)")
 _NUMBER = re.compile(r"((?:(?<![\w%])-)?\d+(?:,\d{3})*(?:\.\d+)?)(k?)")
 _BELOW = re.compile(r"[<≤]|\b(less|fewer|under|below|up to)\b")
 _ABOVE = re.compile(r"[>≥+]|\b(more|over|above|plus|at least)\b")
-_LINKS = re.compile(r"\b(than|to|or|and|from|between)\b")
-_TIME = re.compile(r"(?<![a-z])(?:(d)(?:ays?)?|(w)(?:eek|k)s?|(m)(?:onth|o)s?|(y)(?:ear|r)?s?)\b")
+_LINKS = re.compile(r"\b(than|to|or|and|from|between|inf|x)\b")
+_TIME = re.compile(r"(?<![a-z])(?:(d)(?:ays?)?|(w)(?:eek|k)s?|(m)(?:onth|o|th)s?|(y)(?:ear|r)?s?)\b")
 _DAYS = (1, 7, 365 / 12, 365)  # in each unit of _TIME
 
 
@@ -32,19 +32,24 @@ def _amounts(keys: dict[str, str]) -> list[str]:
     """Numbers with a unit of time, a bound or a range. Bare ones may be codes."""
     keys = {category: key for category, key in keys.items() if _NUMBER.search(key)}
     text = " ".join(keys.values())
-    signs = [_BELOW, _ABOVE, _TIME]
     has_ranges = any(len(_NUMBER.findall(key)) == 2 for key in keys.values())
-    if not has_ranges and not any(sign.search(text) for sign in signs):
+    if not has_ranges and not any(sign.search(text) for sign in (_BELOW, _ABOVE, _TIME)):
         return []
     mixed_units = len({unit.lastindex for unit in _TIME.finditer(text)}) > 1
-    for known in [*signs, _NUMBER, _LINKS]:
-        text = known.sub(" ", text)
-    if len({word[:3] for word in re.findall(r"[^\W\d]+", text)}) > 1:  # more than a unit
+    # Any other word must be in them all, as a unit is.
+    if len(set(map(_other_words, keys.values()))) > 1:
         return []
     spans = {category: _span(key, mixed_units) for category, key in keys.items()}
     order = sorted(spans, key=spans.__getitem__)
     ends = [end for category in order for end in spans[category]]
     return order if all(a <= b for a, b in pairwise(ends)) else []  # no ranges overlap
+
+
+def _other_words(key: str) -> tuple[str, ...]:
+    """By their first letters, so that a plural is no other word."""
+    for known in (_BELOW, _ABOVE, _TIME, _NUMBER, _LINKS):
+        key = known.sub(" ", key)
+    return tuple(dict.fromkeys(word[:3] for word in re.findall(r"[^\W\d]+", key)))
 
 
 def _span(key: str, in_days: bool) -> list[tuple[float, int]]:
