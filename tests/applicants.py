@@ -52,6 +52,10 @@ def card_of(kind, time="months"):
     rules = {
         "burden": {"ratio": ["debt", "income"], "keep": True, "reason": "Debts & 'income'"},
         "spare": {"difference": ["income", "debt"], "keep": True, "reason": "Debts & 'income'"},
+        "income": {"reason": "Low income", "reasons": {-1: "No income"}},
+        "rate": {"reason": "A high rate", "reasons": {"(blank)": "Details are missing"}},
+        "home": {"reason": "Your home", "reasons": {"(blank)": "Details are missing"}},
+        "branch": {"groups": [["00", "03"], ["01", "(blank)"], ["030", "0A"]], "reason": "Branch"},
     }
     rules |= {"waited": {time: ["opened", "applied"], "keep": True}} if time else {}
     options = {"rules": rules, "special_codes": {"income": -1}, "whole_points": kind == "whole"}

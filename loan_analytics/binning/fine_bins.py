@@ -174,8 +174,8 @@ def _checked(bins: Bins, key: str, given: Any, counts: pd.Series | None) -> list
     for group in groups:
         if again := [category for category in group if key_of(category) in taken]:
             raise InputError(
-                f"rules.{bins.name}.{key} cannot hold {again[0]!r}: it is in another group or place "
-                f"too, or is a blank or a special code. In a group, write a blank as {BLANK!r}."
+                f"rules.{bins.name}.{key} cannot hold {again[0]!r}: it is in another group or "
+                f"place too, or is a blank or a special code. In a group, a blank is {BLANK!r}."
             )
         taken |= set(map(key_of, group))
     if counts is not None:

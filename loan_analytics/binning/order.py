@@ -11,7 +11,9 @@ _NUMBER = re.compile(r"((?:(?<![\w%])-)?\d+(?:,\d{3})*(?:\.\d+)?)(k?)")
 _BELOW = re.compile(r"[<≤]|\b(less|fewer|under|below|up to)\b")
 _ABOVE = re.compile(r"[>≥+]|\b(more|over|above|plus|at least)\b")
 _LINKS = re.compile(r"\b(than|to|or|and|from|between|inf|x)\b")
-_TIME = re.compile(r"(?<![a-z])(?:(d)(?:ays?)?|(w)(?:eek|k)s?|(m)(?:onth|o|th)s?|(y)(?:ear|r)?s?)\b")
+_TIME = re.compile(
+    r"(?<![a-z])(?:(d)(?:ays?)?|(w)(?:eek|k)s?|(m)(?:onth|o|th)s?|(y)(?:ear|r)?s?)\b"
+)
 _DAYS = (1, 7, 365 / 12, 365)  # in each unit of _TIME
 
 

@@ -31,10 +31,11 @@ def pmml_of(model: Predictor, card: Card) -> str:
         )
     fields = Fields(model.inputs, card.points.bins)
     characteristics = [
-        _characteristic(card, term, column, fields)
+        each
         for term in card.points.terms
         if term.varies
-        for column in term.columns
+        for axis in range(len(term.bins))
+        for each in _characteristics(card, term, axis, fields)
     ]
     if not characteristics:
         raise InputError("PMML cannot express a card on which no column counts.")
@@ -59,28 +60,32 @@ def pmml_of(model: Predictor, card: Card) -> str:
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, encoding="unicode")
 
 
-def _characteristic(card: Card, term: Term, column: str, fields: Fields) -> Element:
-    """A pair appears twice, with half its points under each column's reason."""
-    parts, attributes = len(term.bins), []
-    axis = term.columns.index(column)
-    words = card.words_for(term.bins[axis])
-    reason = words[0]
+def _characteristics(card: Card, term: Term, axis: int, fields: Fields) -> list[Element]:
+    """A pair appears twice, with half its points under each column's reasons."""
+    parts, words, attributes = len(term.bins), card.words_for(term.bins[axis]), []
     for tests in product(*(fields.tests[bins] for bins in term.bins)):
         predicates, cell = zip(*tests, strict=True)
-        points = float(term.table[cell]) / parts
-        test = joined("and", [*predicates])
-        attributes.append(
-            node("Attribute", test, partialScore=points, reasonCode=words[cell[axis]])
-        )
-    # A hair off the baseline makes any engine drop a shortfall of nothing, and order ties as we do.
-    hair = LEAST_SHORTFALL * (1 + list(card.shortfalls).index(reason) / 100)
-    return node(
-        "Characteristic",
-        *attributes,
-        name=term.name if parts == 1 else f"{term.name} ({column})",
-        reasonCode=reason,
-        baselineScore=card.level(term) / parts - hair / len(card.shortfalls[reason]),
-    )
+        earns = {"partialScore": float(term.table[cell]) / parts, "reasonCode": words[cell[axis]]}
+        attributes.append(node("Attribute", joined("and", [*predicates]), **earns))
+    name = term.name if parts == 1 else f"{term.name} ({term.columns[axis]})"
+    level = card.level(term) / parts
+
+    def characteristic(name: str, reason: str, baseline: float, *lines: Element) -> Element:
+        return node("Characteristic", *lines, name=name, reasonCode=reason, baselineScore=baseline)
+
+    hairs = {reason: _hair(card, reason) for reason in words}
+    if len(hairs) == 1:
+        return [characteristic(name, words[0], level - hairs[words[0]], *attributes)]
+    # A hair must count whichever bin a row is in, so each gets a characteristic of no points.
+    nothing = node("Attribute", node("True"), partialScore=0)
+    ties = [characteristic(f"{name}: ties of {r}", r, -hair, nothing) for r, hair in hairs.items()]
+    return [characteristic(name, words[0], level, *attributes), *ties]
+
+
+def _hair(card: Card, reason: str) -> float:
+    """Off a baseline, it makes any engine drop a shortfall of nothing, and order ties as we do."""
+    place = list(card.shortfalls).index(reason)
+    return LEAST_SHORTFALL * (1 + place / 100) / len(card.shortfalls[reason])
 
 
 def _outputs(card: Card) -> list[Element]:

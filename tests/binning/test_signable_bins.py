@@ -71,7 +71,7 @@ def test_only_neighbours_merge_and_a_trend_holds(model, names):
     )
     rule = {"order": names} if names is WORDS else {}
     groups = groups_of(model(rules={"x": rule}).fit(partitioned(X), y))
-    assert [name for group in groups for name in group] == names and 1 < len(groups)
+    assert [name for group in groups for name in group] == names and len(groups) > 1
     card = model(rules={"x": rule | {"trend": "rising"}}).fit(X, y)
     points = card.points(pd.DataFrame({"x": names}))["x"]
     assert points.is_monotonic_decreasing and np.ptp(points) > 5
@@ -87,7 +87,7 @@ def test_words_outside_the_order_stay_apart():
 
 def test_letters_are_grades_unless_their_rates_deny_it():
     graded = la.WoEBinner().fit(*loans(list("ABCDE"), [0, 0.5, 1, 0.9, 0.95]))
-    assert sum(groups_of(graded), []) == list("ABCDE")
+    assert "".join(map("".join, groups_of(graded))) == "ABCDE"
     coded = la.WoEBinner(rules={"x": {"max_bins": 2}}).fit(*loans(list("ABCD"), [0, 1, 0, 1]))
     assert groups_of(coded) == [["A", "C"], ["B", "D"]]
 
