@@ -1,5 +1,6 @@
 """What a label's values mean: default or repaid, and the classes that an estimator learns."""
 
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ from loan_analytics.cluster.computing import compute
 from loan_analytics.cluster.partitions import Table, as_lazy, is_lazy, transform_blocks
 from loan_analytics.columns import as_list, find_column
 from loan_analytics.errors import InputError, listing, nearest
+from loan_analytics.notes import warn
 from loan_analytics.values.categories import key_of, spell, to_categories
 from loan_analytics.values.numbers import numeric_codes
 
@@ -19,6 +21,7 @@ _BLANK_LABELS = (
     "Some rows have a blank label (y contains NaN). Leave them out first, with label_defaults or "
     "dropna."
 )
+_DIGITS = re.compile(r"\d+")
 _YES = frozenset({"1", "yes", "t", "y"})
 _NO = frozenset({"0", "no", "f", "n"})
 
@@ -93,7 +96,7 @@ def label_defaults(loans: Table, *, target: str, bad: Any, good: Any = None) -> 
     -------
     dask or pandas DataFrame
         The loans that have an outcome, with `target` as 0 or 1. It is lazy if `loans` is. Loans
-        with a blank outcome are always left out.
+        with a blank outcome are always left out. An outcome that seems mistyped gets a warning.
 
     Examples
     --------
@@ -103,7 +106,8 @@ def label_defaults(loans: Table, *, target: str, bad: Any, good: Any = None) -> 
     """
     frame = as_lazy(loans)
     target = find_column(frame.columns, target)
-    labels = transform_blocks(partial(_as_numbers, Outcomes.from_options(bad, good)), frame[target])
+    read = partial(_as_numbers, Outcomes.from_options(bad, good), frame.npartitions == 1)
+    labels = transform_blocks(read, frame[target])
     labelled = frame.assign(**{target: labels}).dropna(subset=[target]).astype({target: "int64"})
     return labelled if is_lazy(loans) else compute(lambda: labelled)
 
@@ -150,7 +154,16 @@ def class_codes(labels: pd.Series, classes: np.ndarray) -> np.ndarray:
     return np.array([places.get(label, -1) for label in distinct.tolist()], np.int32)[codes]
 
 
-def _as_numbers(outcomes: Outcomes, column: pd.Series) -> pd.Series:
+def _as_numbers(outcomes: Outcomes, is_whole: bool, column: pd.Series) -> pd.Series:
+    spellings, named = to_categories(column)[1], (*outcomes.bad, *outcomes.good)
+    others = [each for each in spellings if _key(each) not in _keys(named)]
+    for value in named:
+        # A partition may well lack an outcome, so there only a likely typing error counts.
+        alike = [each for each in others if _DIGITS.findall(each) == _DIGITS.findall(value)]
+        hint = nearest(value, alike, cutoff=0.8)
+        if _key(value) not in _keys(spellings) and (hint or (is_whole and others)):
+            rows = "No row has" if is_whole else "Some partitions have no row with"
+            warn(f"{rows} {value!r} in {column.name!r}.{hint}")
     return pd.Series(outcomes.of_rows(column), index=column.index, name=column.name)
 
 

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import dask
 import pandas as pd
 from dask.dataframe.dask_expr import new_collection
-from dask.dataframe.dask_expr._expr import Expr
+from dask.dataframe.dask_expr._expr import Binop, Expr
 from dask.dataframe.dask_expr._util import _BackendData
 from dask.dataframe.dask_expr.io import FromMapProjectable, FromPandas
 from dask.dataframe.dask_expr.io.parquet import ReadParquet
@@ -41,7 +41,10 @@ class Step:
         return any(isinstance(operand, kind) for operand in self.expression.operands)
 
     def new_names(self, position: int, column: Any) -> list[Any]:
-        """What the result calls a column of the input at `position`: nothing if it is dropped."""
+        """What the result calls a column of the input at `position`: nothing if it is dropped.
+
+        Nor if arithmetic or a comparison makes other values of it.
+        """
         step, kind = self.expression, _kind(self.expression)
         source = _inputs(step)[position]
         names = [column]
@@ -50,10 +53,13 @@ class Step:
             names = [new for old, new in pairs if old == column]
         elif kind == "Merge" and column not in step.columns:
             names = [f"{column}{step.suffixes[position]}"]
-        elif kind == "Assign" and _kind(source) == "Projection":  # a copy under another name
-            for name, value in zip(step.keys, step.vals, strict=True):
-                if value is source:
-                    names.append(name)
+        elif kind == "Assign" and position == 0:
+            names = [] if column in step.keys else names
+        elif kind == "Assign":  # under its own name again, or a copy under another
+            assigned = [n for n, value in zip(step.keys, step.vals, strict=True) if value is source]
+            names = [name for name in assigned if name == column or _kind(source) == "Projection"]
+        elif isinstance(step, Binop):
+            names = []
         return [name for name in names if name in step.columns]
 
 
@@ -163,7 +169,8 @@ def _assumptions() -> dict[str, bool]:
         "a prefix": names_of_a(frame.add_prefix("c")) == ["ca"],
         "a suffix": names_of_a(frame.add_suffix("c")) == ["ac"],
         "a series as a frame": names_of_a(column.to_frame("c")) == ["c"],
-        "a copied column": names_of_a(frame.assign(c=column), 1) == ["a", "c"],
+        "a copied column": names_of_a(frame.assign(c=column), 1) == ["c"],
+        "a replaced column": names_of_a(frame.assign(a=0)) == names_of_a(column * 2) == [],
         "a delayed argument": len(_inputs(with_delayed.expr)) == 1,
         "tuning": _kind(tunable.optimize()) != _kind(_Untuned(tunable).optimize()),
     }

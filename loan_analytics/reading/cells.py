@@ -157,7 +157,10 @@ def _numbers(raw: pa.Array, form: Format) -> pa.Array:
     text = pc.replace_substring_regex(text, rf"[^\w+\-{form.decimal}]", "")
     text = pc.replace_substring(text, ",", ".")
     if not form.declared:
-        _refuse(matches(text, r"^0\d+$"), "would lose its leading zero. " + set_type.format("text"))
+        _refuse(
+            matches(text, r"^0+[1-9]\d*$"),
+            "would lose its leading zero. " + set_type.format("text"),
+        )
     if form.kind == "float":
         if not form.declared:
             _refuse(matches(text, r"^-?\d{16,}$"), "would be rounded. " + set_type.format("text"))

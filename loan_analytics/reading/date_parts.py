@@ -19,6 +19,7 @@ _NAME = (
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _YEAR = r"(?:(?P<year>\d{4})|(?P<short_year>\d\d))"
 _RECENT = r"(?P<year>(?:19|20)\d\d)"
+_MONTH = r"(?P<month>0[1-9]|1[0-2])"
 _WEEKDAY = r"(?:[a-z]+,? )?"
 # No text fits two of these.
 _FORMS = [
@@ -27,8 +28,11 @@ _FORMS = [
     rf"{_WEEKDAY}{_DAY}[ /-]?{_NAME},?[ /-]?{_YEAR}",
     rf"{_WEEKDAY}{_NAME} {_DAY}(?:, ?|[ -]){_YEAR}",
     rf"{_NAME}[ /-]?{_YEAR}",
-    r"(?P<year>\d{4})[/-](?P<month>\d\d?)",
-    r"(?P<month>\d\d?)[/-](?P<year>\d{4})",
+    rf"{_RECENT}[ /-]?{_NAME}",
+    r"(?P<year>\d{4})(?:[/_-]|[ -]?m)(?P<month>\d\d?)",
+    r"(?P<month>\d\d?)[/_-](?P<year>\d{4})",
+    rf"{_RECENT}\.{_MONTH}",
+    rf"{_MONTH}\.?{_RECENT}",
     rf"{_RECENT}[ -]?q(?P<quarter>[1-4])",
     rf"q(?P<quarter>[1-4])[ /-]?{_RECENT}",
     rf"{_RECENT}(?:(?P<month>\d\d)(?P<day>\d\d)?)?(?:\.0*)?",

@@ -55,6 +55,7 @@ class DateClues:
             "month first": parts.second > 12,
             "ambiguous": parts.ambiguous,
             "serial": ~np.isnan(parts.serial),
+            "month and year": text.str.fullmatch(r"1[0-2](19|20)\d\d").to_numpy(bool),
         }
         examples = {kind: text[which].min() for kind, which in kinds.items() if which.any()}
         return cls(_whole(parts.year), _whole(parts.short_year), examples)
@@ -78,6 +79,11 @@ class DateClues:
             raise _no_date(self.misfit, column)
         notes = [self.century_note(column)]
         if serial := self.examples.get("serial"):
+            if month := self.examples.get("month and year"):
+                raise InputError(
+                    f"Column {column!r} has the month {month!r}, so {serial!r} may be one that has "
+                    "lost its leading zero. Write the months with six digits, or as 2020-01."
+                )
             day = parse_dates(pd.Series([serial]), None).iloc[0]
             notes.append(
                 f"The numbers in {column!r} are read as Excel's dates: {serial} is {day:%Y-%m-%d}."

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from loan_analytics.errors import InputError
 from loan_analytics.values.categories import factorize, scalars
-from loan_analytics.values.numerals import read_number
+from loan_analytics.values.numerals import decimal_marks, read_number
 
 _DAY = pd.Timedelta(days=1)
 
@@ -58,8 +58,22 @@ def to_floats(column: pd.Series) -> np.ndarray:
         with suppress(pa.ArrowInvalid):  # plain numbers need no look at each
             numbers = np.asarray(pa.array(distinct).cast(pa.float64()))
     if numbers is None:
-        numbers = np.array([number_of(value, column.name) for value in scalars(distinct)], float)
+        values = scalars(distinct)
+        numbers = np.array([number_of(value, column.name) for value in values], float)
+        texts = [value for value in values if isinstance(value, str)]
+        if any("," in text or text.count(".") > 1 for text in texts):
+            check_one_mark(decimal_marks(texts), column.name)
     return np.append(numbers, np.nan)[codes]
+
+
+def check_one_mark(marks: dict[str, str], column: Any) -> None:
+    """Beside 850,25 a 1.200 is not 1.2, but a value must not change with its neighbours."""
+    if len(marks) > 1:
+        raise InputError(
+            f"Column {column!r} has {marks[','][:80]!r}, with a decimal comma, and "
+            f"{marks['.'][:80]!r}, which by itself has a decimal point. Turn the column into "
+            "numbers first, as read_loans does with its decimal and special_codes options."
+        )
 
 
 def as_written(column: pd.Series) -> np.ndarray:

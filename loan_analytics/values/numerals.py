@@ -23,6 +23,8 @@ def _number_pattern(decimal: str, group: str) -> str:
 
 NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 TRUTHS = {"true": 1, "false": 0}
+# Such as a code 007 or a month 01.2020, which a number would spoil. 000 is only a padded zero.
+LEADING_ZERO = r"^0+[1-9]\d*$|^0[1-9]\.(19|20)\d\d$"
 POINT_CURRENCY = r"^\W*[$£₹]"  # written with a decimal point wherever they are used
 
 _UNDRESSING = [
@@ -34,7 +36,7 @@ _UNDRESSING = [
 _STEPS = [(re.compile(pattern), replacement) for pattern, replacement in _UNDRESSING]
 _FORMS = {mark: re.compile(pattern) for mark, pattern in NUMBER.items()}
 _GROUPING = {mark: re.compile(rf"[^\w+\-{mark}]") for mark in NUMBER}
-_PLAIN = re.compile(r"-?(?:0|[1-9]\d{0,14})(\.\d+(?:e-?\d+)?)?")
+_PLAIN = re.compile(r"-?(?:0+|[1-9]\d{0,14})(\.\d+(?:e-?\d+)?)?")
 _CODE = re.compile(r"[\d\s+\-eE]+")
 _USUAL = re.compile(r"\$?(-?\d+(?:\.\d+)?)%?")
 
@@ -88,6 +90,15 @@ def read_number(raw: str) -> float:
     if readings[0] != readings[-1] and not has_point:
         raise ValueError("whose mark could separate thousands or decimals")
     return readings[0]
+
+
+def decimal_marks(texts: list[str]) -> dict[str, str]:
+    """A text for each decimal mark with which `read_number` would read any of these."""
+    raw = pa.array(texts, pa.string())
+    text = undressed(raw, ())
+    point, comma = matches(text, NUMBER["."]), matches(text, NUMBER[","])
+    read_with = {".": point & (~comma | matches(text, r"\.")), ",": comma & ~point}
+    return {mark: texts[which.argmax()] for mark, which in read_with.items() if which.any()}
 
 
 def undressed(values: pa.Array, blanks: tuple[str, ...]) -> pa.Array:

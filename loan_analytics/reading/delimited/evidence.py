@@ -11,7 +11,14 @@ import pyarrow.compute as pc
 from loan_analytics.reading.dates import DateClues
 from loan_analytics.values.blanks import SPREADSHEET_ERRORS
 from loan_analytics.values.categories import TEXT
-from loan_analytics.values.numerals import NUMBER, POINT_CURRENCY, TRUTHS, matches, undressed
+from loan_analytics.values.numerals import (
+    LEADING_ZERO,
+    NUMBER,
+    POINT_CURRENCY,
+    TRUTHS,
+    matches,
+    undressed,
+)
 
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
@@ -116,7 +123,7 @@ def _traits(raw: pa.Array) -> np.ndarray:
     number = with_point | with_comma
     integer = matches(text, r"^-?\d+$")
     digits = integer * pc.binary_length(pc.ascii_ltrim(text, "-")).fill_null(0).to_numpy()
-    zero, one = (matches(text, form) for form in (r"^(0|0?[.,]00?)$", r"^1([.,]00?)?$"))
+    zero, one = (matches(text, form) for form in (r"^(0+|0?[.,]00?)$", r"^1([.,]00?)?$"))
     found = {
         Trait.NUMBER: number,
         Trait.WORD: text.is_valid().to_numpy(zero_copy_only=False) & ~number,
@@ -128,7 +135,7 @@ def _traits(raw: pa.Array) -> np.ndarray:
         Trait.POINT_CURRENCY: currency,
         Trait.FRACTION: number & ~matches(text, r"^-?\d*([.,]00?)?$"),
         Trait.NOT_DIGITS: number & ~integer,
-        Trait.LEADING_ZERO: matches(text, r"^0\d+$"),
+        Trait.LEADING_ZERO: matches(text, LEADING_ZERO),
         Trait.OVER_15_DIGITS: digits > 15,
         Trait.OVER_18_DIGITS: digits > 18,
         Trait.ZERO: zero,

@@ -33,11 +33,18 @@ def zstandard_stream(source: Source, raw: IO[bytes]) -> IO[bytes]:
     return pa.CompressedInputStream(raw, "zstd")
 
 
+def _likeness_to_a_table(entry: zipfile.ZipInfo) -> tuple[bool, int]:
+    """The hint on choosing a member names the last."""
+    return entry.filename.lower().endswith(
+        (".csv", ".tsv", ".txt", ".data", ".dat")
+    ), entry.file_size
+
+
 def zip_member(source: Source, raw: IO[bytes]) -> IO[bytes]:
     archive = zipfile.ZipFile(raw)
     names = [
         entry.filename
-        for entry in archive.infolist()
+        for entry in sorted(archive.infolist(), key=_likeness_to_a_table)
         if not entry.is_dir() and not os.path.basename(entry.filename).startswith(".")
     ]
     member = source.choose_member(names, "zip", "files")

@@ -20,21 +20,29 @@ _READERS = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".dta": "dta", ".por": "po
 _SAMPLE_CELLS = 200_000
 _CELL_BYTES = 16  # pyreadstat makes a Python object of each, so its runs are shorter
 _TRANSPORT_RECORD = 80
+_MOST_STRAY_CODES = 10
 _NUMBERS = {"string": pa.string(), "float": pa.float32(), "double": pa.float64()}
 
 # Dates are numbers with a display format. Each pattern of those has an origin and a unit.
 _SAS_DATES = {
-    r"(DATETIME|DATEAMPM|MDYAMPM|NLDATM\w*?|DT[A-Z]+|(E|B|IS)8601D[TNXZ])[\d.]*": ("1960", "s"),
-    r"(DATE|DAY|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQ)[BCDNPS]?|MONYY|YYMON|JULIAN|WEEKDAT[EX]"
-    r"|WORDDAT[EX]|NLDATE\w*?|EURDF(DD|DE|MY)|(E|B|IS)8601DA|DOWNAME|MONNAME)[\d.]*": ("1960", "D"),
+    r"(?i)(DATETIME|DATEAMPM|MDYAMPM|YMDDTTM|NLDATM\w*?|DT[A-Z]+|[A-Z]{3}DFDT"
+    r"|(E|B|IS|ND)8601(D[TNXZ]|LX))[\d.]*": ("1960", "s"),
+    r"(?i)(DATE|DAY|MONTH|QTRR?|YEAR|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPSZ]?|MONYY|YYMON"
+    r"|JUL(IAN|DAY)|PDJUL[GI]|(YY)?WEEK[UVW]|WEEKDA(Y|TE|TX)|WORDDAT[EX]|NLDATE\w*?|DOWNAME|MONNAME"
+    r"|[A-Z]{3}DF(DD|DE|DN|DWN|MN|MY|WDX|WKX)|(E|B|IS|ND)8601DA|H(EB)?DATE|MINGUO|NENGO)[\d.]*": (
+        "1960",
+        "D",
+    ),
 }
 _SPSS_DATES = {r"([AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR)[\d.]*": ("1582-10-14", "s")}
 _STATA_DATES = {
     r"%-?t?d.*": ("1960", "D"),
     r"%-?t[cC].*": ("1960", "ms"),
+    r"%-?tw.*": ("1960", "week"),
     r"%-?tm.*": ("1960", "M"),
     r"%-?tq.*": ("1960", "3M"),
     r"%-?th.*": ("1960", "6M"),
+    r"%-?ty.*": ("0000", "12M"),
 }
 _DATES = {".sas7bdat": _SAS_DATES, ".xpt": _SAS_DATES, ".dta": _STATA_DATES}
 
@@ -98,14 +106,20 @@ def open_statistical(source: Source, request: Request) -> list[TypedFile]:
         for pattern, meaning in _DATES.get(source.ending, _SPSS_DATES).items()
         for name in numeric
         if re.fullmatch(pattern, about.original_variable_types.get(name) or "")
+        and not request.wants_numbers(name)
     }
     sample, _ = reader.raw(row_limit=max(100, _SAMPLE_CELLS // len(stored)))
     seen = {name: set(sample[name]) - {None} for name in numeric if name not in dates}
-    labels = {
+    labelled = {
         name: {code: word for code, word in words.items() if not isinstance(code, str)}
         for name, words in about.variable_value_labels.items()
-        if seen.get(name) and seen[name] <= words.keys() and not request.wants_numbers(name)
+        if seen.get(name) and not request.wants_numbers(name)
     }
+    labels = {name: words for name, words in labelled.items() if _are_categories(words, seen[name])}
+    if partly := [name for name in labelled if name not in labels and len(labelled[name]) > 1]:
+        remark(
+            f"{source.name}: {listing(partly)} stay numbers, as few of their values have labels."
+        )
     if labels:
         remark(
             f"{source.name}: read the value labels of {listing(labels)}. For the codes, set the "
@@ -127,8 +141,19 @@ def open_statistical(source: Source, request: Request) -> list[TypedFile]:
     return [TypedFile(source, types, spans, whole=frozenset(whole))]
 
 
+def _are_categories(labels: dict[Any, str], seen: set[float]) -> bool:
+    """Or else the labels are for special codes among numbers. A stray code must not tip it."""
+    unlabelled = len(seen - labels.keys())
+    enumerates = 1 in labels and (0 in labels or 2 in labels)
+    return unlabelled < (_MOST_STRAY_CODES if enumerates else len(seen) - unlabelled)
+
+
 def _as_dates(column: pa.Array, origin: str, unit: str) -> pa.Array:
     counts = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if unit == "week":  # each of Stata's years has 52, of which the last is longer
+        years = np.datetime64(origin) + (counts // 52).astype("timedelta64[Y]")
+        days = (years.astype("datetime64[D]") - np.datetime64(origin)) / np.timedelta64(1, "D")
+        counts, unit = days + 7 * (counts % 52), "D"
     if not unit.endswith("M"):
         counts, unit = np.round(counts * (np.timedelta64(1, unit) / np.timedelta64(1, "us"))), "us"  # type: ignore[call-overload]
     dates = np.datetime64(origin) + counts.astype(f"timedelta64[{unit}]")

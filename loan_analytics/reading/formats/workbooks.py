@@ -11,10 +11,12 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import IO, Any
 
-from loan_analytics.errors import InputError
+from loan_analytics.errors import InputError, listing
+from loan_analytics.notes import warn
 from loan_analytics.reading.sources import Source
 
 _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*\]')
+_NO_RESULT = re.compile(rb"(?:</(?:\w+:)?f>|<f [^>]*/>)\s*(?:</|<(?:\w+:)?v ?(?:/>|></))")
 
 
 def xlsx_as_csv(source: Source, raw: IO[bytes], mark: str) -> Iterator[str]:
@@ -25,6 +27,9 @@ def xlsx_as_csv(source: Source, raw: IO[bytes], mark: str) -> Iterator[str]:
             sheets = {sheet.title: sheet for sheet in book.worksheets}
             filled = [name for name in sheets if any(map(any, _xlsx_rows(sheets[name], mark)))]
             name = source.choose_member(filled, "sheet", "sheets")
+            if name and (pending := _pending_results(raw)):
+                with closing(openpyxl.load_workbook(raw, read_only=True)) as formulas:
+                    _warn_of_formulas(source, formulas[name], sheets[name], pending)
             return _as_csv(_xlsx_rows(sheets[name], mark) if name else [])
     except InputError:
         raise
@@ -63,6 +68,37 @@ def xls_as_csv(source: Source, raw: IO[bytes], mark: str) -> Iterator[str]:
     ]
     name = source.choose_member(filled, "sheet", "sheets")
     return _as_csv(list(map(spelt, row)) for row in (book.sheet_by_name(name) if name else []))
+
+
+def _pending_results(raw: IO[bytes]) -> list[int | None]:
+    """What stands for the results of formulas that a program wrote and no spreadsheet worked out.
+
+    This quick look spares most workbooks a second reading.
+    """
+    with zipfile.ZipFile(raw) as archive:
+        parts = [archive.read(name) for name in archive.namelist() if name.endswith(".xml")]
+    pending: list[int | None] = [None] if any(map(_NO_RESULT.search, parts)) else []
+    if any(b'fullCalcOnLoad="1"' in part for part in parts):
+        pending += [0] * any(b"</f><v>0</v>" in part for part in parts)
+    return pending
+
+
+def _warn_of_formulas(source: Source, formulas: Any, results: Any, pending: list[Any]) -> None:
+    formulas.reset_dimensions()
+    titles: dict[int, Any] = {}
+    cells: dict[int, str] = {}
+    for written, shown in zip(formulas.rows, results.rows, strict=True):
+        for place, (formula, result) in enumerate(zip(written, shown, strict=True)):
+            is_text = result.data_type in ("s", "str")  # a result of "" is read as None too
+            if formula.data_type == "f" and result.value in pending and not is_text:
+                cells.setdefault(place, f"{titles.get(place, '')} at {formula.coordinate}")
+            elif result.value is not None:
+                titles.setdefault(place, result.value)
+    if cells:
+        warn(
+            f"{source.name} has formulas that were never worked out, so they are read as blanks or "
+            f"zeros: {listing(cells.values())}. Open it in a spreadsheet, and save it."
+        )
 
 
 def _xlsx_rows(sheet: Any, mark: str) -> Iterator[list[str]]:
