@@ -121,6 +121,13 @@ def with_features(
     return replace(history, dates=dates, text=text, features=found)
 
 
+def with_declared_dates(history: HistoryDefinition, dtypes: dict[str, str]) -> HistoryDefinition:
+    """Where reading was told whether the day comes first, later rows are read the same way."""
+    orders = {name: kind == "date-dmy" for name, kind in dtypes.items() if kind.startswith("date")}
+    dates = {n: replace(s, day_first=orders.get(n, s.day_first)) for n, s in history.dates.items()}
+    return replace(history, dates=dates)
+
+
 def _contents(name: str, survey: Survey, asked_for: bool) -> tuple[bool, list[str]]:
     """Whether a column has numbers and, if it has words, its commonest values."""
     sketch = survey.categories

@@ -1,5 +1,6 @@
 """The options of `History`, which are the keys of `[history.NAME]`. It imports nothing slow."""
 
+from argparse import ArgumentTypeError
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -54,3 +55,51 @@ class HistoryOptions(Options):
             )
         if self.windows and (self.time is None or self.latest):
             raise InputError("A history's windows need its time, and do not go with latest.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistoryTable(HistoryOptions):
+    """`[history.NAME]` in a study's file."""
+
+    files: Any = option(None, Form(stored=NAMES), "the files of its rows")
+    reading: Any = option(None, Form(stored=TABLE), "how to read them, as under [reading]")
+
+
+def _named_file(typed: str) -> tuple[str, str]:
+    name, _, file = typed.partition("=")
+    if not name or not file:
+        raise ArgumentTypeError(f"{typed!r} is not of the form NAME=FILE")
+    return name, file
+
+
+def by_name(label: str, given: Any) -> dict[str, Any]:
+    """A mapping as it is, and flags as each name's files."""
+    if isinstance(given, list) and all(type(each) is tuple for each in given):
+        return {name: [file for own, file in given if own == name] for name, _ in given}
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"{label} must map each history's name to it, as in {{'earlier': …}}.")
+    return dict(given or {})
+
+
+def with_files(tables: Mapping[str, Any], flags: Any) -> dict[str, Any]:
+    """A study's `[history.NAME]` tables, with the files that `--history` names in their place."""
+    tables = dict(tables)
+    for name, files in by_name("--history", flags).items():
+        if name not in tables:
+            raise InputError(
+                f"--history {name}=… needs a table [history.{name}] in the file of --config, with "
+                "the key and the time."
+            )
+        tables[name] = tables[name] | {"files": files}
+    for name in tables:
+        if not tables[name].get("files"):
+            raise InputError(f"[history.{name}] needs files, or the flag --history {name}=FILE.")
+    return tables
+
+
+HISTORIES = Form(
+    {"action": "append", "type": _named_file, "metavar": "NAME=FILE"},
+    by_name,
+    stored=TABLE,
+    type_name="dict",
+)

@@ -18,12 +18,12 @@ from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Lazy, add_up, map_blocks, map_objects, meta_of, tally
 from loan_analytics.columns import find_columns
-from loan_analytics.errors import InputError, listing
-from loan_analytics.histories import buckets, choosing
+from loan_analytics.histories import choosing
 from loan_analytics.histories.aggregates import LATEST
+from loan_analytics.histories.messages import naming, no_match_error, tell
 from loan_analytics.histories.options import HistoryOptions
+from loan_analytics.histories.parcels import Applications, Matches, pack, survey_rows
 from loan_analytics.histories.survey import Survey
-from loan_analytics.notes import remark, warn
 from loan_analytics.preprocessing.history_definition import HistoryDefinition
 from loan_analytics.values.categories import TEXT
 
@@ -39,7 +39,8 @@ def learn_features(
     rows: Any, options: HistoryOptions, applications: Any, name: str | None = None
 ) -> HistoryFeatures:
     """All the features that the rows give. Their names start with the history's, if it has one."""
-    codes = origin_of(rows).get("special_codes", {})
+    origin = origin_of(rows)
+    codes = origin.get("special_codes", {})
     history, columns = choosing.locate(options, [*rows.columns], [*applications.columns], codes)
     applications = _narrow(applications, history)
     if history.as_of is not None:
@@ -49,9 +50,10 @@ def learn_features(
 
     def choose(parcels: Lazy, index: Lazy, time: Survey | None) -> HistoryDefinition:
         timed = choosing.with_clock(history, time)
-        boxes = map_objects(partial(buckets.survey_rows, timed, raw), parcels, index)
+        boxes = map_objects(partial(survey_rows, timed, raw), parcels, index)
         prefix = "" if name is None else f"{name}_"
-        return choosing.with_features(timed, options, columns, tally(_unbox, boxes), prefix)
+        found = choosing.with_features(timed, options, columns, tally(_unbox, boxes), prefix)
+        return choosing.with_declared_dates(found, origin.get("options", {}).get("dtypes", {}))
 
     return _scan(rows, history, [*history.columns, *raw], applications, name, choose)
 
@@ -72,16 +74,16 @@ def _scan(
     name: str | None,
     choose: Callable[[Lazy, Lazy, Survey | None], HistoryDefinition],
 ) -> HistoryFeatures:
+    from loan_analytics.histories import buckets  # with Numba, which other jobs can do without
+
     title, columns = "the history" + (f" {name!r}" if name else ""), list(dict.fromkeys(columns))
-    try:
+    with naming(title):
         rows = _select(rows, [history.key, *columns])
-    except InputError as error:
-        raise InputError(f"In {title}: {error}") from None
     count = by_key.bucket_count(max(rows.npartitions, applications.npartitions))
     whole = applications.repartition(npartitions=1)
-    (index,) = persist(map_objects(partial(buckets.Applications.from_rows, history, count), whole))
-    parcels = by_key.to_parcels(partial(buckets.pack, history, columns), rows, count, index)
-    matches: buckets.Matches = tally(_first_counts, parcels)
+    (index,) = persist(map_objects(partial(Applications.from_rows, history, count), whole))
+    parcels = by_key.to_parcels(partial(pack, history, columns), rows, count, index)
+    matches: Matches = tally(_first_counts, parcels)
     if not matches.matched and (matches.rows or not history.features):
         raise no_match_error(title, history, matches.strangers)
     history = choose(parcels, index, matches.time)
@@ -91,7 +93,7 @@ def _scan(
     results = by_key.to_parcels(aggregate, by_key.by_bucket(parcels, count), len(lengths), index)
     del parcels  # so that the workers drop each one once it is used
     counts = tally(_first_counts, results)
-    _tell(title, history, matches, counts, sum(lengths), undated)
+    tell(title, history, matches, counts, sum(lengths), undated)
 
     types = {
         each.name: TEXT if each.aggregate == LATEST and each.column in history.text else float
@@ -101,14 +103,6 @@ def _scan(
     returned = by_key.by_bucket(results, len(lengths))
     frame: Any = map_blocks(buckets.assemble, applications, returned, meta=meta)
     return HistoryFeatures(frame, history, sum(lengths), counts["without"])
-
-
-def no_match_error(title: str, history: HistoryDefinition, strangers: list[str]) -> InputError:
-    return InputError(
-        f"No row of {title} matches an application's {history.application_key!r}. Its "
-        f"{history.key!r} has {listing(strangers) or 'no values'}. Check the key; to score "
-        "applicants who have no history, give one with no rows."
-    )
 
 
 def _select(rows: Any, names: list[str]) -> Any:
@@ -135,29 +129,3 @@ def _count_applications(history: HistoryDefinition, block: pd.DataFrame) -> tupl
 
 def _stack(parts: list[tuple[list[int], int]]) -> tuple[list[int], int]:
     return [length for lengths, _ in parts for length in lengths], sum(n for _, n in parts)
-
-
-def _tell(
-    title: str,
-    history: HistoryDefinition,
-    matches: buckets.Matches,
-    counts: dict[str, int],
-    applications: int,
-    undated: int,
-) -> None:
-    of_rows = f"of the {matches.rows:,} rows of {title}"
-    if history.time is None:
-        remark(f"Every row of {title} counts: it has no time, so nothing keeps later rows out.")
-    if unmatched := matches.rows - matches.matched:
-        remark(
-            f"{unmatched:,} {of_rows} have a key that matches no application, such as "
-            f"{listing(matches.strangers) or 'a blank'}."
-        )
-    if counts["late"]:
-        remark(f"{counts['late']:,} {of_rows} came too late for any application, and do not count.")
-    if counts["undated"]:
-        remark(f"{counts['undated']:,} {of_rows} have no {history.time!r}, and do not count.")
-    if undated:
-        warn(f"{undated:,} applications have no {history.as_of!r}, so none of {title} counts.")
-    if counts["without"]:
-        remark(f"{counts['without']:,} of {applications:,} applications have no rows in {title}.")

@@ -28,7 +28,7 @@ class Survey:
 
     @classmethod
     def from_column(cls, column: pd.Series, must_be_dates: bool = False) -> "Survey":
-        parsed = _as_datetimes(column)
+        parsed = as_datetimes(column)
         if parsed.dtype.kind == "M":
             filled = int(parsed.count())
             return cls(filled, filled, 0, DateClues.from_column(parsed), _NO_CATEGORIES)
@@ -58,7 +58,7 @@ def to_times(column: pd.Series, style: DateStyle | None) -> np.ndarray:
     """Dates as seconds since 1970, and other numbers as they are. NaN for blanks."""
     if style is None:
         return as_written(column)
-    dates = to_dates(_as_datetimes(column), style).to_numpy()
+    dates = to_dates(as_datetimes(column), style).to_numpy()
     return np.where(np.isnat(dates), np.nan, dates.view(np.int64) / 1e6)
 
 
@@ -69,7 +69,7 @@ def to_months(seconds: np.ndarray) -> np.ndarray:
     return np.where(known, dates.astype("datetime64[M]").view(np.int64), seconds)
 
 
-def _as_datetimes(column: pd.Series) -> pd.Series:
+def as_datetimes(column: pd.Series) -> pd.Series:
     """If it is text like 2024-03-31 12:00:00, which Arrow reads far faster than `to_dates`."""
     if is_numeric(column.dtype) or column.dtype.kind == "M":
         return column

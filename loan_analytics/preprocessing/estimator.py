@@ -4,8 +4,9 @@ Only the public classes derive from scikit-learn's. The modules of their bases, 
 import it where they call it, so that a saved card scores without it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -21,6 +22,7 @@ from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, is_lazy, transform_blocks
 from loan_analytics.columns import LABEL, check_names, find_columns
 from loan_analytics.errors import InputError
+from loan_analytics.preprocessing.history_definition import HistoryDefinition
 from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.values.special_codes import blank_out
 
@@ -32,6 +34,7 @@ class TableEstimator:
     feature_names_in_: np.ndarray
     _codes_as_blanks: dict[str, list[str]]  # special codes that are read as blanks
     _id: str | None = None
+    _histories: Mapping[str, HistoryDefinition] = {}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
@@ -70,7 +73,9 @@ class TableEstimator:
             name: self._codes_as_blanks[name] for name in columns if name in self._codes_as_blanks
         }
         named = hasattr(self, "feature_names_in_")
-        return Inputs(columns, special_codes=codes, id=self._id, named=named)
+        histories = {name: each.within(columns) for name, each in self._histories.items()}
+        histories = {name: each for name, each in histories.items() if each.features}
+        return Inputs(columns, special_codes=codes, id=self._id, named=named, histories=histories)
 
     def _match_columns(self, X: Any, names: list[str] | None = None) -> Rows:
         """These training columns of `X`, or the needed ones, under their training names."""
@@ -120,7 +125,9 @@ class TableEstimator:
     def _state(self) -> dict[str, Any]:
         """What `save_model` stores: plain values and arrays. Subclasses add what they learnt."""
         names = self._columns if hasattr(self, "feature_names_in_") else None
-        reading = {"special_codes": self._codes_as_blanks, "id": self._id}
+        reading: dict[str, Any] = {"special_codes": self._codes_as_blanks, "id": self._id}
+        if histories := self._inputs_for(self._needed()).histories:
+            reading["histories"] = {name: asdict(each) for name, each in histories.items()}
         return {"columns": names, "width": self.n_features_in_, "reading": reading}
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -129,6 +136,8 @@ class TableEstimator:
             state["reading"]["special_codes"],
             state["reading"].get("id"),
         )
+        histories = state["reading"].get("histories", {})
+        self._histories = {n: HistoryDefinition.restore(each) for n, each in histories.items()}
         if state["columns"] is not None:
             self.feature_names_in_ = np.asarray(state["columns"], dtype=object)
 
@@ -152,7 +161,7 @@ def record_inputs(estimator: TableEstimator, inputs: Inputs) -> None:
         estimator.feature_names_in_ = np.asarray(inputs.columns, dtype=object)
     codes = inputs.special_codes
     estimator._codes_as_blanks = {name: codes[name] for name in inputs.columns if name in codes}
-    estimator._id = inputs.id
+    estimator._id, estimator._histories = inputs.id, inputs.histories
 
 
 def with_labels(frame: Rows, y: Any, name: str = LABEL) -> Rows:

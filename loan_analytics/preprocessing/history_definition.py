@@ -56,13 +56,21 @@ class HistoryDefinition:
             return []
         return [name for name in self.sources(column) if name in self.dates]
 
+    def styles_for(self, rule: str) -> tuple[DateStyle, ...]:
+        """Of the dates that a rule takes the time between; none for a rule on numbers."""
+        how, *inputs = self.rules[rule]
+        return tuple(self.dates[name] for name in inputs if how in ("days", "months"))
+
     def counts_days(self, column: str | None) -> bool:
         """Whether it holds dates, which count as the days before `as_of`."""
         return self.as_of_style is not None and column in self.dates
 
     def within(self, names: Collection[str]) -> Self:
-        """With only these features."""
-        return replace(self, features=[each for each in self.features if each.name in names])
+        """With only these features, and the rules that they need."""
+        features = [each for each in self.features if each.name in names]
+        used = {each.column for each in features}
+        rules = {name: rule for name, rule in self.rules.items() if name in used}
+        return replace(self, features=features, rules=rules)
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:

@@ -20,10 +20,11 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def files_read(flags: Namespace) -> list[str]:
-    return [flags.model, *flags.files]
+    return [flags.model, *flags.files, *(file for _, file in getattr(flags, "history", []))]
 
 
 def run(flags: Namespace) -> str:
+    from loan_analytics.jobs.histories import read_histories, with_features
     from loan_analytics.jobs.scoring.recipe import SCORES_FILE, Scores, read_applications
     from loan_analytics.modelfile.saving import load_for_scoring
     from loan_analytics.models.fitted import Fitted
@@ -35,7 +36,8 @@ def run(flags: Namespace) -> str:
         raise InputError(f"--out must end in .csv, .tsv or .parquet, unlike {out}.")
     check_file(out, SCORES_FILE)
     loans, options = read_applications(flags.files, reading, options, model)
-    result = Scores(loans, options, model)
+    histories = read_histories(options.history, reading, model.inputs)
     with connect(flags):
+        result = Scores(with_features(loans, model.inputs, histories), options, model)
         result.save(out)
     return f"{result} into {out}"

@@ -1,4 +1,5 @@
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
@@ -22,6 +23,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> str:
+    from loan_analytics.jobs.histories import read_histories
     from loan_analytics.jobs.report_result import check_results_folder
     from loan_analytics.jobs.validation.recipe import fitted, read_for_validation, validate_loans
     from loan_analytics.jobs.validation.result import Validation
@@ -46,6 +48,8 @@ def run(flags: Namespace) -> str:
         check_file(flags.recalibrate, MODEL_FILE)
         model.check_recalibrates()
     loans = read_for_validation(files, reading, options, model)
+    if model is not None:
+        options = replace(options, history=read_histories(options.history, reading, model.inputs))
     with connect(flags):
         result = validate_loans(loans, options, model, recalibrating)
     text = f"{result}\n\nThe report is {flags.out / 'report.html'}"

@@ -14,7 +14,9 @@ from sklearn.pipeline import Pipeline
 from loan_analytics.cluster.partitions import transform_blocks
 from loan_analytics.columns import find_columns
 from loan_analytics.errors import InputError, check_share
+from loan_analytics.jobs.histories import with_features
 from loan_analytics.jobs.scoring.blocks import Scorer
+from loan_analytics.jobs.scoring.one_history import RowHistory
 from loan_analytics.jobs.scoring.one_row import RowScorer
 from loan_analytics.models.fitted import Fitted
 
@@ -26,6 +28,7 @@ class _Compiled:
     parts: list[Any]  # of the model, when this was made
     blocks: Scorer
     one_row: RowScorer | None
+    histories: dict[str, RowHistory]
 
 
 # Kept beside the models, and not on them, where pickling and scikit-learn's checks would see it.
@@ -37,6 +40,7 @@ def score(
     applications: Mapping[str, Any] | pd.Series | pd.DataFrame | dd.DataFrame,
     *,
     cutoff: float | None = None,
+    history: Mapping[str, Any] | None = None,
 ) -> dict[str, Any] | pd.Series | pd.DataFrame | dd.DataFrame:
     """Score applications: what the command `score` writes, without the id.
 
@@ -50,6 +54,9 @@ def score(
         One applicant, or a table of them, with the raw columns that count in the model.
     cutoff : float, optional
         The highest risk that is approved, in place of any that is stored with the model.
+    history : dict, optional
+        For a model with features of a `History`, its rows under its name: a frame or, for one
+        applicant, a list of dicts. Applications that hold those features already need none.
 
     Returns
     -------
@@ -70,21 +77,27 @@ def score(
     if cutoff is not None:
         check_share("cutoff", cutoff)
     compiled = _compiled(model)
+    inputs = compiled.blocks.model.inputs
     if isinstance(applications, Mapping):
+        for name, rows in inputs.to_compute(applications, history).items():
+            applications = {**applications, **compiled.histories[name](applications, rows)}
         if compiled.one_row is not None:
             return compiled.one_row(applications, cutoff)
-        keys = find_columns(applications, compiled.blocks.model.inputs.columns)
+        keys = find_columns(applications, inputs.columns)
         frame = pd.DataFrame({key: [applications[key]] for key in keys})
         (results,) = _score_table(model, compiled.blocks, frame, cutoff).to_dict("records")
         return {name: None if pd.isna(value) else value for name, value in results.items()}
     if isinstance(applications, pd.Series):
-        return pd.Series(score(model, dict(applications), cutoff=cutoff), name=applications.name)
+        answer = score(model, dict(applications), cutoff=cutoff, history=history)
+        return pd.Series(answer, name=applications.name)
     if isinstance(applications, list | str) or hasattr(applications, "__fspath__"):
         raise InputError(
             f"applications must be a dict or a frame, not a {type(applications).__name__}. Use "
             "pandas.DataFrame(rows) for a list, and read_loans(path) for a file."
         )
-    return _score_table(model, compiled.blocks, applications, cutoff)
+    return _score_table(
+        model, compiled.blocks, with_features(applications, inputs, history), cutoff
+    )
 
 
 def _score_table(model: Any, scorer: Scorer, table: Any, cutoff: float | None) -> Any:
@@ -103,7 +116,8 @@ def _compiled(model: Any) -> _Compiled:
         scorer = Scorer(Fitted(model).raw_predictor)
         log_odds = scorer.model.log_odds
         one_row = RowScorer(scorer, log_odds) if log_odds else None
-        known = _COMPILED[model] = _Compiled(parts, scorer, one_row)
+        histories = {n: RowHistory(n, each) for n, each in scorer.model.inputs.histories.items()}
+        known = _COMPILED[model] = _Compiled(parts, scorer, one_row, histories)
     return known
 
 

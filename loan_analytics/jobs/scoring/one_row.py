@@ -37,12 +37,12 @@ class RowScorer:
     def __init__(self, scorer: Scorer, log_odds: AdditiveModel) -> None:
         model, inputs = scorer.model, scorer.model.inputs
         self._columns, self._log_odds, self._card = inputs.columns, log_odds, model.card
-        self._blankers = [(n, _code_blanker(codes)) for n, codes in inputs.special_codes.items()]
+        self._blankers = [(n, code_blanker(codes)) for n, codes in inputs.special_codes.items()]
         watched = model.baseline.bins
         all_bins = dict.fromkeys([*log_odds.bins, *watched])
         self._places: dict[Bins, int] = {bins: n for n, bins in enumerate(all_bins, 1)}
         self._bin_finders = [(bins.name, _bin_finder(bins)) for bins in all_bins]
-        self._derived = [(bins.name, _deriver(bins.derived)) for bins in watched if bins.derived]
+        self._derived = [(bins.name, deriver(bins.derived)) for bins in watched if bins.derived]
         self._numbers = [b.name for b in watched if b.edges is not None and not b.derived]
 
         self._risk = self._lookups(log_odds.terms)
@@ -127,7 +127,7 @@ def _total(total: float, lookups: list[Lookup], found: list[int]) -> float:
     return total
 
 
-def _code_blanker(codes: Iterable[Any]) -> Callable[[Any], Any]:
+def code_blanker(codes: Iterable[Any]) -> Callable[[Any], Any]:
     """As `blank_out`: it gives None for a special code, and any other value as it is."""
     keys, numbers = set(map(key_of, codes)), set(numeric_codes(codes).tolist())
 
@@ -140,10 +140,10 @@ def _code_blanker(codes: Iterable[Any]) -> Callable[[Any], Any]:
     return blanked if keys else lambda value: value
 
 
-def _deriver(derived: Derived) -> Callable[[Row], float]:
+def deriver(derived: Derived) -> Callable[[Row], float]:
     """As `Derived.evaluate`."""
     one, other = derived.inputs
-    first, second = (_code_blanker(derived.codes.get(name, [])) for name in derived.inputs)
+    first, second = (code_blanker(derived.codes.get(name, [])) for name in derived.inputs)
 
     def of_numbers(row: Row) -> float:
         a, b = number_of(first(row[one]), one), number_of(second(row[other]), other)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from loan_analytics.columns import match_column
 from loan_analytics.errors import InputError
+from loan_analytics.histories.options import HISTORIES
 from loan_analytics.jobs.options import LabelOptions
 from loan_analytics.options import Form, Options, choice, column, option
 
@@ -31,6 +32,9 @@ class ValidationOptions(LabelOptions):
         "quarter",
         choice("month", "quarter", "year"),
         "the length of a period: month, quarter or year",
+    )
+    history: Any = option(
+        None, HISTORIES, "the rows of a history that the model uses, by its name; repeatable"
     )
 
     def __post_init__(self) -> None:

@@ -13,6 +13,7 @@ from loan_analytics.columns import BLANK, LABEL, find_columns
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES
 from loan_analytics.findings.validation import ValidationFindings
+from loan_analytics.jobs.histories import with_features
 from loan_analytics.jobs.inputs import first_look, job_notes
 from loan_analytics.jobs.validation import notes
 from loan_analytics.jobs.validation.blocks import GRADE, RISK, TIME, Counter, Counts, PeriodCounts
@@ -77,6 +78,8 @@ def validate_loans(
     """With `recalibrating`, the summary also has the intercept and slope that fit these loans."""
     loans = loans if isinstance(loans, pd.DataFrame) else as_lazy(loans)
     with job_notes(loans) as said:
+        if model is not None:
+            loans = with_features(loans, model.inputs, options.history)
         findings = _examine(loans, options.located(list(loans.columns)), model, said)
     if recalibrating:
         findings = replace(findings, recalibration=fit_recalibration(findings.mature.counts))
@@ -183,4 +186,4 @@ def _shown(options: ValidationOptions) -> dict[str, Any]:
     model = options.model
     if model is not None:
         model = os.fspath(model) if isinstance(model, str | os.PathLike) else type(model).__name__
-    return replace(options, model=model).shown()
+    return replace(options, model=model, history=dict.fromkeys(options.history, "given")).shown()
