@@ -139,9 +139,7 @@ def take_census(loans: Rows, target: str, weekday: str | None, outcomes: Outcome
     if left_out:
         which = ", ".join(f"{label} {rows:,}" for label, rows in list(left_out.items())[:10])
         remark(f"{sum(left_out.values()):,} row(s) have no outcome and are left out: {which}.")
-    if weekday is None:
-        remark("The table has no weekday column, so no weekday counts. Name one with --weekday.")
-    else:
+    if weekday is not None:
         counted = by_weekday(weekday, days)
         remark(note_on_dates(days.index, weekday))
         weekdays = dict(zip(counted.index.fillna(BLANK), counted.tolist(), strict=True))

@@ -150,11 +150,10 @@ def test_ids_texts_dates_and_leaks(loans):
         "'note' (free text",
         "'issued' (dates",
         "'recovered' alone",
-        "no weekday column",
         "Current 572",
     ]:
         assert said in notes
-    assert study.summary["left_out"] == {"Current": 572}
+    assert study.summary["left_out"] == {"Current": 572} and "weekday" not in notes
     labels = table["status"].iloc[study.predictions["row"]]
     assert (labels == "Lost").tolist() == study.predictions["status"].astype(bool).tolist()
 

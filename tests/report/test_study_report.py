@@ -58,3 +58,50 @@ def test_the_first_screen_and_the_dates(study, page):
     opening, policy = page.split("<h2>")[0], study.summary["policy"]
     assert f"Score ≥ {policy['points']}<" in opening and f"{policy['approval_rate']:.1%}" in opening
     assert "2019-01-05 to 2020-08" in page and "to 2020-12-30" in page
+    assert "What was decided" in opening and "On what evidence" in opening
+
+
+def test_classification_figures_are_in_the_appendix(page):
+    body, appendix = re.sub('src=".*?"', "", page).split(">Appendix<")
+    for word in ("Accuracy", "Precision", "F1", "Versions"):
+        assert word in appendix and word not in body
+
+
+@pytest.fixture(scope="module")
+def shaky(tmp_path_factory):
+    """`fad` matters only early on, `vip` hardly ever defaults, and `noise` never matters."""
+    rng, loans = np.random.default_rng(1), book(0)
+    fad, vip = rng.choice(["in", "out"], 3000), rng.random(3000) < 0.06
+    early = loans.index < 2400
+    defaulted = (loans["TARGET"] == 1) | (early & (fad == "in") & (rng.random(3000) < 0.4))
+    defaulted = np.where(vip, loans.index == vip.argmax(), defaulted).astype(int)
+    loans = loans.assign(fad=fad, vip=vip.astype(int), noise="same", TARGET=defaulted)
+    study = la.run_study(loans, models="scorecard", by_time="day")
+    study.save(folder := tmp_path_factory.mktemp("shaky"))
+    return study, (folder / "report.html").read_text("utf-8")
+
+
+def test_weak_points_are_flagged(shaky, page):
+    study, flagged = shaky
+    loans = study.tables["scorecard"].query("column == 'vip' and defaults == 1")["count"].item()
+    opening = flagged.split("<h2>")[0]
+    assert f"vip ≥ 1, with 1 in {loans} loans" in opening and f"† 1 in {loans}<" in flagged
+    assert "do not follow the training rates in &#39;fad&#39;:" in opening
+    assert flagged.count("Its test rates do not follow") == 1 and "do not follow" not in page
+
+
+def test_without_a_policy_the_cover_offers_cutoffs(shaky):
+    study, page = shaky
+    opening = page.split("<h2>")[0]
+    offered = re.findall(r"<tr><td>[\d.]+</td><td>([\d.]+)%</td><td>(\d+)</td>", opening)
+    risks = study.predictions["scorecard"]
+    assert len(offered) > 1 and "No cut-off" in opening and "F1" not in opening
+    for risk, approved in offered:
+        assert 0.6 * len(risks) < int(approved) <= (risks <= (float(risk) + 0.05) / 100).sum()
+        assert (risks < (float(risk) - 0.05) / 100).sum() < int(approved)
+
+
+def test_the_cards_table_has_only_its_own_columns(shaky):
+    tables = shaky[0].tables
+    assert set(tables["scorecard"]["column"]) == set(tables["coefficients"]["column"])
+    assert set(tables["bins"]["column"]) - set(tables["scorecard"]["column"]) == {"noise"}

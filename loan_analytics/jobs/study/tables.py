@@ -67,11 +67,16 @@ def _comparison(
 
 
 def of_cards(models: dict[str, Fitted]) -> dict[str, pd.DataFrame]:
-    cards = {name: each.model for name, each in models.items() if each.card}
-    tables = {name: card.table() for name, card in cards.items()}
-    for card in cards.values():
-        if hasattr(card, "coefficients"):
-            return tables | {"coefficients": card.coefficients()}
+    """Only the columns that earn points. The table `bins` has the others."""
+    tables = {}
+    for name, each in models.items():
+        if each.card:
+            table = each.model.table()
+            on_card = [term.name for term in each.card.points.terms if term.table.any()]
+            tables[name] = table[table["column"].isin(on_card)].reset_index(drop=True)
+    for each in models.values():
+        if hasattr(each.model, "coefficients"):
+            return tables | {"coefficients": each.model.coefficients()}
     return tables
 
 

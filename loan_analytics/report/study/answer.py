@@ -1,14 +1,50 @@
 """A study's answer in plain words."""
 
-from loan_analytics.errors import joined
-from loan_analytics.findings.study import Benchmark, StudyFindings, card_columns
+import pandas as pd
+
+from loan_analytics.errors import joined, listing
+from loan_analytics.findings.study import Benchmark, StudyFindings, card_columns, points_at
+from loan_analytics.findings.weak_bins import HANDFUL, thin_bins, unconfirmed_columns
 from loan_analytics.report.page import points
+
+CHOICES = (0.7, 0.8, 0.9, 0.95)  # the approval rates to choose from, where there is no policy
+_MOST_NAMED = 3
 
 
 def answer(f: StudyFindings) -> list[str]:
     """Which model to use, how sure that is, what its policy does, and how benchmarks compare."""
+    paragraphs = [" ".join(sentences) for sentences in evidence(f).values() if sentences]
+    return [*decision(f), *([] if has_policy(f) else [_choices(f)]), *paragraphs]
+
+
+def decision(f: StudyFindings) -> list[str]:
+    return [
+        f"{_ranking(f)} {_rivals(f)}".strip(),
+        _policy(f) if has_policy(f) else cutoff_source(f),
+    ]
+
+
+def evidence(f: StudyFindings) -> dict[str, list[str]]:
+    """Sentences, under their titles."""
     rivals = [_benchmark(name, each) for name, each in f.benchmarks.items()]
-    return [f"{_ranking(f)} {_rivals(f)}".strip(), _policy(f), *rivals]
+    return {"Benchmarks": rivals, "Weak points": _weak_points(f)}
+
+
+def has_policy(f: StudyFindings) -> bool:
+    return "cutoff" in f.options or "gain" in f.options
+
+
+def cutoffs_near(f: StudyFindings, approval_rates: tuple[float, ...]) -> pd.DataFrame:
+    """Lines of the table of cut-offs, and any policy's own."""
+    table, at = f.result.cutoffs, f.result.at_cutoff
+    nearest = {(table["approval_rate"] - rate).abs().idxmin() for rate in approval_rates}
+    found = table.loc[list(nearest)].to_dict("records")
+    if has_policy(f):
+        chosen = f.result.effect | {"approved": at.true_negatives + at.false_negatives}
+        found = [*(line for line in found if line["approved"] != chosen["approved"]), chosen]
+    lines = pd.DataFrame(found).sort_values("cutoff")
+    lines["points"] = pd.array([points_at(f.result.card, c) for c in lines["cutoff"]], dtype=object)
+    return lines
 
 
 def accuracy_remark(f: StudyFindings) -> str | None:
@@ -80,6 +116,38 @@ def _policy(f: StudyFindings) -> str:
     return text + cutoff_source(f)
 
 
+def _choices(f: StudyFindings) -> str:
+    each = [
+        f"{line.cutoff:.1%} would approve {line.approval_rate:.0%}, of whom "
+        f"{line.default_rate:.1%} default"
+        for line in cutoffs_near(f, CHOICES).itertuples()
+    ]
+    return f"On the test loans, a cut-off of {'; '.join(each)}."
+
+
+def _weak_points(f: StudyFindings) -> list[str]:
+    sentences = []
+    if thin := thin_bins(f):
+        named = [
+            f"{each.column} {each.bin}, with {each.defaults:,.0f} in {each.loans:,.0f} loans and "
+            f"{abs(each.lead):.0f} points {'over' if each.lead > 0 else 'under'} average"
+            for each in thin[:_MOST_NAMED]
+        ]
+        more = [f"and {len(thin) - len(named):,} more"] * (len(thin) > len(named))
+        sentences.append(
+            f"On {f.choice.card}, some bins rest on a handful of defaults, fewer than "
+            f"{HANDFUL}: {'; '.join(named + more)}. The rules min_defaults, blank and other can "
+            "mend that."
+        )
+    if names := unconfirmed_columns(f):
+        sentences.append(
+            f"On {f.choice.card}, the test rates do not follow the training rates in "
+            f"{listing(names)}: they show under half the differences. Consider fewer bins, or "
+            "dropping such a column."
+        )
+    return sentences
+
+
 def _earned(profit: float) -> str:
     return f"a {'loss' if profit < 0 else 'profit'} of {abs(profit):,.0f}"
 
@@ -90,8 +158,8 @@ def cutoff_source(f: StudyFindings) -> str:
     if "gain" in f.options:
         return "This cut-off made most profit on the training rows."
     return (
-        "This cut-off is only a suggestion, of the best F1 on the training rows: set one with "
-        "--cutoff, or have it chosen for profit with --gain and --loss."
+        "No cut-off is set. Choose one and give its risk as --cutoff, or have it chosen for "
+        "profit with --gain and --loss."
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from loan_analytics.binning.bins import Bins
 from loan_analytics.findings.study import StudyFindings, card_columns, is_whole, points_at
+from loan_analytics.findings.weak_bins import HANDFUL, thin_bins, unconfirmed_columns
 from loan_analytics.models.additive.card import Card
 from loan_analytics.models.additive.terms import Term
 from loan_analytics.report.study.drawings import curve
@@ -29,8 +30,17 @@ def card_summary(f: StudyFindings, name: str) -> Summary:
     singles = [term for term in terms if len(term.bins) == 1]
     curved = [t for t in singles if result.complexity and t.bins[0].edges is not None]
     reach = max((np.ptp(term.table[: term.bins[0].ordinary]) for term in curved), default=0) or 1
+    thin, unconfirmed = (
+        (thin_bins(f), unconfirmed_columns(f)) if name == f.choice.card else ([], [])
+    )
+
+    def titled(term: Term) -> Summary:
+        own = {each.bin: each for each in thin if each.column == term.name}
+        return _titled(card, term) | {"thin": own, "unconfirmed": term.name in unconfirmed}
+
     return {
         "name": name,
+        "handful": HANDFUL,
         "scale": card.scale,
         "whole": whole,
         "columns": len(card_columns(card)),
@@ -41,9 +51,11 @@ def card_summary(f: StudyFindings, name: str) -> Summary:
         "coefficients": None if result.complexity else f.tables.get("coefficients"),
         "difference": f.choice.finer.get(name),
         "tables": [
-            _table(card, term, f.cells[term.bins]) for term in singles if term not in curved
+            titled(term) | _table(term, f.cells[term.bins])
+            for term in singles
+            if term not in curved
         ],
-        "curves": [_titled(card, term) | _curve(term, reach, whole) for term in curved],
+        "curves": [titled(term) | _curve(term, reach, whole) for term in curved],
         "pairs": [_heat_map(term) for term in terms if len(term.bins) == 2],
     }
 
@@ -56,10 +68,11 @@ def _spread(term: Term) -> float:
 def _titled(card: Card, term: Term) -> Summary:
     derived = term.bins[0].derived
     formula = derived and _FORMULAS[derived.how].format(*derived.inputs)
-    return {"name": term.name, "formula": formula, "reason": card.rules[term.name].reason}
+    rule = card.rules[term.name]
+    return {"name": term.name, "formula": formula, "reason": rule.reason, "reasons": rule.reasons}
 
 
-def _table(card: Card, term: Term, tested: np.ndarray) -> Summary:
+def _table(term: Term, tested: np.ndarray) -> Summary:
     labels, points, trained = term.as_printed()
     counts = np.stack([trained, term.bins[0].as_printed(tested)], axis=1)  # by bin, side, outcome
     rows = counts.sum(axis=2)
@@ -74,7 +87,7 @@ def _table(card: Card, term: Term, tested: np.ndarray) -> Summary:
         "bars": (100 * np.nan_to_num(rates) / longest).clip(0, 100).round().tolist(),
     }
     lines = [dict(zip(fields, line, strict=True)) for line in zip(*fields.values(), strict=True)]
-    return _titled(card, term) | {"lines": lines}
+    return {"lines": lines}
 
 
 def _curve(term: Term, reach: float, whole: bool) -> Summary:

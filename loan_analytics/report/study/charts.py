@@ -12,6 +12,7 @@ from loan_analytics.evaluation.metrics import counts_of
 from loan_analytics.findings.study import StudyFindings
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.report.chart import BLUE, GREY, LINES, RED, Chart, drawn, percent
+from loan_analytics.report.study.answer import has_policy
 
 # Told apart by line style too, for print and for colour-blind readers.
 _LINES = dict(zip(STUDIED, cycle(LINES)))
@@ -104,8 +105,10 @@ def _cutoff(chart: Chart, findings: StudyFindings) -> None:
     panels = [("default_rate", "Default rate among the approved"), second]
     for axes, (column, title) in zip(chart.subplots(1, 2), panels, strict=True):
         axes.plot(table["approval_rate"], table[column], color=BLUE)
-        axes.axvline(chosen["approval_rate"], color=RED, linestyle="--", linewidth=1)
-        across = f"Applicants approved (dashed: the cut-off of {chosen['cutoff']:.1%})"
+        across = "Applicants approved"
+        if has_policy(findings):
+            axes.axvline(chosen["approval_rate"], color=RED, linestyle="--", linewidth=1)
+            across += f" (dashed: the cut-off of {chosen['cutoff']:.1%})"
         axes.set(title=title, xlabel=across, xlim=(0, 1.01))
         axes.grid()
         percent(axes.xaxis)

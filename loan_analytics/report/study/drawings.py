@@ -16,7 +16,7 @@ _FEWEST_BARS, _MOST_BARS, _TAIL = 16, 36, 0.002
 _EDGES_SHOWN = 4
 
 
-def distribution(result: ModelResult) -> Drawing:
+def distribution(result: ModelResult, with_cutoff: bool) -> Drawing:
     """The shares of the good and of the bad loans at each score, or else at each risk."""
     counts, card, cutoff = counts_of(result.evaluation), result.card, result.at_cutoff.threshold
     values, line = counts.risks, cutoff if card is None else points_at(card, cutoff)
@@ -33,13 +33,14 @@ def distribution(result: ModelResult) -> Drawing:
     places = (np.searchsorted(edges, values, "right") - 1).clip(0, len(edges) - 2)
     shares = [np.bincount(places, c, len(edges) - 1) / c.sum() for c in (counts.goods, counts.bads)]
     top, across = 1.15 * np.max(shares), (edges[0], edges[-1])
+    marked = with_cutoff and line is not None and low <= line <= edges[-1]
     return {
         "areas": [f"0,100 {_steps(_placed(each, top, 0))} 100,100" for each in shares],
         "across": _ticks(
             *across, 10, "{:z.4g}" if card else "{:z.0%}" if high > 0.1 else "{:z.1%}"
         ),
         "up": _ticks(top, 0, 4, "{:z.0%}"),
-        "line": _placed(line, *across) if line is not None and low <= line <= edges[-1] else None,
+        "line": _placed(line, *across) if marked else None,
     }
 
 

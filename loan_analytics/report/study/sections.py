@@ -4,9 +4,18 @@ from typing import Any
 
 import pandas as pd
 
-from loan_analytics.findings.study import StudyFindings, points_at
+from loan_analytics.findings.study import StudyFindings
 from loan_analytics.report.page import Section, fields, page_html, repeat_summary, sections_of
-from loan_analytics.report.study.answer import accuracy_remark, answer, cutoff_source
+from loan_analytics.report.study.answer import (
+    CHOICES,
+    accuracy_remark,
+    answer,
+    cutoff_source,
+    cutoffs_near,
+    decision,
+    evidence,
+    has_policy,
+)
 from loan_analytics.report.study.cards import card_summary
 from loan_analytics.report.study.charts import draw_all
 from loan_analytics.report.study.drawings import distribution
@@ -21,17 +30,19 @@ def report_html(findings: StudyFindings, command: str, from_python: bool) -> str
     """`command` repeats the run."""
     shared = {"charts": draw_all(findings), "command": command, "from_python": from_python}
     shared |= {"shown": findings.shown, "weight": findings.options.get("weight")}
+    shared |= {"decided": has_policy(findings), "at_cutoff": _at_cutoff(findings)}
     summarisers = {
         "answer": _answer,
-        "quality": _quality,
-        "card": _card,
-        "scores": _scores,
         "cutoff": _cutoff,
+        "scores": _scores,
+        "card": _card,
         "benchmarks": _benchmarks,
         "groups": _groups,
         "models": _models,
         "columns": _columns,
+        "quality": _quality,
         "book": _book,
+        "appendix": _appendix,
         "repeat": _repeat,
     }
     sections = sections_of(findings, "study", summarisers, shared)
@@ -39,14 +50,22 @@ def report_html(findings: StudyFindings, command: str, from_python: bool) -> str
 
 
 def notebook_html(f: StudyFindings) -> str:
-    own = {"shown": f.shown, "notes": f.notes.texts}
-    return Section("study/notebook.html", _answer(f) | _models(f) | own).html()
+    own = {"answer": answer(f), "notes": f.notes.texts}
+    return Section("study/notebook.html", fields(f, "origin shown") | _models(f) | own).html()
+
+
+def _at_cutoff(f: StudyFindings) -> str:
+    """Comparisons of decisions need a cut-off, even where there is no policy."""
+    if has_policy(f):
+        return "at its cut-off"
+    return f"at a trial cut-off of {f.result.effect['cutoff']:.1%}, since no policy is set"
 
 
 def _answer(f: StudyFindings) -> Summary:
-    told = {"answer": answer(f), "warnings": f.notes.warnings, "models": len(f.results)}
-    told |= {"decided": bool({"cutoff", "gain"} & f.options.keys())}
-    return fields(f, "origin census train_rows test_rows result points beats_chance") | told
+    told = {"decision": decision(f), "evidence": evidence(f), "warnings": f.notes.warnings}
+    own = {"models": len(f.results), "sides": f.sides.to_dict("index")}
+    shown = fields(f, "origin options census train_rows test_rows result points beats_chance")
+    return shown | told | own | {"choices": cutoffs_near(f, CHOICES)}
 
 
 def _quality(f: StudyFindings) -> Summary:
@@ -70,19 +89,13 @@ def _card(f: StudyFindings) -> Summary:
 
 
 def _scores(f: StudyFindings) -> Summary:
-    own = {"drawing": distribution(f.result), "graded": "grades" in f.options}
+    own = {"drawing": distribution(f.result, has_policy(f)), "graded": "grades" in f.options}
     return fields(f, "result") | own | {"all": f.sides.loc["test"], "rows": f.test_rows}
 
 
 def _cutoff(f: StudyFindings) -> Summary:
-    table, at = f.result.cutoffs, f.result.at_cutoff
-    nearest = {(table["approval_rate"] - rate).abs().idxmin() for rate in _APPROVAL_RATES}
-    chosen = f.result.effect | {"approved": at.true_negatives + at.false_negatives}
-    others = table.loc[list(nearest)].query(f"approved != {chosen['approved']}")
-    lines = pd.DataFrame([*others.to_dict("records"), chosen]).sort_values("cutoff")
-    lines["points"] = pd.array([points_at(f.result.card, c) for c in lines["cutoff"]], dtype=object)
-    own = {"cutoffs": lines, "source": cutoff_source(f), "options": f.options}
-    return fields(f, "result") | own
+    own = {"cutoffs": cutoffs_near(f, _APPROVAL_RATES), "source": cutoff_source(f)}
+    return fields(f, "result options") | own
 
 
 def _benchmarks(f: StudyFindings) -> Summary:
@@ -99,8 +112,11 @@ def _groups(f: StudyFindings) -> Summary:
 
 
 def _models(f: StudyFindings) -> Summary:
-    own = {"ranking": f.choice.ranking, "best": f.result.evaluation, "remark": accuracy_remark(f)}
-    return fields(f, "results") | own | {"behind": f.choice.behind}
+    return fields(f, "results") | {"ranking": f.choice.ranking, "behind": f.choice.behind}
+
+
+def _appendix(f: StudyFindings) -> Summary:
+    return _models(f) | {"remark": accuracy_remark(f)}
 
 
 def _columns(f: StudyFindings) -> Summary:
