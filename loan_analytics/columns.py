@@ -16,6 +16,8 @@ NAME_TARGET = "Name the label's column with target= (--target)."
 LABEL, WEIGHT, POSITION = "__label__", "__weight__", "__position__"
 # Where a frame's `attrs` tell how it was read: its files, skipped lines and special codes.
 READING = "loan_analytics"
+LABELS = "labels"  # the key, in a frame's origin, of what its labels mean
+STORED_LABELS = "loan_analytics.labels."  # how those keys start in a Parquet file's metadata
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(sk_)?id[\W_])|[a-z](Id|ID)$")
 

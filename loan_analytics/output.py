@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from loan_analytics.columns import STORED_LABELS
 from loan_analytics.overwriting import (
     RECORD,
     FileKind,
@@ -92,8 +93,13 @@ def write_rows(table: pd.DataFrame, file: IO[str] | Path, sep: str, header: bool
         print(pc.binary_join(together, pa.scalar("\n", lines.type))[0].as_py(), file=file)
 
 
-def write_blocks(blocks: Iterable[pd.DataFrame], path: Path) -> None:
-    """Write one table, a block at a time, as Parquet, TSV or CSV by the path's ending."""
+def write_blocks(
+    blocks: Iterable[pd.DataFrame], path: Path, labels: dict[str, str] | None = None
+) -> None:
+    """Write one table, a block at a time, as Parquet, TSV or CSV by the path's ending.
+
+    A Parquet file keeps `labels`, which says what its labels mean.
+    """
     with ExitStack() as files:
         writer: Any = None
         for block in blocks:
@@ -101,7 +107,9 @@ def write_blocks(blocks: Iterable[pd.DataFrame], path: Path) -> None:
             if path.suffix.lower() == ".parquet":
                 table = pa.Table.from_pandas(block, preserve_index=False)
                 if first:
-                    writer = files.enter_context(pq.ParquetWriter(path, table.schema))
+                    stored = {STORED_LABELS + key: text for key, text in (labels or {}).items()}
+                    schema = table.schema.with_metadata(table.schema.metadata | stored)
+                    writer = files.enter_context(pq.ParquetWriter(path, schema))
                 writer.write_table(table.cast(writer.schema))
             else:
                 if first:

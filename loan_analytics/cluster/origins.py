@@ -22,7 +22,7 @@ class StatesOrigin:
 
 
 def origin_of(frame: Any) -> Origin:
-    """The `files`, `notes`, `options`, `synthetic` and `special_codes` of a frame's sources.
+    """The `files`, `notes`, `options`, `synthetic`, `labels` and `special_codes` of a frame.
 
     A key is absent where no source has it. Special codes go by the columns' present names.
     """
@@ -33,7 +33,7 @@ def origin_of(frame: Any) -> Origin:
     codes: dict[str, SpecialCodes] = {}
     for step in steps:
         codes[step.name] = _special_codes(step, codes)
-        if not step.inputs:
+        if not step.inputs or step.calls(StatesOrigin):
             _add_source(origin, _stored_origin(step.meta))
     origin.pop("special_codes", None)
     if found := codes[steps[-1].name]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.findings import Findings
+from loan_analytics.tapes.definition import Definition
 from loan_analytics.tapes.labels import LabelCounts
 
 _WIDTH = 100
@@ -24,17 +25,21 @@ class PortfolioFindings(Findings):
     loans: int
     first_month: str
     last_month: str
+    definition: Definition
     months: int
     label_counts: LabelCounts
+    snapshot_counts: LabelCounts | None
     vintages: pd.DataFrame
-    defaults_by_age: pd.DataFrame
+    whole_curve: pd.DataFrame
     roll_rates: pd.DataFrame
+    band_moves: pd.DataFrame
     statuses: pd.DataFrame
+    bands: pd.DataFrame
     exits: pd.DataFrame
 
     @property
     def labels(self) -> int:
-        return self.label_counts.good + self.label_counts.defaults
+        return self.label_counts.labelled
 
     @property
     def rate(self) -> float | None:
@@ -44,7 +49,7 @@ class PortfolioFindings(Findings):
         def rows_by(key: str, table: pd.DataFrame) -> dict[str, int]:
             return dict(zip(table[key], table["rows"].tolist(), strict=True))
 
-        return {
+        summary = {
             "rows": self.rows,
             "repeated_rows": self.repeated_rows,
             "loans": self.loans,
@@ -62,27 +67,23 @@ class PortfolioFindings(Findings):
             "unnamed_statuses": rows_by("status", self.statuses.query("meaning == 'unnamed'")),
             "exits": rows_by("exit", self.exits),
             "notes": self.notes.texts,
+            "warnings": self.notes.warnings,
+            "joined_late": self.label_counts.joined_late,
+            "inactive": self.label_counts.inactive,
+            "indeterminate": self.label_counts.indeterminate,
         }
+        if counts := self.snapshot_counts:
+            summary |= {"snapshots": counts.labelled, "snapshot_defaults": counts.defaults}
+        return summary
 
-    def curve(self) -> pd.Series:
-        """The whole book's default rate by age. Each age adds that of the loans old enough."""
-        ages = self.defaults_by_age[self.defaults_by_age["loans"] >= _ENOUGH_LOANS * self.loans]
-        return (ages["defaults"] / ages["loans"]).cumsum().clip(upper=1)
-
-    def definition(self) -> str:
-        options, ways = self.options, []
-        if "bad" in options:
-            ways.append(f"its status is {_either(options['bad'])}")
-        if "bad_from" in options:
-            ways.append(f"its status is {options['bad_from']:g} or more")
-        if "exit_bad" in options:
-            ways.append(f"its exit is {_either(options['exit_bad'])}")
-        return f"A loan defaults in the first month in which {', or '.join(ways)}."
+    def curve(self) -> pd.DataFrame:
+        """The whole book's incidence, at the ages that enough loans could have reached."""
+        return self.whole_curve[self.whole_curve["loans"] >= _ENOUGH_LOANS * self.loans]
 
     def timing(self) -> str | None:
         """How much of the defaults the labels' window catches."""
-        curve = self.curve()
-        if self.defaults_by_age["defaults"][: len(curve)].sum() < _FEW_DEFAULTS:
+        curve = self.curve()["incidence"]
+        if self.curve()["defaults"].sum() < _FEW_DEFAULTS:
             return None
         oldest, shares = len(curve) - 1, curve.to_numpy() / curve.iloc[-1]
         ages = sorted({int(np.argmax(shares >= _LEVEL)), self.months} & set(range(oldest)))
@@ -102,14 +103,12 @@ class PortfolioFindings(Findings):
             f"{self.last_month}",
             f"{self.labels:,} labels at {self.months} months, {counts.defaults:,} of them "
             f"defaults{rate}",
-            f"Left out: {counts.too_young:,} too young, and {counts.vanished:,} that vanish "
-            "sooner without closing",
-            "",
-            textwrap.fill(" ".join(filter(None, [self.definition(), self.timing()])), _WIDTH),
+            counts.exclusions(self.definition),
         ]
-        return "\n".join(lines)
-
-
-def _either(values: list[Any]) -> str:
-    *others, last = map(str, values)
-    return f"{', '.join(others)} or {last}" if others else last
+        if snapshots := self.snapshot_counts:
+            lines.append(
+                f"{snapshots.labelled:,} rows of snapshots, {snapshots.defaults:,} of them "
+                f"defaults. {snapshots.exclusions(self.definition)}"
+            )
+        lines += ["", " ".join(filter(None, [self.definition.in_words(), self.timing()]))]
+        return "\n".join(textwrap.fill(line, _WIDTH) for line in lines)

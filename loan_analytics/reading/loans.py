@@ -8,7 +8,7 @@ import dask.dataframe as dd
 import pandas as pd
 
 from loan_analytics.cluster.origins import Origin
-from loan_analytics.columns import READING
+from loan_analytics.columns import LABELS, READING
 from loan_analytics.errors import InputError
 from loan_analytics.notes import collect_notes, pass_on
 from loan_analytics.options import taking
@@ -77,6 +77,8 @@ def read_table(
         "options": used
         | {"header": request.header, "dtypes": {n: request.kinds[n] for n in own_dtypes}},
     }
+    if plan.labels:
+        origin[LABELS] = plan.labels
     meta.attrs = {READING: Origin(meta.attrs.get(READING, {}) | origin)}
     return lazy_frame(plan, meta, request.blocksize)
 

@@ -47,6 +47,7 @@ class Plan(NamedTuple):
     sources: list[Source]
     pieces: list[Piece]
     read: Callable[[list[Any], list[str]], pd.DataFrame]  # these parts, these columns
+    labels: dict[str, str] | None = None  # what all the files say that their labels mean
 
 
 def block_bytes(blocksize: int | str | None) -> int:

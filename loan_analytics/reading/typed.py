@@ -39,6 +39,7 @@ class TypedFile:
     never_blank: frozenset[str] = frozenset()
     whole: frozenset[str] = frozenset()  # stored with fractions, but seeming to have none
     constants: dict[str, pa.Scalar] = field(default_factory=dict)  # not stored in the file
+    labels: dict[str, str] = field(default_factory=dict)  # what it says that they mean
 
 
 class _FileSpan(NamedTuple):
@@ -86,7 +87,9 @@ def plan_typed(files: list[TypedFile], request: Request) -> Plan:
             part = _FileSpan(file.source.name, first_row, span, own_names, file.constants)
             pieces.append(Piece(file.source, span.size, span.rows, part))
             first_row += span.rows
-    return Plan(dtypes, [file.source for file in files], pieces, partial(_read, dtypes, declared))
+    labels = {k: v for k, v in files[0].labels.items() if all(f.labels.get(k) == v for f in files)}
+    sources = [file.source for file in files]
+    return Plan(dtypes, sources, pieces, partial(_read, dtypes, declared), labels)
 
 
 def _common_dtype(name: str, files: list[TypedFile], own_names: list[str], is_id: bool) -> Any:

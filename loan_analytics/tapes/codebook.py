@@ -7,9 +7,13 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.columns import BLANK
+from loan_analytics.tapes.bands import band_names, usual_edges
 from loan_analytics.tapes.definition import Definition
 from loan_analytics.tapes.months import Calendar, read_months
 from loan_analytics.values.categories import key_of, usual_spellings
+
+_MOST_WORDS = 8  # that a report shows apart
+_OTHER = "(other)"
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,10 @@ class Codebook:
     statuses: States
     exits: States
     current: int  # the status that a cure returns to; -1 if there is none
+    bands: np.ndarray  # the name of each status's band
+    # Which statuses are `late`, given `indeterminate_from`, and `active`, given `inactive`.
+    marked: dict[str, np.ndarray]
+    has_balances: bool
 
     @classmethod
     def from_counts(
@@ -74,9 +82,22 @@ class Codebook:
         statuses = States.from_counts(
             spellings["status"], definition.bad, definition.bad_from, definition.closed
         )
-        exits = States.from_counts(spellings.get("exit", {}), definition.exit_bad, None, None)
+        exits = States.from_counts(
+            spellings.get("exit", {}), definition.exit_bad, None, definition.exit_closed or None
+        )
         calendar, months = read_months(definition.columns, spellings)
-        return cls(calendar, months, statuses, exits, _current(statuses, spellings["status"]))
+        rows = np.zeros(len(statuses))
+        for spelling, count in spellings["status"].items():
+            rows[statuses.positions[spelling]] += count
+        marked = {}
+        if definition.indeterminate_from is not None:
+            marked["late"] = (statuses.numbers >= definition.indeterminate_from) & ~statuses.closed
+        if unused := set(map(key_of, definition.inactive)):
+            used = np.array([key_of(name) not in unused for name in statuses.names])
+            marked["active"] = used & ~statuses.closed
+        current, bands = _current(statuses, rows), _bands(definition, statuses, rows)
+        has_balances = "balance" in definition.columns
+        return cls(calendar, months, statuses, exits, current, bands, marked, has_balances)
 
     @property
     def exit_bits(self) -> int:
@@ -96,11 +117,20 @@ class Codebook:
         return np.array([*(known[each] for each in spellings), blank], np.int64)
 
 
-def _current(statuses: States, rows: Mapping[str, int]) -> int:
+def _current(statuses: States, rows: np.ndarray) -> int:
     """The status 0 or, on a tape without it, the commonest that is neither bad nor closed."""
-    totals = np.zeros(len(statuses))
-    for spelling, count in rows.items():
-        totals[statuses.positions[spelling]] += count
-    totals[statuses.numbers == 0] = np.inf
+    totals = np.where(statuses.numbers == 0, np.inf, rows)
     totals[statuses.bad | statuses.closed] = 0
     return int(totals.argmax()) if totals.any() else -1
+
+
+def _bands(definition: Definition, statuses: States, rows: np.ndarray) -> np.ndarray:
+    """A number that closes a loan is a code, and stays by itself. So do the commonest words."""
+    names, words = np.array(statuses.names, object), np.isnan(statuses.numbers)
+    ranks = pd.Series(rows).where(words & (rows > 0)).rank(ascending=False, method="first")
+    names[(ranks > _MOST_WORDS).to_numpy()] = _OTHER
+    banded = ~words & ~statuses.closed
+    numbers = statuses.numbers[banded]
+    if edges := definition.bands or usual_edges(numbers, statuses.bad[banded], definition.bad_from):
+        names[banded] = band_names(numbers, edges)
+    return names

@@ -1,97 +1,111 @@
-"""Each loan's outcome at a given age."""
+"""Each loan's outcome in a window of months, or the reason why it has none."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster.computing import concat_filled
-from loan_analytics.cluster.partitions import map_blocks, tally, unboxing
-from loan_analytics.tapes.definition import START, TARGET
+from loan_analytics.cluster.partitions import tally, unboxing
+from loan_analytics.tapes.definition import Definition, either
 from loan_analytics.tapes.months import MOST_MONTHS, Calendar
 from loan_analytics.tapes.scan import Scan
-from loan_analytics.tapes.timelines import NEVER, Timelines
-
-_LOANS_PER_PARTITION = 4_000_000
+from loan_analytics.tapes.spells import NEVER
+from loan_analytics.tapes.timelines import Timelines
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelCounts:
     """The loans with each label, and those excluded for each reason."""
 
+    loans: int
     good: int
     defaults: int
-    vanished: int
     too_young: int
+    joined_late: int
+    vanished: int
+    inactive: int
+    indeterminate: int
     too_young_defaults: int  # a part of `too_young`
+    partly_seen: int  # labelled loans that join the tape within their window
+
+    @property
+    def labelled(self) -> int:
+        return self.good + self.defaults
+
+    def exclusions(self, definition: Definition) -> str:
+        reasons = [f"{self.too_young:,} too young"] * bool(self.too_young)
+        if self.joined_late:
+            reasons.append(f"{self.joined_late:,} first seen after their window")
+        reasons.append(f"{self.vanished:,} that vanish sooner without closing")
+        if definition.inactive:
+            reasons.append(f"{self.inactive:,} inactive (only {either(definition.inactive)})")
+        if (late := definition.indeterminate_from) is not None:
+            reasons.append(f"{self.indeterminate:,} indeterminate (status {late:g} or more)")
+        return f"Left out: {', '.join(reasons)}."
 
 
-def count_labels(scan: Scan, months: int) -> LabelCounts:
-    count = partial(_count, scan.codebook.calendar, months)
-    return LabelCounts(**tally(unboxing(count), scan.timelines))
+def from_start(calendar: Calendar, months: int, timelines: Timelines) -> pd.DataFrame:
+    """The loans, with the months in which their windows open and end."""
+    start = timelines.loans["start"].astype(np.int64)
+    return timelines.loans.assign(opens=start, ends=start + min(months, MOST_MONTHS))
 
 
-def labels(scan: Scan, months: int, counts: LabelCounts) -> Any:
-    """A dask frame, sorted by id, so that no trace of the tape's order or partitioning is left."""
-    name, calendar = scan.definition.columns["id"], scan.codebook.calendar
-    none = np.empty(0, np.int64)
-    meta = _frame(name, pd.array([], scan.id_type), calendar.values(none), none)
-    label = unboxing(partial(_label, name, calendar, months))
-    frame: Any = map_blocks(label, scan.timelines, meta=meta)
-    parts = math.ceil(scan.counts.loans / _LOANS_PER_PARTITION)
-    if parts == 1:
-        frame = frame.repartition(npartitions=1)
-    else:
-        # Left to find its own divisions, dask can deadlock on Python 3.11.
-        sample = tally(unboxing(partial(_sample, parts)), scan.timelines, merge=concat_filled)
-        ids = sample.drop_duplicates().sort_values().tolist()
-        divisions = [*dict.fromkeys(ids[n * len(ids) // parts] for n in range(parts)), ids[-1]]
-        frame = frame.set_index(name, drop=False, divisions=divisions, shuffle_method="tasks")
-    finish = partial(_sorted, name, counts)
-    return map_blocks(finish, frame.clear_divisions(), meta=finish(meta))
+def from_snapshots(calendar: Calendar, months: int, timelines: Timelines) -> pd.DataFrame:
+    """The same for each loan in each snapshot."""
+    rows = running_loans(timelines, timelines.running["month"] < calendar.last)
+    month = rows["month"].astype(np.int64)
+    return rows.assign(opens=month + 1, ends=month + min(months, MOST_MONTHS))
 
 
-def _sample(parts: int, timelines: Timelines) -> pd.Series:
-    """Evenly spaced ids, from the least to the greatest."""
-    ids = timelines.loans["id"].sort_values()
-    return ids.iloc[np.linspace(0, len(ids) - 1, min(len(ids), 10 * parts)).round().astype(int)]
+def running_loans(timelines: Timelines, chosen: pd.Series) -> pd.DataFrame:
+    """The chosen rows of `running`, with all that is known of their loans."""
+    rows = timelines.running[chosen]
+    loans = timelines.loans.take(rows["loan"]).set_axis(rows.index)
+    return loans.assign(**rows)
 
 
-def _outcomes(calendar: Calendar, months: int, loans: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Which loans count in each field of `LabelCounts`."""
-    window_end = loans["start"].to_numpy(np.int64) + min(months, MOST_MONTHS)
-    mature = window_end <= calendar.last
-    defaulted = loans["default"].to_numpy() <= window_end
-    observed = ((loans["closed"] != NEVER) | (loans["last"] >= window_end)).to_numpy()
-    return {
-        "good": mature & ~defaulted & observed,
-        "defaults": mature & defaulted,
-        "vanished": mature & ~defaulted & ~observed,
-        "too_young": ~mature,
-        "too_young_defaults": ~mature & defaulted,
+def outcomes(calendar: Calendar, windows: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Which windows count in each field of `LabelCounts`."""
+    ends = windows["ends"]
+    defaulted = windows["default"] <= ends
+    # The first that fits decides.
+    conditions = {
+        "too_young": ends > calendar.last,
+        "joined_late": windows["entry"] > ends,
+        "defaults": defaulted,
+        "vanished": (windows["closed"] == NEVER) & (windows["last"] < ends),
+        "inactive": windows.get("active", 0) > ends,
+        "indeterminate": windows.get("late", NEVER) <= ends,
+    }
+    found, undecided = {}, np.ones(len(windows), bool)
+    for name, fits in conditions.items():
+        found[name] = undecided & fits.to_numpy()
+        undecided &= ~found[name]
+    joins_within = (windows["entry"] > windows["opens"]).to_numpy()
+    return found | {
+        "good": undecided,
+        "too_young_defaults": found["too_young"] & defaulted.to_numpy(),
+        "partly_seen": (undecided | found["defaults"]) & joins_within,
     }
 
 
-def _count(calendar: Calendar, months: int, timelines: Timelines) -> dict[str, int]:
-    outcomes = _outcomes(calendar, months, timelines.loans)
-    return {name: int(loans.sum()) for name, loans in outcomes.items()}
+def count_labels(scan: Scan, months: int) -> LabelCounts:
+    return tally(
+        unboxing(partial(_count, from_start, scan.codebook.calendar, months)), scan.timelines
+    )
 
 
-def _label(name: Any, calendar: Calendar, months: int, timelines: Timelines) -> pd.DataFrame:
-    outcomes = _outcomes(calendar, months, timelines.loans)
-    labelled = outcomes["good"] | outcomes["defaults"]
-    loans, targets = timelines.loans[labelled], outcomes["defaults"][labelled].astype(np.int64)
-    return _frame(name, loans["id"].array, calendar.values(loans["start"].to_numpy()), targets)
+def count_snapshots(scan: Scan, months: int) -> LabelCounts:
+    return tally(
+        unboxing(partial(_count, from_snapshots, scan.codebook.calendar, months)), scan.timelines
+    )
 
 
-def _sorted(name: Any, counts: LabelCounts, block: pd.DataFrame) -> pd.DataFrame:
-    block = block.reset_index(drop=True).sort_values(name, ignore_index=True)
-    block.attrs.update(too_young=counts.too_young, vanished=counts.vanished)
-    return block
-
-
-def _frame(name: Any, ids: Any, starts: np.ndarray, targets: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame({name: pd.Series(ids), START: starts, TARGET: targets})
+def _count(
+    windows_of: Callable[..., pd.DataFrame], calendar: Calendar, months: int, timelines: Timelines
+) -> LabelCounts:
+    windows = windows_of(calendar, months, timelines)
+    counts = {name: int(rows.sum()) for name, rows in outcomes(calendar, windows).items()}
+    return LabelCounts(loans=len(windows), **counts)

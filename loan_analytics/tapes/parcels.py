@@ -15,9 +15,10 @@ from loan_analytics.cluster.by_key import bucket_positions, hash_ids
 from loan_analytics.errors import InputError
 from loan_analytics.reading.dates import without_clock
 from loan_analytics.values.categories import TEXT, factorize, key_of, to_categories
-from loan_analytics.values.numbers import is_numeric
+from loan_analytics.values.numbers import is_numeric, to_finite
 
 _MOST_VALUES = {"status": 10_000, "exit": 1000, "month": 100_000, "start": 100_000}
+_BLANK_CENTS = np.iinfo(np.int32).min
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Parcel:
     first_id: np.ndarray | None  # from which those steps are taken
     run_lengths: np.ndarray
     codes: dict[str, np.ndarray]  # into the block's spellings, by role; -1 for a blank
+    balances: np.ndarray  # whole cents as integers, or else floats; empty if the tape has none
     block: ValueCounts
 
     def ids(self) -> Any:
@@ -52,19 +54,25 @@ class Parcel:
             return self.packed_ids
         return self.first_id + np.cumsum(self.packed_ids, dtype=np.int64)
 
+    def amounts(self) -> np.ndarray:
+        if self.balances.dtype != np.int32:
+            return self.balances
+        return np.where(self.balances == _BLANK_CENTS, np.nan, self.balances / 100)
+
     def __sizeof__(self) -> int:
-        arrays = [self.packed_ids, self.run_lengths, *self.codes.values()]
+        arrays = [self.packed_ids, self.run_lengths, self.balances, *self.codes.values()]
         return sum(array.nbytes for array in arrays)
 
 
 def pack(columns: dict[str, Any], id_type: Any, buckets: int, block: pd.DataFrame) -> list[Parcel]:
     codes, spellings = {}, {}
-    for role in columns.keys() - {"id"}:
+    for role in columns.keys() - {"id", "balance"}:
         codes[role], spellings[role] = _encode(role, block[columns[role]])
     run_ids, lengths = _runs(block[columns["id"]])
     ids, hashes, blank = hash_ids(run_ids, id_type)
     blank_ids = int(np.broadcast_to(lengths, len(ids))[blank].sum())
     counts = ValueCounts(len(block), blank_ids, spellings)
+    balances = _as_cents(to_finite(block[columns["balance"]])) if "balance" in columns else None
 
     ends = np.cumsum(lengths) if len(ids) < len(block) else None
     parcels = []
@@ -72,7 +80,10 @@ def pack(columns: dict[str, Any], id_type: Any, buckets: int, block: pd.DataFram
         rows = runs if ends is None else _rows_of(ends[runs], lengths[runs])
         own_codes = {role: _take(values, rows) for role, values in codes.items()}
         packed, first_id = _as_steps(ids.take(runs))
-        parcels.append(Parcel(len(rows), packed, first_id, _take(lengths, runs), own_codes, counts))
+        amounts = np.empty(0) if balances is None else balances.take(rows)
+        parcels.append(
+            Parcel(len(rows), packed, first_id, _take(lengths, runs), own_codes, amounts, counts)
+        )
     return parcels
 
 
@@ -131,6 +142,17 @@ def _as_steps(ids: Any) -> tuple[Any, np.ndarray | None]:
         if np.array_equal(narrow := steps.astype(np.int32), steps):
             return narrow, ids[:1].copy()
     return ids, None
+
+
+def _as_cents(amounts: np.ndarray) -> np.ndarray:
+    """In half the space, if that loses nothing."""
+    with np.errstate(invalid="ignore"):
+        cents = np.rint(amounts * 100).astype(np.int32)
+    blank = np.isnan(amounts)
+    if not (blank | ((cents / 100 == amounts) & (cents != _BLANK_CENTS))).all():
+        return amounts
+    cents[blank] = _BLANK_CENTS
+    return cents
 
 
 def _rows_of(ends: np.ndarray, lengths: np.ndarray) -> np.ndarray:

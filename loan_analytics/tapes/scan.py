@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster import by_key
@@ -16,12 +17,20 @@ from loan_analytics.tapes.timelines import TapeCounts, Timelines, follow_loans
 from loan_analytics.values.categories import spell
 
 
+class Schedule(NamedTuple):
+    """Of snapshots: the months in each window, and those from one snapshot to the next."""
+
+    months: int
+    every: int
+
+
 @dataclass(frozen=True)
 class Scan:
     """All that the labels and tables need."""
 
     definition: Definition
     codebook: Codebook
+    schedule: Schedule | None
     id_type: Any
     rows: int
     timelines: Lazy  # a box of `Timelines` in each partition
@@ -32,7 +41,8 @@ class Scan:
         return self.rows - int(self.counts.status_rows.sum())
 
 
-def scan_tape(rows: Lazy, definition: Definition) -> Scan:
+def scan_tape(rows: Lazy, definition: Definition, schedule: Schedule | None = None) -> Scan:
+    """Of single rows it keeps those of the last month, and those that `schedule` needs."""
     columns = definition.columns
     id_type = by_key.id_type(meta_of(rows)[columns["id"]].dtype)
     buckets = by_key.bucket_count(rows.npartitions)
@@ -42,12 +52,14 @@ def scan_tape(rows: Lazy, definition: Definition) -> Scan:
     _refuse_blanks(columns, values)
     codebook = Codebook.from_counts(definition, values.spellings)
 
-    follow = partial(follow_loans, codebook, id_type)
+    last = codebook.calendar.last
+    earlier = range(last - schedule.months, -1, -schedule.every) if schedule else []
+    follow = partial(follow_loans, codebook, id_type, np.array(sorted([*earlier, last]), np.int16))
     timelines = by_key.gather(follow, parcels, buckets, values.rows)
     del parcels  # so that the workers drop each one once it is used
     counts = tally(unboxing(_counts), timelines)
     _refuse_conflicts(columns, codebook, counts)
-    return Scan(definition, codebook, id_type, values.rows, timelines, counts)
+    return Scan(definition, codebook, schedule, id_type, values.rows, timelines, counts)
 
 
 def _count_values(partition: pd.DataFrame) -> ValueCounts:
@@ -87,6 +99,14 @@ def _refuse_conflicts(columns: dict[str, Any], codebook: Codebook, counts: TapeC
         raise InputError(
             f"Rows for one loan and month differ ({rows.count:,} in all): {named}. Keep one "
             "row for each loan and month."
+        )
+    if (balances := counts.conflicting_balances).count:
+        named = "; ".join(
+            f"loan {spell(loan)} in month {month_name(month)}" for loan, month in balances.examples
+        )
+        raise InputError(
+            f"Rows for one loan and month differ in {columns['balance']!r} ({balances.count:,} in "
+            f"all): {named}. Keep one row for each loan and month."
         )
     if starts.count:
         named = "; ".join(

@@ -1,72 +1,115 @@
 """The small tables that follow from a tape's counts."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.computing import concat_filled
+from loan_analytics.counting.incidence import cumulative_incidence
 from loan_analytics.tapes.scan import Scan
-from loan_analytics.values.categories import TEXT
+from loan_analytics.values.categories import TEXT, key_of
 
 
 def vintages(scan: Scan, period: str) -> pd.DataFrame:
-    calendar = scan.codebook.calendar
-    defaults = scan.counts.defaults.reset_index(name="loans").sort_values("start")
-    closures = scan.counts.closures.reset_index(name="loans")
-    for events in (defaults, closures):
-        events["cohort"] = calendar.cohorts(events["start"].to_numpy(), period)
-    closures_by_cohort = closures.groupby("cohort")
-    parts = []
-    for cohort, events in defaults.groupby("cohort", sort=False):
-        ages = np.arange(calendar.last - int(events["start"].max()) + 1)
-        part = pd.DataFrame({"cohort": cohort, "age": ages, "loans": events["loans"].sum()})
-        part["defaults"] = _cumulative(events, len(ages))
-        part["closed"] = _cumulative(closures_by_cohort.get_group(cohort), len(ages))
+    calendar, counts = scan.codebook.calendar, scan.counts
+
+    def by_cohort(counted: pd.Series | pd.DataFrame) -> dict[Any, pd.DataFrame]:
+        events = _events(counted)
+        cohorts = calendar.cohorts(events["start"].to_numpy(), period)
+        return dict(list(events.groupby(cohorts, sort=False)))
+
+    entries, closures, parts = by_cohort(counts.entries), by_cohort(counts.closures), []
+    for cohort, ends in by_cohort(counts.ends).items():
+        ages = max(0, calendar.last - int(ends["start"].max()) + 1)
+        curve = _curve(entries[cohort], ends, ages)
+        part = pd.DataFrame({"cohort": cohort, "age": curve["age"], "loans": ends["loans"].sum()})
+        part["defaults"] = curve["defaults"].cumsum()
+        part["closed"] = _by_age(closures[cohort], "loans", ages).cumsum()
+        part["rate"] = part["defaults"] / part["loans"]
+        part["incidence"] = curve["incidence"]
+        if scan.codebook.has_balances:
+            lent = ends["first_balance"].sum() or np.nan
+            part["balance_rate"] = _by_age(ends, "default_balance", ages).cumsum() / lent
         parts.append(part)
-    table = concat_filled(parts).reset_index(drop=True)
-    return table.assign(rate=table["defaults"] / table["loans"])
+    return concat_filled(parts).reset_index(drop=True)
 
 
-def defaults_by_age(scan: Scan) -> pd.DataFrame:
-    """At each age, the `loans` old enough to have reached it, and their `defaults` at that age."""
-    events = scan.counts.defaults.reset_index(name="loans")
-    oldest_age = scan.codebook.calendar.last - events["start"].astype(np.int64)
-    events, oldest_age = events[oldest_age >= 0], oldest_age[oldest_age >= 0]
-    loans = np.bincount(oldest_age, events["loans"])[::-1].cumsum()[::-1].astype(np.int64)
-    defaults = np.diff(_cumulative(events, len(loans)), prepend=0)
-    return pd.DataFrame({"age": np.arange(len(loans)), "loans": loans, "defaults": defaults})
+def whole_curve(scan: Scan) -> pd.DataFrame:
+    """The incidence of all loans by age, and the `loans` old enough to have reached each age."""
+    ends = _events(scan.counts.ends)
+    oldest = ends.assign(age=scan.codebook.calendar.last - ends["start"]).query("age >= 0")
+    ages = max(oldest["age"], default=-1) + 1
+    curve = _curve(_events(scan.counts.entries), ends, ages)
+    return curve.assign(loans=_by_age(oldest, "loans", ages)[::-1].cumsum()[::-1])
 
 
-def _cumulative(events: pd.DataFrame, ages: int) -> np.ndarray:
-    """The loans whose event has come by each age. One before the start counts at age 0."""
-    age = (events["month"].astype(np.int64) - events["start"]).clip(lower=0)
-    return np.bincount(age, events["loans"], ages)[:ages].cumsum().astype(np.int64)
+def _events(counted: pd.Series | pd.DataFrame) -> pd.DataFrame:
+    """Counts by start and month, with their age. An event before the start counts at age 0."""
+    table = counted.to_frame("loans") if isinstance(counted, pd.Series) else counted
+    table = table.sort_index().reset_index().astype({"start": np.int64, "month": np.int64})
+    return table.assign(age=(table["month"] - table["start"]).clip(lower=0))
+
+
+def _by_age(events: pd.DataFrame, column: str, ages: int) -> np.ndarray:
+    return np.bincount(events["age"], events[column], ages)[:ages].astype(events[column].dtype)
+
+
+def _curve(entries: pd.DataFrame, ends: pd.DataFrame, ages: int) -> pd.DataFrame:
+    """A loan is at risk from the age at which it is first seen to that at which it ends."""
+    ended, defaults, repaid = (_by_age(ends, n, ages) for n in ("loans", "defaults", "repaid"))
+    at_risk = np.cumsum(_by_age(entries, "loans", ages) - ended) + ended
+    counts = pd.DataFrame({"age": np.arange(ages), "at_risk": at_risk, "defaults": defaults})
+    return counts.join(cumulative_incidence(at_risk, defaults, repaid))
 
 
 def roll_rates(scan: Scan) -> pd.DataFrame:
-    table = scan.counts.transitions.sort_index().reset_index(name="loans")
-    table["share"] = table["loans"] / table.groupby("from")["loans"].transform("sum")
-    names = pd.array(scan.codebook.statuses.names, dtype=TEXT)
+    """By status or, where the user gave `bands`, with the numbers by band."""
+    states = scan.codebook.statuses
+    banded = ~np.isnan(states.numbers) & bool(scan.definition.bands)
+    return moves(scan, np.where(banded, scan.codebook.bands, np.array(states.names, object)))
+
+
+def moves(scan: Scan, groups: np.ndarray) -> pd.DataFrame:
+    """The transitions between groups of statuses, given the name of each status's group."""
+    group, names = pd.factorize(groups)
+    counts = scan.counts.transitions
+    sides = [pd.Index(group[counts.index.get_level_values(n)], name=n) for n in ("from", "to")]
+    sums = counts.groupby(sides).sum()
+    shares = sums / sums.groupby("from").transform("sum").replace(0, np.nan)
+    table = sums[["loans"]].assign(share=shares["loans"])
+    if scan.codebook.has_balances:
+        table = table.assign(balance=sums["balance"], balance_share=shares["balance"])
+    table = table.reset_index()
     for side in ("from", "to"):
-        table[side] = names.take(table[side].to_numpy())
+        table[side] = pd.array(names, dtype=TEXT).take(table[side].to_numpy())
     return table
 
 
 def statuses(scan: Scan) -> pd.DataFrame:
-    """What each status means, its rows, and what became of the loans that ever had it."""
+    """What each status means, its band and its rows."""
     states = scan.codebook.statuses
+    inactive = np.isin(list(map(key_of, states.names)), list(map(key_of, scan.definition.inactive)))
     meanings = np.select(
-        [states.bad, states.closed, np.isnan(states.numbers)],
-        ["bad", "closed", "unnamed"],
+        [states.bad, states.closed, inactive, np.isnan(states.numbers)],
+        ["bad", "closed", "inactive", "unnamed"],
         "number",
     )
-    table = pd.DataFrame({"status": states.names, "number": states.numbers, "meaning": meanings})
+    table = pd.DataFrame({"status": states.names, "band": scan.codebook.bands, "meaning": meanings})
     table["current"] = table.index == scan.codebook.current
     table["rows"] = scan.counts.status_rows
-    table = table.join(scan.counts.status_outcomes)
     return table[table["rows"] > 0].reset_index(drop=True)
+
+
+def bands(scan: Scan) -> pd.DataFrame:
+    """The same for each band, and what became of the loans that were ever in it."""
+    members = statuses(scan).groupby("band", sort=False)
+    table = members.agg({"meaning": "first", "current": "any", "rows": "sum"})
+    table.loc[members["meaning"].nunique() > 1, "meaning"] = "mixed"
+    return table.join(scan.counts.band_outcomes).reset_index(names="band")
 
 
 def exits(scan: Scan) -> pd.DataFrame:
     states = scan.codebook.exits
-    columns = {"exit": states.names, "bad": states.bad, "rows": scan.counts.exit_rows}
-    return pd.DataFrame(columns)[states.filled]
+    columns = {"exit": states.names, "bad": states.bad, "closed": states.closed}
+    return pd.DataFrame(columns).assign(rows=scan.counts.exit_rows)[states.filled]

@@ -12,17 +12,18 @@ from loan_analytics.errors import check_choice, check_whole
 from loan_analytics.notes import remark, warn
 from loan_analytics.progress import step
 from loan_analytics.reading.dates import PERIODS
-from loan_analytics.tapes import checks, labels, tables
+from loan_analytics.tapes import checks, frames, labels, tables
 from loan_analytics.tapes.definition import Definition
-from loan_analytics.tapes.scan import Scan, scan_tape
+from loan_analytics.tapes.scan import Scan, Schedule, scan_tape
 
 _Values = str | float | Sequence[str | float]
 
 
 class Tape:
-    """Labels, vintages and roll rates from a monthly tape, whose rows may come in any order.
+    """Labels, lifetimes, vintages and roll rates from a monthly tape, with its rows in any order.
 
-    The first method that is called reads the rows. Later calls reuse what it found.
+    The first method that is called reads the rows. Later calls reuse what it found, except that
+    `snapshots` reads them again for dates that it has not had.
 
     Parameters
     ----------
@@ -42,11 +43,22 @@ class Tape:
     closed : value or list of values, optional
         The statuses that close a loan.
     exit : column name, optional
-        Why a loan ended. It must be blank until then.
+        Why a loan ended. It must be blank until then, unless `exit_closed` is given.
     exit_bad : value or list of values, optional
-        The exits that are a default. Any other exit closes the loan.
+        The exits that are a default. Any other exit closes the loan, but see `exit_closed`.
     start : column name, optional
         The month in which each loan began, which is age 0. By default, its first on the tape.
+    balance : column name, optional
+        What each loan owes in that month. With it, roll rates and vintages also come by amount.
+    bands : list of float, optional
+        The lowest number of each band of statuses, such as 1, 30, 60, 90. Roll rates go by band.
+    exit_closed : value or list of values, optional
+        The exits that close a loan. If given, a value that is neither this nor bad is no exit.
+    indeterminate_from : float, optional
+        A loan that reaches this status in its window without defaulting gets no label.
+    inactive : value or list of values, optional
+        The statuses of a loan that is not in use. One that has only these, or closing ones, in its
+        window gets no label.
 
     Raises
     ------
@@ -84,11 +96,25 @@ class Tape:
         exit: Hashable | None = None,
         exit_bad: _Values = (),
         start: Hashable | None = None,
+        balance: Hashable | None = None,
+        bands: Sequence[float] = (),
+        exit_closed: _Values = (),
+        indeterminate_from: float | None = None,
+        inactive: _Values = (),
     ) -> None:
         self._rows = as_lazy(rows)
         roles = {"id": id, "month": month, "status": status, "exit": exit, "start": start}
         self._definition = Definition.from_options(
-            self._rows.columns, roles, bad=bad, bad_from=bad_from, closed=closed, exit_bad=exit_bad
+            self._rows.columns,
+            roles | {"balance": balance},
+            bad=bad,
+            bad_from=bad_from,
+            closed=closed,
+            inactive=inactive,
+            indeterminate_from=indeterminate_from,
+            exit_bad=exit_bad,
+            exit_closed=exit_closed,
+            bands=bands,
         )
         self._last_scan: Scan | None = None
         self._client: Any = None
@@ -98,7 +124,7 @@ class Tape:
 
         A loan is good if it has not, and either is closed or was seen at that age or later. Loans
         that vanish sooner are left out. So are all that are too young to reach the age by the
-        tape's last month, defaulted or not.
+        tape's last month, defaulted or not, and those that are first seen after that age.
 
         Parameters
         ----------
@@ -109,7 +135,8 @@ class Tape:
         -------
         dask DataFrame
             The id, `start` and `TARGET` (1 for a default, else 0), sorted by id. Once computed, its
-            `attrs` count the loans left out, as `too_young` and `vanished`.
+            `attrs` count the loans left out, as `too_young` and `vanished` and, if there are any,
+            as `joined_late`, `inactive` and `indeterminate`.
 
         Examples
         --------
@@ -125,7 +152,86 @@ class Tape:
         check_whole("months", months, 0)
         self._definition.check_names_a_default()
         scan = self._scan()
-        return labels.labels(scan, months, labels.count_labels(scan, months))
+        counts = labels.count_labels(scan, months)
+        warn(*checks.label_warnings(counts))
+        return frames.labels(scan, months, counts)
+
+    def lifetimes(self) -> dd.DataFrame:
+        """Say for how long each loan was followed, and how that ended.
+
+        Returns
+        -------
+        dask DataFrame
+            The id, `start`, `entry` (its age when first seen), `age` and `TARGET`, sorted by id.
+            `TARGET` is 1 if the loan ever defaults, and `age` is that of the default; or else 0,
+            with the age of closing; or else blank, with the age at which it was last seen.
+
+        Examples
+        --------
+        >>> rows = pd.DataFrame({"loan": [*"aabbc"], "at": [1, 2, 1, 2, 2], "dpd": [0, 9, 0, 0, 0]})
+        >>> Tape(rows, id="loan", month="at", status="dpd", bad_from=5).lifetimes().compute()
+          loan  start  entry  age  TARGET
+        0    a      1      0    1     1.0
+        1    b      1      0    1     NaN
+        2    c      2      0    0     NaN
+        """
+        self._definition.check_names_a_default()
+        return frames.lifetimes(self._scan())
+
+    def snapshots(self, months: int = 12, every: int = 12) -> dd.DataFrame:
+        """Label each running loan by whether it defaults in the months from each date on.
+
+        A loan is in a snapshot if it has a row in the month before, and has not defaulted or closed
+        by then. One that vanishes within the window is left out.
+
+        Parameters
+        ----------
+        months : int, default 12
+            The length of the window, which starts with the month `as_of`. The latest window ends
+            with the tape.
+        every : int, default 12
+            The months from one snapshot to the next.
+
+        Returns
+        -------
+        dask DataFrame
+            The id, `as_of`, then `age`, `status` and any `balance` from the month before, and
+            `TARGET` (1 for a default, else 0). It is sorted by id and `as_of`.
+
+        Examples
+        --------
+        >>> rows = pd.DataFrame({"loan": "a", "at": [1, 2, 3, 4, 5], "late": [0, 0, 1, 2, 3]})
+        >>> tape = Tape(rows, id="loan", month="at", status="late", bad_from=3)
+        >>> tape.snapshots(months=2, every=2).compute()
+          loan  as_of  age  status  TARGET
+        0    a      2    0       0       0
+        1    a      4    2       1       1
+        """
+        check_whole("months", months, 1)
+        check_whole("every", every, 1)
+        self._definition.check_names_a_default()
+        scan = self._scan(Schedule(months, every))
+        counts = labels.count_snapshots(scan, months)
+        warn(*checks.label_warnings(counts))
+        return frames.snapshots(scan, months, counts)
+
+    def open_loans(self) -> dd.DataFrame:
+        """List today's book: the loans of the last month that have not defaulted or closed.
+
+        Returns
+        -------
+        dask DataFrame
+            As a snapshot for the month after the tape's last, without `TARGET`.
+
+        Examples
+        --------
+        >>> rows = pd.DataFrame({"loan": [*"aabb"], "at": [1, 2, 1, 2], "late": [1, 2, 0, 1]})
+        >>> Tape(rows, id="loan", month="at", status="late", bad_from=2).open_loans().compute()
+          loan  as_of  age  status
+        0    b      3    1       1
+        """
+        self._definition.check_names_a_default()
+        return frames.open_loans(self._scan())
 
     def vintages(self, period: str = "quarter") -> pd.DataFrame:
         """Follow each cohort's default rate as it ages.
@@ -140,6 +246,8 @@ class Tape:
         pandas DataFrame
             A row for each `cohort` and each `age` that all of its loans could have reached, with
             its `loans`, the `defaults` and `closed` loans so far, and `rate`: defaults over loans.
+            `incidence` is the Aalen-Johansen estimate, which allows for loans that vanish or join
+            late. `balance_rate` is the balances at default so far, over the cohort's first ones.
             A cohort is named like `2015Q1` or, where months are numbers, after its first month.
 
         Examples
@@ -147,9 +255,9 @@ class Tape:
         >>> rows = pd.DataFrame({"loan": [*"aabb"], "at": [201501, 201502] * 2})
         >>> rows["late"] = [0, 1, 0, 0]
         >>> Tape(rows, id="loan", month="at", status="late", bad_from=1).vintages()
-           cohort  age  loans  defaults  closed  rate
-        0  2015Q1    0      2         0       0   0.0
-        1  2015Q1    1      2         1       0   0.5
+           cohort  age  loans  defaults  closed  rate  incidence
+        0  2015Q1    0      2         0       0   0.0        0.0
+        1  2015Q1    1      2         1       0   0.5        0.5
         """
         check_choice("period", period, list(PERIODS))
         self._definition.check_names_a_default()
@@ -163,8 +271,9 @@ class Tape:
         Returns
         -------
         pandas DataFrame
-            The statuses `from` and `to`, as text; `loans`, in which a loan counts each time that it
-            makes the move; and `share`, of all the moves from that status.
+            The statuses or bands `from` and `to`, as text; `loans`, in which a loan counts each
+            time it makes the move; and `share`, of all the moves from that status. `balance` and
+            `balance_share` are the same by the balances of the earlier month.
 
         Examples
         --------
@@ -176,13 +285,15 @@ class Tape:
         """
         return tables.roll_rates(self._scan())
 
-    def _scan(self) -> Scan:
+    def _scan(self, schedule: Schedule | None = None) -> Scan:
         # A scan lives on a cluster, so another cluster needs its own.
-        if self._last_scan is None or self._client is not current_client():
+        scan = self._last_scan if self._client is current_client() else None
+        if scan is None or schedule not in (None, scan.schedule):
+            is_first = scan is None
             with step("Reading the tape"):
-                self._last_scan = scan_tape(self._rows, self._definition)
+                scan = self._last_scan = scan_tape(self._rows, self._definition, schedule)
             self._client = current_client()
-            warn(*checks.warnings(self._last_scan))
-            if self._definition.names_a_default:
-                remark(*checks.unnamed_statuses(self._last_scan))
-        return self._last_scan
+            if is_first:
+                warn(*checks.warnings(scan))
+                remark(*checks.assumptions(scan))
+        return scan

@@ -12,8 +12,7 @@ from helpers import ROOT, partitioned
 
 import loan_analytics as la
 from loan_analytics.cluster import by_key
-from loan_analytics.report.portfolio.bands import bands
-from loan_analytics.tapes import scan
+from loan_analytics.tapes import scan, tables
 from loan_analytics.tapes.synthetic import Simulation, make_tape
 from loan_analytics.tapes.tape import Tape
 
@@ -82,14 +81,14 @@ def test_a_contradiction_leaves_no_results(cli, write, tmp_path):
 @pytest.mark.parametrize(
     ("numbers", "bad_from", "expected"),
     [
-        (range(-1, 40), 3, ["-1", "0", "1", "2", "3", "4", "5", "6 to 39"]),
+        (range(-1, 40), 3, ["-1", "0", "1", "2", "3", "4", "5", "6 or more"]),
         (range(200), 100, ["0", "1 to 29", "30 to 59", "60 to 89", "90 to 99", "100 to 119"]),
     ],
 )
 def test_many_statuses_are_drawn_in_bands(numbers, bad_from, expected):
-    meanings = ["bad" if number >= bad_from else "number" for number in numbers]
-    columns = {"status": map(str, numbers), "number": numbers, "meaning": meanings, "rows": 1}
-    assert bands(pd.DataFrame(columns), bad_from).unique().tolist()[: len(expected)] == expected
+    rows = pd.DataFrame({"loan_id": 1, "month": range(len(numbers)), "status": numbers})
+    bands = tables.bands(Tape(rows, **COLUMNS, bad_from=bad_from)._scan())
+    assert bands["band"].tolist()[: len(expected)] == expected and set(bands["loans"]) == {1}
 
 
 def test_from_a_tape_to_a_study_in_two_commands_the_first_on_its_own_cluster(cli, tmp_path):

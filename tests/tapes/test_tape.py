@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import loan_analytics as la
 from loan_analytics.cluster import by_key
 from loan_analytics.errors import InputError, InputWarning
-from loan_analytics.tapes import labels, tables
+from loan_analytics.tapes import frames, tables
 from loan_analytics.tapes.synthetic import make_tape
 from loan_analytics.tapes.tape import Tape
 
@@ -67,6 +67,8 @@ def by_hand(rows, months, length, with_start):
         cohorts.setdefault(start // length * length, []).append((start, *ages))
         if start + months > end:
             left_out["too_young"] += 1
+        elif own["month"].min() > start + months:
+            left_out["joined_late"] += 1
         elif ages[0] <= months or len(closed) or own["month"].max() >= start + months:
             labelled.append([loan, start, int(ages[0] <= months)])
         else:
@@ -120,13 +122,13 @@ def test_results_follow_the_definitions(seed, shares, order, months, period, wit
     assert sorted(found.astype({"loan": int}).to_numpy().tolist()) == labelled
     assert +Counter(found.attrs) == left_out
     table = tape.vintages(period[0])
-    assert table.drop(columns="rate").to_numpy().tolist() == vintages
+    assert table.drop(columns=["rate", "incidence"]).to_numpy().tolist() == vintages
     assert table["rate"].tolist() == [row[3] / row[2] for row in vintages]
     rolls = tape.roll_rates()
     assert rolls.set_index(["from", "to"])["loans"].to_dict() == transitions
     assert np.allclose(rolls.groupby("from")["share"].sum(), 1)
     if (rows["status"] == "0").any():
-        statuses = tables.statuses(tape._scan()).set_index("status")
+        statuses = tables.bands(tape._scan()).set_index("band")
         assert statuses[["loans", "defaults", "cures", "closes"]].stack().to_dict() == outcomes
 
 
@@ -135,7 +137,7 @@ def test_labels_of_many_loans_stay_in_several_sorted_partitions(ids, client, mon
     rows = make_tape(300).astype({"loan_id": ids})
     options = {"id": "loan_id", "month": "month", "status": "status"}
     whole = Tape(rows, **options, bad_from=2, closed="C").labels().compute()
-    monkeypatch.setattr(labels, "_LOANS_PER_PARTITION", 100)
+    monkeypatch.setattr(frames, "_ROWS_PER_PARTITION", 100)
     parts = Tape(partitioned(rows), **options, bad_from=2, closed="C").labels()
     assert parts.npartitions == 3 and parts.dtypes.equals(whole.dtypes)
     pd.testing.assert_frame_equal(parts.compute(scheduler=client).reset_index(drop=True), whole)
@@ -214,6 +216,7 @@ def test_a_number_that_is_named_as_closed_is_not_bad():
         ("a,201501,0 a,201502,0 b,205102,0", {}, "no row in 431 of those months: '2015-03'"),
         ("a,1,0 a,2,0", {"closed": "C"}, "No row has 'C'"),
         ("a,1,0 a,2,2", {"bad_from": 90}, "is a number from 90 up"),
+        ("a,1,0 a,2,2", {"bands": [30, 60]}, "from 30 up, though bands"),
         ("a,201503,0 a,201506,0", {}, "two months running"),
     ],
 )
@@ -244,6 +247,13 @@ def test_a_code_for_no_exit_gives_a_warning():
         ("a,1,0", {"status": "state"}, "no column 'state'"),
         ("a,1,0", {"status": "month"}, "only one part"),
         ("a,1,0", {"bad": "c", "closed": "C"}, "both bad and closed"),
+        ("a,1,0", {"closed": "U", "inactive": "u"}, "both closed and inactive"),
+        ("a,1,0,9", {"exit": "x", "exit_bad": 9, "exit_closed": "09"}, "both exit_bad and exit_cl"),
+        ("a,1,0", {"exit_closed": "9"}, "needs the column of exits"),
+        ("a,1,0", {"indeterminate_from": 0}, "must be below bad_from"),
+        ("a,1,0", {"bands": ["late"]}, "must be a finite number"),
+        ("a,1,0,5 a,2,0,5 a,1,0,6", {"balance": "x"}, "differ in 'x'.*loan a in month 1"),
+        ("a,1,0,much", {"balance": "x"}, "must hold numbers"),
         ("a,1,0", {"exit_bad": "9"}, "needs the column of exits"),
         ("a,1,0", {"bad_from": None}, "Say what counts as a default"),
     ],

@@ -7,7 +7,7 @@ from loan_analytics.jobs.portfolio.options import PortfolioOptions
 from loan_analytics.reading.options import ReadingOptions
 
 SUMMARY = "turn a monthly tape into labels, vintages and roll rates"
-WORKERS_IMPORT = "loan_analytics.tapes.labels"
+WORKERS_IMPORT = "loan_analytics.tapes.frames"
 
 
 def add_flags(parser: ArgumentParser) -> None:

@@ -1,11 +1,13 @@
 """`portfolio`, top to bottom."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from loan_analytics.cluster.computing import stream
+from loan_analytics.cluster.computing import persist, stream
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
+from loan_analytics.columns import LABELS
 from loan_analytics.findings.portfolio import PortfolioFindings
 from loan_analytics.jobs.inputs import job_notes
 from loan_analytics.jobs.portfolio.options import PortfolioOptions
@@ -16,30 +18,35 @@ from loan_analytics.progress import step
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.report.portfolio.sections import report_html
-from loan_analytics.tapes import checks, labels, tables
-from loan_analytics.tapes.definition import Definition
-from loan_analytics.tapes.scan import scan_tape
+from loan_analytics.tapes import checks, frames, labels, tables
+from loan_analytics.tapes.definition import NAMED_VALUES, Definition
+from loan_analytics.tapes.scan import Schedule, scan_tape
 
 # A letter may turn up among the statuses long after the rows that types are guessed from.
 _TYPES = {"id": "id", "month": "id", "status": "text", "exit": "text", "start": "id"}
 
 
 class Portfolio(ReportResult[PortfolioFindings]):
-    """Its labels stay on the cluster, so save it before that closes."""
+    """Its frames stay on the cluster, so save it before that closes."""
 
     _TABLES: ClassVar = ["vintages", "roll_rates"]
-    _OTHER_FILES: ClassVar = ["labels.parquet"]
+    _OTHER_FILES: ClassVar = [
+        f"{name}.parquet" for name in ("labels", "lifetimes", "open", "snapshots")
+    ]
 
-    def __init__(self, findings: PortfolioFindings, labelled: Rows) -> None:
+    def __init__(self, findings: PortfolioFindings, files: dict[str, Rows]) -> None:
         made = {"vintages": findings.vintages, "roll_rates": findings.roll_rates}
         super().__init__(findings, findings.summary(), made)
-        self._labels = labelled
+        # The workers sort these while the client draws the report.
+        self._files = {name: persist(frame)[0] for name, frame in files.items()}
 
     def _page(self, folder: Path) -> str:
         return report_html(self._findings)
 
     def _write_other_files(self, draft: Path) -> None:
-        write_blocks(stream(lambda: self._labels), draft / "labels.parquet")
+        for name, frame in self._files.items():
+            blocks = stream(partial(as_lazy, frame))
+            write_blocks(blocks, draft / f"{name}.parquet", origin_of(frame).get(LABELS))
 
     def __repr__(self) -> str:
         return self._findings.text()
@@ -50,14 +57,16 @@ def read_tape(
 ) -> tuple[Rows, Definition]:
     roles = {role: getattr(options, role) for role in _TYPES}
     dtypes = {name: _TYPES[role] for role, name in roles.items() if name is not None}
+    if options.balance is not None:
+        dtypes.setdefault(options.balance, "float")
     rows = read_table(files, reading, dtypes=dtypes)
     definition = Definition.from_options(
         rows.columns,
-        roles,
-        bad=options.bad,
+        roles | {"balance": options.balance},
         bad_from=options.bad_from,
-        closed=options.closed,
-        exit_bad=options.exit_bad,
+        indeterminate_from=options.indeterminate_from,
+        bands=options.bands,
+        **{name: getattr(options, name) for names in NAMED_VALUES.values() for name in names},
     )
     definition.check_names_a_default()
     return rows, definition
@@ -65,9 +74,19 @@ def read_tape(
 
 def analyse_tape(rows: Rows, definition: Definition, options: PortfolioOptions) -> Portfolio:
     with job_notes(rows) as notes, step("Reading the tape"):
-        scan = scan_tape(as_lazy(rows), definition)
-        label_counts = labels.count_labels(scan, options.months)
-        warn(*checks.warnings(scan))
+        months = options.months
+        schedule = None if options.every is None else Schedule(months, options.every)
+        scan = scan_tape(as_lazy(rows), definition, schedule)
+        label_counts = labels.count_labels(scan, months)
+        snapshot_counts = labels.count_snapshots(scan, months) if schedule else None
+        files = {
+            "labels": frames.labels(scan, months, label_counts),
+            "lifetimes": frames.lifetimes(scan),
+            "open": frames.open_loans(scan),
+        }
+        if snapshot_counts is not None:
+            files["snapshots"] = frames.snapshots(scan, months, snapshot_counts)
+        warn(*checks.warnings(scan), *checks.label_warnings(label_counts))
         remark(*checks.remarks(scan))
         calendar = scan.codebook.calendar
         findings = PortfolioFindings(
@@ -76,17 +95,21 @@ def analyse_tape(rows: Rows, definition: Definition, options: PortfolioOptions) 
             loans=scan.counts.loans,
             first_month=calendar.name(calendar.first),
             last_month=calendar.name(calendar.last),
-            months=options.months,
+            definition=definition,
+            months=months,
             label_counts=label_counts,
+            snapshot_counts=snapshot_counts,
             vintages=tables.vintages(scan, options.period),
-            defaults_by_age=tables.defaults_by_age(scan),
+            whole_curve=tables.whole_curve(scan),
             roll_rates=tables.roll_rates(scan),
+            band_moves=tables.moves(scan, scan.codebook.bands),
             statuses=tables.statuses(scan),
+            bands=tables.bands(scan),
             exits=tables.exits(scan),
             notes=notes,
             options=options.shown(),
             origin=origin_of(rows),
         )
-        if not findings.labels:
-            warn(f"No loan has a label at {options.months} months. Try fewer --months.")
-    return Portfolio(findings, labels.labels(scan, options.months, label_counts))
+        if not label_counts.labelled:
+            warn(f"No loan has a label at {months} months. Try fewer --months.")
+    return Portfolio(findings, files)

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from loan_analytics.columns import STORED_LABELS
 from loan_analytics.errors import InputError, listing
 from loan_analytics.reading.copies import Extent, Scratch, kept
 from loan_analytics.reading.plan import Request
@@ -59,7 +60,14 @@ def open_parquet(source: Source, request: Request) -> list[TypedFile]:
     }
     types |= dict.fromkeys(constants, pa.string())
     spans = list(_spans(source, groups, request.blocksize))
-    return [TypedFile(source, types, spans, frozenset(never_blank), frozenset(whole), constants)]
+    labels = {
+        name.removeprefix(STORED_LABELS): text.decode(errors="replace")
+        for key, text in (schema.metadata or {}).items()
+        if (name := key.decode(errors="replace")).startswith(STORED_LABELS)
+    }
+    return [
+        TypedFile(source, types, spans, frozenset(never_blank), frozenset(whole), constants, labels)
+    ]
 
 
 def _needs_statistics(kind: pa.DataType) -> bool:

@@ -4,7 +4,6 @@ from typing import Any
 
 from loan_analytics.findings.portfolio import PortfolioFindings
 from loan_analytics.report.page import Section, fields, page_html, repeat_summary, sections_of
-from loan_analytics.report.portfolio.bands import bands
 from loan_analytics.report.portfolio.charts import roll_chart, vintage_chart
 
 Summary = dict[str, Any]
@@ -29,7 +28,7 @@ def _answer(f: PortfolioFindings) -> Summary:
     figures = fields(f, "origin rows loans first_month last_month months labels rate label_counts")
     return figures | {
         "warnings": f.notes.warnings,
-        "definition": f.definition(),
+        "definition": f.definition.in_words(),
         "timing": f.timing(),
     }
 
@@ -39,19 +38,25 @@ def _vintages(f: PortfolioFindings) -> Summary:
         return {}
     curve = f.curve()
     ages = sorted({*_AGES, f.months} & set(curve.index))
-    windows = f.defaults_by_age.loc[ages].assign(rate=curve[ages])
-    return {"chart": vintage_chart(f), "windows": windows, "months": f.months}
+    charts = [
+        vintage_chart(f, name) for name in ("incidence", "balance_rate") if name in f.vintages
+    ]
+    return {"charts": charts, "windows": curve.loc[ages], "months": f.months}
 
 
 def _rolls(f: PortfolioFindings) -> Summary:
-    return {} if f.roll_rates.empty else {"chart": roll_chart(f)}
+    if f.band_moves.empty:
+        return {}
+    return {
+        "charts": [roll_chart(f, name) for name in ("loans", "balance") if name in f.band_moves]
+    }
 
 
 def _outlook(f: PortfolioFindings) -> Summary:
-    """A loan passes through several statuses, so a band is shown by its first alone."""
-    firsts = ~bands(f.statuses, f.options.get("bad_from")).duplicated().to_numpy()
-    return {"statuses": f.statuses[firsts], "more": int((~firsts).sum())}
+    return {"bands": f.bands, "current": f.statuses.query("current")["status"].tolist()}
 
 
 def _left_out(f: PortfolioFindings) -> Summary:
-    return fields(f, "loans labels months label_counts last_month exits notes")
+    return fields(
+        f, "loans labels months label_counts snapshot_counts definition last_month exits notes"
+    )
