@@ -144,6 +144,11 @@ def _positioned(function: Callable[..., Any], block: Any, end: pd.Series) -> Any
 
 def _sort_by_content(block: Any) -> Any:
     """The rows in an order that follows from their values alone."""
+    return block.iloc[np.argsort(row_hashes(block), kind="stable")]
+
+
+def row_hashes(block: Any) -> np.ndarray:
+    """Equal for rows of equal values, in any block of one table."""
     hashes = np.zeros(len(block), np.uint64)
     for _, column in pd.DataFrame(block).items():
         if column.dtype.kind == "f":  # the last bits of a sum depend on the order of its terms
@@ -154,7 +159,7 @@ def _sort_by_content(block: Any) -> Any:
             codes, distinct = factorize(column)
             own = np.append(pd.util.hash_array(distinct.to_numpy()), np.uint64(0))[codes]
         hashes = hashes * np.uint64(1_000_003) ^ own
-    return block.iloc[np.argsort(hashes, kind="stable")]
+    return hashes
 
 
 def _check_lengths(rows: int, values: int) -> None:

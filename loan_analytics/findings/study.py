@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,9 @@ class AUCDifference:
 
 @dataclass(frozen=True)
 class Recommendation:
-    ranking: list[str]  # by test AUC
+    basis: str  # what it rests on, in words, where that is not all the test rows
+    beats_chance: bool  # any model
+    ranking: list[str]  # by AUC
     recommended: str
     card: str | None  # the plainest
     behind: dict[str, AUCDifference]  # of the best model over each other
@@ -87,6 +90,7 @@ class StudyFindings(Findings):
     dates: dict[str, list[str]]  # a column's span on each side
     results: dict[str, ModelResult]
     choice: Recommendation
+    folds: pd.DataFrame  # each model's AUC, in a row for each fold, if any
     benchmarks: dict[str, Benchmark]
     cells: dict[tuple[Bins, ...], np.ndarray]  # as a term's `counts`, for the test rows
     tables: dict[str, pd.DataFrame]
@@ -110,7 +114,13 @@ class StudyFindings(Findings):
 
     @property
     def beats_chance(self) -> bool:
-        return any(result.evaluation.auc_low > 0.5 + 1e-9 for result in self.results.values())
+        return self.choice.beats_chance
+
+    @cached_property
+    def columns_in_use(self) -> list[str]:
+        """Of the model that is shown."""
+        table = self.tables["columns"]
+        return list(table["column"][[self.shown in each.split() for each in table["used_by"]]])
 
     @property
     def points(self) -> float | None:

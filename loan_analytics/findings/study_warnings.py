@@ -1,8 +1,9 @@
 """What puts a study's results in doubt."""
 
+import math
 from collections.abc import Iterator
 
-from loan_analytics.errors import joined
+from loan_analytics.errors import joined, listing
 from loan_analytics.evaluation.stability import Drift
 from loan_analytics.findings.study import ModelResult, StudyFindings
 
@@ -12,11 +13,26 @@ _FALL, _STEEP_FALL = 0.05, 0.1
 # From the observed default rate to the mean risk, in its 95% margins and as a share of it. The
 # training rows are a sample too, so one margin would often alarm by chance.
 _MARGINS, _MISCALIBRATED = 1.5, 0.1
+_MOSTLY = 0.55
+# A column's PSI in a split by time: one that is far beyond a shift, and for a smaller one, the
+# share of the test rows in a single bin.
+_TRANSFORMED, _NEARLY_ALL = 1.0, 0.95
 _LARGEST_SHARE = 2  # of a loan, that is likely to be gained or lost
 
 
 def warnings_of(f: StudyFindings) -> list[str]:
-    return [*_overfitting(f), *_drift(f), *_outranked(f), *_losing(f), *_options(f)]
+    checks = [_reversed_label, _overfitting, _drift, _clocks, _outranked, _losing, _options]
+    return [text for check in checks for text in check(f)]
+
+
+def _reversed_label(f: StudyFindings) -> Iterator[str]:
+    training = f.sides.loc["training"]
+    if "bad" not in f.options and training["rate"] > _MOSTLY and training["low"] > 0.5:
+        yield (
+            f"{training['rate']:.0%} of the loans count as defaults, so the label "
+            f"{f.options['target']!r} may be the wrong way round. Name the value that means "
+            "default with --bad."
+        )
 
 
 def _overfitting(f: StudyFindings) -> Iterator[str]:
@@ -56,6 +72,25 @@ def _drift(f: StudyFindings) -> Iterator[str]:
         )
 
 
+def _clocks(f: StudyFindings) -> Iterator[str]:
+    """Columns that tell the time, such as a fiscal year: later loans fall where few earlier did."""
+    if "by_time" not in f.options:
+        return
+    psis, names = f.rows_of("stability", of="column").set_index("name")["psi"], []
+    for (bins, *paired), counts in f.cells.items():
+        if not paired and bins.name in f.columns_in_use:
+            drift = Drift.from_psi(psis[bins.name], len(bins), f.train_rows, f.test_rows)
+            in_one_bin = counts.sum(axis=1).max() >= _NEARLY_ALL * counts.sum()
+            if drift.is_shift and (in_one_bin or drift.psi >= _TRANSFORMED):
+                names.append(bins.name)
+    if names := list(dict.fromkeys(names)):
+        yield (
+            f"{f.shown} uses {listing(names)}, where the test loans are nothing like the earlier "
+            f"ones (PSI up to {psis[names].max():.1f}). Such a column may only tell the time, and "
+            "not who is risky. If so, leave it out with --drop."
+        )
+
+
 def _outranked(f: StudyFindings) -> Iterator[str]:
     if better := [
         name for name, b in f.benchmarks.items() if -b.difference.size > b.difference.margin
@@ -67,8 +102,14 @@ def _outranked(f: StudyFindings) -> Iterator[str]:
 
 
 def _losing(f: StudyFindings) -> Iterator[str]:
-    if f.result.effect.get("profit", 0) < 0:
+    profit, before = (f.result.effect.get(name, 0) for name in ("profit", "profit_before"))
+    if profit < 0:
         yield "At this cut-off the test loans lose money, given the stated gain and loss."
+    if profit < before and not math.isclose(profit, before):
+        yield (
+            f"At this cut-off the test loans earn {before - profit:,.6g} less than approving "
+            "everyone would, given the stated gain and loss."
+        )
 
 
 def _options(f: StudyFindings) -> Iterator[str]:

@@ -22,7 +22,9 @@ from loan_analytics.cluster.partitions import (
 )
 from loan_analytics.columns import find_column
 from loan_analytics.errors import InputError, check_between, check_whole
+from loan_analytics.notes import warn
 from loan_analytics.splitting.hashing import draws, keys_of
+from loan_analytics.splitting.spellings import spellings_warning
 from loan_analytics.splitting.time_split import time_rule
 from loan_analytics.values.categories import to_keys
 
@@ -68,7 +70,8 @@ def train_test_split(
     -------
     train, test : dask or pandas DataFrame
         They are lazy if `loans` is, but `stratify` and `by_time` first take one pass to find where
-        to cut. Without a `key`, a table that dask has shuffled, as in a merge, is first persisted.
+        to cut, and a `key` of text takes one to warn of ids that differ only in spelling. Without
+        a `key`, a table that dask has shuffled, as in a merge, is first persisted.
 
     Examples
     --------
@@ -90,6 +93,8 @@ def train_test_split(
     )
     if key is None:
         frame = in_fixed_order(frame)
+    elif by_time is None:
+        warn(spellings_warning(frame[key]))
     rule: Rule = partial(_by_draw, test_size)
     if stratify is not None:
         needed = frame[list(dict.fromkeys(name for name in (stratify, key) if name is not None))]

@@ -1,6 +1,6 @@
 """Choose each model's policy on the training rows, and see what it does to the test rows."""
 
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ from loan_analytics.binning.bins import raw_columns
 from loan_analytics.cluster.partitions import tally
 from loan_analytics.evaluation.metrics import counts_of, summarise
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.evaluation.scored import auc_difference, count_scores
-from loan_analytics.findings.study import AUCDifference, ModelResult, Recommendation, points_at
+from loan_analytics.evaluation.scored import count_scores
+from loan_analytics.findings.study import ModelResult, points_at
 from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.counting import ColumnRoles
 from loan_analytics.jobs.study.holdout import Column, Holdout
@@ -69,30 +69,6 @@ def with_policy(model: Fitted, model_result: ModelResult, options: StudyOptions)
             auc_standard_error=error if np.isfinite(error) else None,
         ),
     )
-
-
-def choose(
-    results: dict[str, ModelResult], risks: dict[str, Column], holdout: Holdout
-) -> Recommendation:
-    """Recommend the simplest model that trails the best by no more than chance would give."""
-
-    @cache
-    def difference(first: str, second: str) -> AUCDifference:
-        counts = (counts_of(results[name].evaluation) for name in (first, second))
-        return AUCDifference(
-            first, second, *auc_difference(holdout.batches(risks[first], risks[second]), *counts)
-        )
-
-    ranking = sorted(results, key=lambda name: -results[name].evaluation.auc)
-    best, *others = ranking
-    behind = {name: difference(best, name) for name in others}
-    level = [best, *(name for name in others if not behind[name].is_clear)]
-    recommended = min(level, key=lambda name: results[name].complexity)
-    cards = sorted((n for n in results if results[n].card), key=lambda n: results[n].complexity)
-    finer = {name: difference(name, cards[0]) for name in cards[1:]}
-    if recommended in finer and not finer[recommended].is_clear:
-        recommended = cards[0]
-    return Recommendation(ranking, recommended, cards[0] if cards else None, behind, finer)
 
 
 def _complexity(model: Fitted) -> int:

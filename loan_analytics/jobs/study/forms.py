@@ -77,6 +77,7 @@ GRADES = Form(
     type_name="dict",
 )
 RULES = Form(clean=_rules, stored=TABLE, type_name="dict")
+DIGESTS = Form(stored=TABLE, type_name="dict")
 TIME = Form(
     {"metavar": "DATE"},
     stored=replace(WORDS, types=(str, int, float, datetime.date, datetime.datetime)),

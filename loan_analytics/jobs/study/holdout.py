@@ -45,6 +45,23 @@ class Holdout:
                 scores, roles.labels(known), roles.weights(known), roles.exposures(known)
             )
 
+    def sample(self, stride: int, *columns: Column) -> ScoredLoans:
+        """Of each partition, the first row and every `stride` rows from there."""
+        known = concat_filled([block.iloc[::stride].copy() for block in self.outcomes])
+        scores = [np.concatenate([part[::stride].copy() for part in each]) for each in columns]
+        return ScoredLoans(scores, self.roles.labels(known), self.roles.weights(known))
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """Each model's risks for rows that it did not learn from."""
+
+    holdout: Holdout
+    risks: Mapping[str, Column]
+
+    def batches(self, *models: str) -> Iterator[ScoredLoans]:
+        return self.holdout.batches(*(self.risks[name] for name in models))
+
 
 @dataclass(frozen=True, eq=False)
 class Predictions:

@@ -1,20 +1,27 @@
 """Find columns that predict the outcome too well to have been known at application."""
 
+from bisect import bisect_left
 from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import nnls
 from scipy.special import ndtr, ndtri
 
 from loan_analytics.binning.binned_columns import BinnedColumn, Binning
+from loan_analytics.cluster.partitions import tally
 from loan_analytics.errors import listing
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows
+from loan_analytics.models.logistic import Regression, newton_sums
 
 _LEAST_ROWS_TO_JUDGE = 50
 _LEAKY_AUC, _LEAKY_INFORMATION = 0.9, 3.0  # of one column
 _TOO_GOOD, _PLAUSIBLE = 0.95, 0.85  # the AUC of a regression on all, in training and on new rows
 # Columns with less information than this, added up, cannot reach that AUC.
 _LEAST_INFORMATION = 3.0
+_ONE_BY_ONE = 16  # columns are taken away singly, and later ones in growing batches
 _REMEDY = "not known when a loan is applied for, leave"
 
 
@@ -58,25 +65,49 @@ def _on_new_rows(auc: float, columns: list[BinnedColumn], binning: Binning) -> f
     return float(ndtr(np.sqrt(max(0, ndtri(auc) ** 2 - from_noise / 2))))
 
 
+def _least_squares(rows: BinnedRows) -> Callable[[list[int]], dict[int, float]]:
+    """Fits any places from one pass of sums, and ranks loans much as a logistic regression does."""
+    design, origin = rows.design(range(len(rows.used))), np.zeros(len(rows.used) + 1)
+    _, gradient, hessian = tally(partial(newton_sums, design, origin), rows.codes)
+    hessian, linear_term = Regression(origin, hessian, -gradient).profiled()
+
+    def fit(places: list[int]) -> dict[int, float]:
+        root = cholesky(hessian[np.ix_(places, places)] + PENALTY * np.eye(len(places)))
+        target = solve_triangular(root, linear_term[places], "T")
+        return dict(zip(places, nnls(root, target, maxiter=100 * len(places))[0], strict=True))
+
+    return fit
+
+
 def _leaks_together(rows: BinnedRows) -> list[str]:
-    """Take away the column that carries most, again and again, until the rest is plausible."""
-    places, aucs = list(range(len(rows.used))), []
-    carriers: list[str] = []
-    while True:
-        intercept, *coefficients = rows.regress(PENALTY, places).point
-        log_odds = rows.sum_of(intercept, dict(zip(places, coefficients, strict=True)))
-        aucs.append(rows.count_risks(log_odds).auc())
-        in_use = [rows.used[p] for p, c in zip(places, coefficients, strict=True) if c > 0]
-        expected = _on_new_rows(aucs[-1], in_use, rows.binning)
-        suspect = expected >= _PLAUSIBLE if carriers else aucs[-1] >= _TOO_GOOD
-        if not places or not suspect:
-            break
-        carried = [c * rows.used[p].iv.sum() for p, c in zip(places, coefficients, strict=True)]
-        carriers.append(rows.used[places.pop(int(np.argmax(carried)))].bins.name)
-    if not carriers:
+    """Take away the columns that carry most, as few as leave the rest plausible."""
+    intercept, *coefficients = rows.regress(PENALTY).point
+    auc = rows.count_risks(rows.sum_of(intercept, dict(enumerate(coefficients)))).auc()
+    if auc < _TOO_GOOD:
         return []
+    fit = _least_squares(rows)
+    # An honest column can be as informative as a leak, but has less extreme bins.
+    strengths = [column.iv.sum() * np.abs(column.woe).max() for column in rows.used]
+    order: list[int] = []
+    while rest := [place for place in range(len(rows.used)) if place not in order]:
+        carried = {place: c * strengths[place] for place, c in fit(rest).items()}
+        order += sorted(rest, key=lambda place: -carried[place])[: 1 + len(order) // _ONE_BY_ONE]
+
+    @cache
+    def auc_without(first: int) -> float:
+        if first == len(order):
+            return 0.5
+        fitted = fit(order[first:])
+        in_use = [rows.used[place] for place in fitted if fitted[place] > 0]
+        auc = rows.count_risks(rows.sum_of(rows.prior_log_odds, fitted)).auc()
+        return _on_new_rows(auc, in_use, rows.binning)
+
+    taken = bisect_left(
+        range(len(order)), True, 1, key=lambda first: auc_without(first) < _PLAUSIBLE
+    )
+    carriers = [rows.used[place].bins.name for place in order[:taken]]
     return [
-        f"An AUC of {aucs[0]:.2f} on the training rows is too good to be true of an application. "
+        f"An AUC of {auc:.2f} on the training rows is too good to be true of an application. "
         f"It is carried by {listing(carriers, len(carriers))}: without them, expect "
-        f"{expected:.2f}. If they are {_REMEDY} them out with --drop."
+        f"{auc_without(taken):.2f}. If they are {_REMEDY} them out with --drop."
     ]

@@ -1,6 +1,7 @@
 """Parse the input once, and keep one copy of it in the workers' memory for all that follows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -93,6 +94,15 @@ class Subset(Table):
         unpack = partial(_assigned_rows, dtypes, id, self.target, self.which)
         return map_blocks(unboxing(unpack), self.blocks, self.assignments, meta=meta)
 
+    def divided(
+        self, key: str | None, is_test: Callable[[pd.Series], np.ndarray]
+    ) -> tuple["Subset", "Subset"]:
+        """Split these rows again, by a column or by their position."""
+        assign = unboxing(partial(_assign_again, self.which, is_test))
+        (again,) = persist(map_objects(assign, self.assignments, self[key or self.id]))
+        side = partial(replace, self, assignments=again)
+        return side(which=_TRAINING), side(which=_TEST)
+
 
 def _checksum(block: Packed) -> int:
     return block.checksum
@@ -141,6 +151,14 @@ def _assign(target: str, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
     assignments = np.zeros(1 + max(own.max(initial=0) for own in places), np.int8)
     for own, side, which in zip(places, (train, test), (_TRAINING, _TEST), strict=True):
         assignments[own] = 2 * which + side[target].to_numpy()
+    return assignments
+
+
+def _assign_again(
+    which: int, is_test: Callable[[pd.Series], np.ndarray], earlier: np.ndarray, keys: pd.Series
+) -> np.ndarray:
+    rows, assignments = np.flatnonzero(earlier & 2 * which), np.zeros_like(earlier)
+    assignments[rows] = 2 * np.where(is_test(keys), _TEST, _TRAINING) + (earlier[rows] & 1)
     return assignments
 
 

@@ -10,7 +10,7 @@ from loan_analytics.binning.rules import locate_rules, read_rules
 from loan_analytics.columns import as_list, check_names
 from loan_analytics.errors import InputError, check_amounts
 from loan_analytics.jobs.options import CountOptions
-from loan_analytics.jobs.study.forms import CAP, FILES, GRADES, MODELS, RULES, TIME
+from loan_analytics.jobs.study.forms import CAP, DIGESTS, FILES, GRADES, MODELS, RULES, TIME
 from loan_analytics.models.kinds import STUDIED, Kind
 from loan_analytics.options import (
     COLUMNS,
@@ -32,7 +32,7 @@ _column, _model, _card, _split, _decision = (
 )
 # The options that give a column a part in the study, apart from being learnt from.
 _PARTS = ["target", "id", "weekday", "by_time", "protected", "rates_by"]
-_PARTS += ["weight", "amount", "benchmark"]
+_PARTS += ["weight", "amount", "benchmark", "group"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +93,17 @@ class StudyOptions(CountOptions):
     test_from: Any = _split(None, TIME, "with by_time, test on the loans from this date on")
     benchmark: Any = _column(None, COLUMNS, "columns of existing scores or grades, to compare with")
     labels: Any = _column(None, FILES, "labels to join by id, such as those of `portfolio`")
+    group: str | None = _split(
+        None,
+        column(),
+        "a column, such as the borrower, whose rows stay on one side and in one fold",
+    )
+    folds: int | None = _split(
+        None, whole(2), "also cross-validate on the training rows, and recommend by that"
+    )
+    learnt_on: Any = option(
+        None, DIGESTS, "written by a study, to tell which bins it learnt, and where", flag=None
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -114,6 +125,10 @@ class StudyOptions(CountOptions):
     @property
     def kinds(self) -> list[Kind]:
         return [STUDIED[name] for name in self.models or STUDIED]
+
+    @property
+    def split_key(self) -> str | None:
+        return self.group or self.id
 
     @property
     def derived(self) -> dict[str, tuple[str, ...]]:
@@ -169,6 +184,8 @@ class StudyOptions(CountOptions):
             reasons = {name: "not in --features" for name in columns if name not in self.features}
         if self.by_time is not None and self.by_time not in self.features:
             reasons[self.by_time] = "orders the split"
+        if self.group is not None and self.group not in self.features:
+            reasons[self.group] = "groups the split"
         reasons |= dict.fromkeys(self.drop, "dropped on request") | self._barred()
         if self.id is not None:
             reasons[self.id] = "the id"

@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,18 @@ from loan_analytics.findings.study import StudyFindings
 from loan_analytics.findings.study_warnings import warnings_of
 from loan_analytics.jobs.inputs import job_notes
 from loan_analytics.jobs.label_join import join_labels
-from loan_analytics.jobs.study import benchmarks, groups, screening, sides, tables
-from loan_analytics.jobs.study.comparison import choose, evaluate_model, with_policy
+from loan_analytics.jobs.study import benchmarks, groups, learnt_bins, screening, sides, tables
+from loan_analytics.jobs.study.choice import choose, fold_aucs
+from loan_analytics.jobs.study.comparison import evaluate_model, with_policy
 from loan_analytics.jobs.study.counting import ColumnRoles
 from loan_analytics.jobs.study.fitting import Fitter
-from loan_analytics.jobs.study.holdout import Holdout, Predictions
-from loan_analytics.jobs.study.loading import Table
+from loan_analytics.jobs.study.folds import cross_validate
+from loan_analytics.jobs.study.holdout import Holdout, Predictions, Tested
+from loan_analytics.jobs.study.loading import Subset, Table
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.result import Invocation, Study
 from loan_analytics.jobs.study.stages import write_stages
+from loan_analytics.jobs.study.twins import find_twins
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import Kind
 from loan_analytics.notes import Notes, remark, warn
@@ -101,11 +105,18 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         usable = [name for name in profiles if name not in unusable]
         if not usable and not options.in_force().derived:
             raise InputError("No column is left to learn from. Name some with --features.")
-        fitter = Fitter(train, both, usable, options.in_force(), origin.get("special_codes", {}))
-        warn(*fitter.leaks())
+
+        def fitter_for(options: StudyOptions, rows: Subset) -> Fitter:
+            return Fitter(rows, both, usable, options.in_force(), origin.get("special_codes", {}))
+
+        fitter = fitter_for(options, train)
+        test_rows = learnt_bins.rows_digest(holdout)
+        binned = [bins.name for bins in fitter.binning.bins]
+        warn(*fitter.leaks(), learnt_bins.warning(options, test_rows, binned))
 
     fitted, results, risks = {}, {}, {}
-    for kind in _able(options, bool(fitter.numeric)):
+    kinds = _able(options, bool(fitter.numeric))
+    for kind in kinds:
         name = kind.name
         with step(f"Fitting and testing {name}"):
             model = Fitted(fitter.fit(kind))
@@ -113,8 +124,13 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
             results[name] = evaluate_model(model, risks[name], train, holdout, options)
             fitted[name] = Fitted(with_policy(model, results[name], options))
 
+    afresh = partial(fitter_for, learnt_bins.without_learnt_bins(options))
+    folds = cross_validate(train, kinds, afresh, options)
+
     with step("Drawing up the tables"):
-        choice = choose(results, risks, holdout)
+        twins = find_twins(usable, train, holdout, risks, sizes["count"])
+        warn(twins.warning() if twins else None)
+        choice = choose(results, Tested(holdout, risks), folds, twins)
         chosen = choice.recommended
         rival = (chosen, risks[chosen]), results[chosen].at_cutoff.threshold
         compared = {
@@ -156,15 +172,17 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         dates=dates,
         results=results,
         choice=choice,
+        folds=fold_aucs(folds),
         benchmarks=compared,
         cells=cells,
         tables=made,
         notes=notes,
-        options=options.shown(),
+        options=replace(options, learnt_on=None).shown(),
         origin=origin,
     )
+    screening.tell_of_lookalikes(profiles, findings.columns_in_use, options.group is not None)
     warn(*warnings_of(findings))
-    return Study(findings, predictions, fitted, options, stages, invocation)
+    return Study(findings, predictions, fitted, options, stages, invocation, test_rows)
 
 
 def _check_both_outcomes(counts: dict[str, int], target: str) -> None:

@@ -17,6 +17,7 @@ from loan_analytics.jobs.report_result import ReportResult
 from loan_analytics.jobs.study.config.writing import config_text
 from loan_analytics.jobs.study.files import reading_of
 from loan_analytics.jobs.study.holdout import Predictions
+from loan_analytics.jobs.study.learnt_bins import with_rules
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.stages import STAGE_FILES
 from loan_analytics.modelfile.saving import save_model
@@ -86,13 +87,14 @@ class Study(ReportResult[StudyFindings]):
         options: StudyOptions,
         stages: tempfile.TemporaryDirectory[str] | None,
         invocation: Invocation,
+        test_rows: str,
     ) -> None:
         super().__init__(findings, _summary(findings), findings.tables)
         self._predictions, self._stages, self._invocation = predictions, stages, invocation
         if stages is not None:  # left to itself, it would go with a ResourceWarning
             weakref.finalize(self, stages.cleanup)
         card = fitted.get(findings.choice.card or "")
-        self._options = replace(options, rules=_learnt_rules(card, options.rules or {}))
+        self._options = with_rules(options, _learnt_rules(card, options.rules or {}), test_rows)
         self.models = {name: each.model for name, each in fitted.items()}
 
     @cached_property
@@ -152,10 +154,13 @@ def _learnt_rules(model: Fitted | None, given: dict[str, Any]) -> dict[str, Any]
 
 def _summary(findings: StudyFindings) -> dict[str, Any]:
     results = findings.results
+    models = {name: asdict(result.evaluation) for name, result in results.items()}
+    for name, aucs in findings.folds.items():
+        models[name] |= {"cv_auc": float(aucs.mean()), "cv_auc_sd": float(aucs.std())}
     return findings.census.fields() | {
         "train_rows": findings.train_rows,
         "test_rows": findings.test_rows,
-        "models": {name: asdict(result.evaluation) for name, result in results.items()},
+        "models": models,
         "at_cutoff": {name: asdict(result.at_cutoff) for name, result in results.items()},
         "synthetic": "synthetic" in findings.origin,
         "notes": findings.notes.texts,

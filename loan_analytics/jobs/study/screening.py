@@ -9,8 +9,15 @@ import pandas as pd
 import pyarrow as pa
 
 from loan_analytics.cluster.partitions import Rows, add_up, tally
-from loan_analytics.columns import named_like_id
 from loan_analytics.counting.sketches import CategorySketch
+from loan_analytics.errors import listing
+from loan_analytics.jobs.study.lookalikes import (
+    may_be_id,
+    may_count_time,
+    names_borrowers,
+    spell_dates,
+)
+from loan_analytics.notes import remark, warn
 from loan_analytics.reading.dates import are_compact_dates, looks_like_date
 from loan_analytics.values.categories import TEXT, key_of
 from loan_analytics.values.numbers import is_numeric, to_floats
@@ -18,6 +25,8 @@ from loan_analytics.values.special_codes import blank_out
 
 _LEAST_ROWS_TO_JUDGE = 50
 _LEAST_DATE = 190_000
+_SAMPLED = 64
+_MANY_IDS, _FEW_ROWS_EACH, _REPEATS = 30, 20, 0.05
 DATES = "dates, which new applications will not share"
 
 
@@ -30,6 +39,7 @@ class Profile:
     # The first and last value, while all are whole and each is above the one before.
     ascent: tuple[float, float] | None
     compact_dates: bool  # no number is other than a date like 20200131 or a month like 202001
+    sample: np.ndarray  # some of its distinct numbers
 
     @classmethod
     def from_column(cls, column: pd.Series, codes: list[Any]) -> "Profile":
@@ -41,23 +51,24 @@ class Profile:
                 - blanks
             )
         numeric, ascent = is_numeric(column.dtype), None
-        dates = numeric
+        dates, sample = numeric, np.zeros(0)
         if numeric and len(column):
             values = to_floats(column)
             if (np.diff(values) > 0).all() and (values == np.floor(values)).all():
                 ascent = values[0], values[-1]
+            sample = _thinned(values[:: 1 + len(values) // _SAMPLED**2])
             least = np.fmin.reduce(values)
             dates = bool(
                 np.isnan(least) or (least > _LEAST_DATE and are_compact_dates(pd.unique(values)))
             )
         categories = (
             CategorySketch.from_column(column)
-            if not numeric or named_like_id(column.name)
+            if not numeric or may_be_id(str(column.name))
             else None
         )
         if categories is not None and categories.counts is not None and not numeric:
             blanks += int(categories.counts[[not key_of(c) for c in categories.counts.index]].sum())
-        return cls(len(column), blanks, specials, categories, ascent, dates)
+        return cls(len(column), blanks, specials, categories, ascent, dates, sample)
 
     @classmethod
     def merged(cls, parts: list["Profile"]) -> "Profile":
@@ -68,7 +79,14 @@ class Profile:
         categories = parts[0].categories and add_up([part.categories for part in parts])
         ascent = (ends[0, 0], ends[-1, 1]) if ascending else None
         dates = all(part.compact_dates for part in parts)
-        return cls(rows, blanks, specials, categories, ascent, dates)
+        sample = _thinned(np.concatenate([part.sample for part in parts]))
+        return cls(rows, blanks, specials, categories, ascent, dates, sample)
+
+    @property
+    def rows_per_id(self) -> float:
+        """The mean rows of a value, if it has as many values as an id would; otherwise NaN."""
+        counts = None if self.categories is None else self.categories.counts
+        return counts.mean() if counts is not None and len(counts) > _MANY_IDS else np.nan
 
     def mostly_distinct(self, least_rows: int) -> bool:
         if self.categories is None:
@@ -87,6 +105,32 @@ def unusable(dtypes: dict[str, Any], profiles: dict[str, Profile]) -> dict[str, 
     return {name: reason for name, reason in reasons.items() if reason}
 
 
+def tell_of_lookalikes(profiles: dict[str, Profile], in_use: list[str], grouped: bool) -> None:
+    """Name the columns that may be ids or dates. `grouped` says that --group is given."""
+    repeating = [n for n, found in profiles.items() if found.rows_per_id > 1 + _REPEATS]
+    if not grouped and (borrowers := list(filter(names_borrowers, repeating))):
+        warn(
+            f"The ids in {listing(borrowers)} repeat, so one borrower can be in both the training "
+            "and the test rows, which flatters the AUC. Keep a borrower on one side with --group."
+        )
+    ids = [n for n in repeating if may_be_id(n) or profiles[n].rows_per_id < _FEW_ROWS_EACH]
+    if ids := [name for name in ids if name in in_use]:
+        remark(
+            f"The model uses {listing(ids)}, whose many values may be ids. If they name borrowers, "
+            "keep each on one side with --group, which also leaves the column out."
+        )
+    if times := [n for n in profiles if n in in_use and may_count_time(n, profiles[n].sample)]:
+        remark(
+            f"The model uses {listing(times)}, whose numbers may be {DATES}. If so, leave them out "
+            "with --drop, or derive an age in the rules."
+        )
+
+
+def _thinned(values: np.ndarray) -> np.ndarray:
+    distinct = np.unique(values[np.isfinite(values)])
+    return distinct[:: 1 + len(distinct) // _SAMPLED]
+
+
 def _profile_block(codes: dict[str, list[Any]], block: pd.DataFrame) -> dict[str, Profile]:
     return {
         name: Profile.from_column(column, codes.get(name, [])) for name, column in block.items()
@@ -94,11 +138,13 @@ def _profile_block(codes: dict[str, list[Any]], block: pd.DataFrame) -> dict[str
 
 
 def _fault(name: str, dtype: Any, found: Profile) -> str | None:
-    if named_like_id(name) and found.mostly_distinct(0):
+    if may_be_id(name) and found.mostly_distinct(0):
+        return "looks like an id"
+    if names_borrowers(name) and found.rows_per_id >= 1:
         return "looks like an id"
     if isinstance(dtype, pd.ArrowDtype) and pa.types.is_nested(dtype.pyarrow_dtype):
         return "lists or records, which are no single value"
-    if found.compact_dates and found.blanks < found.rows:
+    if (found.compact_dates and found.blanks < found.rows) or spell_dates(found.sample):
         return DATES
     if is_numeric(dtype):
         counts_rows = found.ascent is not None and found.rows >= _LEAST_ROWS_TO_JUDGE

@@ -12,7 +12,7 @@ from loan_analytics.errors import InputError
 from loan_analytics.jobs.study.counting import ColumnRoles, count_totals
 from loan_analytics.jobs.study.loading import Subset, Table
 from loan_analytics.jobs.study.options import StudyOptions
-from loan_analytics.notes import remark
+from loan_analytics.notes import remark, warn
 from loan_analytics.reading.dates import DateClues, DateStyle, to_dates
 from loan_analytics.splitting.split import train_test_split
 from loan_analytics.target import Outcomes
@@ -27,11 +27,16 @@ def split(table: Table, outcomes: Outcomes, options: StudyOptions) -> tuple[Subs
     """The training rows, the test rows, and both."""
     if options.test_from is not None and options.test_size != StudyOptions.test_size:
         remark("test_size has no effect, as test_from is given.")
+    if options.group is not None and options.by_time is not None:
+        warn(
+            f"A split by time goes by the date, so one {options.group!r} can be in both the "
+            "training and the test rows. Only folds keep its rows together."
+        )
     train, test = train_test_split(
-        table.labelled(options.target, outcomes, options.id, options.by_time),
+        table.labelled(options.target, outcomes, options.split_key, options.by_time),
         test_size=options.test_size,
         seed=options.seed,
-        key=options.id,
+        key=options.split_key,
         stratify=options.target if options.stratify else None,
         by_time=options.by_time,
         test_from=options.test_from,
@@ -68,13 +73,14 @@ def _refuse(problem: str, labelled: Subset, options: StudyOptions) -> NoReturn:
     remedy = "Use more rows, --stratify or another --test-size."
     if options.by_time is not None:
         remedy = "Use more rows, or another --test-from or --test-size."
-    elif options.id is not None:
-        ids = len(tally(_some_ids, labelled[options.id], lambda parts: set().union(*parts)))
-        if ids < _FEW_IDS and ids < tally(len, labelled[options.id]) / 2:
+    elif (key := options.split_key) is not None:
+        ids = len(tally(_some_ids, labelled[key], lambda parts: set().union(*parts)))
+        if ids < _FEW_IDS and ids < tally(len, labelled[key]) / 2:
+            part = "id" if options.group is None else "group"
             remedy = (
-                f"Rows with the same id stay on one side, and the id {options.id!r} has only {ids} "
-                f"value{'s' * (ids != 1)}. Name a column that tells borrowers apart with --id, or "
-                "remove this one."
+                f"Rows with the same {part} stay on one side, and the {part} {key!r} has only "
+                f"{ids} value{'s' * (ids != 1)}. Name a column that tells borrowers apart with "
+                f"--{part}, or remove this one."
             )
     raise InputError(f"{problem} {remedy}")
 
