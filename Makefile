@@ -6,13 +6,17 @@ TEST_PROCESSES ?= 3
 # The tests start many processes, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-spark lint bench clean
 
 demo: .venv/installed
 	$(BIN)/loan-analytics demo --out demo-out
 
 test: .venv/installed-dev .venv/compiled
 	$(BIN)/pytest -n $(TEST_PROCESSES) --dist worksteal
+
+# The exported queries on Spark. It needs Java.
+test-spark: .venv/installed-spark
+	TEST_DIALECTS=spark $(BIN)/pytest tests/modelfile/test_sql.py -k spark
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

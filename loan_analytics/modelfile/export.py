@@ -1,5 +1,6 @@
 """`export_model`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,12 @@ from loan_analytics.errors import InputError, listing
 from loan_analytics.modelfile.export_options import ExportOptions
 from loan_analytics.modelfile.pmml import pmml_of
 from loan_analytics.modelfile.sql import query_of
+from loan_analytics.modelfile.sql_check import check_query_of
 from loan_analytics.models.additive.card_model import CardModel
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.output import PathLike, whole_file
-from loan_analytics.overwriting import FileKind, holds
+from loan_analytics.overwriting import FileKind, holds, job_files
 
 
 def _is_export(path: Path) -> bool:
@@ -20,6 +22,7 @@ def _is_export(path: Path) -> bool:
 
 
 EXPORT_FILE = FileKind("an exported card", _is_export)
+CHECK_FILE = FileKind("the check of an export", lambda path: holds(path, b"made_up", b"check_row"))
 
 
 def export_model(
@@ -28,6 +31,7 @@ def export_model(
     *,
     dialect: str = ExportOptions.dialect,
     table: str = ExportOptions.table,
+    check: PathLike | None = None,
 ) -> None:
     """Write a card as one SQL query, or as a PMML scorecard, to score where there is no Python.
 
@@ -43,6 +47,9 @@ def export_model(
         "spark" or "oracle".
     table : str, default "applications"
         The table of applications that the query reads.
+    check : str | os.PathLike, optional
+        A second ``.sql`` file to write. Its query scores made-up rows for every bin, edge and
+        blank, and returns those on which the database disagrees with us.
 
     Examples
     --------
@@ -59,6 +66,8 @@ def export_model(
     options, form = ExportOptions(dialect=dialect, table=table), Path(path).suffix.lower()[1:]
     if form not in ("sql", "pmml"):
         raise InputError(f"An export must end in .sql or .pmml, unlike {path}.")
+    if check is not None and (form, Path(check).suffix.lower()) != ("sql", ".sql"):
+        raise InputError("check (--check) is a query on an SQL export: both must end in .sql.")
     able = [name for name, kind in BY_CLASS.items() if form in kind.exports]
     if type(model) is not CardModel and type(model).__name__ not in able:
         raise InputError(
@@ -71,5 +80,10 @@ def export_model(
         text = query_of(predictor, predictor.card, options.dialect, options.table)
     else:
         text = pmml_of(predictor, predictor.card)
-    with whole_file(path, EXPORT_FILE) as draft:
-        draft.write_text(text + "\n", encoding="utf-8", newline="")
+    texts = [(path, EXPORT_FILE, text)]
+    if check is not None:
+        texts.append((check, CHECK_FILE, check_query_of(predictor, predictor.card, dialect)))
+    with job_files(), ExitStack() as drafts:  # so that both are written, or neither
+        for place, kind, text in texts:
+            draft = drafts.enter_context(whole_file(place, kind))
+            draft.write_text(text + "\n", encoding="utf-8", newline="")

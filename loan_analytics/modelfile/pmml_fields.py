@@ -82,7 +82,7 @@ class Fields:
             ("as a numeral", numeral, known.numerals),
         ]:
             for number, texts in by_bin.items():
-                name = self._derive(f"{raw} {form}", "string", expression)
+                name = self._derive(f"{raw} {form}", "string", _if_there(raw, expression))
                 # Not an Array, whose rules for quotes and backslashes engines read differently.
                 tests.append((joined("or", [_is(name, "equal", value=t) for t in texts]), number))
         return [*tests, (node("True"), bins.ordinary)]
@@ -93,10 +93,12 @@ class Fields:
             return self._input(name, "double")
         text = apply("lowercase", field(self._input(name, "string")))
         digits = _replaced(_replaced(text, "^true$", "1"), "^false$", "0")
-        number = self._derive(f"{name} as a number", "double", digits)
+        number = self._derive(f"{name} as a number", "double", _if_there(name, digits))
         codes = numeric_codes(self._inputs.special_codes.get(name, [])).tolist()
         kept = apply("if", apply("isNotIn", field(number), *map(constant, codes)), field(number))
-        return self._derive(f"{name} without codes", "double", kept) if codes else number
+        if not codes:
+            return number
+        return self._derive(f"{name} without codes", "double", _if_there(number, kept))
 
     def _worked_out(self, bins: Bins, derived: Derived) -> Element:
         if derived.styles:
@@ -135,6 +137,11 @@ class Fields:
             self._names[wanted] = name
             self.derived[name] = node("DerivedField", expression, name=name, **_typed(kind))
         return self._names[wanted]
+
+
+def _if_there(name: str, value: Element) -> Element:
+    """Missing otherwise. The reference engine's functions refuse a missing argument."""
+    return apply("if", apply("isNotMissing", field(name)), value)
 
 
 def _typed(kind: str) -> dict[str, str]:

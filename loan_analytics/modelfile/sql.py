@@ -82,7 +82,7 @@ def scoring_steps(
             [*own_id, *names.columns("value", "numeral", "yyyy", "mm", "dd"), readable],
         ),
         Step("derived", "Columns worked out from two others", ["a.*", *names.columns("derived")]),
-        Step("card", "THE CARD: the first line that fits counts", [*own_id, "readable", *cases]),
+        Step("card", "THE CARD: the first line that fits counts", ["a.*", *cases]),
         Step("points", "The score, and the points lost for each reason", [*own_id, total, *lost]),
         Step("risk", "The probability of default", ["a.*", risk]),
         *_ranking(len(lost), dialect),
@@ -107,13 +107,11 @@ def _card(
             term, name = earned[share.bins]
             part = f"({number(card.level(term))} - {name})" + " / 2" * (len(term.bins) - 1)
             if not np.array_equal(share.table, (card.level(term) - term.table) / len(term.bins)):
-                # Some bins have other words.
-                case = f"CAST({case_of(share, tests, _LINE)} AS {dialect.double})"
-                part = names.keep("shortfall", term.name, case)
+                part = case_of(share, tests, _LINE)  # since some bins have another reason
             parts.append(part)
-        lost.append(f"{' + '.join(parts)} AS lost_{n}")
+        lost.append(f"CAST({' + '.join(parts)} AS {dialect.double}) AS lost_{n}")
     total = f"readable + {added([name for _, name in earned.values()])} AS points"
-    return names.columns("points", "shortfall"), total, lost
+    return names.columns("points"), total, lost
 
 
 def _ranking(reasons: int, dialect: Dialect) -> list[Step]:

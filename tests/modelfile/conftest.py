@@ -10,6 +10,9 @@ import pymysql
 import pytest
 
 TYPES = {"f": "DOUBLE PRECISION", "i": "BIGINT", "b": "BOOLEAN"}
+SPARK_TYPES = {"DOUBLE PRECISION": "DOUBLE", "FLOAT(24)": "FLOAT"}
+# Spark takes minutes, so only `make test-spark` asks for it.
+DIALECTS = os.environ.get("TEST_DIALECTS", "duckdb sqlite postgres mysql").split()
 
 
 class Database:
@@ -47,9 +50,50 @@ def port_of(server):
     return int(port)
 
 
-@pytest.fixture(scope="module", params=["duckdb", "sqlite", "postgres", "mysql"])
+class Spark:
+    """Rows go in through Parquet, which needs no Python workers."""
+
+    dialect = "spark"
+
+    def __init__(self, session, folder):
+        self.session, self.folder = session, folder
+
+    def load(self, frame, types=(), table="applications"):
+        plain = frame.set_axis([f"c{n}" for n in range(frame.shape[1])], axis=1)
+        plain.to_parquet(path := str(self.folder / uuid.uuid4().hex), index=False)
+        casts = dict(types)
+        columns = [
+            f"CAST(c{n} AS {SPARK_TYPES.get(casts[name], casts[name])})"
+            if name in casts
+            else f"c{n}"
+            for n, name in enumerate(frame)
+        ]
+        rows = self.session.read.parquet(path).selectExpr(*columns).toDF(*frame)
+        rows.createOrReplaceTempView("`" + table.replace("`", "``") + "`")
+
+    def query(self, sql):
+        found = self.session.sql(sql)
+        return pd.DataFrame(list(map(list, found.collect())), columns=found.columns)
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    folder = tmp_path_factory.mktemp("spark")
+    settings = {"spark.ui.enabled": False, "spark.sql.warehouse.dir": str(folder)}
+    settings |= dict.fromkeys(["spark.driver.host", "spark.driver.bindAddress"], "127.0.0.1")
+    session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+    yield Spark(session, folder)
+    session.stop()
+
+
+@pytest.fixture(scope="module", params=DIALECTS)
 def database(request):
     dialect, own = request.param, f"test_{uuid.uuid4().hex}"
+    if dialect == "spark":
+        yield request.getfixturevalue("spark")
+        return
     if dialect == "postgres":
         connection = pg8000.dbapi.connect("postgres", host="127.0.0.1", port=port_of("Postgres"))
         connection.autocommit = True

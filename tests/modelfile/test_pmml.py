@@ -1,8 +1,10 @@
-"""The oracle is pypmml, which runs on Java."""
+"""The oracles are JPMML, which is the reference engine, and pypmml. Both run on Java."""
 
 import json
 import shutil
+from itertools import product
 
+import numpy as np
 import pandas as pd
 import pytest
 from applicants import applicants, assert_same_answers, card_of
@@ -10,31 +12,51 @@ from helpers import ROOT
 
 import loan_analytics as la
 from loan_analytics.modelfile.export import export_model
+from loan_analytics.values.special_codes import blank_out
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* is far off its training range")
 
 
-@pytest.fixture(scope="module")
-def engine():
+@pytest.fixture(scope="module", params=["jpmml", "pypmml"])
+def engine(request):
+    """A function from a file and a frame of applicants to a frame of answers."""
     if not shutil.which("java"):
-        pytest.skip("the PMML engine needs Java")
-    from pypmml import Model
+        pytest.skip("the PMML engines need Java")
+    if request.param == "jpmml":
+        from jpmml_evaluator import make_evaluator
+        from jpmml_evaluator.py4j import Py4JBackend
 
-    yield Model
-    Model.close()
+        backend = Py4JBackend()  # in a process of its own, where Java takes none of our signals
+
+        def evaluate(path, new):
+            evaluator = make_evaluator(str(path), backend=backend).verify()
+            rows = new.astype(object).where(new.notna(), None).to_dict("records")
+            found = pd.DataFrame([evaluator.evaluate(row) for row in rows])
+            return found[[field.getName() for field in evaluator.getOutputFields()]]
+
+        yield evaluate
+        Py4JBackend.destroyGateway()
+    else:
+        from pypmml import Model
+
+        def predict(path, new):
+            # Its own way with a frame rounds numbers to ten digits.
+            rows = new.astype(object).where(new.notna(), None).to_dict("split", index=False)
+            found = pd.DataFrame(**json.loads(Model.fromFile(str(path)).predict(json.dumps(rows))))
+            reasons = found.filter(like="reason")  # it repeats the last where there are under four
+            found[reasons.columns] = reasons.mask(reasons == reasons.shift(axis=1))
+            return found
+
+        yield predict
+        Model.close()
 
 
 @pytest.fixture
 def check(engine, tmp_path):
     def check(card, new):
         export_model(card, tmp_path / "card.pmml")
-        # Its own way with a frame rounds numbers to ten digits.
-        rows = new.astype(object).where(new.notna(), None).to_dict("split", index=False)
-        answer = engine.fromFile(str(tmp_path / "card.pmml")).predict(json.dumps(rows))
-        found = pd.DataFrame(**json.loads(answer))
+        found = engine(tmp_path / "card.pmml", new)
         assert list(found) == ["points", "risk", *(f"reason_{n}" for n in range(1, 5))]
-        reasons = found.filter(like="reason")  # it repeats the last where there are under four
-        found[reasons.columns] = reasons.mask(reasons == reasons.shift(axis=1))
         assert_same_answers(found, la.score(card, new))
 
     return check
@@ -64,10 +86,18 @@ def test_what_pmml_cannot_express_is_refused_by_name(tmp_path, book):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_flag_and_a_number_may_be_nan(engine, book, tmp_path):
-    card = la.Scorecard().fit(*book)
-    export_model(card, tmp_path / "card.pmml")
-    model = engine.fromFile(str(tmp_path / "card.pmml"))
-    for flag in True, 0, 1.0, float("nan"):
-        row = {"rate": float("nan"), "employed": 9, "home": "Own", "branch": 3, "guarantor": flag}
-        assert model.predict(row)["points"] == pytest.approx(la.score(card, row)["points"])
+def test_a_flag_may_be_blank_or_have_a_code(check, book):
+    X, y = book
+    new = X[:5].assign(guarantor=[True, 0, 1.0, None, "NaN"], rate=[9, 9, None, 9, 9])
+    check(la.Scorecard().fit(X, y), new)
+    coded = X.assign(guarantor=X["guarantor"].astype(int).mask(X.index % 9 == 0, 9))
+    card = la.Scorecard().fit(blank_out(coded, {"guarantor": [9]}), y)
+    check(card, X[:4].assign(guarantor=[0, 1, 9, None]))
+
+
+def test_blanks_in_a_pair_of_text_columns(check):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({name: rng.choice(["a", "b"], 2000) for name in "xy"})
+    card = la.FineScorecard(pairs=1).fit(X, rng.random(2000) < 0.1 + 0.6 * (X["x"] == X["y"]))
+    assert "x × y" in set(card.table()["column"])
+    check(card, pd.DataFrame(list(product(["a", "b", None], repeat=2)), columns=["x", "y"]))

@@ -1,5 +1,6 @@
 import copy
 import re
+import sqlite3
 from contextlib import suppress
 from functools import cache
 
@@ -18,6 +19,7 @@ from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Policy
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* is far off its training range")
+TAKE_BARE = ("duckdb", "sqlite", "postgres")
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,7 @@ def check(database, exported):
         found = database.query(exported(card, database.dialect))
         assert list(found) == list(expected)
         assert_same_answers(found, expected)
-        if bare and database.dialect != "mysql":
+        if bare and database.dialect in TAKE_BARE:
             points = database.query(f"SELECT {card.to_sql()} AS points FROM applications")
             np.testing.assert_allclose(points["points"].astype(float), expected["points"], 1e-12)
 
@@ -170,6 +172,8 @@ def test_the_command_and_its_refusals(tmp_path, capsys, exported, book):
         (card, ["x.txt"], ".sql or .pmml"),
         (card, ["x.sql", "--dialect", "postgresql"], "Did you mean 'postgres'"),
         (card, ["x.sql", "--table", ""], "must be a name"),
+        (card, ["x.pmml", "--check", str(tmp_path / "x.sql")], "both must end in .sql"),
+        (card, ["x.sql", "--check", str(tmp_path / "x.sql")], "Choose another name"),
         (clashing, ["x.sql"], "cannot be called 'Risk'"),
     ]:
         status, error = export(model, *arguments)
@@ -233,7 +237,7 @@ def answers_or_none(database, sql):
     try:
         points = database.query(sql)["points"][0]
     except Exception as error:
-        assert database.dialect in ("duckdb", "postgres"), error
+        assert database.dialect in ("duckdb", "postgres", "spark"), error
         return None
     return None if pd.isna(points) else float(points)
 
@@ -242,7 +246,7 @@ def test_odd_text_among_numbers_gets_our_score_or_none(database, exported, book)
     card = la.Scorecard().fit(book[0][["rate"]], book[1])
     queries = [exported(card, database.dialect)]
     queries += [f"SELECT {card.to_sql()} AS points FROM applications"] * (
-        database.dialect != "mysql"
+        database.dialect in TAKE_BARE
     )
     for text in "-", "inf", "30-", "1.200.000", "1-2", ".", "e5", "--30", "%", "1,200", "2e1", "0":
         allowed = [None] * (text not in ("2e1", "0"))
@@ -287,3 +291,36 @@ def test_a_float32_is_the_decimal_that_it_shows(database, check):
     if database.dialect != "sqlite":  # which has none
         database.load(new, {"x": "FLOAT(24)"})
         check(card, new, bare=False)
+
+
+def check_query(card, dialect, folder):
+    export_model(card, folder / "card.sql", dialect=dialect, check=folder / "check.sql")
+    return (folder / "check.sql").read_text("utf-8")
+
+
+@pytest.mark.parametrize("kind", [("whole", "days"), ("fine",)], ids=lambda k: k[0])
+def test_the_check_finds_no_fault_in_a_sound_database(database, tmp_path, kind):
+    assert database.query(check_query(card_of(*kind), database.dialect, tmp_path)).empty
+
+
+def test_the_check_notices_a_change_to_any_line_of_the_card(tmp_path):
+    text = check_query(card_of("plain"), "sqlite", tmp_path)
+    start, end = text.index("scoring_card AS"), text.index("scoring_points AS")
+    changes = {r"(THEN|ELSE) ": r"\1 1 + ", r" < ": " <= ", r" < (\S+)": r" < \1 - 1"}
+    connection, changed = sqlite3.connect(":memory:"), 0
+    for pattern, replacement in changes.items():
+        for found in re.compile(pattern).finditer(text, start, end):
+            line = text[text.rindex("\n", 0, found.start()) : found.end()]
+            if "IN ('.')" not in line.partition("numeral")[0]:  # a lone point is no category
+                faulty = text[: found.start()] + found.expand(replacement) + text[found.end() :]
+                assert connection.execute(faulty).fetchall(), line
+                changed += 1
+    connection.close()
+    assert changed > 100
+
+
+@pytest.mark.parametrize("dialect", DIALECTS[4:])
+def test_the_check_parses_and_reads_no_table(tmp_path, dialect):
+    query = sqlglot.parse_one(check_query(card_of("plain"), dialect, tmp_path), dialect)
+    tables = {table.name for table in query.find_all(sqlglot.exp.Table)}
+    assert tables - {step.alias for step in query.ctes} <= {"DUAL"}
