@@ -4,6 +4,7 @@ That is its flags, the keys of its file, its function's signature and docstring,
 report. This module imports nothing slow.
 """
 
+import datetime
 import inspect
 import textwrap
 from argparse import ArgumentTypeError, BooleanOptionalAction
@@ -36,12 +37,14 @@ class Stored:
     types: tuple[type, ...]
     sample: str  # in which {} stands for the flag's placeholder
     none: str | None = None  # the word for None, where that is not the default
+    items: tuple[type, ...] = (str,)  # of a list
 
 
+_SINGLE = (str, int, float, bool, datetime.date, datetime.datetime)
 WORDS = Stored("text in quotes", (str,), '"{}"')
 NUMBER = Stored("a number, without quotes", (int, float), "{}")
 TRUTH = Stored("true or false, without quotes", (bool,), "true")
-NAMES = Stored('a list, such as ["a", "b"]', (list, str), '["{}"]')
+NAMES = Stored('a list, such as ["a", "b"]', (list, str), '["{}"]', items=_SINGLE)
 TABLE = Stored("a table, such as { a = 1 }", (dict,), "{{ NAME = VALUE }}")
 
 
@@ -231,6 +234,11 @@ def _by_column(several: bool, label: str, given: Any) -> dict[Any, Any]:
         return found
     if not isinstance(given, Mapping):
         raise InputError(f"{label} must map columns to values, not be {given!r}.")
+    for name, value in given.items():
+        values = as_list(value) if several else [value]
+        if isinstance(value, Mapping) or any(isinstance(each, list | dict) for each in values):
+            wanted = "a value or a list of values" if several else "one value"
+            raise InputError(f"{label} must give {name!r} {wanted}, not {value!r:.80}.")
     return {name: as_list(value) if several else value for name, value in given.items()}
 
 

@@ -9,10 +9,17 @@ import pandas as pd
 from loan_analytics.binning.binned_columns import Binning
 from loan_analytics.binning.bins import Bins, raw_columns
 from loan_analytics.binning.fitting import learn_binning
+from loan_analytics.binning.rules import locate_rules
 from loan_analytics.cluster.partitions import Rows
-from loan_analytics.columns import WEIGHT
+from loan_analytics.columns import WEIGHT, by_column
 from loan_analytics.preprocessing.estimator import TableEstimator, check_is_fitted, with_labels
 from loan_analytics.preprocessing.inputs import Inputs
+from loan_analytics.preprocessing.written_values import (
+    blank_words,
+    joined_codes,
+    without_words,
+    words_of,
+)
 
 
 class BinnedEstimator(TableEstimator):
@@ -60,13 +67,19 @@ class BinnedEstimator(TableEstimator):
         return [name for name in self._columns if name in needed]
 
     def _learn_binning(self, rows: Rows) -> Binning:
-        return learn_binning(
-            rows, rules=self.rules, edges=self.edges, special_codes=self.special_codes
-        )
+        codes = without_words(self._located_codes(rows), words_of(self._codes_as_blanks))
+        return learn_binning(rows, rules=self.rules, edges=self.edges, special_codes=codes)
+
+    def _located_codes(self, rows: Rows) -> dict[str, list[Any]]:
+        known = [*rows.columns, *locate_rules(self.rules, rows.columns)]
+        return by_column("special_codes", self.special_codes, dict.fromkeys(known))
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any = None) -> Rows:
         self.__dict__.pop("_binning", None)
-        rows = with_labels(self._learn_columns(X), y)
+        frame = self._learn_columns(X)
+        frame, words = blank_words(frame, self._located_codes(frame), frame.columns)
+        self._codes_as_blanks = joined_codes(self._codes_as_blanks, words)
+        rows = with_labels(frame, y)
         if sample_weight is None:
             return rows
         if np.isscalar(sample_weight):

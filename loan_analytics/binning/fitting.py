@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.binning.binned_columns import BinnedColumn, Binning
-from loan_analytics.binning.bins import BinNumbers, Bins
+from loan_analytics.binning.bins import BinNumbers, Bins, raw_columns
 from loan_analytics.binning.coarse_bins import coarse_classing, min_rows
 from loan_analytics.binning.derived import OF_DATES
 from loan_analytics.binning.evidence import benjamini_hochberg
@@ -22,7 +22,8 @@ from loan_analytics.binning.sample_weights import SampleWeights, weights_of
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
 from loan_analytics.columns import LABEL, WEIGHT, by_column
 from loan_analytics.errors import InputError, listing
-from loan_analytics.notes import remark
+from loan_analytics.notes import remark, warn
+from loan_analytics.preprocessing.written_values import check_decimal_marks
 from loan_analytics.target import class_codes, sorted_classes, spells_binary
 
 
@@ -54,6 +55,10 @@ def learn_binning(
 
     initial = initial_bins(rows, dtypes[names].to_dict(), ruled, codes)
     sums, sketches = sketch_columns(rows, initial, ruled)
+    numbers = [bins for bins, _ in sketches if bins.edges is not None]
+    check_decimal_marks(
+        rows, raw_columns(b for b in numbers if not (b.derived and b.derived.styles))
+    )
     classes = _two_classes(sums["weight"])
     by_class = sums.iloc[sums.index.get_indexer(classes.tolist())]
     sample_weights = SampleWeights.from_sums(by_class, sampled)
@@ -68,6 +73,8 @@ def learn_binning(
     columns = [
         coarse_classing(each, ruled[each.fine.name], counts, sample_weights) for each in to_count
     ]
+    for column in columns:
+        _report_pooling(column)
     return Binning(classes, _screen(columns), sample_weights)
 
 
@@ -99,6 +106,19 @@ def _count_block(
             sums.append(np.bincount(cells, minlength=2 * len(bins)))
         counts.append(np.concatenate(sums, dtype=float).reshape(-1, len(bins)).T)
     return counts
+
+
+def _report_pooling(column: BinnedColumn) -> None:
+    """Given bins stay on the card, even where a given trend makes them earn the same."""
+    bins, rule = column.bins, column.rule
+    filled = np.flatnonzero(column.counts[: bins.in_order].sum(axis=1))
+    tied = np.diff(column.woe[filled]) == 0
+    if rule.trend and rule.gives_bins and tied.any():
+        labels = np.array(bins.labels())[np.union1d(filled[:-1][tied], filled[1:][tied])]
+        (warn if tied.all() else remark)(
+            f"In {bins.name!r}, the given bins {listing(labels)} break the {rule.trend} trend, so "
+            "they earn the same as their neighbours. Change the bins or the trend."
+        )
 
 
 def _screen(columns: list[BinnedColumn]) -> list[BinnedColumn]:

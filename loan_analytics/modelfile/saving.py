@@ -11,6 +11,7 @@ import pandas as pd
 import loan_analytics
 from loan_analytics.errors import InputError, listing
 from loan_analytics.modelfile.archive import MODEL_FILE, Newer, read_archive, write_archive
+from loan_analytics.modelfile.checks import check_values
 from loan_analytics.modelfile.migrations import migrated
 from loan_analytics.models.additive.card_model import CardModel
 from loan_analytics.models.fitted import Fitted, is_pipeline
@@ -82,7 +83,7 @@ def load_model(path: PathLike) -> Any:
     Raises
     ------
     InputError
-        If the file is missing, damaged, or needs a later release.
+        If the file is missing or damaged, makes no sense, or needs a later release.
 
     Examples
     --------
@@ -121,7 +122,7 @@ def _describe(model: Any) -> dict[str, Any]:
         check_is_fitted(model)
     except ValueError:
         raise InputError(f"This {type(model).__name__} is not fitted. Call fit first.") from None
-    options = _plain(model.get_params())
+    options = _plain(vars(model._fitted_with))
     return {"kind": type(model).__name__, "options": options, "state": model._state()}
 
 
@@ -149,6 +150,7 @@ def _rebuild(described: dict[str, Any], version: int, bare_card: bool = False) -
         estimator = BY_CLASS[kind].estimator
     if unknown := options.keys() - signature(estimator).parameters.keys():
         raise Newer(f"the option {listing(sorted(unknown))}, which is newer than this release")
+    check_values(options, described["state"])
     model = estimator(**options)
     model._restore(described["state"])
     return model

@@ -82,6 +82,7 @@ class RiskModel(TableClassifier, BinnedEstimator):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
+        self._check_options()
         self.classes_ = self._binning.classes
         self._training_risks = RiskCounts.from_totals(*state["risks"])
         self._exclusion_reasons = dict(state.get("fates", []))

@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
+from inspect import signature
 from numbers import Integral
+from types import SimpleNamespace
 from typing import Any
 
 import dask.array
@@ -24,6 +26,7 @@ from loan_analytics.columns import LABEL, check_names, find_columns
 from loan_analytics.errors import InputError
 from loan_analytics.preprocessing.history_definition import HistoryDefinition
 from loan_analytics.preprocessing.inputs import Inputs
+from loan_analytics.preprocessing.written_values import check_decimal_marks, codes_still_blank
 from loan_analytics.values.special_codes import blank_out
 
 
@@ -34,6 +37,7 @@ class TableEstimator:
     feature_names_in_: np.ndarray
     _codes_as_blanks: dict[str, list[str]]  # special codes that are read as blanks
     _id: str | None = None
+    _fitted_with: SimpleNamespace  # see `options_of`
     _histories: Mapping[str, HistoryDefinition] = {}
 
     def __sklearn_tags__(self) -> Any:
@@ -57,7 +61,9 @@ class TableEstimator:
             raise InputError("Some columns have the same name. Give each only once.")
         named = _is_named(frame)
         columns = list(frame.columns) if named else _numbered(len(frame.columns))
-        codes = origin_of(frame).get("special_codes", {})
+        codes = codes_still_blank(frame, origin_of(frame).get("special_codes", {}))
+        if not self._takes_text:
+            check_decimal_marks(frame, list(frame.columns))
         record_inputs(self, Inputs(columns, special_codes=codes, named=named))
         return self._in_order(frame, columns)
 
@@ -131,6 +137,7 @@ class TableEstimator:
         return {"columns": names, "width": self.n_features_in_, "reading": reading}
 
     def _restore(self, state: dict[str, Any]) -> None:
+        self._fitted_with = options_of(self)
         self.n_features_in_ = int(state["width"])
         self._codes_as_blanks, self._id = (
             state["reading"]["special_codes"],
@@ -162,6 +169,13 @@ def record_inputs(estimator: TableEstimator, inputs: Inputs) -> None:
     codes = inputs.special_codes
     estimator._codes_as_blanks = {name: codes[name] for name in inputs.columns if name in codes}
     estimator._id, estimator._histories = inputs.id, inputs.histories
+    estimator._fitted_with = options_of(estimator)
+
+
+def options_of(estimator: Any) -> SimpleNamespace:
+    """A fit keeps these for predicting and saving, so that `set_params` waits for the next fit."""
+    names = signature(type(estimator)).parameters
+    return SimpleNamespace(**{name: getattr(estimator, name) for name in names})
 
 
 def with_labels(frame: Rows, y: Any, name: str = LABEL) -> Rows:

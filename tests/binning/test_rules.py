@@ -31,6 +31,7 @@ def test_given_bins(book):
 
 @pytest.mark.parametrize("edges", [None, list(range(500, 9000, 500))])
 @pytest.mark.parametrize("trend", ["rising", "falling"])
+@pytest.mark.filterwarnings("ignore:.*break the .* trend")
 def test_a_trend_holds_on_learnt_and_given_bins(book, trend, edges):
     binner = la.WoEBinner(rules={"employed": {"trend": trend, "edges": edges}}).fit(*book)
     woe = lines(binner, "employed")["woe"].iloc[:-1]

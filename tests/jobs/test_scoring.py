@@ -113,7 +113,8 @@ def test_a_changed_model_gives_its_new_answer(book):
     card, row = la.Scorecard().fit(X, y), records(X[:1])[0]
     saved, before = pickle.dumps(card), score(card, row)
     assert len(pickle.dumps(card)) < 2 * len(saved) and score(pickle.loads(saved), row) == before
-    moved = score(card.set_params(base_score=700), row)
+    assert score(card.set_params(base_score=700), row) == before
+    moved = score(card.fit(X, y), row)
     assert moved["points"] == pytest.approx(before["points"] + 100)
     for changed in Fitted(card).recalibrated(1, 1), card.fit(X[:900], y[:900]):
         assert score(changed, row)["risk"] == changed.predict_proba(X[:1])[0, 1] != before["risk"]

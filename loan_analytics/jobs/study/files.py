@@ -4,32 +4,50 @@ from dataclasses import replace
 from typing import Any
 
 from loan_analytics.cluster.partitions import Rows
-from loan_analytics.jobs.inputs import read_labelled
+from loan_analytics.columns import find_column
+from loan_analytics.jobs.inputs import first_look, read_labelled
 from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.preprocessing.written_values import (
+    blank_words,
+    codes_still_blank,
+    joined_codes,
+    without_words,
+    words_of,
+)
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
-from loan_analytics.values.numbers import numeric_codes
+from loan_analytics.values.numbers import is_numeric
 
 
 def read_for_study(
     paths: Any, reading: ReadingOptions, options: StudyOptions
 ) -> tuple[Rows, StudyOptions]:
-    """A special code that is no number would make its column text, so it is read as a blank."""
-    words = {column: list(codes) for column, codes in reading.special_codes.items()}
-    numbers: dict[str, list[Any]] = {}
-    for column, codes in options.special_codes.items():
-        for code in codes:
-            (numbers if len(numeric_codes([code])) else words).setdefault(column, []).append(code)
-    reading, options = (
-        replace(reading, special_codes=words),
-        replace(options, special_codes=numbers),
-    )
+    """Reading must know of a code that is a word among numbers, or it takes it for a fault."""
+    if words := words_of(options.special_codes):
+        trial = replace(reading, special_codes=joined_codes(reading.special_codes, words))
+        table = first_look(paths, trial)  # while it lives, an archive is not unpacked again
+        types = {name: table.dtypes[find_column(table.columns, name)] for name in words}
+        words = {name: own for name, own in words.items() if is_numeric(types[name])}
+        reading = replace(reading, special_codes=joined_codes(reading.special_codes, words))
+        options = replace(options, special_codes=without_words(options.special_codes, words))
     if options.labels is not None:  # the columns are known only once they are joined
         return read_table(
             paths, reading, dtypes={} if options.id is None else {options.id: "id"}
         ), options
     loans = read_labelled(paths, reading, options)
     return loans, options.located(list(loans.columns))
+
+
+def settle_codes(
+    loans: Rows, options: StudyOptions, origin: dict[str, Any], is_as_read: bool
+) -> tuple[Rows, StudyOptions, dict[str, Any]]:
+    """Afterwards `origin` has the codes that are blanks, and `options` those that get bins."""
+    blanked = origin.get("special_codes", {})
+    if not is_as_read:
+        blanked = codes_still_blank(loans, blanked)
+    loans, words = blank_words(loans, options.special_codes, options.candidates(loans.columns))
+    options = replace(options, special_codes=without_words(options.special_codes, words))
+    return loans, options, origin | {"special_codes": joined_codes(blanked, words)}
 
 
 def reading_of(origin: dict[str, Any]) -> ReadingOptions:

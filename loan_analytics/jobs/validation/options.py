@@ -26,7 +26,7 @@ class ValidationOptions(LabelOptions):
         None, column(), "a column of grades (default: the model's, or deciles of risk)"
     )
     by_time: str | None = _column(
-        None, column(), "the column of dates that puts the loans into periods"
+        None, column(), "the column of dates or counted months that gives the periods"
     )
     period: str = option(
         "quarter",

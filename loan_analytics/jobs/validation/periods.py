@@ -4,12 +4,14 @@ A block files each loan under a stand-in: a date of the same period, which leave
 the block cannot know. There are at most 144 of them to a year, however many dates there are.
 """
 
-from collections.abc import Hashable
+import re
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 import pandas as pd
 
 from loan_analytics.columns import BLANK
+from loan_analytics.notes import remark
 from loan_analytics.reading.date_parts import DateParts
 from loan_analytics.reading.dates import (
     PERIODS,
@@ -23,6 +25,7 @@ from loan_analytics.reading.dates import (
 from loan_analytics.values.categories import TEXT, factorize, to_text
 
 _MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
+_COUNT = r"-\d{1,5}|\d{1,3}|1[0-7]\d\d"  # of months, as on a tape: unlike a year or a date
 _LEAP_CENTURY = 2099  # in which 29-Feb-00 is a date
 
 
@@ -34,6 +37,10 @@ def stand_ins(column: pd.Series, period: str) -> tuple[np.ndarray, list[str], Da
         short = first = np.zeros(len(column))
     else:
         rows, text = _days(column)
+        if (text.str.fullmatch(_COUNT) | (text == "")).all():
+            firsts = [each and str(int(each) - int(each) % PERIODS[period]) for each in text]
+            codes, keys = pd.factorize(np.array(firsts, object))
+            return codes[rows], list(keys), DateClues.from_column(text[:0])
         clues, parts = DateClues.from_column(text), DateParts.from_text(text)
         orders = [kind == "day first" for kind in clues.examples if kind.endswith(" first")]
         dates = parts.dates(orders[0] if orders else True, _LEAP_CENTURY)
@@ -45,9 +52,21 @@ def stand_ins(column: pd.Series, period: str) -> tuple[np.ndarray, list[str], Da
 
 
 def periods_of(written: list[str], style: DateStyle, period: str, column: Hashable) -> list[str]:
-    """The label of each stand-in's period."""
+    """The label of each stand-in's period. Whole numbers of months go by the period's first."""
+    if all(re.fullmatch(r"-?\d*", each) for each in written):
+        if any(written):
+            remark(f"The numbers in {column!r} are read as counts of months.")
+        return [each or BLANK for each in written]
     dates = to_dates(pd.Series(written, dtype=TEXT, name=column), style)
     return period_labels(dates, period).fillna(BLANK).tolist()
+
+
+def in_time_order(labels: Iterable[str]) -> list[str]:
+    """Blanks come last."""
+    return sorted(
+        labels,
+        key=lambda each: (each == BLANK, int(each) if re.fullmatch(r"-?\d+", each) else 0, each),
+    )
 
 
 def _days(column: pd.Series) -> tuple[np.ndarray, pd.Series]:

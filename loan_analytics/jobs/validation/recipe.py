@@ -19,7 +19,7 @@ from loan_analytics.jobs.validation import notes
 from loan_analytics.jobs.validation.blocks import GRADE, RISK, TIME, Counter, Counts, PeriodCounts
 from loan_analytics.jobs.validation.cohorts import Cohorts
 from loan_analytics.jobs.validation.options import ValidationOptions
-from loan_analytics.jobs.validation.periods import periods_of
+from loan_analytics.jobs.validation.periods import in_time_order, periods_of
 from loan_analytics.jobs.validation.result import Validation
 from loan_analytics.modelfile.saving import load_model
 from loan_analytics.models.fitted import Fitted
@@ -178,8 +178,7 @@ def _by_period(counts: Counts, options: ValidationOptions) -> dict[str, PeriodCo
     labels = periods_of(list(counts.periods), style, options.period, options.by_time)
     for label, part in zip(labels, counts.periods.values(), strict=True):
         found[label] = add_up([found[label], part]) if label in found else part
-    ordered = sorted(found, key=lambda label: (label == BLANK, label))
-    return {label: found[label] for label in ordered}
+    return {label: found[label] for label in in_time_order(found)}
 
 
 def _shown(options: ValidationOptions) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What the estimators that are told in points share."""
 
 import math
+from copy import copy
 from typing import Any, Self
 
 import dask.dataframe as dd
@@ -130,7 +131,8 @@ class CardModel(AdditiveEstimator):
 
     @property
     def _scale(self) -> Scale:
-        return Scale(self.base_score, self.base_odds, self.pdo)
+        options = self._fitted_with
+        return Scale(options.base_score, options.base_odds, options.pdo)
 
     def _check_options(self) -> None:
         check_between("base_score", self.base_score, -math.inf)
@@ -159,14 +161,17 @@ class CardModel(AdditiveEstimator):
         check_is_fitted(self)
         points = self._sum if self._in_points else self._scale.points_of(self._sum)
         rules = {column.bins.name: column.rule for column in self._binning.columns}
-        return Card(self._scale, points, self.reasons_against, rules)
+        return Card(self._scale, points, self._fitted_with.reasons_against, rules)
 
     def _recalibrate_log_odds(self, intercept: float, slope: float) -> None:
         if not self._in_points:
             super()._recalibrate_log_odds(intercept, slope)
             return
         # The printed card stays, and only what its points mean changes.
-        self.base_odds, self.pdo = self.base_odds**slope / math.exp(intercept), self.pdo / slope
+        scale, options = self._scale, copy(self._fitted_with)
+        options.base_odds = self.base_odds = scale.base_odds**slope / math.exp(intercept)
+        options.pdo = self.pdo = scale.pdo / slope
+        self._fitted_with = options
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"in_points": self._in_points}

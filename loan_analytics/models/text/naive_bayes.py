@@ -16,7 +16,7 @@ from loan_analytics.errors import InputError, check_between, check_choice
 from loan_analytics.models.classifier import Classifier
 from loan_analytics.models.text.tokens import TOKENS
 from loan_analytics.models.text.word_counts import WordCounts, WordModel, count_block, probabilities
-from loan_analytics.preprocessing.estimator import with_labels
+from loan_analytics.preprocessing.estimator import options_of, with_labels
 from loan_analytics.progress import step
 from loan_analytics.reading.cells import to_pandas
 from loan_analytics.target import sorted_classes
@@ -129,19 +129,20 @@ class NaiveBayes(Classifier, ClassifierMixin, BaseEstimator):
         order = np.argsort(rows, kind="stable")
         rows, counts = rows[order], np.append(pairs.data, 0 * labels)[order]
         places = np.append(pairs.col, np.full(len(labels), -1))[order]
-        denominators = self.words_per_label_.to_numpy() + self.alpha * self.vocabulary_size_
+        alpha = self._fitted_with.alpha
+        denominators = self.words_per_label_.to_numpy() + alpha * self.vocabulary_size_
         return pd.DataFrame(
             {
                 "label": self.words_per_label_.index.take(rows),
                 "word": to_pandas(self._counts.words.take(pa.array(places, mask=places < 0)), TEXT),
                 "count": counts.astype(np.int64),
-                "probability": (counts + self.alpha) / denominators[rows],
+                "probability": (counts + alpha) / denominators[rows],
             }
         )
 
     def _probabilities(self, X: Any) -> Rows:
         texts, model = _as_series(X), self._model()
-        kernel = partial(probabilities, self.tokens, self._class_names)
+        kernel = partial(probabilities, self._fitted_with.tokens, self._class_names)
         if not is_lazy(texts):
             return kernel(texts, model)
         meta = pd.DataFrame(index=meta_of(texts).index, columns=self._class_names, dtype=float)
@@ -149,8 +150,8 @@ class NaiveBayes(Classifier, ClassifierMixin, BaseEstimator):
 
     def _model(self) -> WordModel:
         check_is_fitted(self)
-        self._check_options()
-        return WordModel.from_counts(self._counts, self.alpha, self.prior, self.unknown)
+        options = self._fitted_with
+        return WordModel.from_counts(self._counts, options.alpha, options.prior, options.unknown)
 
     def _check_options(self) -> None:
         check_between("alpha", self.alpha, 0)
@@ -159,7 +160,7 @@ class NaiveBayes(Classifier, ClassifierMixin, BaseEstimator):
         check_choice("unknown", self.unknown, ["ignore", "smooth"])
 
     def _set_counts(self, classes: np.ndarray, counts: WordCounts) -> None:
-        self.classes_, self._counts = classes, counts
+        self.classes_, self._counts, self._fitted_with = classes, counts, options_of(self)
         labels = pd.Index(classes.tolist(), name="label")
         self.words_per_label_ = pd.Series(counts.words_per_label(), labels, np.int64, "words")
         self.vocabulary_size_ = len(counts.words)
@@ -176,6 +177,7 @@ class NaiveBayes(Classifier, ClassifierMixin, BaseEstimator):
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
+        self._check_options()
         classes, words = state["classes"], pa.array(state["words"], pa.large_string())
         entries = (state["counts"].astype(float), state["word_numbers"], state["label_starts"])
         pairs = csr_array(entries, shape=(len(classes), len(words)))

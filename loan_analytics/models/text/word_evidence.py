@@ -43,11 +43,12 @@ def telling_words(model: NaiveBayes, most: int) -> dict[str, list[str]]:
     """Each label's words that are likeliest under it, against under all the others together."""
     counts, found = model._counts, {}
     totals, everywhere = counts.words_per_label(), counts.pairs.sum(axis=0)
-    smoothing = model.alpha * len(counts.words)
+    alpha = model._fitted_with.alpha
+    smoothing = alpha * len(counts.words)
     for row, label in enumerate(model._class_names):
         own = counts.pairs[[row]]
-        inside = (own.data + model.alpha) / (totals[row] + smoothing)
-        outside = (everywhere[own.indices] - own.data + model.alpha) / (
+        inside = (own.data + alpha) / (totals[row] + smoothing)
+        outside = (everywhere[own.indices] - own.data + alpha) / (
             totals.sum() - totals[row] + smoothing
         )
         order = np.argsort(outside / inside, kind="stable")[:most]

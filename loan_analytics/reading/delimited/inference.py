@@ -28,7 +28,9 @@ def declared_kind(column: str, dtype: Any) -> str:
         return {"i": "int", "u": "int", "f": "float"}[parsed.kind]
     except (TypeError, KeyError):
         kinds = listing(["text", "float", "int", "id", "date-dmy", "date-mdy"])
-        raise InputError(f"The type of {column!r} must be one of {kinds}, not {dtype!r}.") from None
+        raise InputError(
+            f"dtypes (--type): the type of {column!r} must be one of {kinds}, not {dtype!r}."
+        ) from None
 
 
 def choose_kind(name: str, seen: Evidence, complete: bool, is_id: bool) -> str:

@@ -87,3 +87,8 @@ def _advice(key: str, known: list[str]) -> str:
 def _check_type(key: str, value: Any, stored: Stored) -> None:
     if type(value) not in stored.types:
         raise InputError(f"{key} must be {stored.words}, not {value!r:.80}.")
+    for item in value if isinstance(value, list) else ():
+        if type(item) not in stored.items:
+            raise InputError(
+                f"{key} cannot have {item!r:.80} in its list. Put each item in quotes."
+            )

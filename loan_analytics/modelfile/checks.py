@@ -1,0 +1,167 @@
+"""What a model file's values must be. It is checked on loading, so that scoring need not look.
+
+A layout is a dict of layouts for the fields that a dict has, a list of one layout for each item, or
+a test. A missing field and a wrong length come to light when the estimator restores itself.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Test = Callable[[Any], Any]
+
+_HUGE = 1e100  # no sum of smaller numbers overflows
+
+
+def check_values(options: dict[str, Any], state: dict[str, Any]) -> None:
+    """Raise ValueError, with the place of the first value that makes no sense."""
+    _check(options, dict.fromkeys(["base_score", "base_odds", "pdo"], _numbers), "options")
+    _check(state, _STATE, "state")
+    own = state.get("binning", {}).get("columns", [])
+    in_terms = [bins for term in state.get("terms", []) for bins in term.get("bins", [])]
+    columns = set(state.get("columns") or (f"x{place}" for place in range(state.get("width", 0))))
+    for bins in own + in_terms:
+        if not columns.issuperset((bins.get("derived") or {}).get("inputs", [bins["name"]])):
+            raise ValueError(f"the bins of {bins['name']!r} read a column that it lacks")
+        if bins["edges"] is not None and not np.isfinite(np.array(bins["specials"], float)).all():
+            raise ValueError(f"a special code of {bins['name']!r} is no number")
+    if state.get("columns") is not None and len(state["columns"]) != state["width"]:
+        raise ValueError("state.columns are not as many as state.width")
+    if "minimum" in state and (state["minimum"] > state["maximum"]).any():
+        raise ValueError("state.minimum is above state.maximum")
+    _check([bins["name"] for bins in own], _names, "the names of state.binning.columns")
+    if "terms" in state:
+        terms = [repr(term.get("bins", term.get("column"))) for term in state["terms"]]
+        _check(terms or None, _names, "state.terms")
+
+
+def _check(value: Any, layout: Any, place: str) -> None:
+    if isinstance(layout, dict) and isinstance(value, dict):
+        for key in layout.keys() & value.keys():
+            _check(value[key], layout[key], f"{place}.{key}")
+    elif isinstance(layout, list) and isinstance(value, list):
+        for number, item in enumerate(value):
+            _check(item, layout[0], f"{place}[{number}]")
+    elif not (callable(layout) and layout(value)):
+        raise ValueError(f"{place} has a value of the wrong type, size or order")
+
+
+def _optional(layout: Any) -> Test:
+    def passes(value: Any) -> bool:
+        try:
+            _check(value, layout, "")
+        except ValueError:
+            return value is None
+        return True
+
+    return passes
+
+
+def _a(*types: type) -> Test:
+    return lambda value: type(value) in types
+
+
+def _numbers(value: Any, low: float = -_HUGE, high: float = _HUGE) -> bool:
+    """A number, an array or nested lists. NaN lies in no range."""
+    if isinstance(value, list):
+        return all(_numbers(each, low, high) for each in value)
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "iuf" and bool(((value >= low) & (value <= high)).all())
+    return type(value) in (int, float) and low <= value <= high
+
+
+def _counts(value: Any) -> bool:
+    return _numbers(value, 0) and np.sum(value) > 0
+
+
+def _whole(value: Any) -> bool:
+    return type(value) is int and 0 <= value < 2**20
+
+
+def _share(value: Any) -> bool:
+    return type(value) in (int, float) and not (value < 0 or value > 1)  # NaN if it is not known
+
+
+def _names(value: Any) -> bool:
+    return type(value) is list and all(map(_a(str), value)) and len(set(value)) == len(value)
+
+
+def _edges(value: Any) -> bool:
+    most = np.finfo(float).max
+    return np.ndim(value) == 1 and _numbers(value, -most, most) and sorted(set(value)) == value
+
+
+def _groups(value: Any) -> bool:
+    lists = type(value) is list and all(map(_a(list), value))
+    return lists and _names([category for group in value for category in group])
+
+
+def _classes(value: Any) -> bool:
+    return len(value) > 1 and (value[:-1] < value[1:]).all()
+
+
+def _risks(value: Any) -> bool:
+    """Ascending risks, and the goods and bads at each."""
+    risks = value[0]
+    return _numbers(risks, 0, 1) and (np.diff(risks) >= 0).all() and _counts(value[1:])
+
+
+def _extremes(value: Any) -> bool:
+    return value.dtype.kind == "f" and not np.isinf(value).any()  # NaN for a column of blanks
+
+
+def _codes(value: Any) -> bool:
+    lists = type(value) is dict and all(map(_a(list), value.values()))
+    return lists and all(type(code) is str for codes in value.values() for code in codes)
+
+
+def _pairs(test: Test) -> Test:
+    """Names with a value each, as a list that keeps their order."""
+    return lambda pairs: _names([name for name, _ in pairs]) and all(test(v) for _, v in pairs)
+
+
+_STYLE = {"day_first": _optional(_a(bool)), "last_year": lambda year: _whole(year) and year < 9999}
+_BINS = {
+    "name": _a(str),
+    "edges": _optional(_edges),
+    "groups": _groups,
+    "specials": _names,
+    "derived": _optional({"inputs": [_a(str)], "codes": _codes, "styles": [_STYLE]}),
+}
+_COLUMN = _BINS | {
+    "counts": _counts,
+    "rows": _counts,
+    "woe": _numbers,
+    "iv": _numbers,
+    "reason": _optional(_a(str)),
+    "rare": _optional([_a(str)]),
+}
+_STATE = {
+    "columns": _optional(_names),
+    "width": _whole,
+    "reading": {"special_codes": _codes, "id": _optional(_a(str))},
+    "classes": _classes,
+    "policy": {"grades": _pairs(_share)},
+    "development": {
+        "auc": _optional(_share),
+        "auc_standard_error": _optional(_share),
+        "grade_mix": _pairs(_share),
+    },
+    # Models on bins
+    "binning": {"classes": _classes, "columns": [_COLUMN]},
+    "risks": _risks,
+    "fates": _pairs(_a(str)),
+    "intercept": _numbers,
+    "terms": [{"table": _numbers, "column": _whole, "bins": [_BINS], "counts": _counts}],
+    "in_points": _a(bool),
+    "regression": _pairs(lambda row: len(row) == 3 and all(map(_optional(_a(int, float)), row))),
+    "weights": _numbers,
+    "calibration": _numbers,
+    # The scaler, and naive Bayes on texts
+    "minimum": _extremes,
+    "maximum": _extremes,
+    "documents": _counts,
+    "counts": _counts,
+    "words": lambda words: _names(words.tolist()),
+}

@@ -1,0 +1,55 @@
+"""Special codes and numbers as text mean the same from a command, a study and an estimator."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import loan_analytics as la
+
+pytestmark = pytest.mark.filterwarnings("ignore::loan_analytics.errors.InputWarning")
+
+CODES = {"rate": ["unknown", 5], "home": "Own"}
+
+
+@pytest.fixture
+def worded(book):
+    X = book[0][["rate", "home"]].round()
+    return X.assign(rate=X["rate"].map("{:g}".format).mask(X.index % 10 == 0, "unknown")), book[1]
+
+
+@pytest.mark.parametrize("partitions", [0, 3])
+def test_a_word_is_a_blank_among_numbers_and_a_bin_among_categories(worded, tmp_path, partitions):
+    X, y = worded
+    clean = X.assign(rate=pd.to_numeric(X["rate"], errors="coerce"))
+    expected = la.Scorecard(special_codes={"rate": 5, "home": "Own"}).fit(clean, y)
+    rows = [dd.from_pandas(each, partitions) if partitions else each for each in worded]
+    la.save_model(la.Scorecard(special_codes=CODES).fit(*rows), tmp_path / "a.model")
+    card = la.load_model(tmp_path / "a.model")
+    pd.testing.assert_frame_equal(card.table(), expected.table())
+    assert {"5 (special)", "Own (special)"} < set(card.table()["bin"])
+    np.testing.assert_allclose(card.predict_proba(X), expected.predict_proba(clean))
+    blank = la.score(card, {"rate": None, "home": "Rent"})
+    assert la.score(card, {"rate": "Unknown", "home": "Rent"}) == blank
+
+
+@pytest.mark.parametrize("lazy", [True, False])
+def test_a_code_does_not_outlive_its_column(write, lazy):
+    table = la.read_loans(write("income,n\n0,1\n1000,1\n5000,1\n"), special_codes={"income": 0})
+    table = table if lazy else table.compute()
+    table["income"] = (table["income"] > 3000).astype(int)
+    scaled = la.MinMaxScaler().fit_transform(table[["income"]])
+    assert np.asarray(scaled).ravel().tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("partitions", [1, 2])
+@pytest.mark.parametrize("model", [la.MinMaxScaler(), la.Scorecard()])
+def test_numbers_as_text_have_one_decimal_mark(model, partitions):
+    table = dd.from_pandas(pd.DataFrame({"a": ["1.200", "1.350,50"], "y": [0, 1]}), partitions)
+    with pytest.raises(la.InputError, match="decimal comma"):
+        model.fit(table[["a"]], table["y"])
+
+
+def test_given_edges_that_a_trend_flattens_are_reported(book):
+    with pytest.warns(UserWarning, match="'rate'.* break the falling trend"):
+        la.Scorecard(rules={"rate": {"edges": [10, 20], "trend": "falling"}}).fit(*book)
