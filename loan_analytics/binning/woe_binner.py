@@ -19,6 +19,7 @@ class WoEBinner(BinnedEstimator, TableTransformer):
 
     Rates rise or fall from bin to bin, with one peak or valley where the data insists. Blanks and
     each special code have a bin of their own. Rare and unseen categories share the bin "(other)".
+    Words with an evident order, such as "< 1 year" to "10+ years", merge only with neighbours.
 
     Parameters
     ----------
@@ -28,8 +29,9 @@ class WoEBinner(BinnedEstimator, TableTransformer):
         For a column, the value or list of values that get a bin of their own.
     rules : dict[str, dict[str, Any]], optional
         For a column, its rules, such as {"trend": "rising"}. The keys are `edges`, `groups`,
-        `trend`, `max_bins`, `min_share`, `blank`, `other`, `keep` and `reason`. One of `ratio`,
-        `difference`, `days` and `months` derives a new column: {"ratio": ["debt", "income"]}.
+        `order`, `trend`, `max_bins`, `min_share`, `min_defaults`, `blank`, `other`, `keep`,
+        `reason` and `reasons`. One of `ratio`, `difference`, `days` and `months` derives a new
+        column: {"ratio": ["debt", "income"]}. The rule "*" sets limits for all columns.
 
     Attributes
     ----------

@@ -24,15 +24,19 @@ _OPENING = """\
 # file anew in its DIR, so keep comments of your own in a copy."""
 _ON_RULES = """\
 # Rules: the bins of each column on the card. Change its edges or groups, or delete that line to
-# have them learnt again. A column can also have:
+# have them learnt again. A group can hold "(blank)". A column can also have:
 #
+#     order = ["low", "high"]     its categories, of which only neighbours then merge
 #     trend = "rising"            of risk as the number grows; or "falling", "peak", "valley"
-#     max_bins = 4                limits on learnt bins, with min_share = 0.05
+#     max_bins = 4                limits on learnt bins, with min_share = 0.05, min_defaults = 20
 #     blank = "worst"             what a blank earns: "own", "neutral" or "worst"
 #     other = "worst"             the same, for a rare or unseen category
 #     keep = true                 forces it onto the card
 #     reason = "Debts are high"   the words for it among the reasons
-#     ratio = ["a", "b"]          defines a new column; or difference, days, months"""
+#     reasons = {"(blank)" = "No debts are stated"}   the same, for its blank and special codes
+#     ratio = ["a", "b"]          defines a new column; or difference, days, months
+#
+# Under [rules."*"], the limits, blank and other hold for all columns that do not say otherwise."""
 
 
 def config_text(options: StudyOptions, reading: ReadingOptions) -> str:
