@@ -5,6 +5,7 @@ in one index of all labels. No application moves, and their order stays.
 """
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -44,20 +45,32 @@ class LabelledLoans(NamedTuple):
     id: Any
     target: Any
     start: Any  # None unless it was joined
+    also: dict[str, str]  # each further column that was joined, to its name in `rows`
 
 
 def join_labels(
-    loans: Rows, labels: Any, *, id: Any = None, target: Any = TARGET, with_start: bool = False
+    loans: Rows,
+    labels: Any,
+    *,
+    id: Any = None,
+    target: Any = TARGET,
+    with_start: bool = False,
+    also: Sequence[str] = (),
 ) -> LabelledLoans:
-    """`labels` is a frame, or whatever `read_loans` takes. `id` is the applications' column."""
+    """`labels` is a frame, or whatever `read_loans` takes. `id` is the applications' column.
+
+    Any of `also` that the labels have are joined too, or alone if `target` is None. Applications
+    that match no label are then dropped, as a blank label would not tell them from open loans.
+    """
     loans = as_lazy(loans)
     if is_lazy(labels) or isinstance(labels, pd.DataFrame):
-        label_id, target, start = _label_columns(list(labels.columns), id, target)
+        label_id, target, start = _label_columns(list(labels.columns), id, target, bool(also))
     else:
         paths = [os.fspath(path) for path in as_list(labels)]
         columns = list(first_look(paths, ReadingOptions()).columns)
-        label_id, target, start = _label_columns(columns, id, target)
-        labels = read_table(paths, ReadingOptions(), dtypes={label_id: "id", target: "text"})
+        label_id, target, start = _label_columns(columns, id, target, bool(also))
+        dtypes = {label_id: "id"} | ({} if target is None else {target: "text"})
+        labels = read_table(paths, ReadingOptions(), dtypes=dtypes)
     labels = as_lazy(labels)
     if id is None:
         id = match_column(loans.columns, label_id) or match_column(loans.columns, ID_COLUMN)
@@ -65,7 +78,7 @@ def join_labels(
     id = find_column(list(loans.columns), id, "Name the applications' id with id (--id).")
 
     repeat_reading_notes(labels)
-    if (replaced := match_column(loans.columns, target)) is not None:
+    if target is not None and (replaced := match_column(loans.columns, target)) is not None:
         loans = as_lazy(loans.drop(columns=[replaced]))
         remark(f"The applications' own {replaced!r} is replaced by that of the labels.")
     if not with_start:
@@ -73,7 +86,12 @@ def join_labels(
     elif start is not None and match_column(loans.columns, start) is not None:
         remark(f"{start!r} means the applications' column, not that of the labels.")
         start = None
-    joined = [target] if start is None else [target, start]
+    further = {}
+    for name in also:
+        if (own := match_column(labels.columns, name)) is not None:
+            further[name] = f"{own} (labels)" if match_column(loans.columns, own) else own
+            labels = as_lazy(labels.rename(columns={own: further[name]}))
+    joined = [name for name in (target, start, *further.values()) if name is not None]
 
     narrow = as_lazy(labels[[label_id, *joined]]).repartition(npartitions=1)
     (indexed,) = persist(map_objects(partial(_index_labels, label_id), narrow))
@@ -82,16 +100,19 @@ def join_labels(
     meta = meta_with_origin(loans).assign(
         **{n: _with_blanks(meta_of(labels)[n]).array for n in joined}
     )
-    rows = map_blocks(partial(_look_up, id), loans, indexed, meta=meta)
-    return LabelledLoans(rows, id, target, start)
+    rows = map_blocks(partial(_look_up, id, bool(also)), loans, indexed, meta=meta)
+    return LabelledLoans(rows, id, target, start, further)
 
 
-def _label_columns(columns: list[Any], id: Any, target: Any) -> tuple[Any, Any, Any]:
+def _label_columns(columns: list[Any], id: Any, target: Any, wide: bool) -> tuple[Any, Any, Any]:
     """The labels' id, label and start. Their id may have another name than the applications'."""
-    target = find_column(columns, target, "The labels need it, or name theirs with --target.")
+    if target is not None:
+        target = find_column(columns, target, "The labels need it, or name theirs with --target.")
     start = match_column(columns, START)
     others = [name for name in columns if name not in (target, start, TARGET)]
     label_id = others[0] if len(others) == 1 else match_column(others, id or ID_COLUMN)
+    if label_id is None and wide and others:
+        label_id = others[0]  # as in the files of `portfolio`
     if label_id is None:
         raise InputError(
             f"The labels have the columns {listing(columns)}, so their id is unclear. Give it the "
@@ -174,11 +195,12 @@ def _mismatches(matches: _Matches, id: Any, labels: _IndexedLabels) -> list[str]
     return notes
 
 
-def _look_up(id: Any, block: pd.DataFrame, box: pd.Series) -> pd.DataFrame:
+def _look_up(id: Any, only_matched: bool, block: pd.DataFrame, box: pd.Series) -> pd.DataFrame:
     labels: _IndexedLabels = box.iloc[0]
     positions = labels.index.positions(block[id])
     joined = {name: array.take(positions, allow_fill=True) for name, array in labels.values.items()}
-    return block.assign(**joined)
+    block = block.assign(**joined)
+    return block[positions >= 0] if only_matched else block
 
 
 def _with_blanks(column: pd.Series) -> pd.Series:

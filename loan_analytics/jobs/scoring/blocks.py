@@ -101,7 +101,7 @@ class Scorer:
             results["decision"] = policy.decisions(results["risk"])
         if policy.grades:
             results["grade"] = policy.grades_of(results["risk"])
-        results["unfamiliar"], by_column = _unfamiliar(self.model.baseline.columns, found)
+        results["unfamiliar"], by_column = unfamiliar_columns(self.model.baseline.columns, found)
         return results, by_column
 
     def _count_units(self, found: BinNumbers) -> list[np.ndarray]:
@@ -116,7 +116,7 @@ class Scorer:
         return [note for note in notes if note]
 
 
-def _unfamiliar(columns: list[ColumnBaseline], found: BinNumbers) -> tuple[Any, np.ndarray]:
+def unfamiliar_columns(columns: list[ColumnBaseline], found: BinNumbers) -> tuple[Any, np.ndarray]:
     """Each row's unfamiliar columns as text, and the number of such rows in each column."""
     texts = [""]  # each combination of columns is spelt once
     text_of_row = np.zeros(found.rows, np.intp)
