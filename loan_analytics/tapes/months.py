@@ -23,6 +23,7 @@ from loan_analytics.values.categories import TEXT, key_of
 MOST_MONTHS = 2400
 MONTH_BITS = MOST_MONTHS.bit_length()
 _COUNT = re.compile(r"-?\d{1,5}")
+_MONTH_AND_YEAR = r"(0?[1-9]|1[0-2])(19|20)\d\d"
 _SHORTEST_MONTH = 28  # days
 
 
@@ -63,10 +64,11 @@ def read_months(
         for role in ("month", "start")
         if role in columns
     }
-    dated = not _counts_months(texts["month"])
+    padded = {role: _with_leading_zeros(text) for role, text in texts.items()}
+    dated = not _counts_months(padded["month"])
     styles: list[DateStyle] = []
     numbers = {}
-    for role, text in texts.items():
+    for role, text in padded.items():
         if dated:
             styles.append(_style(text, styles[0].day_first if styles else None))
             numbers[role] = month_numbers(to_dates(text, styles[-1])).astype(np.int64)
@@ -94,10 +96,16 @@ def read_months(
     return Calendar(dated, origin, first, last, notes), months
 
 
+def _with_leading_zeros(text: pd.Series) -> pd.Series:
+    """As numbers, months such as 082009 lose theirs. A spreadsheet's dates start alike."""
+    are_months = text.str.fullmatch(_MONTH_AND_YEAR).all() and text.str[:-4].nunique() > 1
+    return text.str.zfill(6) if are_months else text
+
+
 def _counts_months(text: pd.Series) -> bool:
     """Numbers of five digits that all lie a month's days apart are a spreadsheet's dates."""
     keys = [key_of(each) for each in text]
-    if not all(map(_COUNT.fullmatch, keys)):
+    if not all(map(_COUNT.fullmatch, keys)) or text.str.fullmatch(r"0[1-9](19|20)\d\d").all():
         return False
     numbers = np.unique(np.array(keys, np.int64))
     return len(numbers) < 2 or numbers[0] < 10_000 or np.diff(numbers).min() < _SHORTEST_MONTH

@@ -1,5 +1,7 @@
 """Special codes and numbers as text mean the same from a command, a study and an estimator."""
 
+import json
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -31,6 +33,27 @@ def test_a_word_is_a_blank_among_numbers_and_a_bin_among_categories(worded, tmp_
     np.testing.assert_allclose(card.predict_proba(X), expected.predict_proba(clean))
     blank = la.score(card, {"rate": None, "home": "Rent"})
     assert la.score(card, {"rate": "Unknown", "home": "Rent"}) == blank
+
+
+@pytest.mark.usefixtures("blank_charts")
+def test_a_study_takes_words_as_the_command_does(worded, cli, tmp_path):
+    X, y = worded
+    on = pd.Series(pd.date_range("2010-01-01", periods=len(X)).astype(str)).mask(X.index < 9, "-x-")
+    path, typed, called = tmp_path / "a.csv", tmp_path / "typed", tmp_path / "called"
+    X.assign(on=on, TARGET=y).to_csv(path, index=False)
+    flags = [f"--special-code={each}" for each in ("rate=unknown", "rate=5", "home=Own", "on=-x-")]
+    assert cli("run", path, *flags, "--model=scorecard", "--out", typed)[0] == 0
+    codes = CODES | {"on": "-x-"}
+    la.run_study(la.read_loans(path), models="scorecard", special_codes=codes).save(called)
+    assert cli("run", path, "--config", called / "config.toml", "--out", tmp_path / "again")[0] == 0
+    aucs = [
+        json.loads((folder / "summary.json").read_text())["models"]["scorecard"]["auc"]
+        for folder in (typed, called, tmp_path / "again")
+    ]
+    assert aucs[0] > 0.7 and aucs == pytest.approx([aucs[0]] * 3)
+    bins = (called / "tables/bins.csv").read_text()
+    assert bins == (typed / "tables/bins.csv").read_text() and "Own (special)" in bins
+    assert "\non," not in bins
 
 
 @pytest.mark.parametrize("lazy", [True, False])

@@ -107,3 +107,18 @@ def test_a_code_goes_when_its_column_is_replaced_or_worked_on(write):
     table = la.read_loans(write("a,b,c,d\n0,0,0,0\n"), special_codes=dict.fromkeys("abcd", 0))
     table = table.assign(a=table["a"] / 1000, b=7, c=table["c"].astype("float32"))
     assert sorted(origin_of(table)["special_codes"]) == ["c", "d"]
+
+
+@pytest.mark.parametrize(
+    "months",
+    [["112019", "122019", "012020"], [112019, 122019, 12020], [12020, 22020, 32020]],
+)
+def test_a_tapes_months_may_have_lost_their_zeros(months):
+    rows = pd.DataFrame({"id": 1, "month": months, "status": [0, 1, 3]})
+    tape = la.Tape(rows, id="id", month="month", status="status", bad_from=3)
+    assert tape.labels(months=2).compute()["TARGET"].tolist() == [1]
+
+
+def test_an_id_cannot_be_named_like_a_model(loans):
+    with pytest.raises(la.InputError, match="two columns called 'scorecard'"):
+        la.run_study(loans.assign(scorecard=loans.index), id="scorecard")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from loan_analytics.cluster.origins import Origin
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.columns import find_column
 from loan_analytics.jobs.inputs import first_look, read_labelled
@@ -29,7 +30,6 @@ def read_for_study(
         types = {name: table.dtypes[find_column(table.columns, name)] for name in words}
         words = {name: own for name, own in words.items() if is_numeric(types[name])}
         reading = replace(reading, special_codes=joined_codes(reading.special_codes, words))
-        options = replace(options, special_codes=without_words(options.special_codes, words))
     if options.labels is not None:  # the columns are known only once they are joined
         return read_table(
             paths, reading, dtypes={} if options.id is None else {options.id: "id"}
@@ -39,15 +39,15 @@ def read_for_study(
 
 
 def settle_codes(
-    loans: Rows, options: StudyOptions, origin: dict[str, Any], is_as_read: bool
-) -> tuple[Rows, StudyOptions, dict[str, Any]]:
+    loans: Rows, options: StudyOptions, origin: Origin, is_as_read: bool
+) -> tuple[Rows, StudyOptions, Origin]:
     """Afterwards `origin` has the codes that are blanks, and `options` those that get bins."""
     blanked = origin.get("special_codes", {})
     if not is_as_read:
         blanked = codes_still_blank(loans, blanked)
     loans, words = blank_words(loans, options.special_codes, options.candidates(loans.columns))
     options = replace(options, special_codes=without_words(options.special_codes, words))
-    return loans, options, origin | {"special_codes": joined_codes(blanked, words)}
+    return loans, options, Origin(origin | {"special_codes": joined_codes(blanked, words)})
 
 
 def reading_of(origin: dict[str, Any]) -> ReadingOptions:

@@ -18,6 +18,7 @@ from loan_analytics.jobs.study import benchmarks, groups, learnt_bins, screening
 from loan_analytics.jobs.study.choice import choose, fold_aucs
 from loan_analytics.jobs.study.comparison import evaluate_model, with_policy
 from loan_analytics.jobs.study.counting import ColumnRoles
+from loan_analytics.jobs.study.files import settle_codes
 from loan_analytics.jobs.study.fitting import Fitter
 from loan_analytics.jobs.study.folds import cross_validate
 from loan_analytics.jobs.study.holdout import Holdout, Predictions, Tested
@@ -81,6 +82,8 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
             loans, options = joined.rows, options.with_labels(joined)
     columns = list(loans.columns)
     options = options.located(columns)
+    _check_names_are_free(options)
+    loans, options, origin = settle_codes(loans, options, origin, invocation.files is not None)
     target, outcomes = options.target, Outcomes.from_options(options.bad, options.good)
 
     with step("Reading and counting"):
@@ -183,6 +186,15 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
     screening.tell_of_lookalikes(profiles, findings.columns_in_use, options.group is not None)
     warn(*warnings_of(findings))
     return Study(findings, predictions, fitted, options, stages, invocation, test_rows)
+
+
+def _check_names_are_free(options: StudyOptions) -> None:
+    """The predictions have a column for the id, the label and each model."""
+    names = [options.id or "row", options.target, *(kind.name for kind in options.kinds)]
+    if taken := [name for name in names[:2] if names.count(name) > 1]:
+        raise InputError(
+            f"The predictions would have two columns called {taken[0]!r}. Rename yours."
+        )
 
 
 def _check_both_outcomes(counts: dict[str, int], target: str) -> None:
