@@ -2,16 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from functools import partial
 from itertools import count
-from typing import Any
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
 
 import dask
 import dask.base
 import pandas as pd
-from distributed import Client, KilledWorker
+from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
 from loan_analytics.cluster.dask_internals import untuned
@@ -19,6 +20,9 @@ from loan_analytics.cluster.origins import copy_origin
 from loan_analytics.cluster.versions import check_versions
 from loan_analytics.cluster.watching import blaming_a_lost_scheduler, is_lost, watched
 from loan_analytics.errors import ClusterError
+from loan_analytics.spool import Spool
+
+T = TypeVar("T")
 
 ATTEMPTS = 5
 _LOSSES = (CancelledError, asyncio.CancelledError, KilledWorker, CommClosedError)
@@ -30,22 +34,58 @@ def current_client() -> Client | None:
     return owner if isinstance(owner, Client) else None
 
 
-def share(value: Any, *, everywhere: bool = True) -> Any:
-    """Send `value` to the workers, and return a stand-in to pass straight to `map_partitions`.
+class Shared(Generic[T]):
+    """A value that the client holds, and that the workers keep once sent, while this lives."""
 
-    The stand-in dies with the workers that hold it, so keep `value` and share it for each use.
-    """
-    client = current_client()
-    for _ in range(ATTEMPTS if client else 0):
-        try:
-            with blaming_a_lost_scheduler(client):
-                scattered = watched(client, partial(_scatter, client, value, everywhere))
-            if scattered:
-                return scattered[0]
-            break
-        except (OSError, KeyError, *_LOSSES):
-            time.sleep(0.3)  # a worker died as we sent; let the scheduler notice
-    return dask.delayed(value, traverse=False)
+    def __init__(self, value: T, on_disk: bool = False, sent: Future | None = None) -> None:
+        self._held = Spool([value]) if on_disk else [value]
+        self._sent = sent
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_sent": None}
+
+    def value(self) -> T:
+        return self._held[0]
+
+    def stand_in(self, everywhere: bool = True) -> Any:
+        """To pass straight to `map_partitions`. It dies with its workers, so ask for each use."""
+        client = current_client()
+        for _ in range(ATTEMPTS if client else 0):
+            try:
+                with blaming_a_lost_scheduler(client):
+                    if (sent := self._send(client, everywhere)) is not None:
+                        return sent
+                break
+            except (OSError, KeyError, *_LOSSES):
+                self._sent = None
+                time.sleep(0.3)  # a worker died as we sent; let the scheduler notice
+        return dask.delayed(self.value(), traverse=False)
+
+    def free_workers(self) -> None:
+        self._sent = None
+
+    def _send(self, client: Client, everywhere: bool) -> Future | None:
+        sent = self._sent
+        if sent is None or not watched(client, partial(_is_kept, client, sent)):
+            sent = self._sent = watched(client, partial(_scatter, client, self.value()))
+        if sent is not None and everywhere:
+            # From worker to worker, and each time, since dask drops all idle copies but one.
+            watched(client, partial(client.replicate, [sent], asynchronous=True))
+        return sent
+
+
+def share(value: Any) -> Any:
+    """Send `value` to every worker for one use, and return its stand-in."""
+    return Shared(value).stand_in()
+
+
+def make_shared(make: Callable[[Any], T], inputs: Callable[[], Iterable[Any]]) -> list[Shared[T]]:
+    """Apply `make` to each input on a worker, which keeps the result, as the client's disk does."""
+
+    def build() -> list[Any]:
+        return [dask.delayed(make)(Shared(each).stand_in(everywhere=False)) for each in inputs()]
+
+    return [Shared(value, True, sent) for sent, value in _results(current_client(), build)]
 
 
 def compute(build: Callable[[], Any]) -> Any:
@@ -53,7 +93,7 @@ def compute(build: Callable[[], Any]) -> Any:
     client = current_client()
     if client is None:
         return untuned(build()).compute()
-    (result,) = _results(client, lambda: [_fused(build())])
+    ((_, result),) = _results(client, lambda: [_fused(build())])
     return result
 
 
@@ -63,7 +103,9 @@ def stream(build: Callable[[], Any]) -> Iterator[Any]:
     After a loss the frame is built anew, and goes on from the partition that was due.
     """
     if client := current_client():
-        yield from _results(client, partial(_partitions, build), priority=_earliest_first)
+        yield from map(
+            itemgetter(1), _results(client, partial(_partitions, build), _earliest_first)
+        )
     else:
         yield from dask.compute(*_partitions(build))
 
@@ -99,7 +141,10 @@ def _partitions(build: Callable[[], Any]) -> list[Any]:
     return untuned(build()).to_delayed()
 
 
-def _results(client: Client, build: Callable[[], list[Any]], priority: Any = 0) -> Iterator[Any]:
+def _results(
+    client: Client, build: Callable[[], list[Any]], priority: Any = 0
+) -> Iterator[tuple[Future, Any]]:
+    """Each collection's future and value, in order."""
     done = 0
     with blaming_a_lost_scheduler(client):
         for attempt in count(1):
@@ -107,7 +152,8 @@ def _results(client: Client, build: Callable[[], list[Any]], priority: Any = 0) 
                 watched(client, partial(_first_worker, client))
                 waiting = client.compute(build()[done:], priority=priority)[::-1]
                 while waiting:
-                    yield watched(client, partial(client.gather, waiting.pop(), asynchronous=True))
+                    due = waiting.pop()
+                    yield due, watched(client, partial(client.gather, due, asynchronous=True))
                     done += 1
                 return
             except _LOSSES as loss:
@@ -132,10 +178,14 @@ async def _first_worker(client: Client) -> None:
     await check_versions(client, workers)
 
 
-async def _scatter(client: Client, value: Any, everywhere: bool) -> list[Any]:
+async def _is_kept(client: Client, sent: Future) -> bool:
+    return sent.client is client and any((await client.who_has([sent])).values())
+
+
+async def _scatter(client: Client, value: Any) -> Future | None:
     if not await client.nthreads():
-        return []
-    return await client.scatter([value], hash=False, broadcast=everywhere, timeout=2)
+        return None
+    return (await client.scatter([value], hash=False, timeout=2))[0]
 
 
 def _give_up_or_pause(attempt: int, loss: BaseException) -> None:

@@ -110,6 +110,11 @@ class Fitted:
         shares = self.model.predict_proba(X)
         return shares.iloc[:, -1] if is_lazy(shares) else shares[:, -1]
 
+    def free_workers(self) -> None:
+        """Drop the trees that the workers keep for a kNN model's next prediction."""
+        if shards := getattr(self._last, "_shards", None):
+            shards.free_workers()
+
     def rows(self, X: Any, columns: list[str] | None = None) -> Rows:
         """For `predictor`: these of the last step's columns, or those that count."""
         rows = X

@@ -136,6 +136,35 @@ def test_no_task_needs_two_shards_at_once(client, xy):
     assert max(needed) == 1 and sum(needed) == 4 * 2
 
 
+@pytest.mark.parametrize(("shard_size", "shards"), [("24kB", 3), ("1GB", 1)])
+def test_a_tree_is_sent_again_only_if_it_was_lost(
+    cluster, graphs, xy, shard_size, shards, monkeypatch
+):
+    X, y = xy[0][["AMT_CREDIT", "DAYS_BIRTH"]], xy[1]
+    expected = la.KNNClassifier().fit(X, y).predict_proba(X)
+    sent, scatter = [], Client.scatter
+
+    def scattering(client, values, **options):
+        sent.append(type(values[0]).__name__)
+        return scatter(client, values, **options)
+
+    def trees_sent():
+        sent.clear()
+        risks = pd.concat(stream(lambda: model.predict_proba(partitioned(X))))
+        assert (risks.to_numpy() == expected).all()
+        return sent.count("Tree")
+
+    monkeypatch.setattr(Client, "scatter", scattering)
+    cluster.add_worker()
+    with la.connect(cluster.address), dask.config.set({"loan-analytics.shard-size": shard_size}):
+        # The second graph, if there is one, builds the trees. It loses its rows.
+        graphs.before = lambda _: cluster.replace_workers(int(graphs.count == 2 and shards > 1))
+        model = la.KNNClassifier().fit(partitioned(X), partitioned(y))
+        assert [trees_sent(), trees_sent()] == [shards == 1, 0]
+        cluster.replace_workers(1)
+        assert [trees_sent(), trees_sent()] == [shards, 0]
+
+
 def test_no_workers_late_workers_and_a_death_in_mid_task(cluster, xy):
     X, y = xy[0].select_dtypes("number"), xy[1]
     model = la.KNNClassifier().fit(X, y)

@@ -126,6 +126,7 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
             risks[name] = holdout.risks(model)
             results[name] = evaluate_model(model, risks[name], train, holdout, options)
             fitted[name] = Fitted(with_policy(model, results[name], options))
+            model.free_workers()
 
     afresh = partial(fitter_for, learnt_bins.without_learnt_bins(options))
     folds = cross_validate(train, kinds, afresh, options)

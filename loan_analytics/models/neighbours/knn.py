@@ -104,7 +104,7 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
                 yield features
 
         with step("Indexing the training rows"):
-            shards = Shards.collect(blocks(), self.n_features_in_)
+            shards = Shards.collect(blocks(), self.n_features_in_, on_workers=is_lazy(rows))
         labels = concat_filled(label_blocks)
         self.classes_ = sorted_classes(count_classes(labels))
         _check_k(self.n_neighbors, shards)

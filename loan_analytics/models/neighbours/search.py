@@ -56,7 +56,7 @@ def search(shards: Shards, frame: Rows, k: int, aggregate: Aggregate, targets: A
         return _search_locally(shards, start(frame), k, aggregate, targets)
     meta = aggregate(meta_of(frame).index, *empty_heaps(0, k), targets)
     # One shard goes to every worker. Of several, each stays on one, and the queries travel.
-    *earlier, last = (share(tree, everywhere=len(shards.held) == 1) for tree in shards.trees())
+    *earlier, last = (tree.stand_in(everywhere=len(shards.held) == 1) for tree in shards.held)
     searches = map_objects(start, frame)
     for tree in earlier:
         searches = map_objects(unboxing(partial(_through_shard, k, 1)), searches, tree)

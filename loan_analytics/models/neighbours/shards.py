@@ -2,19 +2,24 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dask
 import numpy as np
 import pandas as pd
+from dask.system import CPU_COUNT
 
+from loan_analytics.cluster.computing import Shared, current_client, make_shared
+from loan_analytics.compiled import kernel
+from loan_analytics.models.neighbours.kernels.threads import chunks_of, in_threads
 from loan_analytics.models.neighbours.kernels.tree import Tree, build_tree
 from loan_analytics.spool import Spool
 from loan_analytics.values.numbers import to_finite
 
 _SHARD_SETTING = "loan-analytics.shard-size"
 _SHARD_SIZE = "192MiB"
-_CACHED_ROWS = 1024
+_CACHED_ROWS = 1000  # no power of two, whose columns would compete for the same lines of cache
 
 # A list of columns, or a matrix with a row for each.
 Columns = list[np.ndarray] | np.ndarray
@@ -22,50 +27,34 @@ Columns = list[np.ndarray] | np.ndarray
 
 @dataclass(frozen=True, eq=False)
 class Shards:
-    held: list[Tree | Spool[Tree]]  # on disk, if there are several
+    held: list[Shared[Tree]]  # on the client's disk, if there are several
     fill: np.ndarray  # each column's mean; NaN for one that is all blank, and so ignored
     rows: int
 
     @classmethod
-    def collect(cls, blocks: Iterable[Columns], width: int) -> "Shards":
-        """From blocks of columns, which may have blanks."""
-        matrices: list[Any] = []
-        sums, counts = np.zeros(width), np.zeros(width)
-        for matrix, is_last in _regroup(blocks, width):
-            blank = np.isnan(totals := matrix.sum(axis=0))
-            filled = np.full(width, len(matrix))
-            for column in np.flatnonzero(blank):
-                values = matrix[:, column][~np.isnan(matrix[:, column])]
-                totals[column], filled[column] = values.sum(), len(values)
-            sums, counts = sums + totals, counts + filled
-            matrices.append((matrix if is_last else Spool([matrix]), np.flatnonzero(blank)))
+    def collect(cls, blocks: Iterable[Columns], width: int, on_workers: bool = False) -> "Shards":
+        """From blocks that may have blanks. `on_workers` applies if they make several shards."""
+        parts: list[Any] = []
+        totals, rows = np.zeros((2, width)), 0
+        for columns, is_last in _regroup(blocks, width):
+            totals += _sums_and_counts(columns)
+            parts.append((rows, columns) if is_last else Spool([(rows, columns)]))
+            rows += len(columns[0])
+        sums, counts = totals
         fill = sums / np.where(counts > 0, counts, np.nan)
-        several = len(matrices) > 1
-
-        def without_blanks() -> Iterator[np.ndarray]:
-            while matrices:
-                held, blank_columns = matrices.pop(0)
-                matrix = _loaded(held)
-                for column in blank_columns:
-                    matrix[np.isnan(matrix[:, column]), column] = np.nan_to_num(fill[column])
-                yield matrix
-
-        return cls.from_matrices(without_blanks(), fill, on_disk=several)
-
-    @classmethod
-    def from_matrices(
-        cls, matrices: Iterable[np.ndarray], fill: np.ndarray, on_disk: bool
-    ) -> "Shards":
-        held: list[Tree | Spool[Tree]] = []
-        rows = 0
-        for matrix in matrices:
-            tree = build_tree(matrix, rows)
-            held.append(Spool([tree]) if on_disk else tree)
-            rows += len(matrix)
-        return cls(held, fill, rows)
+        loaded = partial(map, _loaded, parts)
+        several = len(parts) > 1
+        if several and on_workers and current_client():
+            return cls(make_shared(partial(_tree_of, fill, 1), loaded), fill, rows)
+        trees = map(partial(_tree_of, fill, CPU_COUNT), loaded())
+        return cls([Shared(tree, on_disk=several) for tree in trees], fill, rows)
 
     def trees(self) -> Iterator[Tree]:
-        return map(_loaded, self.held)
+        return (tree.value() for tree in self.held)
+
+    def free_workers(self) -> None:
+        for tree in self.held:
+            tree.free_workers()
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """These training rows, which must be ascending."""
@@ -85,11 +74,16 @@ class Shards:
             # The kernels do not check their bounds.
             if matrix.shape[1:] != (width,) or not -1e150 <= matrix.min() <= matrix.max() <= 1e150:
                 raise ValueError("training rows of the wrong shape or size")
-            return matrix
+            return np.ascontiguousarray(matrix, float)
 
         fill = state["fill"].astype(float).reshape(width)
         checked(np.nan_to_num(fill, posinf=np.inf, neginf=-np.inf)[None])
-        return cls.from_matrices(map(checked, state["rows"]), fill, on_disk=len(state["rows"]) > 1)
+        held, rows = [], 0
+        for matrix in map(checked, state["rows"]):
+            tree = build_tree(matrix, rows, CPU_COUNT)
+            held.append(Shared(tree, on_disk=len(state["rows"]) > 1))
+            rows += len(tree)
+        return cls(held, fill, rows)
 
 
 def compact_columns(block: pd.DataFrame) -> list[np.ndarray]:
@@ -103,27 +97,71 @@ def compact_columns(block: pd.DataFrame) -> list[np.ndarray]:
     return columns
 
 
-def _regroup(blocks: Iterable[Columns], width: int) -> Iterator[tuple[np.ndarray, bool]]:
-    """Row-major matrices of a fixed size, whatever the blocks were, and whether each is last."""
+def _regroup(blocks: Iterable[Columns], width: int) -> Iterator[tuple[Columns, bool]]:
+    """Shards of a fixed size, whatever the blocks were, and whether each is the last."""
     size = dask.utils.parse_bytes(dask.config.get(_SHARD_SETTING, _SHARD_SIZE))
     capacity = max(1, size // (8 * width))
-    matrix, used = np.empty((capacity, width)), 0
+    pieces: list[Columns] = []
+    room = capacity
     for columns in blocks:
-        start = 0
-        while start < len(columns[0]):
-            if used == capacity:
-                yield matrix, False
-                matrix, used = np.empty((capacity, width)), 0
-            count = min(_CACHED_ROWS, capacity - used, len(columns[0]) - start)
-            part = slice(start, start + count)
-            if isinstance(columns, list):
-                piece = np.array([column[part] for column in columns])
-            else:
-                piece = columns[:, part]
-            matrix[used : used + count] = piece.T
-            start, used = start + count, used + count
-    if used:
-        yield matrix[:used], True
+        while len(columns[0]):
+            if not room:
+                yield _joined(pieces), False
+                pieces, room = [], capacity
+            pieces.append(_rows(columns, 0, room))
+            columns = _rows(columns, room, None)
+            room -= len(pieces[-1][0])
+    if pieces:
+        yield _joined(pieces), True
+
+
+def _joined(pieces: list[Columns]) -> Columns:
+    return pieces[0] if len(pieces) == 1 else list(map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def _rows(columns: Columns, start: int, stop: int | None) -> Columns:
+    if isinstance(columns, list):
+        return [column[start:stop] for column in columns]
+    return columns[:, start:stop]
+
+
+def _sums_and_counts(columns: Columns) -> np.ndarray:
+    """Of the values that are not blank. Another order of adding would move the means' last bits."""
+    sums, counts = np.zeros(len(columns)), np.full(len(columns), len(columns[0]))
+    for start in range(0, len(columns[0]), _CACHED_ROWS):
+        _add_rows(np.asarray(_rows(columns, start, start + _CACHED_ROWS), float), sums)
+    for place in np.flatnonzero(np.isnan(sums)):
+        values = columns[place][~np.isnan(columns[place])]
+        sums[place], counts[place] = values.sum(), len(values)
+    return np.array([sums, counts])
+
+
+@kernel
+def _add_rows(columns: np.ndarray, sums: np.ndarray) -> None:
+    for row in range(columns.shape[1]):
+        for column in range(len(sums)):
+            sums[column] += columns[column, row]
+
+
+def _tree_of(fill: np.ndarray, threads: int, shard: tuple[int, Columns]) -> Tree:
+    first_row, columns = shard
+    matrix, means = np.empty((len(columns[0]), len(columns))), np.nan_to_num(fill)
+
+    def copy(chunk: slice) -> None:
+        for start in range(chunk.start, chunk.stop, _CACHED_ROWS):
+            stop = min(start + _CACHED_ROWS, chunk.stop)
+            _transpose(np.asarray(_rows(columns, start, stop), float), means, matrix[start:stop])
+
+    in_threads(copy, chunks_of(len(matrix), threads), threads)
+    return build_tree(matrix, first_row, threads)
+
+
+@kernel
+def _transpose(columns: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        for column in range(len(means)):
+            value = columns[column, row]
+            out[row, column] = means[column] if np.isnan(value) else value
 
 
 def _loaded(held: Any) -> Any:

@@ -95,6 +95,18 @@ def test_on_a_cluster(client, xy, shard_size):
     np.testing.assert_array_equal(pairs["distance"], distances.ravel())
 
 
+@pytest.mark.parametrize("shard_size", ["300kB", "1GB"])
+def test_where_the_trees_are_built_changes_no_bit(scheduler, xy, shard_size):
+    X, y = xy[0].select_dtypes("number"), xy[1]
+    queries = X[:300].mask(np.random.default_rng(0).random(X[:300].shape) < 0.1)
+    with la.connect(scheduler), dask.config.set({"loan-analytics.shard-size": shard_size}):
+        here = la.KNNClassifier().fit(X, y)
+        there = la.KNNClassifier().fit(partitioned(X, [0.1, 0.7]), partitioned(y, [0.1, 0.7]))
+        there.predict(partitioned(queries)).compute()
+    for model in there, pickle.loads(pickle.dumps(there)):
+        np.testing.assert_array_equal(model.kneighbors(queries), here.kneighbors(queries))
+
+
 @pytest.mark.filterwarnings("ignore:All-NaN")
 @given(cuts)
 def test_scaling_equals_scikit_learn(xy, shares):

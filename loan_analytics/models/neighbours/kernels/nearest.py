@@ -1,17 +1,14 @@
 """Search one shard, by whichever path a few trial queries show to be faster."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from loan_analytics.models.neighbours.kernels.dense import Tile, fits_float32, tile_ranges
 from loan_analytics.models.neighbours.kernels.heap import Heaps, sort_heaps
+from loan_analytics.models.neighbours.kernels.threads import chunks_of, in_threads
 from loan_analytics.models.neighbours.kernels.tree import Tree
 from loan_analytics.models.neighbours.kernels.walk import visiting_order, walk
 
@@ -29,34 +26,21 @@ def search_tree(tree: Tree, queries: np.ndarray, heaps: Heaps, threads: int) -> 
         copies = heaps[0][trials], heaps[1][trials]
         scanned = walk(tree, queries[trials], np.arange(_TRIALS), copies) / _TRIALS
         if scanned * _DENSE_ADVANTAGE > len(tree) and fits_float32(tree, queries):
-            chunks = _chunks(len(queries), threads)
+            chunks = chunks_of(len(queries), threads)
             with threadpool_limits(1, "blas") if len(chunks) > 1 else nullcontext():
                 for start, end in tile_ranges(tree):
                     tile = Tile.from_tree(tree, start, end)
-                    _in_threads(partial(tile.search, queries, heaps), chunks, threads)
+                    in_threads(partial(tile.search, queries, heaps), chunks, threads)
                     del tile  # before the next is built
             return
     # Some regions take far longer than others, so threads draw many small chunks.
-    chunks = _chunks(len(queries), threads if threads == 1 else 8 * threads)
-    _in_threads(lambda chunk: walk(tree, queries, order[chunk], heaps), chunks, threads)
+    chunks = chunks_of(len(queries), threads if threads == 1 else 8 * threads)
+    in_threads(lambda chunk: walk(tree, queries, order[chunk], heaps), chunks, threads)
 
 
 def sort_neighbours(heaps: Heaps, threads: int) -> Heaps:
     """Turn heaps into distances and rows, nearest first."""
     squares, rows = heaps
-    chunks = _chunks(len(rows), threads)
-    _in_threads(lambda chunk: sort_heaps(squares[chunk], rows[chunk]), chunks, threads)
+    chunks = chunks_of(len(rows), threads)
+    in_threads(lambda chunk: sort_heaps(squares[chunk], rows[chunk]), chunks, threads)
     return np.sqrt(squares, out=squares), rows
-
-
-def _chunks(queries: int, threads: int) -> list[slice]:
-    count = max(1, min(threads, queries // _FEW_QUERIES))
-    return [slice(a, b) for a, b in pairwise(queries * i // count for i in range(count + 1))]
-
-
-def _in_threads(work: Callable[[slice], Any], chunks: Sequence[slice], threads: int) -> None:
-    if len(chunks) == 1:
-        work(chunks[0])
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, chunks))

@@ -5,11 +5,13 @@ A leaf stores, column by column, only the columns that vary in it. The rest are 
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from loan_analytics.compiled import kernel
 from loan_analytics.models.neighbours.kernels.lanes import STRIP
+from loan_analytics.models.neighbours.kernels.threads import chunks_of, in_threads
 
 LEAF_ROWS = 128
 # Zeros after the last leaf: the walk reads whole strips, and needs a column of zeros.
@@ -46,29 +48,62 @@ class Tree:
         return self.take(np.arange(len(self)))
 
 
-def build_tree(matrix: np.ndarray, first_row: int) -> Tree:
-    matrix = np.require(matrix, np.float64, ["C", "A", "W"])
+def build_tree(matrix: np.ndarray, first_row: int, threads: int) -> Tree:
     order = np.arange(len(matrix), dtype=np.int32)
-    # Room for the worst case costs nothing until it is touched.
-    nodes, cuts = np.zeros((2 * len(matrix), 5), np.int64), np.zeros(2 * len(matrix))
-    count = _grow(matrix, order, nodes, cuts)
-    nodes, cuts = nodes[:count].copy(), cuts[:count].copy()
-    boxes, values = np.empty((count, 2, matrix.shape[1])), np.zeros(matrix.size + PADDING)
-    values.resize(_pack(matrix, order, nodes, boxes, values) + PADDING, refcheck=False)
+    nodes, cuts = _grow_in_threads(matrix, order, threads)
+    leaves = np.flatnonzero(nodes[:, LEFT] == 0)
+    batches = [leaves[chunk] for chunk in chunks_of(len(leaves), threads)]
+    boxes = np.empty((len(nodes), 2, matrix.shape[1]))
+    in_threads(partial(_box_leaves, matrix, order, nodes, boxes), batches, threads)
+    _box_branches(nodes, boxes)
+    varying = (boxes[leaves, 0] < boxes[leaves, 1]).sum(axis=1)
+    sizes = varying * (nodes[leaves, END] - nodes[leaves, START])
+    nodes[leaves, OFFSET] = np.cumsum(sizes) - sizes
+    values = np.zeros(sizes.sum() + PADDING)
+    in_threads(partial(_pack, matrix, order, nodes, boxes, values), batches, threads)
     return Tree(first_row, order, nodes, cuts, boxes, values)
 
 
+def _grow_in_threads(
+    matrix: np.ndarray, order: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes and their cuts. One thread grows the top, and then all grow its subtrees."""
+    # Room for the worst case costs nothing until it is touched.
+    nodes, cuts = np.zeros((2 * len(matrix), 5), np.int64), np.zeros(2 * len(matrix))
+    nodes[0, END] = len(matrix)
+    grow = partial(_grow, matrix, order, nodes, cuts)
+    top = grow(0, 1, max(LEAF_ROWS, len(matrix) // (2 * threads)))
+    roots = np.flatnonzero(nodes[:top, LEFT] == 0)
+    room = 2 * (nodes[roots, END] - nodes[roots, START] - 1)
+    firsts = top + np.cumsum(room) - room
+
+    def grow_subtree(place: int) -> np.ndarray:
+        return np.arange(firsts[place], grow(roots[place], firsts[place], LEAF_ROWS))
+
+    used = np.concatenate([np.arange(top), *in_threads(grow_subtree, range(len(roots)), threads)])
+    nodes, cuts = nodes[used], cuts[used]
+    nodes[:, LEFT] = np.searchsorted(used, nodes[:, LEFT])
+    return nodes, cuts
+
+
 @kernel
-def _grow(matrix: np.ndarray, order: np.ndarray, nodes: np.ndarray, cuts: np.ndarray) -> int:
+def _grow(
+    matrix: np.ndarray,
+    order: np.ndarray,
+    nodes: np.ndarray,
+    cuts: np.ndarray,
+    root: int,
+    count: int,
+    most_rows: int,
+) -> int:
+    """Split down to `most_rows`, numbering new nodes from `count`. Returns the next number."""
     sums, squares = np.empty(matrix.shape[1]), np.empty(matrix.shape[1])
-    scratch = np.empty(len(order), np.int32)
-    nodes[0, END] = len(order)
-    count = 1
-    stack = [0]
+    scratch = np.empty(nodes[root, END] - nodes[root, START], np.int32)
+    stack = [root]
     while stack:
         node = stack.pop()
         start, end = nodes[node, START], nodes[node, END]
-        if end - start <= LEAF_ROWS:
+        if end - start <= most_rows:
             continue
         rows = order[start:end]
         column, cut = _cut_by_variance(matrix, rows, sums, squares)
@@ -137,33 +172,46 @@ def _partition(
 
 
 @kernel
-def _pack(
-    matrix: np.ndarray, order: np.ndarray, nodes: np.ndarray, boxes: np.ndarray, values: np.ndarray
-) -> int:
-    """Fill in the boxes, children first, and the leaves' values. Returns how many those are."""
-    used = 0
-    for node in range(len(nodes) - 1, -1, -1):
-        low, high, left = boxes[node, 0], boxes[node, 1], nodes[node, LEFT]
-        if left:
-            for column in range(len(low)):
-                low[column] = min(boxes[left, 0, column], boxes[left + 1, 0, column])
-                high[column] = max(boxes[left, 1, column], boxes[left + 1, 1, column])
-            continue
-        rows = order[nodes[node, START] : nodes[node, END]]
+def _box_leaves(
+    matrix: np.ndarray, order: np.ndarray, nodes: np.ndarray, boxes: np.ndarray, leaves: np.ndarray
+) -> None:
+    for node in leaves:
+        low, high = boxes[node, 0], boxes[node, 1]
         for column in range(len(low)):
             low[column], high[column] = np.inf, -np.inf
-        for row in rows:
+        for row in order[nodes[node, START] : nodes[node, END]]:
             for column in range(len(low)):
                 value = matrix[row, column]
                 low[column] = value if value < low[column] else low[column]
                 high[column] = value if value > high[column] else high[column]
-        nodes[node, OFFSET] = used
-        for column in range(len(low)):
-            if low[column] < high[column]:
+
+
+@kernel
+def _box_branches(nodes: np.ndarray, boxes: np.ndarray) -> None:
+    for node in range(len(nodes) - 1, -1, -1):  # children first
+        left = nodes[node, LEFT]
+        if left:
+            for column in range(boxes.shape[2]):
+                boxes[node, 0, column] = min(boxes[left, 0, column], boxes[left + 1, 0, column])
+                boxes[node, 1, column] = max(boxes[left, 1, column], boxes[left + 1, 1, column])
+
+
+@kernel
+def _pack(
+    matrix: np.ndarray,
+    order: np.ndarray,
+    nodes: np.ndarray,
+    boxes: np.ndarray,
+    values: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    for node in leaves:
+        rows, place = order[nodes[node, START] : nodes[node, END]], nodes[node, OFFSET]
+        for column in range(matrix.shape[1]):
+            if boxes[node, 0, column] < boxes[node, 1, column]:
                 for row in rows:
-                    values[used] = matrix[row, column]
-                    used += 1
-    return used
+                    values[place] = matrix[row, column]
+                    place += 1
 
 
 @kernel

@@ -81,6 +81,7 @@ def _walk(
     all_rows: np.ndarray,
 ) -> int:
     stack, bounds = np.empty(len(nodes) + 1, np.int64), np.empty(len(nodes) + 1)
+    is_farther = np.zeros(len(stack), np.bool_)
     sums = np.empty(STRIP)
     targets, offsets = np.empty(queries.shape[1]), np.empty(queries.shape[1], np.int64)
     k, scanned = all_rows.shape[1], 0
@@ -94,15 +95,26 @@ def _walk(
             node = stack[depth]
             if bounds[depth] > limit * _SLACK:
                 continue
-            left = nodes[node, LEFT]
+            left, bound = nodes[node, LEFT], bounds[depth]
+            # A nearer child is seldom ruled out, so its box is measured only if it is a leaf.
+            if is_farther[depth] or not left:
+                bound = _box_distance(boxes, node, point)
+                if bound > limit * _SLACK:
+                    continue
             if left:
+                column = nodes[node, COLUMN]
+                value = point[column]
                 to_left, to_right = (
-                    _box_distance(boxes, left, point),
-                    _box_distance(boxes, left + 1, point),
+                    value - boxes[left, 1, column],
+                    boxes[left + 1, 0, column] - value,
                 )
                 right_first = to_right < to_left
-                stack[depth], bounds[depth] = left + 1 - right_first, max(to_left, to_right)
-                stack[depth + 1], bounds[depth + 1] = left + right_first, min(to_left, to_right)
+                # In this column, the gap to the farther child takes the place of the parent's.
+                gap = max(to_left, to_right)
+                own = value - min(max(value, boxes[node, 0, column]), boxes[node, 1, column])
+                stack[depth], bounds[depth] = left + 1 - right_first, bound + gap * gap - own * own
+                stack[depth + 1], bounds[depth + 1] = left + right_first, bound
+                is_farther[depth], is_farther[depth + 1] = True, False
                 depth += 2
                 continue
 
