@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from loan_analytics.cluster.connection import connect as connect
     from loan_analytics.counting.counts import default_counts as default_counts
     from loan_analytics.counting.counts import weekday_counts as weekday_counts
+    from loan_analytics.counting.lifetimes import default_curve as default_curve
     from loan_analytics.counting.rates import default_rates as default_rates
     from loan_analytics.errors import InputError as InputError
     from loan_analytics.evaluation.metrics import evaluate as evaluate
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from loan_analytics.models.additive.fine.scorecard import FineScorecard as FineScorecard
     from loan_analytics.models.additive.scorecard import Scorecard as Scorecard
     from loan_analytics.models.fitted import stability as stability
+    from loan_analytics.models.lifetime.forecasting import forecast as forecast
+    from loan_analytics.models.lifetime.scorecard import LifetimeScorecard as LifetimeScorecard
     from loan_analytics.models.neighbours.knn import KNNClassifier as KNNClassifier
     from loan_analytics.models.neighbours.risk_knn import RiskKNN as RiskKNN
     from loan_analytics.models.recalibration import recalibrate as recalibrate
@@ -43,6 +46,7 @@ _MODULES = {
     "History": "histories.history",
     "InputError": "errors",
     "KNNClassifier": "models.neighbours.knn",
+    "LifetimeScorecard": "models.lifetime.scorecard",
     "MinMaxScaler": "preprocessing.min_max_scaler",
     "NaiveBayes": "models.text.naive_bayes",
     "RiskKNN": "models.neighbours.risk_knn",
@@ -51,9 +55,11 @@ _MODULES = {
     "WoEBinner": "binning.woe_binner",
     "connect": "cluster.connection",
     "default_counts": "counting.counts",
+    "default_curve": "counting.lifetimes",
     "default_rates": "counting.rates",
     "evaluate": "evaluation.metrics",
     "export_model": "modelfile.export",
+    "forecast": "models.lifetime.forecasting",
     "label_defaults": "target",
     "load_model": "modelfile.saving",
     "make_loans": "reading.synthetic",

@@ -93,7 +93,7 @@ def _pool_rare(bins: Bins, counts: np.ndarray, weights: SampleWeights) -> tuple[
     if bins.edges is not None:
         return bins, counts
     own, rest = counts[: bins.ordinary], counts[bins.ordinary :].copy()
-    effective, rows = _effective(counts, weights), own[:, :2].sum(axis=1)
+    effective, rows = _effective(counts, weights), weights.loans_in(own)
     strong = (
         log_likelihood_ratio(effective[: bins.ordinary], effective.sum(axis=0)) >= SMALL_BIN_COST
     )
@@ -160,7 +160,7 @@ def _merge(
     cost: float,
 ) -> tuple[Bins, np.ndarray]:
     """Merge neighbours in order; and, apart from those, categories that are neighbours in risk."""
-    totals, rows = expected.sum(axis=0), counts[:, :2].sum(axis=1)
+    totals, rows = expected.sum(axis=0), weights.loans_in(counts)
     defaults = counts[:, 3] if counts.shape[1] > 2 else _effective(counts, weights)[:, 1]
     least_rows, small_rows = min_rows(weights), _SMALL_SHARE * weights.total
     if rule.min_share is not None:

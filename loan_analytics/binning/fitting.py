@@ -20,7 +20,7 @@ from loan_analytics.binning.fine_bins import (
 from loan_analytics.binning.rules import ALL_COLUMNS, locate_rules, read_rules, rule_of
 from loan_analytics.binning.sample_weights import SampleWeights, weights_of
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
-from loan_analytics.columns import LABEL, WEIGHT, by_column
+from loan_analytics.columns import AGE, ENTRY, LABEL, TIME_AT_RISK, WEIGHT, by_column
 from loan_analytics.errors import InputError, listing
 from loan_analytics.notes import remark, warn
 from loan_analytics.preprocessing.written_values import check_decimal_marks
@@ -36,12 +36,12 @@ def learn_binning(
     names: list[str] | None = None,
     sampled: bool = False,
 ) -> Binning:
-    """`rows` holds the raw columns, the label and perhaps weights.
+    """`rows` holds the raw columns, the label and perhaps weights or times at risk.
 
     `names` are the raw columns to bin: by default, all but the dates that columns derive from.
     `sampled` says that even whole weights are sampling weights.
     """
-    dtypes = meta_of(rows).dtypes.drop([LABEL, WEIGHT], errors="ignore")
+    dtypes = meta_of(rows).dtypes.drop([LABEL, WEIGHT, ENTRY, AGE, TIME_AT_RISK], errors="ignore")
     located = locate_rules(rules, dtypes.index)
     known = [*dtypes.index, *(name for name in located if name not in dtypes.index)]
     for name, cuts in by_column("edges", edges, known).items():
@@ -62,6 +62,7 @@ def learn_binning(
     classes = _two_classes(sums["weight"])
     by_class = sums.iloc[sums.index.get_indexer(classes.tolist())]
     sample_weights = SampleWeights.from_sums(by_class, sampled)
+    sample_weights = replace(sample_weights, timed=TIME_AT_RISK in rows.columns)
     to_count = [
         fine_classing(bins, sketch, ruled[bins.name], min_rows(sample_weights))
         for bins, sketch in sketches
@@ -96,7 +97,10 @@ def _two_classes(counts: pd.Series) -> np.ndarray:
 def _count_block(
     counted: list[Bins], classes: np.ndarray, sampled: bool, block: pd.DataFrame
 ) -> list[np.ndarray]:
-    """For each bin, the weights of its goods and bads, and of a sample their numbers too."""
+    """For each bin, the weights of its goods and bads, and of a sample their numbers too.
+
+    With times at risk, those take the place of the goods, and the numbers of loans follow.
+    """
     labels, weights = (class_codes(block[LABEL], classes) == 1).astype(np.intp), weights_of(block)
     counts = []
     for bins in counted:
@@ -104,6 +108,9 @@ def _count_block(
         sums = [np.bincount(cells, weights, 2 * len(bins))]
         if sampled:
             sums.append(np.bincount(cells, minlength=2 * len(bins)))
+        if TIME_AT_RISK in block:
+            times = np.bincount(cells, block[TIME_AT_RISK], 2 * len(bins)).reshape(2, -1)
+            sums = [times.sum(axis=0), sums[0][len(bins) :], sums[0]]
         counts.append(np.concatenate(sums, dtype=float).reshape(-1, len(bins)).T)
     return counts
 

@@ -21,6 +21,11 @@ class SampleWeights:
     mean: float  # of the rows' weights
     effective_per_weight: np.ndarray  # effective sample size per unit of weight: goods, then bads
     regression_scale: float  # multiplies a regression's weights, so its penalty keeps its sense
+    timed: bool = False  # a bin's goods are then its months at risk, and no number of loans
+
+    def loans_in(self, counts: np.ndarray) -> np.ndarray:
+        """By weight, in each bin that `learn_binning` has counted."""
+        return (counts[:, 2:] if self.timed else counts[:, :2]).sum(axis=1)
 
     @classmethod
     def from_sums(cls, sums: pd.DataFrame, sampled: bool) -> "SampleWeights":

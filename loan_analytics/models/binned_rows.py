@@ -14,10 +14,10 @@ from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.binning.sample_weights import weights_of
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
-from loan_analytics.columns import LABEL, WEIGHT
+from loan_analytics.columns import AGE, ENTRY, LABEL, WEIGHT
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.additive.terms import AdditiveModel, Term
-from loan_analytics.models.logistic import Design, Regression, fit_logistic, newton_sums
+from loan_analytics.models.logistic import Design, Regression, Sums, logistic_sums, minimise
 from loan_analytics.target import class_codes
 
 PENALTY = 5.0
@@ -33,7 +33,7 @@ class BinnedRows:
     binning: Binning
     raw: Rows
     used: list[BinnedColumn]  # the columns that tell anything
-    codes: Rows  # their bins, and then the label as 0 or 1, and any weight
+    codes: Rows  # their bins, and then the label as 0 or 1, and any weight or ages
     _regressions: dict[Any, Regression] = field(default_factory=dict)
 
     @classmethod
@@ -60,7 +60,7 @@ class BinnedRows:
         """Between the weights of evidence of all places."""
         # At zero, the Hessian holds the sums of products that correlations are made of.
         design, origin = self.design(range(len(self.used))), np.zeros(len(self.used) + 1)
-        return as_correlations(tally(partial(newton_sums, design, origin), self.codes)[2])
+        return as_correlations(logistic_sums(self.codes, design, origin)[2])
 
     def regress(self, penalty: float, places: Sequence[int] | None = None) -> Regression:
         """On these places, or on all. Models that share these rows share the result."""
@@ -70,7 +70,7 @@ class BinnedRows:
             floors = [column.rule.keep * _LEAST_SPREAD / _spread(column) for column in columns]
             start = np.array([self.prior_log_odds, *floors])
             design, optimism = self.design(places), np.array([0, *map(self._optimism, columns)])
-            fitted = fit_logistic(self.codes, design, start, penalty, start[1:], optimism)
+            fitted = minimise(partial(self.sums_at, design), start, penalty, start[1:], optimism)
             self._regressions[penalty, places] = fitted
         return self._regressions[penalty, places]
 
@@ -79,6 +79,10 @@ class BinnedRows:
         log_odds = self.prior_log_odds - column.woe
         luck = column.counts.sum(axis=1) * (expit(log_odds + column.shrinkage) - expit(log_odds))
         return float(-column.woe @ luck) * self.binning.regression_scale
+
+    def sums_at(self, design: Design, point: np.ndarray) -> Sums:
+        """Of the loss that `regress` minimises."""
+        return logistic_sums(self.codes, design, point)
 
     def sum_of(self, intercept: float, coefficients: dict[int, float]) -> AdditiveModel:
         """A term for every column, with zeros for those that have no place in `coefficients`."""
@@ -133,7 +137,7 @@ def _encode(
     encoded[LABEL] = (class_codes(block[LABEL], classes) == 1).astype(np.int8)
     if (weights := weights_of(block)) is not None:
         encoded[WEIGHT] = scale * weights
-    return encoded
+    return encoded.assign(**{n: block[n].to_numpy() for n in (ENTRY, AGE) if n in block})
 
 
 def _inputs(tables: dict[int, np.ndarray], block: pd.DataFrame) -> Callable[[slice], np.ndarray]:

@@ -34,6 +34,7 @@ _KINDS = [
     _card("Scorecard", "scorecard", beyond_card=()),
     Kind("RiskKNN", "risk-knn", options={"max_rows": "max_index_rows", "seed": "seed"}),
     _card("FineScorecard", "fine-scorecard", beyond_card=("pairs",)),
+    Kind("LifetimeScorecard"),
     Kind("MinMaxScaler"),
     Kind("WoEBinner"),
     Kind("NaiveBayes"),

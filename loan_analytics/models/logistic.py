@@ -39,14 +39,23 @@ class Regression:
 
 
 def fit_logistic(
-    rows: Rows,
-    design: Design,
+    rows: Rows, design: Design, start: np.ndarray, penalty: float, floors: np.ndarray
+) -> Regression:
+    return minimise(partial(logistic_sums, rows, design), start, penalty, floors)
+
+
+def logistic_sums(rows: Rows, design: Design, point: np.ndarray) -> Sums:
+    return tally(partial(newton_sums, design, point), rows)
+
+
+def minimise(
+    sums_at: Callable[[np.ndarray], Sums],
     start: np.ndarray,
     penalty: float,
     floors: np.ndarray,
     optimism: np.ndarray | float = 0.0,
 ) -> Regression:
-    """Under an L2 penalty, with no coefficient below its floor.
+    """A loss, under an L2 penalty, with no coefficient below its floor.
 
     `optimism` is the log-likelihood that a unit of each coefficient gains only on these rows.
     """
@@ -54,7 +63,7 @@ def fit_logistic(
     point, best_loss = start, np.inf
     best = Regression(start, np.diag(ridge), ridge * start)
     for _ in range(_MOST_PASSES):
-        loss, gradient, hessian = tally(partial(newton_sums, design, point), rows)
+        loss, gradient, hessian = sums_at(point)
         loss += ridge @ point**2 / 2 + (optimism * point).sum()
         gradient = gradient + optimism
         if loss > best_loss * (1 + 1e-12):

@@ -1,0 +1,1 @@
+"""Default and repayment month by month: two hazards, the curves that follow, and losses."""

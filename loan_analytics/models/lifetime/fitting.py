@@ -1,0 +1,100 @@
+"""Fit the hazards of default and of repayment. Workers import it, so it needs no scikit-learn."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.binning.binned_columns import Binning
+from loan_analytics.binning.bins import BinNumbers, Bins
+from loan_analytics.binning.fitting import learn_binning
+from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
+from loan_analytics.columns import LABEL, TIME_AT_RISK
+from loan_analytics.counting.lifetimes import AGES, AgeCounts, Lifetimes
+from loan_analytics.errors import InputError
+from loan_analytics.models.additive.card import Scale
+from loan_analytics.models.additive.selection import select_columns
+from loan_analytics.models.additive.terms import AdditiveModel
+from loan_analytics.models.binned_rows import BinnedRows, bin_numbers
+from loan_analytics.models.lifetime.baseline import smooth_hazard
+from loan_analytics.models.lifetime.cox import CoxRows
+from loan_analytics.models.lifetime.hazards import Hazard, Hazards
+from loan_analytics.notes import warn
+
+# Which way a column moves the risk of default says nothing of repayment.
+_RULES_ON_DEFAULT = ("trend", "blank", "other", "keep")
+
+
+def fit_hazards(rows: Rows, options: dict[str, Any], names: list[str] | None = None) -> Hazards:
+    """`rows` has raw columns, of which `names` are binned, and those that `Lifetimes` reads."""
+    counts = tally(_count_ages, rows)
+    defaults, loans = counts[0].defaults.sum(), counts[1]
+    if defaults in (0, loans):
+        raise InputError(
+            f"{defaults:,} of the {loans:,} loans defaulted. A model needs some that did and some "
+            "that did not. Check which label means default."
+        )
+    binner = partial(
+        learn_binning, edges=options["edges"], special_codes=options["special_codes"], names=names
+    )
+    rules = options["rules"] or {}
+    default = _fit_hazard(rows, 1, counts[0], partial(binner, rules=rules), options)
+    if counts[0].repaid.any():
+        rules = {
+            name: {key: value for key, value in rule.items() if key not in _RULES_ON_DEFAULT}
+            for name, rule in rules.items()
+        }
+        repayment = _fit_hazard(rows, 0, counts[0], partial(binner, rules=rules), options)
+    else:
+        warn("No loan was repaid, so the model takes it that none ever is. Check the label.")
+        nothing = replace(default.binning, columns=[]), AdditiveModel(0.0, [])
+        repayment = Hazard(*nothing, default.scale, np.zeros(AGES))
+    return Hazards(default, repayment, counts[0].evidence())
+
+
+def _fit_hazard(
+    rows: Rows,
+    label: int,
+    counts: AgeCounts,
+    binner: Callable[[Rows], Binning],
+    options: dict[str, Any],
+) -> Hazard:
+    events, last = counts.defaults if label else counts.repaid, counts.evidence()[1]
+    crude = events / counts.at_risk.clip(1)
+    # A month counts for more at an age when the event is common, or bins would reflect age.
+    weights = smooth_hazard(events, counts.at_risk, last)
+    weights *= counts.at_risk.sum() / (weights @ counts.at_risk)
+    rows = transform_blocks(partial(_for_event, label, weights), rows)
+    plain = BinnedRows.from_raw(rows, binner(rows))
+    binned = CoxRows(plain.binning, rows, plain.used, plain.codes, events=events, baseline=crude)
+
+    places, _ = select_columns(binned, options["penalty"], options["max_columns"])
+    coefficients = binned.regress(options["penalty"], places).point[1:]
+    log_ratio = binned.sum_of(0.0, dict(zip(places, coefficients.tolist(), strict=True)))
+    scale = Scale(options["base_score"], 1, options["pdo"])
+    points = (scale.whole_points_of if options["whole_points"] else scale.points_of)(log_ratio)
+
+    bins = [column.bins for column in binned.used]
+    exposure = tally(partial(_exposure, bins, scale.log_odds_of(points)), binned.codes)
+    baseline = smooth_hazard(events, np.where(counts.at_risk > 0, exposure, 0), last)
+    return Hazard(binned.binning, points, scale, baseline)
+
+
+def _count_ages(block: pd.DataFrame) -> tuple[AgeCounts, int]:
+    return Lifetimes.from_block(block).counts(), len(block)
+
+
+def _for_event(label: int, weights: np.ndarray, block: pd.DataFrame) -> pd.DataFrame:
+    lifetimes = Lifetimes.from_block(block)
+    ended = (lifetimes.label == label).astype(np.int8)
+    return block.assign(**{LABEL: ended, TIME_AT_RISK: lifetimes.sum_over_ages(weights)})
+
+
+def _exposure(bins: list[Bins], log_ratio: AdditiveModel, block: pd.DataFrame) -> np.ndarray:
+    """At each age, the sum of the hazard ratios of the loans at risk."""
+    found = BinNumbers(block)
+    found.update(zip(bins, bin_numbers(block, len(bins)), strict=True))
+    return Lifetimes.from_block(block).sum_at_risk(np.exp(log_ratio.evaluate(found)))
