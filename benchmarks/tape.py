@@ -23,10 +23,11 @@ LOANS_PER_FILE = 200_000
 AGE, BAD_FROM, CLOSED = 12, 3, "C"
 FLAGS = ["--id=loan_id", "--month=month", "--status=status", f"--bad-from={BAD_FROM}"]
 FLAGS += [f"--closed={CLOSED}", f"--months={AGE}"]
+BALANCE_FLAGS = ["--balance=balance", f"--every={AGE}"]
 WORKERS = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GB"}
 
 
-def generate(folder: Path, rows: int, loans: int) -> int:
+def generate(folder: Path, rows: int, loans: int, balances: bool) -> int:
     """Write one tape in both layouts, over as many months as give a little over `rows`."""
     from loan_analytics.tapes.synthetic import Simulation
 
@@ -40,7 +41,11 @@ def generate(folder: Path, rows: int, loans: int) -> int:
     by_month = [{"months": slice(n, n + 1)} for n in range(months)]
 
     def write(layout: str, number: int, part: dict[str, slice]) -> int:
-        table = pa.Table.from_pandas(tape.rows(**part), preserve_index=False)
+        frame = tape.rows(**part)
+        if balances:
+            months_on = frame["month"] // 100 * 12 + frame["month"] % 100 - 2015 * 12
+            frame["balance"] = ((1000 + frame["loan_id"] % 40_000) * 0.99**months_on).round(2)
+        table = pa.Table.from_pandas(frame, preserve_index=False)
         (folder / layout).mkdir(parents=True, exist_ok=True)
         # Without the schema, every reader sees the statuses as plain text.
         pq.write_table(table, folder / layout / f"{number:03}.parquet", store_schema=False)
@@ -62,14 +67,27 @@ def digest(labels: pd.DataFrame, vintages: pd.DataFrame, rolls: pd.DataFrame) ->
     return [[len(t), int(pd.util.hash_pandas_object(t, index=False).sum())] for t in tables]
 
 
+def balance_digest(out: str, vintages: pd.DataFrame, rolls: pd.DataFrame) -> list[Any]:
+    snapshots = pd.read_parquet(f"{out}/snapshots.parquet")[["loan_id", "age", "balance", "TARGET"]]
+    checksum = pd.util.hash_pandas_object(snapshots.astype(float), index=False).sum()
+    sums = [vintages["balance_rate"].sum(), (rolls["balance"] ** 0.5).sum()]
+    return [len(snapshots), int(checksum), *(f"{each:.8g}" for each in sums)]
+
+
+def has_balances(tape: Path | str) -> bool:
+    return "balance" in pq.read_schema(Path(tape, "000.parquet")).names
+
+
 def ours(tape: Path) -> dict[str, Any]:
     with la.connect(**WORKERS) as client, tempfile.TemporaryDirectory() as out:
         workers = set(client.nthreads())
         command = [sys.executable, "-m", OURS, "portfolio", tape, "--out", out, *FLAGS]
+        command += BALANCE_FLAGS * has_balances(tape)
         run = watch([*command, "--scheduler", client.scheduler.address])
         peaks = client.run(peak_bytes)
-        tables = (pd.read_csv(f"{out}/tables/{name}.csv") for name in ("vintages", "roll_rates"))
+        tables = [pd.read_csv(f"{out}/tables/{name}.csv") for name in ("vintages", "roll_rates")]
         result = digest(pd.read_parquet(f"{out}/labels.parquet"), *tables)
+        result += balance_digest(out, *tables) if has_balances(tape) else []
     remark = (
         f"client {run['own'] / 1e9:.2f} GB, largest worker {max(peaks.values()) / 1e9:.2f} GB, "
         f"restarts {len(workers - set(peaks))}"
@@ -78,12 +96,12 @@ def ours(tape: Path) -> dict[str, Any]:
 
 
 QUERY = """
-CREATE VIEW tape AS SELECT loan_id, month // 100 * 12 + month % 100 - 1 AS m, status
+CREATE VIEW tape AS SELECT loan_id, month // 100 * 12 + month % 100 - 1 AS m, status{balance}
     FROM read_parquet('{tape}/*.parquet');
-CREATE TABLE rolls AS SELECT before AS "from", status AS "to", count(*) AS loans FROM (
-    SELECT status, lag(status) OVER w AS before, m - lag(m) OVER w AS step
+CREATE TABLE rolls AS SELECT before AS "from", status AS "to", count(*) AS loans{moved} FROM (
+    SELECT status{earlier}, lag(status) OVER w AS before, m - lag(m) OVER w AS step
     FROM tape WINDOW w AS (PARTITION BY loan_id ORDER BY m)) WHERE step = 1 GROUP BY ALL;
-CREATE TABLE loans AS SELECT loan_id, min(m) AS start, max(m) AS seen,
+CREATE TABLE loans AS SELECT loan_id, min(m) AS start, max(m) AS seen{ends},
     min(m) FILTER (try_cast(status AS INT) >= {bad_from}) AS defaulted,
     min(m) FILTER (status = '{closed}') AS closed FROM tape GROUP BY loan_id;
 SET VARIABLE final = (SELECT max(seen) FROM loans);
@@ -92,15 +110,33 @@ COPY (SELECT loan_id, start, coalesce(defaulted <= start + {age}, false)::INT AS
     AND (defaulted <= start + {age} OR closed IS NOT NULL OR seen >= start + {age})
     ) TO '{out}/labels.parquet';
 CREATE TABLE vintages AS WITH events AS (
-    SELECT start // 3 AS quarter, defaulted - start AS d, closed - start AS c, count(*) AS n,
+    SELECT start // 3 AS quarter, defaulted - start AS d, closed - start AS c, count(*) AS n{sums},
         max(start) AS latest FROM loans GROUP BY ALL),
     ages AS (SELECT quarter, unnest(range(getvariable('final') - max(latest) + 1)) AS age
         FROM events GROUP BY quarter)
     SELECT quarter // 4 || 'Q' || quarter % 4 + 1 AS cohort, age, sum(n)::BIGINT AS loans,
         coalesce(sum(n) FILTER (d <= age), 0)::BIGINT AS defaults,
-        coalesce(sum(n) FILTER (c <= age), 0)::BIGINT AS closed
+        coalesce(sum(n) FILTER (c <= age), 0)::BIGINT AS closed{rate}
     FROM ages JOIN events USING (quarter) GROUP BY quarter, age;
+{snapshots}
 """
+WITH_BALANCES = {
+    "balance": ", balance",
+    "earlier": ", lag(balance) OVER w AS owed",
+    "moved": ", sum(owed) AS balance",
+    "ends": ", arg_min(balance, m) AS lent, "
+    f"arg_min(balance, m) FILTER (try_cast(status AS INT) >= {BAD_FROM}) AS lost",
+    "sums": ", sum(lent) AS lent, sum(lost) AS lost",
+    "rate": ", coalesce(sum(lost) FILTER (d <= age), 0) / sum(lent) AS balance_rate",
+    "snapshots": f"""
+COPY (SELECT loan_id, m + 1 AS as_of, m - start AS age, status, balance,
+        coalesce(defaulted <= m + {AGE}, false)::INT AS TARGET
+    FROM tape JOIN loans USING (loan_id)
+    WHERE m < getvariable('final') AND (getvariable('final') - m) % {AGE} = 0
+    AND coalesce(least(defaulted, closed) > m, true)
+    AND (least(defaulted, closed) <= m + {AGE} OR seen >= m + {AGE})
+    ) TO '{{out}}/snapshots.parquet';""",
+}
 
 
 def with_duckdb(tape: str, limit: float) -> tuple[float, Any]:
@@ -111,20 +147,21 @@ def with_duckdb(tape: str, limit: float) -> tuple[float, Any]:
         settings = {"threads": 2, "memory_limit": "4GB", "temp_directory": out}
         database = duckdb.connect(config=settings)
         database.execute("SET enable_progress_bar = false")
+        more = {n: sql.format(out=out) * has_balances(tape) for n, sql in WITH_BALANCES.items()}
+        query = QUERY.format(tape=tape, out=out, age=AGE, bad_from=BAD_FROM, closed=CLOSED, **more)
         alarm = threading.Timer(limit, database.interrupt)
         alarm.start()
         started = time.perf_counter()
         try:
-            database.execute(
-                QUERY.format(tape=tape, out=out, age=AGE, bad_from=BAD_FROM, closed=CLOSED)
-            )
+            database.execute(query)
         except (duckdb.InterruptException, duckdb.OutOfMemoryException) as error:
             return time.perf_counter() - started, type(error).__name__
         finally:
             alarm.cancel()
         seconds = time.perf_counter() - started
-        tables = (database.table(name).df() for name in ("vintages", "rolls"))
-        return seconds, digest(pd.read_parquet(f"{out}/labels.parquet"), *tables)
+        tables = [database.table(name).df() for name in ("vintages", "rolls")]
+        result = digest(pd.read_parquet(f"{out}/labels.parquet"), *tables)
+        return seconds, result + (balance_digest(out, *tables) if has_balances(tape) else [])
 
 
 def with_plain_dask(tape: str, limit: float) -> tuple[float, Any]:
@@ -186,11 +223,12 @@ def compare(tape: Path, title: str, peers: list[str], limit: float) -> float:
     return own["seconds"]
 
 
-def benchmark(rows: int, loans: int, limit: float, peers: str) -> None:
+def benchmark(rows: int, loans: int, limit: float, peers: str, balances: bool) -> None:
+    peers = peers.replace("dask", "") if balances else peers
     seconds = {}
     for share, rivals in ((10, []), (1, [name for name in PEERS if name in peers])):
         with tempfile.TemporaryDirectory() as folder:
-            made = generate(Path(folder), rows // share, loans // share)
+            made = generate(Path(folder), rows // share, loans // share, balances)
             for layout in LAYOUTS:
                 title = f"{made:,} rows of {loans // share:,} loans, {layout}"
                 seconds[layout, share] = compare(Path(folder, layout), title, rivals, limit)
@@ -207,4 +245,5 @@ if __name__ == "__main__":
         loans={"type": int, "default": 2_000_000},
         limit={"type": float, "default": 60, "help": "seconds after which a peer is stopped"},
         peers={"default": "duckdb,dask", "help": "those to run, or 'none'"},
+        balances={"action": "store_true", "help": "add a balance and yearly snapshots"},
     )

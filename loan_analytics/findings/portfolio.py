@@ -77,8 +77,9 @@ class PortfolioFindings(Findings):
         return summary
 
     def curve(self) -> pd.DataFrame:
-        """The whole book's incidence, at the ages that enough loans could have reached."""
-        return self.whole_curve[self.whole_curve["loans"] >= _ENOUGH_LOANS * self.loans]
+        """The whole book's incidence, at the ages at which enough loans were seen."""
+        curve = self.whole_curve
+        return curve[curve["well_seen"] & (curve["loans"] >= _ENOUGH_LOANS * self.loans)]
 
     def timing(self) -> str | None:
         """How much of the defaults the labels' window catches."""

@@ -67,8 +67,9 @@ def label_warnings(counts: LabelCounts) -> list[str]:
         notes.append(
             f"{counts.vanished:,} of the {old_enough:,} loans that are old enough for a label "
             f"({counts.vanished / old_enough:.0%}) vanish sooner with no default and no closure. "
-            "If they were repaid, the labels' default rate is too high. Name what closes a loan "
-            "with closed (--closed), or with exit and exit_closed (--exit, --exit-closed)."
+            "If they were repaid, the labels' default rate and the incidence are too high. Name "
+            "what closes a loan with closed (--closed), or with exit (--exit) and exit_closed "
+            "(--exit-closed)."
         )
     if counts.partly_seen:
         notes.append(

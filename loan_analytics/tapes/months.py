@@ -24,6 +24,7 @@ MOST_MONTHS = 2400
 MONTH_BITS = MOST_MONTHS.bit_length()
 _COUNT = re.compile(r"-?\d{1,5}")
 _MONTH_AND_YEAR = r"(0?[1-9]|1[0-2])(19|20)\d\d"
+_YYYYMM = re.compile(r"\d{6}")
 _SHORTEST_MONTH = 28  # days
 
 
@@ -34,6 +35,8 @@ class Calendar:
     first: int  # the months of the tape's first and last rows
     last: int
     notes: tuple[str, ...]
+    has_days: bool  # whether the rows' months are dates, and neither YYYYMM nor counts
+    day_first: bool | None  # of those dates, if they are written like 08/01/2007
 
     def name(self, month: int) -> str:
         number = self.origin + int(month)
@@ -93,7 +96,9 @@ def read_months(
     }
     first, last = min(months["month"].values()), max(months["month"].values())
     notes = tuple(style.note for style in styles if style.note)
-    return Calendar(dated, origin, first, last, notes), months
+    has_days = dated and not all(_YYYYMM.fullmatch(key_of(each)) for each in texts["month"])
+    day_first = styles[0].day_first if dated else None
+    return Calendar(dated, origin, first, last, notes, has_days, day_first), months
 
 
 def _with_leading_zeros(text: pd.Series) -> pd.Series:

@@ -10,8 +10,11 @@ from loan_analytics.counting.incidence import cumulative_incidence
 from loan_analytics.tapes.scan import Scan
 from loan_analytics.values.categories import TEXT, key_of
 
+_LEAST_AT_RISK, _LEAST_SHARE_AT_RISK = 10, 0.01
+
 
 def vintages(scan: Scan, period: str) -> pd.DataFrame:
+    """With the column `well_seen`, which is for the report alone."""
     calendar, counts = scan.codebook.calendar, scan.counts
 
     def by_cohort(counted: pd.Series | pd.DataFrame) -> dict[Any, pd.DataFrame]:
@@ -31,7 +34,7 @@ def vintages(scan: Scan, period: str) -> pd.DataFrame:
         if scan.codebook.has_balances:
             lent = ends["first_balance"].sum() or np.nan
             part["balance_rate"] = _by_age(ends, "default_balance", ages).cumsum() / lent
-        parts.append(part)
+        parts.append(part.assign(well_seen=curve["well_seen"]))
     return concat_filled(parts).reset_index(drop=True)
 
 
@@ -60,6 +63,10 @@ def _curve(entries: pd.DataFrame, ends: pd.DataFrame, ages: int) -> pd.DataFrame
     ended, defaults, repaid = (_by_age(ends, n, ages) for n in ("loans", "defaults", "repaid"))
     at_risk = np.cumsum(_by_age(entries, "loans", ages) - ended) + ended
     counts = pd.DataFrame({"age": np.arange(ages), "at_risk": at_risk, "defaults": defaults})
+    # Among the last few loans, a single default would move the curve by a large step.
+    most = at_risk.max(initial=0)
+    enough = at_risk >= max(_LEAST_SHARE_AT_RISK * most, min(_LEAST_AT_RISK, most / 2))
+    counts["well_seen"] = np.logical_or.accumulate(enough[::-1])[::-1]
     return counts.join(cumulative_incidence(at_risk, defaults, repaid))
 
 

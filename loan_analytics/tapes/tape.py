@@ -261,7 +261,7 @@ class Tape:
         """
         check_choice("period", period, list(PERIODS))
         self._definition.check_names_a_default()
-        return tables.vintages(self._scan(), period)
+        return tables.vintages(self._scan(), period).drop(columns="well_seen")
 
     def roll_rates(self) -> pd.DataFrame:
         """Count the moves between statuses from one month to the next.

@@ -104,6 +104,9 @@ def test_from_a_tape_to_a_study_in_two_commands_the_first_on_its_own_cluster(cli
     assert status == 0 and f"No label matches {600 - tape['labels']} of the 600" in errors
     assert study["default_counts"]["1"] == tape["defaults"]
     assert study["models"]["scorecard"]["auc"] > 0.7
+    report = (tmp_path / "study" / "report.html").read_text("utf-8")
+    for words in ("status is 3 or more", "age of 12 months", f"{tape['too_young']} too young"):
+        assert words in errors and words in report
 
 
 def test_the_tiny_tape_is_what_its_readme_says():
@@ -139,3 +142,23 @@ def test_results_outlast_the_death_of_workers(rows, tmp_path, monkeypatch):
     for one, other in zip(calm, rough, strict=True):
         pd.testing.assert_frame_equal(one, other)
     pd.testing.assert_frame_equal(tape.labels(6).compute(), calm[0])  # with that cluster gone
+
+
+@pytest.mark.parametrize(
+    ("every", "options", "expected"),
+    [
+        (4, {"by_time": "as_of", "test_from": "2016-03-01"}, None),
+        (2, {"by_time": "as_of", "test_from": "2016-03-01"}, "training windows overlap"),
+        (4, {}, "one loan on both sides"),
+        (4, {"group": "loan_id"}, None),
+        (4, {"id": "loan_id"}, None),
+    ],
+)
+@pytest.mark.usefixtures("blank_charts")
+def test_a_study_of_snapshots_warns_of_a_split_that_flatters(rows, every, options, expected):
+    snapshots = Tape(rows, **COLUMNS, bad_from=2, closed="C").snapshots(4, every)
+    snapshots = snapshots if options else snapshots.compute()
+    study = la.run_study(snapshots, models="scorecard", features=["age", "status"], **options)
+    found = [note for note in study.summary["warnings"] if "flatters the test" in note]
+    assert [expected in note for note in found] == [True] * bool(expected)
+    assert "within the 4 months from as_of on" in " ".join(study.summary["notes"])

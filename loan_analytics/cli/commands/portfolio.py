@@ -19,13 +19,16 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> str:
-    from loan_analytics.jobs.portfolio.recipe import Portfolio, analyse_tape, read_tape
+    from loan_analytics.jobs.portfolio.recipe import BEHAVIOUR, Portfolio, analyse_tape, read_tape
     from loan_analytics.jobs.report_result import check_results_folder
 
     reading, options = options_from(flags, ReadingOptions), options_from(flags, PortfolioOptions)
     check_results_folder(flags.out, Portfolio)
     rows, definition = read_tape(flags.files, reading, options)
     with connect(flags):
-        result = analyse_tape(rows, definition, options)
+        result = analyse_tape(rows, definition, options, flags.files)
         result.save(flags.out)
-    return f"{result}\n\nThe report is {flags.out / 'report.html'}"
+    text = f"{result}\n\nThe report is {flags.out / 'report.html'}"
+    if options.every is not None:
+        text += f"\nFor a behavioural scorecard, see {flags.out / BEHAVIOUR}"
+    return text

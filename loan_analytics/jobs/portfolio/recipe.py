@@ -10,6 +10,7 @@ from loan_analytics.cluster.partitions import Rows, as_lazy
 from loan_analytics.columns import LABELS
 from loan_analytics.findings.portfolio import PortfolioFindings
 from loan_analytics.jobs.inputs import job_notes
+from loan_analytics.jobs.portfolio.behaviour import behaviour_config
 from loan_analytics.jobs.portfolio.options import PortfolioOptions
 from loan_analytics.jobs.report_result import ReportResult
 from loan_analytics.notes import remark, warn
@@ -24,6 +25,7 @@ from loan_analytics.tapes.scan import Schedule, scan_tape
 
 # A letter may turn up among the statuses long after the rows that types are guessed from.
 _TYPES = {"id": "id", "month": "id", "status": "text", "exit": "text", "start": "id"}
+BEHAVIOUR = "behaviour.toml"
 
 
 class Portfolio(ReportResult[PortfolioFindings]):
@@ -31,12 +33,19 @@ class Portfolio(ReportResult[PortfolioFindings]):
 
     _TABLES: ClassVar = ["vintages", "roll_rates"]
     _OTHER_FILES: ClassVar = [
-        f"{name}.parquet" for name in ("labels", "lifetimes", "open", "snapshots")
+        *(f"{name}.parquet" for name in ("labels", "lifetimes", "open", "snapshots")),
+        BEHAVIOUR,
     ]
 
-    def __init__(self, findings: PortfolioFindings, files: dict[str, Rows]) -> None:
-        made = {"vintages": findings.vintages, "roll_rates": findings.roll_rates}
+    def __init__(
+        self, findings: PortfolioFindings, files: dict[str, Rows], config: str | None
+    ) -> None:
+        made = {
+            "vintages": findings.vintages.drop(columns="well_seen"),
+            "roll_rates": findings.roll_rates,
+        }
         super().__init__(findings, findings.summary(), made)
+        self._config = config
         # The workers sort these while the client draws the report.
         self._files = {name: persist(frame)[0] for name, frame in files.items()}
 
@@ -47,6 +56,8 @@ class Portfolio(ReportResult[PortfolioFindings]):
         for name, frame in self._files.items():
             blocks = stream(partial(as_lazy, frame))
             write_blocks(blocks, draft / f"{name}.parquet", origin_of(frame).get(LABELS))
+        if self._config is not None:
+            (draft / BEHAVIOUR).write_text(self._config, encoding="utf-8")
 
     def __repr__(self) -> str:
         return self._findings.text()
@@ -72,7 +83,9 @@ def read_tape(
     return rows, definition
 
 
-def analyse_tape(rows: Rows, definition: Definition, options: PortfolioOptions) -> Portfolio:
+def analyse_tape(
+    rows: Rows, definition: Definition, options: PortfolioOptions, paths: list[str]
+) -> Portfolio:
     with job_notes(rows) as notes, step("Reading the tape"):
         months = options.months
         schedule = None if options.every is None else Schedule(months, options.every)
@@ -112,4 +125,9 @@ def analyse_tape(rows: Rows, definition: Definition, options: PortfolioOptions) 
         )
         if not label_counts.labelled:
             warn(f"No loan has a label at {months} months. Try fewer --months.")
-    return Portfolio(findings, files)
+        if snapshot_counts is not None and not snapshot_counts.labelled:
+            warn(f"No snapshot has a label over {months} months. Try fewer --months.")
+    config = (
+        behaviour_config(scan, schedule, paths, findings.origin["options"]) if schedule else None
+    )
+    return Portfolio(findings, files, config)

@@ -8,6 +8,7 @@ from typing import Any
 
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
+from loan_analytics.columns import LABELS
 from loan_analytics.counting.counts import take_census
 from loan_analytics.errors import InputError, listing
 from loan_analytics.findings.study import StudyFindings
@@ -25,6 +26,7 @@ from loan_analytics.jobs.study.holdout import Holdout, Predictions, Tested
 from loan_analytics.jobs.study.loading import Subset, Table
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.jobs.study.result import Invocation, Study
+from loan_analytics.jobs.study.snapshots import check_split
 from loan_analytics.jobs.study.stages import write_stages
 from loan_analytics.jobs.study.twins import find_twins
 from loan_analytics.models.fitted import Fitted
@@ -32,6 +34,7 @@ from loan_analytics.models.kinds import Kind
 from loan_analytics.notes import Notes, remark, warn
 from loan_analytics.options import taking
 from loan_analytics.progress import step
+from loan_analytics.tapes.definition import TARGET
 from loan_analytics.target import Outcomes
 
 _MOST_DATES = 3
@@ -80,6 +83,8 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
                 loans, options.labels, id=options.id, target=options.target, with_start=with_start
             )
             loans, options = joined.rows, options.with_labels(joined)
+    labels = origin[LABELS] = origin_of(loans).get(LABELS, {}) if options.target == TARGET else {}
+    remark(labels.get("definition"))
     columns = list(loans.columns)
     options = options.located(columns)
     _check_names_are_free(options)
@@ -95,6 +100,7 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
     with step("Splitting"):
         train, test, both = sides.split(table, outcomes, options)
         sizes = sides.sizes(train, test, both, options)
+        check_split(labels, loans, train, test, options)
         rates = tables.rates(both, options)
         holdout = Holdout.from_rows(test, ColumnRoles.from_options(options))
 

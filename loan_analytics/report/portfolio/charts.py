@@ -36,7 +36,8 @@ def _vintages(chart: Chart, findings: PortfolioFindings, column: str) -> None:
     named = set(np.linspace(0, len(cohorts) - 1, _NAMED_COHORTS).round())
     for at, ((cohort, rows), colour) in enumerate(zip(cohorts, colours, strict=True)):
         label = f"{cohort} ({rows['loans'].iloc[0]:,})" if at in named else None
-        axes.plot(rows["age"], rows[column], color=colour, linewidth=1, alpha=0.8, label=label)
+        seen = rows[rows["well_seen"]] if column == "incidence" else rows
+        axes.plot(seen["age"], seen[column], color=colour, linewidth=1, alpha=0.8, label=label)
     if len(cohorts) > 1 and column == "incidence":
         axes.plot(findings.curve()[column], color=RED, linewidth=2.5, label="All loans")
     if findings.months <= findings.vintages["age"].max():
