@@ -1,3 +1,4 @@
+import os
 from itertools import pairwise
 from pathlib import Path
 
@@ -31,3 +32,9 @@ def brute_force(train, queries, k):
         squares += (queries[:, column, None] - train[:, column]) ** 2
     rows = np.argsort(squares, axis=1, kind="stable")[:, :k]
     return np.sqrt(np.take_along_axis(squares, rows, axis=1)), rows
+
+
+def port_of(server):
+    if not (port := os.environ.get(f"TEST_{server.upper()}_PORT")):
+        pytest.skip(f"no {server} server: `.ci/databases` starts one and sets TEST_*_PORT")
+    return int(port)

@@ -20,6 +20,7 @@ from loan_analytics.cluster.head_start import head_start
 from loan_analytics.errors import ClusterError, InputError
 from loan_analytics.notes import collect_notes
 from loan_analytics.overwriting import job_files
+from loan_analytics.reading.urls import without_passwords
 from loan_analytics.stopping import stoppable
 
 
@@ -41,8 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 1
         if flags.verbose:
-            traceback.print_exc()
-        print(f"loan-analytics: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+            print(without_passwords(traceback.format_exc()), end="", file=sys.stderr)
+        message = without_passwords(" ".join(str(error).splitlines()))
+        print(f"loan-analytics: error: {message}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         with suppress(OSError):  # after a hang-up there is no terminal

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar
 import loan_analytics
 from loan_analytics.cli import commands
 from loan_analytics.options import Options
+from loan_analytics.reading.urls import without_passwords
 
 Described = TypeVar("Described", bound=Options)
 
@@ -18,6 +19,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
+        message = without_passwords(message)
         self.exit(2, f"loan-analytics: error: {message}. See `{self.prog} --help`.\n")
 
 
@@ -41,7 +43,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def add_files(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a file, folder, glob or URL")
+    parser.add_argument(
+        "files", nargs="+", metavar="FILE", help="a file, folder, glob or URL; or a database's"
+    )
 
 
 def add_options(parser: argparse.ArgumentParser, *descriptions: type[Options]) -> None:

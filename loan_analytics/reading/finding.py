@@ -20,6 +20,7 @@ from loan_analytics.progress import step
 from loan_analytics.reading.copies import Copy, Scratch
 from loan_analytics.reading.formats import FOLDER_FORMATS, wanted_in_folder
 from loan_analytics.reading.sources import Source, version_of
+from loan_analytics.reading.urls import DatabaseUrl
 
 _MEMBER = re.compile(r"(?:zip|sheet)://(.+?)::(.+)")
 _SECRETS = re.compile(r"(?<=://)[^/@]*@|(?<=[^/])\?.*=.*")
@@ -47,6 +48,8 @@ def find_sources(
 def _expand(
     url: str, options: dict[str, Any], endings: Collection[str], scratch: Scratch
 ) -> list[Source]:
+    if database := DatabaseUrl.parse(url):
+        raise InputError(f"{database} is a database. Say what to read with a query (--query).")
     member = None
     if chained := _MEMBER.fullmatch(url):
         member, url = chained.groups()

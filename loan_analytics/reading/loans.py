@@ -13,6 +13,7 @@ from loan_analytics.errors import InputError
 from loan_analytics.notes import collect_notes, pass_on
 from loan_analytics.options import taking
 from loan_analytics.reading.cells import to_frame
+from loan_analytics.reading.databases.query import open_query
 from loan_analytics.reading.delimited.inference import declared_kind
 from loan_analytics.reading.delimited.planning import plan_text
 from loan_analytics.reading.finding import find_sources
@@ -27,12 +28,13 @@ from loan_analytics.values.special_codes import blank_out
 
 @taking(ReadingOptions)
 def read_loans(paths: Any, options: ReadingOptions) -> dd.DataFrame:
-    """Read CSV, Parquet, Excel, SAS, Stata, SPSS or Delta input as one lazy dask DataFrame.
+    """Read CSV, Parquet, Arrow, Excel, SAS, Stata, SPSS, Delta or a query as a lazy dask DataFrame.
 
     Parameters
     ----------
     paths : str, path or list of those
-        A file, folder, glob or fsspec URL.
+        A file, folder, glob or fsspec URL. With `query`, a database's URL, such as
+        ``postgresql://user@host/db``, ``mysql://user@host/db`` or ``sqlite:///file``.
     {options}
 
     Returns
@@ -44,6 +46,7 @@ def read_loans(paths: Any, options: ReadingOptions) -> dd.DataFrame:
     Examples
     --------
     >>> loans = read_loans("loans/*.csv", dtypes={"branch": "text"})  # doctest: +SKIP
+    >>> loans = read_loans("sqlite:///book.db", query="SELECT * FROM loans")  # doctest: +SKIP
     """
     return read_table(paths, options)
 
@@ -63,13 +66,18 @@ def read_table(
     )
     request = _checked(options)
     with collect_notes() as notes:
-        plan = _plan(find_sources(paths, options.storage_options, TABLE_ENDINGS), request)
+        if options.query is None:
+            plan = _plan(find_sources(paths, options.storage_options, TABLE_ENDINGS), request)
+        else:
+            plan = plan_typed(open_query(paths, options.query, request.blocksize), request)
     pass_on(notes)
     meta = to_frame(dict.fromkeys(plan.dtypes, ()), plan.dtypes, 0)
     if codes := by_column(request.codes, plan.dtypes):
         meta = blank_out(meta, codes)
         plan = plan._replace(read=partial(_without_codes, plan.read, codes))
     used = {"sep": request.sep, "decimal": request.decimal, "encoding": options.encoding}
+    if options.query is not None:
+        used["query"] = str(options.query)
     origin = {
         "files": [{"name": source.name, "bytes": source.size} for source in plan.sources],
         "paths": [source.path for source in plan.sources if source.is_local],

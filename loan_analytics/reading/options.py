@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from loan_analytics.errors import InputError
 from loan_analytics.options import (
     TABLE,
     TRUTH,
@@ -22,6 +23,21 @@ _SIZE = replace(text("SIZE"), stored=replace(WORDS, types=(str, int)), type_name
 _HEADER = replace(
     YES_OR_NO, stored=replace(TRUTH, types=(bool, list, str)), type_name="bool or list of str"
 )
+
+
+class Query(str):
+    """SQL that keeps its `results`, so that it runs once however often a job looks at them."""
+
+    results: dict[Any, Any]
+
+
+def _query(label: str, sql: Any) -> Query:
+    if not isinstance(sql, str):
+        raise InputError(f"{label} must be text, such as 'SELECT * FROM loans', not {sql!r}.")
+    if not isinstance(sql, Query):
+        sql = Query(sql)
+        sql.results = {}
+    return sql
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,4 +70,9 @@ class ReadingOptions(Options):
         Form(stored=TABLE, type_name="dict"),
         "credentials and the like, for fsspec",
         flag=None,
+    )
+    query: Any = _option(
+        None,
+        Form({"metavar": "SQL"}, _query),
+        "a SELECT to run on a database, whose URL is given in place of files",
     )

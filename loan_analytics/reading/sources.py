@@ -60,7 +60,7 @@ class Source:
 
     def check_unchanged(self) -> None:
         """Call after reading: then all that was read is of one version."""
-        if self.download is not None:
+        if self.download is not None or not self.version:  # a copy, or a query's rows
             return
         try:
             self.filesystem.invalidate_cache()

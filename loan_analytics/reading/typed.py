@@ -1,6 +1,8 @@
 """Plan and read files that state their own types, with one type per column across the files."""
 
+import re
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -20,6 +22,7 @@ from loan_analytics.reading.sources import Source
 from loan_analytics.values.numbers import as_written
 
 CELL_BYTES = 4  # about what a value takes as text, so that a blocksize means the same
+INDEX_COLUMN = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0|")
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
@@ -81,15 +84,14 @@ def plan_typed(files: list[TypedFile], request: Request) -> Plan:
         for name in matched[0]
     }
     pieces = []
+    rows: Counter[Source] = Counter()  # one source may give several `files`
     for file, own_names in zip(files, matched, strict=True):
-        first_row = 0
         for span in file.spans or [Span(0, 0, pa.table)]:
-            part = _FileSpan(file.source.name, first_row, span, own_names, file.constants)
+            part = _FileSpan(file.source.name, rows[file.source], span, own_names, file.constants)
             pieces.append(Piece(file.source, span.size, span.rows, part))
-            first_row += span.rows
+            rows[file.source] += span.rows
     labels = {k: v for k, v in files[0].labels.items() if all(f.labels.get(k) == v for f in files)}
-    sources = [file.source for file in files]
-    return Plan(dtypes, sources, pieces, partial(_read, dtypes, declared), labels)
+    return Plan(dtypes, list(rows), pieces, partial(_read, dtypes, declared), labels)
 
 
 def _common_dtype(name: str, files: list[TypedFile], own_names: list[str], is_id: bool) -> Any:

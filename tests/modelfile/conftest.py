@@ -8,6 +8,7 @@ import pandas as pd
 import pg8000.dbapi
 import pymysql
 import pytest
+from helpers import port_of
 
 TYPES = {"f": "DOUBLE PRECISION", "i": "BIGINT", "b": "BOOLEAN"}
 SPARK_TYPES = {"DOUBLE PRECISION": "DOUBLE", "FLOAT(24)": "FLOAT"}
@@ -44,12 +45,6 @@ class Database:
         return pd.DataFrame(list(map(list, self.cursor.fetchall())), columns=names)
 
 
-def port_of(server):
-    if not (port := os.environ.get(f"TEST_{server.upper()}_PORT")):
-        pytest.skip(f"no {server} server: `.ci/databases` starts one and sets TEST_*_PORT")
-    return int(port)
-
-
 class Spark:
     """Rows go in through Parquet, which needs no Python workers."""
 
@@ -82,7 +77,7 @@ def spark(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("spark")
     settings = {"spark.ui.enabled": False, "spark.sql.warehouse.dir": str(folder)}
-    settings |= dict.fromkeys(["spark.driver.host", "spark.driver.bindAddress"], "127.0.0.1")
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
     yield Spark(session, folder)
     session.stop()

@@ -25,6 +25,7 @@ from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.output import PathLike, write_blocks
 from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.reading.urls import DatabaseUrl
 from loan_analytics.report.study.charts import draw_all
 from loan_analytics.report.study.sections import notebook_html, report_html
 from loan_analytics.report.study.text import study_text
@@ -46,7 +47,8 @@ class Invocation:
     def repeating(self, folder: PathLike, origin: dict[str, Any]) -> str:
         words = ["loan-analytics", self.name]
         if self.name == "run":
-            words += self.files or [file["name"] for file in origin.get("files", [])] or ["FILE"]
+            typed = [str(DatabaseUrl.parse(each) or each) for each in self.files or []]
+            words += typed or [file["name"] for file in origin.get("files", [])] or ["FILE"]
             words += ["--config", str(Path(folder, CONFIG))]
         return shlex.join([*words, "--out", os.fspath(folder), *["--excel"] * self.excel])
 

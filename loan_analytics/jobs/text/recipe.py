@@ -1,7 +1,7 @@
 """The job of `loan-analytics bayes`: fit, judge and apply naive Bayes, stage by stage."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
@@ -27,6 +27,7 @@ from loan_analytics.progress import step
 from loan_analytics.reading.documents import read_documents
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.reading.urls import DatabaseUrl
 from loan_analytics.report.terminal import bayes_text
 from loan_analytics.splitting.split import train_test_split
 from loan_analytics.values.categories import to_text
@@ -113,6 +114,8 @@ def _read(path: str, reading: ReadingOptions, options: TextOptions, training: bo
             path, labelled=training, encoding=reading.encoding, blocksize=reading.blocksize
         )
         return documents[["label", "text"] if training else ["text"]]
+    if not training and not DatabaseUrl.parse(path):  # the query was for the training texts
+        reading = replace(reading, query=None)
     table = read_table(path, reading, dtypes={text: "text"})
     target: Any = options.target or "TARGET"
     return as_documents(table, text, target if training else match_column(table.columns, target))

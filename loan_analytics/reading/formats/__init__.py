@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
 from loan_analytics.errors import InputError
-from loan_analytics.reading.formats import delta, packed, parquet, statistical, workbooks
+from loan_analytics.reading.formats import arrow, delta, packed, parquet, statistical, workbooks
 from loan_analytics.reading.plan import Request
 from loan_analytics.reading.sources import Source
 from loan_analytics.reading.typed import TypedFile
@@ -48,6 +48,10 @@ FORMATS = [
     FileFormat(
         "a Parquet file", (".parquet", ".parq", ".pq"), rb"PAR1\x15", open=parquet.open_parquet
     ),
+    FileFormat(
+        "an Arrow file", (".feather", ".arrow", ".ipc"), rb"ARROW1\0", open=arrow.open_arrow,
+        aside=True,
+    ),
     FileFormat("a SAS file", (".sas7bdat",), rb"\0{12}\xc2\xea", open=_STATISTICAL, aside=True),
     FileFormat(
         "a SAS transport file", (".xpt",), rb"HEADER RECORD\*{7}", open=_STATISTICAL, aside=True
@@ -60,7 +64,6 @@ FORMATS = [
     FileFormat("a binary Excel workbook", (".xlsb",)),
     FileFormat("a JSON file", (".json", ".jsonl", ".ndjson")),
     FileFormat("an XML or HTML file", (".xml", ".html", ".htm"), rb"(?i)<\?xml |<!doctype html"),
-    FileFormat("an Arrow file", (".feather", ".arrow", ".ipc"), rb"ARROW1\0"),
     FileFormat("an Avro file", (".avro",), rb"Obj\x01"),
     FileFormat("an ORC file", (".orc",)),
     FileFormat("an R file", (".rds", ".rdata", ".rda")),
@@ -119,6 +122,7 @@ def refuse_other_than_text(source: Source, head: bytes, in_utf8: bool) -> None:
 
 
 def _unread(what: str) -> InputError:
-    return InputError(
-        f"{what}, a format that this package does not read. Save it as CSV, Parquet or xlsx."
-    )
+    remedy = "Save it as CSV, Parquet or xlsx"
+    if what.endswith("a database"):
+        remedy += ", or for SQLite give sqlite:///FILE and a query (--query)"
+    return InputError(f"{what}, a format that this package does not read. {remedy}.")

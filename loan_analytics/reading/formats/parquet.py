@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 
 from loan_analytics.columns import STORED_LABELS
 from loan_analytics.errors import InputError, listing
+from loan_analytics.reading.batches import as_bytes
 from loan_analytics.reading.copies import Extent, Scratch, kept
 from loan_analytics.reading.plan import Request
 from loan_analytics.reading.sources import Source
-from loan_analytics.reading.typed import CELL_BYTES, Span, TypedFile
+from loan_analytics.reading.typed import CELL_BYTES, INDEX_COLUMN, Span, TypedFile
 
-_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0|")
 _FOLDER_VALUE = re.compile(r"/([^/=]+)=([^/]*)(?=/)")
 # A slice is reached only by decoding all before it, so a group of more is decoded once, to disk.
 _MOST_SLICES_IN_PLACE = 8
@@ -32,7 +32,9 @@ def open_parquet(source: Source, request: Request) -> list[TypedFile]:
         repeated = listing({name for name in names if names.count(name) > 1})
         raise InputError(f"{source.name} has several columns named {repeated}. Rename them.")
     types = {
-        n: kind for n, kind in zip(names, schema.types, strict=True) if not _INDEX.fullmatch(n)
+        n: kind
+        for n, kind in zip(names, schema.types, strict=True)
+        if not INDEX_COLUMN.fullmatch(n)
     }
     groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
     never_blank, whole = set(), set()
@@ -116,21 +118,13 @@ def _read_stored_slice(
         scratch = Scratch()
         with _opened(source, buffer_size=2**18, pre_buffer=False) as parquet:
             batches = parquet.iter_batches(step, [group], columns, use_threads=False)
-            extents = [scratch.append([_as_bytes(batch)]) for batch in batches]
+            extents = [scratch.append([as_bytes(batch)]) for batch in batches]
         source.check_unchanged()
         return scratch, extents
 
     scratch, extents = kept((source.scratch.token, source.path, group, step, *columns), store)
     stored = scratch.read(extents[place].offset, extents[place].size)
     return pa.ipc.open_stream(stored, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
-
-
-def _as_bytes(batch: pa.RecordBatch) -> Any:
-    sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-    with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
-        writer.write_batch(batch)
-    return sink.getvalue()
 
 
 @contextmanager
