@@ -143,24 +143,45 @@ class OutcomeCounts:
     def open_expected(self) -> np.ndarray:
         return self.counted.get("open_expected", np.zeros(len(self)))
 
-    def rates(self) -> pd.DataFrame:
-        """`count` and `defaults`, in rows, and the weighted `rate` with Wilson's 95% interval."""
-        goods, bads = self.goods, self.bads
+    @property
+    def rate(self) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return self.bads / self.known
+
+    @property
+    def effective_rows(self) -> np.ndarray:
+        """As many equal rows would give `rate` the same variance.
+
+        Kish's number stands in where a group has one outcome only.
+        """
+        goods, bads, rate = self.goods, self.bads, self.rate
         with np.errstate(invalid="ignore", divide="ignore"):
-            rate = bads / self.known
-            # As many equal rows would give this rate the same variance. Kish's number stands in
-            # where a group has one outcome only.
-            rows = np.where(
+            return np.where(
                 goods * bads > 0,
                 goods * bads / (self.bad_squares * (1 - rate) ** 2 + self.good_squares * rate**2),
                 self.known**2 / (self.good_squares + self.bad_squares),
             )
-        low, high = wilson_interval(rate, rows)
+
+    def effective(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For tests that take no weights: the effective loans, defaults and expected defaults."""
+        scale = np.nan_to_num(self.effective_rows / self.known) if self.weighted else 1
+        return scale * self.known, scale * self.bads, scale * self.expected
+
+    def with_open_as_repaid(self) -> "OutcomeCounts":
+        counted = {"goods": self.goods + self.open, "expected": self.expected + self.open_expected}
+        if self.weighted:
+            counted["good_rows"] = self.good_rows + self.open_rows
+            counted["good_squares"] = self.good_squares + self.open_squares
+        return OutcomeCounts(**{n: c for n, c in self.counted.items() if "bad" in n}, **counted)
+
+    def rates(self) -> pd.DataFrame:
+        """`count` and `defaults`, in rows, and the weighted `rate` with Wilson's 95% interval."""
+        low, high = wilson_interval(self.rate, self.effective_rows)
         return pd.DataFrame(
             {
                 "count": self.known_rows.round().astype(int),
                 "defaults": self.bad_rows.round().astype(int),
-                "rate": rate,
+                "rate": self.rate,
                 "low": low,
                 "high": high,
             }

@@ -1,9 +1,13 @@
-"""The figures of one set of loans, such as a period's. Each is NaN where the loans are too few."""
+"""The figures of one set of loans, such as a period's. Each is NaN where the loans are too few.
+
+Counts are of rows. Sampling weights shape all else, and tests take the effective number of loans.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 from scipy.special import betaincinv
 
 from loan_analytics.counting.outcome_counts import OutcomeCounts
@@ -21,9 +25,19 @@ class Cohort:
     name: str
     counts: RiskCounts
     grades: OutcomeCounts
-    drift: Drift | None  # of the risks
-    column_drift: dict[str, Drift]
-    shifts: dict[str, float]  # of each column's mean points, since training
+    drift: Drift | None = None  # of the risks
+    column_drift: dict[str, Drift] = field(default_factory=dict)
+    shifts: dict[str, float] = field(default_factory=dict)  # in mean points, since training
+    cutoff: float | None = None
+
+    @cached_property
+    def totals(self) -> OutcomeCounts:
+        """As one group."""
+        return self.counts.outcomes.regrouped(np.zeros(len(self.counts.risks), int), 1)
+
+    @property
+    def approval_rate(self) -> float:
+        return math.nan if self.cutoff is None else self.counts.share_up_to(self.cutoff)
 
     @cached_property
     def loans(self) -> int:
@@ -39,7 +53,7 @@ class Cohort:
 
     @property
     def open_share(self) -> float:
-        return (self.loans - self.outcomes) / self.loans
+        return float(self.totals.open[0] / self.totals.total[0])
 
     @property
     def immature(self) -> bool:
@@ -47,13 +61,14 @@ class Cohort:
 
     @property
     def rate(self) -> float:
-        return self.defaults / self.outcomes if self.outcomes else math.nan
+        return float(self.totals.rate[0])
 
     def rate_at(self, level: float) -> float:
         """A quantile of Jeffreys' distribution for the true rate."""
         if self.outcomes < FEWEST_OUTCOMES:
             return math.nan
-        return float(betaincinv(self.defaults + 0.5, self.outcomes - self.defaults + 0.5, level))
+        loans, defaults, _ = self.totals.effective()
+        return float(betaincinv(defaults + 0.5, loans - defaults + 0.5, level)[0])
 
     @cached_property
     def risk(self) -> float:
@@ -62,14 +77,19 @@ class Cohort:
 
     @property
     def risk_of_all(self) -> float:
-        cells = self.counts.outcomes
-        return float((cells.expected + cells.open_expected).sum() / cells.total.sum())
+        return float(((self.totals.expected + self.totals.open_expected) / self.totals.total)[0])
+
+    @property
+    def rate_so_far(self) -> float:
+        """If every open loan is repaid."""
+        return float(self.totals.bads[0] / self.totals.total[0])
 
     @property
     def jeffreys_p(self) -> float:
         if self.outcomes < FEWEST_OUTCOMES:
             return math.nan
-        return float(jeffreys_p(self.outcomes, self.defaults, self.risk))
+        loans, defaults, _ = self.totals.effective()
+        return float(jeffreys_p(loans, defaults, self.risk)[0])
 
     @property
     def ranks(self) -> bool:

@@ -101,6 +101,10 @@ class RiskCounts:
         """In bands that end at these risks, and one above them."""
         return self.outcomes.regrouped(np.searchsorted(limits, self.risks), len(limits) + 1)
 
+    def share_up_to(self, risk: float) -> float:
+        """Of all loans, open ones too."""
+        return float(np.average(self.risks <= risk, weights=self.outcomes.total))
+
     def placements(self) -> tuple[np.ndarray, np.ndarray]:
         """At each risk, the share of bads above it and of goods below it, with ties as halves."""
         bads_above = 1 - (np.cumsum(self.bads) - self.bads / 2) / self.bads.sum()

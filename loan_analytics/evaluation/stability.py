@@ -69,6 +69,11 @@ class Baseline:
         """The training rows in each decile of their risks."""
         return np.add.reduceat(self.risks.known, np.append(0, self.risks.band_ends(10)[:-1] + 1))
 
+    def decile_limits(self) -> dict[str, float]:
+        """In the form of a policy's grades."""
+        deciles = self.risks.deciles()
+        return {str(rank): limit for rank, limit in enumerate([*deciles[deciles < 1], 1.0], 1)}
+
     def deciles_of(self, risks: Any) -> np.ndarray:
         return np.searchsorted(self.risks.deciles(), risks)
 

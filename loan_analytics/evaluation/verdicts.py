@@ -60,6 +60,10 @@ class Check(NamedTuple):
         """For a check that is one of many, so that they do not add up to false alarms."""
         return self.significant if self.p < CHANCE.red else GREEN
 
+    def among(self, checks: int) -> str:
+        """For the worst of this many periods or segments: amber at most, by Bonferroni's rule."""
+        return GREEN if self._replace(p=self.p * checks).highly_significant == GREEN else AMBER
+
 
 def worst_of(*colours: str) -> str:
     return max(colours, key=COLOURS.index)
@@ -90,14 +94,14 @@ def check_rate(loans: Cohort) -> Check:
 
 def check_rate_so_far(loans: Cohort) -> Check:
     """An immature rate is biased, so only what holds if every open loan is repaid can count."""
-    p = float(jeffreys_p(loans.loans, loans.defaults, loans.risk_of_all))
-    return Check(_excess(loans.defaults / loans.loans, loans.risk_of_all), p, RATE_GAP)
+    everyone, defaults, _ = loans.totals.with_open_as_repaid().effective()
+    p = float(jeffreys_p(everyone, defaults, loans.risk_of_all)[0])
+    return Check(_excess(loans.rate_so_far, loans.risk_of_all), p, RATE_GAP)
 
 
 def check_grades(loans: Cohort) -> Check:
     """The root mean square of the grades' relative gaps, less what chance would give."""
-    pooled = _pooled(loans.grades)
-    outcomes, defaults, expected = pooled.known, pooled.bads, pooled.expected
+    outcomes, defaults, expected = _pooled(loans.grades).effective()
     if len(outcomes) < 2:
         return Check(0.0, 1.0, GRADE_GAP)
     excess = ((defaults - expected) ** 2 / expected - (1 - expected / outcomes)).sum()
@@ -118,7 +122,7 @@ def _excess(larger: float, smaller: float) -> float:
 def _pooled(grades: OutcomeCounts) -> OutcomeCounts:
     """Neighbouring grades join until each expects enough defaults for a chi-squared test."""
     pools, full, held = [], 0, 0.0
-    for expected in grades.expected:
+    for expected in grades.effective()[2]:
         pools.append(full)
         held += expected
         if held >= _FEWEST_EXPECTED:

@@ -13,15 +13,8 @@ from loan_analytics.binning.bins import Bins
 from loan_analytics.counting.counts import Census
 from loan_analytics.evaluation.metrics import Evaluation
 from loan_analytics.findings import Findings
+from loan_analytics.findings.against import AUCDifference, Comparison
 from loan_analytics.models.additive.card import Card
-
-# The sets of a swap: whether the model approves, and whether the benchmark does.
-SWAPS = {
-    "approved by both": (True, True),
-    "newly approved": (True, False),
-    "newly declined": (False, True),
-    "declined by both": (False, False),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,29 +31,6 @@ class ModelResult:
     grades: pd.DataFrame  # or else deciles of the training rows
     card: Card | None
     complexity: int  # 0 for the plainest card
-
-
-@dataclass(frozen=True)
-class AUCDifference:
-    """Of one AUC over another, on the same rows."""
-
-    of: str
-    over: str
-    size: float
-    margin: float  # at 95%
-
-    @property
-    def is_clear(self) -> bool:
-        return self.size > self.margin + 1e-12
-
-    def fields(self) -> dict[str, Any]:
-        bounds = {"difference_low": self.size - self.margin}
-        bounds["difference_high"] = self.size + self.margin
-        return {"compared_with": self.of, "auc_difference": self.size} | bounds
-
-    def interval(self, sign: int = 1) -> str:
-        low, high = sign * self.size - self.margin, sign * self.size + self.margin
-        return f"{sign * self.size:z.3f} (95% interval {low:z.3f} to {high:z.3f})"
 
 
 @dataclass(frozen=True)
@@ -92,6 +62,7 @@ class StudyFindings(Findings):
     choice: Recommendation
     folds: pd.DataFrame  # each model's AUC, in a row for each fold, if any
     benchmarks: dict[str, Benchmark]
+    against: Comparison | None = None
     cells: dict[tuple[Bins, ...], np.ndarray]  # as a term's `counts`, for the test rows
     tables: dict[str, pd.DataFrame]
 

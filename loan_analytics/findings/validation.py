@@ -1,12 +1,13 @@
 """All that `validate` found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from loan_analytics.columns import BLANK
 from loan_analytics.evaluation.cohort import Cohort
 from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.evaluation.verdicts import Check, check_fall, check_level
 from loan_analytics.findings import Findings
+from loan_analytics.findings.against import Comparison
 from loan_analytics.models.policy import DevelopmentMetrics
 
 
@@ -17,6 +18,8 @@ class ValidationFindings(Findings):
     mature: Cohort  # the mature periods together, or else the whole
     earlier: Cohort | None  # the mature periods before the last one that has an AUC
     compared: Cohort  # the loans whose stability is judged
+    segments: dict[str, list[Cohort]]  # by column
+    mature_segments: dict[str, list[Cohort]]  # within `mature`, with their totals alone
     reference: list[str]  # the periods that they are compared with, where there is no model
     columns: list[str]  # of the model
     grades: list[str]
@@ -25,6 +28,8 @@ class ValidationFindings(Findings):
     baseline: Baseline | None
     development: DevelopmentMetrics
     recalibration: tuple[float, float] | None = None  # its intercept and slope
+    # With the model of `against`, and of a recalibrated copy with this one.
+    comparisons: list[Comparison] = field(default_factory=list)
 
     @property
     def dated(self) -> list[Cohort]:

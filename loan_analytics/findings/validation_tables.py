@@ -19,19 +19,23 @@ _FIGURES = ["loans", "outcomes", "defaults", "rate", "risk", "auc", "psi", "jeff
 
 def all_tables(f: ValidationFindings) -> dict[str, pd.DataFrame]:
     tables = {"grades": grades(f), "periods": periods(f)}
-    return tables if f.baseline is None else tables | {"columns": columns(f)}
+    if f.baseline is not None:
+        tables["columns"] = columns(f)
+    if f.segments:
+        tables["segments"] = segments(f)
+    return tables | f.comparisons[0].tables() if f.comparisons else tables
 
 
 def grades(f: ValidationFindings) -> pd.DataFrame:
     counts = f.whole.grades
-    loans, defaults = counts.known, counts.bads
+    loans, defaults, _ = counts.effective()
     with np.errstate(invalid="ignore"):
-        rate, risk = defaults / loans, (counts.expected / loans).clip(0, 1)
+        risk = (counts.expected / counts.known).clip(0, 1)
     table = {
         "grade": f.grades,
-        "loans": loans.astype(int),
-        "defaults": defaults.astype(int),
-        "rate": rate,
+        "loans": counts.known_rows.astype(int),
+        "defaults": counts.bad_rows.astype(int),
+        "rate": counts.rate,
         "risk": risk,
         "jeffreys_p": backtests.jeffreys_p(loans, defaults, risk),
         "binomial_p": backtests.binomial_p(loans, defaults, risk),
@@ -51,7 +55,16 @@ def period_row(f: ValidationFindings, loans: Cohort) -> dict[str, Any]:
     row["auc_low"], row["auc_high"] = loans.auc_interval
     if f.whole.shifts:
         row["points_shift"] = sum(loans.shifts.values())
-    return row | {"unripe": loans.immature, "note": _note(f, loans)}
+    return row | {
+        "unripe": loans.immature,
+        "note": _note(f, loans),
+        "approval_rate": loans.approval_rate,
+    }
+
+
+def segments(f: ValidationFindings) -> pd.DataFrame:
+    rows = [{"column": n} | period_row(f, each) for n, own in f.segments.items() for each in own]
+    return pd.DataFrame(rows).rename(columns={"period": "segment"})
 
 
 def columns(f: ValidationFindings) -> pd.DataFrame:
@@ -70,9 +83,8 @@ def summary(f: ValidationFindings) -> dict[str, Any]:
     figures: dict[str, Any] = dict.fromkeys(field.name for field in fields(Evaluation))
     if 0 < whole.defaults < whole.outcomes:
         figures |= asdict(summarise(whole.counts.with_outcome(), 0.5))
-        figures["brier"] = f.squared_error / whole.outcomes  # exact, where cells are not
-    by_grade = whole.grades.known, whole.grades.bads, whole.grades.expected
-    figures["hosmer_lemeshow_p"] = backtests.hosmer_lemeshow_p(*by_grade)
+        figures["brier"] = float(f.squared_error / whole.totals.known[0])  # exact, unlike cells
+    figures["hosmer_lemeshow_p"] = backtests.hosmer_lemeshow_p(*whole.grades.effective())
     figures["herfindahl"] = backtests.herfindahl(whole.grades.total)
     if then is not None:
         figures["auc_p"] = backtests.auc_p(then, whole.auc, whole.auc_standard_error)
@@ -82,6 +94,9 @@ def summary(f: ValidationFindings) -> dict[str, Any]:
     figures |= {name: getattr(whole, name) for name in _FIGURES if name != "auc"}
     figures["psi"] = f.compared.psi
     figures["auc_error"] = whole.counts.auc_error()
+    figures["approval_rate"] = whole.approval_rate
+    if f.comparisons:
+        figures["against"] = f.comparisons[0].summary()
     if f.recalibration is not None:
         figures["recalibration"] = dict(zip(["intercept", "slope"], f.recalibration, strict=True))
     return {name: None if _is_blank(value) else value for name, value in figures.items()} | {
@@ -113,6 +128,6 @@ def _note(f: ValidationFindings, loans: Cohort) -> str:
         notes.append("nothing to compare with for a PSI")
     elif loans.loans < FEWEST_LOANS:
         notes.append(f"too few loans for a PSI (under {FEWEST_LOANS})")
-    elif loans.name in f.reference:
+    elif loans.name in f.reference and loans in f.periods:
         notes.append("the reference for PSI")
     return "; ".join(notes)

@@ -3,16 +3,22 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from loan_analytics.counting.outcome_counts import Z95
 from loan_analytics.evaluation.cohort import FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
 from loan_analytics.evaluation.stability import FEWEST_LOANS
 from loan_analytics.evaluation.verdicts import (
     AMBER,
+    AUC_FALL,
     COLOURS,
     GREEN,
     LOW_AUC,
     PSI,
+    RATE_GAP,
     RED,
+    Check,
+    Limits,
     check_drift,
     check_fall,
     check_grades,
@@ -23,6 +29,7 @@ from loan_analytics.evaluation.verdicts import (
 from loan_analytics.findings.validation import ValidationFindings
 
 _NAMED_COLUMNS = 3
+_BY_CHANCE = "That gap could be chance."
 _PERCENT_LIKE = 25  # times the default rate
 
 
@@ -88,6 +95,7 @@ def _ranking(f: ValidationFindings) -> Answer:
     case.add(checks[0].significant, weak or "It ranks weakly.")
     if then is not None:
         case.add(checks[1].significant, "It ranks worse than when it was built.")
+        case.say(_by_chance(checks[1]))
     if latest := _latest(f, [each for each in f.dated if each.ranks and not each.immature]):
         own = f.ranking_checks(latest)
         if (earlier := f.earlier) and earlier.ranks and then is None:
@@ -97,6 +105,7 @@ def _ranking(f: ValidationFindings) -> Answer:
             f"Its ranking has weakened in {latest.name}.",
             f"In {latest.name}, the latest period that can be judged, it is {latest.auc:.3f}.",
         )
+    _add_segments(case, "It ranks clearly worse", _weakly_ranked(f))
     if any(check.unsure for check in checks):
         case.add(AMBER, "The defaults are too few to be sure of its ranking.")
     elif loans.auc < LOW_AUC.amber:
@@ -111,11 +120,13 @@ def _calibration(f: ValidationFindings) -> Answer:
     if loans.outcomes < FEWEST_OUTCOMES:
         return _too_few(loans, "")
     case = _Case("Defaults are as predicted.", f"{_where(f)} {_against_risk(loans)}.")
+    overall, grades = check_rate(loans), check_grades(loans)
+    case.say("" if loans.immature else _by_chance(overall))
     if f.training_rate is not None:
         case.say(f"The training loans defaulted at {share(f.training_rate)}.")
     if loans.immature:
+        _add_segments(case, "More loans default than it predicts", _underpredicted(f))
         return _immature_calibration(case, loans)
-    overall, grades = check_rate(loans), check_grades(loans)
     case.add(overall.significant, f"{_direction(loans)}.")
     if (
         f.baseline is None
@@ -131,11 +142,6 @@ def _calibration(f: ValidationFindings) -> Answer:
         )
     tested = [each for each in f.dated if not each.immature and each.outcomes >= FEWEST_OUTCOMES]
     if latest := _latest(f, tested):
-        above = sum(e.rate > e.risk and check_rate(e).significant != GREEN for e in tested)
-        if above and (
-            overall.significant != GREEN or any(check_rate(e).significant == RED for e in tested)
-        ):
-            case.say(f"The rate is clearly above the risk in {above} of {len(tested)} periods.")
         colour, young = check_rate(latest).highly_significant, ""
         if latest.rate < latest.risk and colour != GREEN:
             colour, young = AMBER, " Its loans may not have had the time to default."
@@ -145,7 +151,16 @@ def _calibration(f: ValidationFindings) -> Answer:
             f"In {latest.name}, the latest period that can be judged, the {_against_risk(latest)}."
             + young,
         )
+        above = [
+            e.name for e in tested if e.rate > e.risk and check_rate(e).among(len(tested)) != GREEN
+        ]
+        case.add(
+            AMBER if above else GREEN,
+            "More loans defaulted than it predicted in some periods.",
+            f"The rate is clearly above the risk in {_some_of(above, len(tested))}.",
+        )
     _add_immature_periods(case, f.dated)
+    _add_segments(case, "More loans default than it predicts", _underpredicted(f))
     if overall.unsure:
         case.add(
             AMBER,
@@ -181,8 +196,55 @@ def _add_immature_periods(case: _Case, periods: list[Cohort]) -> None:
         )
 
 
+def _weakly_ranked(f: ValidationFindings) -> list[tuple[Check, str, str]]:
+    """Against the column's other segments: loans that are alike are harder to rank than all."""
+    found = []
+    for column, segments in f.segments.items():
+        ranked = [each for each in segments if each.ranks]
+        for each in ranked if len(ranked) > 1 else []:
+            others = [other for other in ranked if other is not each]
+            weights = np.array([other.defaults for other in others], float)
+            weights /= weights.sum()
+            usual = float(weights @ [other.auc for other in others])
+            error = math.hypot(*(weights * [other.auc_standard_error for other in others]))
+            # Segments always differ a little, so only a fall that would be red counts.
+            check = check_fall(each, usual, error)._replace(limits=Limits(AUC_FALL.red, math.inf))
+            told = f"the AUC is {each.auc:.3f}, against {usual:.3f} in the other segments"
+            found.append((check, f"{column} is {each.name}", told))
+    return found
+
+
+def _underpredicted(f: ValidationFindings) -> list[tuple[Check, str, str]]:
+    found = []
+    for column, segments in f.mature_segments.items():
+        for each in (each for each in segments if each.outcomes >= FEWEST_OUTCOMES):
+            where = f"{column} is {each.name}"
+            if each.immature:
+                found.append(
+                    (check_rate_so_far(each), where, f"the rate so far is {_so_far(each)}")
+                )
+            else:
+                check = check_rate(each) if each.rate > each.risk else Check(0, 1, RATE_GAP)
+                found.append((check, where, f"the {_against_risk(each)}"))
+    return found
+
+
+def _add_segments(case: _Case, fault: str, checked: list[tuple[Check, str, str]]) -> None:
+    """Each check comes with the words for its segment, and for its figures."""
+    for check, where, told in sorted(checked, key=lambda each: each[0].p)[:_NAMED_COLUMNS]:
+        case.add(check.among(len(checked)), f"{fault} where {where}.", f"Where {where}, {told}.")
+
+
+def _by_chance(check: Check) -> str:
+    return _BY_CHANCE if check.gap >= check.limits.amber and check.significant == GREEN else ""
+
+
+def _some_of(names: list[str], periods: int) -> str:
+    return f"{len(names)} of {periods} periods, most lately in {''.join(names[-1:])}"
+
+
 def _so_far(loans: Cohort) -> str:
-    return f"{share(loans.defaults / loans.loans)} against {share(loans.risk_of_all)}"
+    return f"{share(loans.rate_so_far)} against {share(loans.risk_of_all)}"
 
 
 def _stability(f: ValidationFindings) -> Answer:
@@ -198,15 +260,20 @@ def _stability(f: ValidationFindings) -> Answer:
     )
     overall = check_drift(loans.drift)
     case.add(overall.significant, "The mix of risks has shifted.")
-    drifts = [check_drift(each.drift) for each in f.dated if each.drift]
-    if len(drifts) > 1 and (shifted := sum(check.highly_significant != GREEN for check in drifts)):
-        case.say(f"It is clearly above {PSI.amber} in {shifted} of {len(drifts)} periods.")
+    case.say(_by_chance(overall))
     latest = _latest(f, [each for each in f.dated if each.drift])
     if latest and latest.drift:
         case.add(
             check_drift(latest.drift).highly_significant,
             f"The mix of risks has shifted in {latest.name}.",
             f"In {latest.name}, the latest period that can be judged, it is {latest.psi:.3f}.",
+        )
+        drifts = {each.name: check_drift(each.drift) for each in f.dated if each.drift}
+        shifted = [name for name, check in drifts.items() if check.among(len(drifts)) != GREEN]
+        case.add(
+            AMBER if shifted else GREEN,
+            "The mix of risks has shifted in some periods.",
+            f"It is clearly above {PSI.amber} in {_some_of(shifted, len(drifts))}.",
         )
     for each, where in [(loans, ""), *([(latest, f" in {latest.name}")] if latest else [])]:
         moved = [

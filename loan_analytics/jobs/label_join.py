@@ -183,7 +183,8 @@ def _mismatches(matches: _Matches, id: Any, labels: _IndexedLabels) -> list[str]
     if unlabelled := matches.applications - matches.matched:
         notes.append(
             f"No label matches {unlabelled:,} of the {matches.applications:,} applications, so "
-            f"they are left out. Their ids include {listing(matches.unmatched) or 'only blanks'}."
+            "they have no outcome. Their ids include "
+            f"{listing(matches.unmatched) or 'only blanks'}."
         )
     if len(unused):
         notes.append(

@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
 from loan_analytics.cli.session import connect
@@ -23,9 +24,10 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> str:
+    from loan_analytics.jobs.against import fitted
     from loan_analytics.jobs.histories import read_histories
     from loan_analytics.jobs.report_result import check_results_folder
-    from loan_analytics.jobs.validation.recipe import fitted, read_for_validation, validate_loans
+    from loan_analytics.jobs.validation.recipe import read_for_validation, validate_loans
     from loan_analytics.jobs.validation.result import Validation
     from loan_analytics.modelfile.archive import MODEL_FILE
     from loan_analytics.modelfile.saving import save_model
@@ -47,11 +49,15 @@ def run(flags: Namespace) -> str:
             )
         check_file(flags.recalibrate, MODEL_FILE)
         model.check_recalibrates()
-    loans = read_for_validation(files, reading, options, model)
-    if model is not None:
-        options = replace(options, history=read_histories(options.history, reading, model.inputs))
+    other = fitted(options.against)
+    models = [each for each in (model, other) if each is not None]
+    loans = read_for_validation(files, reading, options, models)
+    histories: dict[str, Any] = {}
+    for each in reversed(models):
+        histories |= read_histories(options.history, reading, each.inputs)
     with connect(flags):
-        result = validate_loans(loans, options, model, recalibrating)
+        options = replace(options, history=histories)
+        result = validate_loans(loans, options, model, other, recalibrating)
     text = f"{result}\n\nThe report is {flags.out / 'report.html'}"
     if model is None or not recalibrating:
         result.save(flags.out)

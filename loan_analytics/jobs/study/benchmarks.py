@@ -1,7 +1,7 @@
 """Compare a model with a score or grade that the lender already has."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,9 @@ from loan_analytics.counting.outcome_counts import CategoryCounts, OutcomeCounts
 from loan_analytics.counting.sketches import MOST_CATEGORIES, NumberSketch
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.evaluation.scored import ScoredLoans, auc_difference, cells_of, count_scores
-from loan_analytics.findings.study import SWAPS, AUCDifference, Benchmark
+from loan_analytics.evaluation.scored import ScoredLoans, auc_difference, count_scores
+from loan_analytics.findings.study import AUCDifference, Benchmark
+from loan_analytics.jobs.against import swap_set
 from loan_analytics.jobs.study.counting import ColumnRoles, count_categories
 from loan_analytics.jobs.study.holdout import Column, Holdout
 from loan_analytics.jobs.study.loading import Subset
@@ -66,31 +67,6 @@ def compare(
         difference=AUCDifference(model_name, name, *auc_difference(rated(), own, counts)),
         swaps=swap_set(rated(), own, counts, cutoff),
     )
-
-
-def swap_set(
-    batches: Iterable[ScoredLoans], model: RiskCounts, benchmark: RiskCounts, cutoff: float
-) -> pd.DataFrame:
-    """Who changes sides if the benchmark approves the same share, lowest values first.
-
-    Each row with the value at which that share runs out is approved in part.
-    """
-    sizes, approved = benchmark.known, model.known[model.risks <= cutoff].sum()
-    shares = ((approved - (np.cumsum(sizes) - sizes)) / sizes).clip(0, 1).round(9)
-    sets, parts = list(SWAPS.values()), []
-    for batch in map(ScoredLoans.without_zero_weights, batches):
-        risks, values = batch.scores
-        approved_before = shares[cells_of(values, benchmark)]
-        for before, part in [(True, approved_before), (False, 1 - approved_before)]:
-            groups = np.where(
-                risks <= cutoff, sets.index((True, before)), sets.index((False, before))
-            )
-            parts.append(
-                OutcomeCounts.by_group(groups, len(sets), batch.labels, batch.weights, shares=part)
-            )
-    outcomes = OutcomeCounts.merged(parts)
-    rates = outcomes.rates().assign(share=outcomes.known / sizes.sum())
-    return pd.DataFrame({"set": list(SWAPS)}).join(rates)
 
 
 def _order_numbers(

@@ -78,6 +78,7 @@ GRADES = Form(
 )
 RULES = Form(clean=_rules, stored=TABLE, type_name="dict")
 DIGESTS = Form(stored=TABLE, type_name="dict")
+SAVED_MODEL = Form({"metavar": "MODEL"}, type_name="path or estimator")
 TIME = Form(
     {"metavar": "DATE"},
     stored=replace(WORDS, types=(str, int, float, datetime.date, datetime.datetime)),

@@ -7,7 +7,7 @@ import pandas as pd
 
 from loan_analytics.cluster.partitions import add_up
 from loan_analytics.columns import BLANK
-from loan_analytics.counting.outcome_counts import CategoryCounts
+from loan_analytics.counting.outcome_counts import CategoryCounts, OutcomeCounts
 from loan_analytics.evaluation.cohort import Cohort
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import FEWEST_LOANS, Drift
@@ -40,16 +40,39 @@ class Cohorts:
         self.columns = [] if model is None else model.column_names(model.baseline)
 
     def combine(self, name: str, periods: list[str]) -> Cohort:
-        part = self._part(periods)
+        return self._cohort(name, self._part(periods))
+
+    def of_segments(self, parts: dict[str, dict[str, PeriodCounts]]) -> dict[str, list[Cohort]]:
+        """By column, in the order of its segments."""
+        return {
+            str(self._counter.names[role]): [
+                self._cohort(label, parts[role][label])
+                for label in own.labels
+                if label in parts[role]
+            ]
+            for role, own in self._counter.segments.items()
+        }
+
+    def segment_totals(self, periods: list[str]) -> dict[str, list[Cohort]]:
+        """Within these periods. Each has a single cell of risks, and so no ranking."""
+        return {
+            str(self._counter.names[role]): [
+                Cohort(label, RiskCounts(np.ones(1), totals[[place]]), totals[[place]])
+                for place, label in enumerate(self._counter.segments[role].labels)
+            ]
+            for role, totals in self._part(periods).segments.items()
+        }
+
+    def _cohort(self, name: str, part: PeriodCounts) -> Cohort:
         if part.grades.names:
             names = [self._grade_names[spelling] for spelling in part.grades.names]
             grades = CategoryCounts(names, part.grades.outcomes).in_order(self._order)
         else:
             grades = part.risks.up_to(self._deciles)
-        loans = grades.total.sum()
-        drift, *columns = self._drifts(part) if loans >= FEWEST_LOANS else [None]
+        drift, *columns = self._drifts(part) if _rows(grades) >= FEWEST_LOANS else [None]
         by_column = {name: each for name, each in zip(self.columns, columns, strict=False) if each}
-        return Cohort(name, part.risks, grades, drift, by_column, self._shifts(part, loans))
+        shifts = self._shifts(part, grades.total.sum())
+        return Cohort(name, part.risks, grades, drift, by_column, shifts, self._counter.cutoff)
 
     def _part(self, periods: list[str]) -> PeriodCounts:
         part = add_up([self._parts[period] for period in periods])
@@ -73,21 +96,23 @@ class Cohorts:
     def _first_periods(self) -> list[str]:
         """As many as hold enough loans to compare with, while a later one is left."""
         dated = [period for period in self._parts if period != BLANK][:-1]
-        loans = np.cumsum([self._parts[period].risks.outcomes.total.sum() for period in dated])
+        loans = np.cumsum([_rows(self._parts[period].risks.outcomes) for period in dated])
         if not dated or loans[-1] < FEWEST_LOANS:
             return []
         return dated[: np.searchsorted(loans, _REFERENCE_LOANS) + 1]
 
     def _drifts(self, part: PeriodCounts) -> list[Drift | None]:
         """Of the risks, and then of each column."""
+        scale = _effective_per_weight(part.risks.outcomes)
         if self._baseline is not None:
             widths = [len(each) for each in (self._baseline.risk_counts, *self._baseline.counts)]
-            return [*self._baseline.drifts(np.split(part.bins, np.cumsum(widths)[:-1]))]
+            return [*self._baseline.drifts(np.split(scale * part.bins, np.cumsum(widths)[:-1]))]
         if self._reference is None:
             return [None]
         deciles = self._reference.deciles()
         then, since = self._reference.up_to(deciles).total, part.risks.up_to(deciles).total
-        return [Drift.from_counts(then, since, then.sum())]
+        rows_then = _effective_per_weight(self._reference.outcomes) * then.sum()
+        return [Drift.from_counts(then, scale * since, rows_then)]
 
     def _shifts(self, part: PeriodCounts, loans: float) -> dict[str, float]:
         """A pair gives half of its shift to each of its columns, as it does among the reasons."""
@@ -100,3 +125,12 @@ class Cohorts:
             for name in term.columns:
                 shifts[shown[name]] += float(points / loans - term.mean) / len(term.columns)
         return shifts
+
+
+def _rows(loans: OutcomeCounts) -> float:
+    return float((loans.known_rows + loans.open_rows).sum())
+
+
+def _effective_per_weight(loans: OutcomeCounts) -> float:
+    """What turns a sum of sampling weights into Kish's effective number of loans."""
+    return loans.total.sum() / (loans.good_squares + loans.bad_squares + loans.open_squares).sum()

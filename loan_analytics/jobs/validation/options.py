@@ -9,7 +9,8 @@ from loan_analytics.columns import match_column
 from loan_analytics.errors import InputError
 from loan_analytics.histories.options import HISTORIES
 from loan_analytics.jobs.options import LabelOptions
-from loan_analytics.options import Form, Options, choice, column, option
+from loan_analytics.jobs.study.forms import FILES, SAVED_MODEL
+from loan_analytics.options import COLUMNS, Form, Options, choice, column, option
 
 _column = partial(option, group="columns")
 
@@ -36,6 +37,11 @@ class ValidationOptions(LabelOptions):
     history: Any = option(
         None, HISTORIES, "the rows of a history that the model uses, by its name; repeatable"
     )
+    labels: Any = _column(None, FILES, "labels to join by id, such as those of `portfolio`")
+    id: str | None = _column(None, column(), "the column of ids, by which the labels are joined")
+    weight: str | None = _column(None, column(), "a column of sampling weights")
+    by: Any = _column(None, COLUMNS, "also judge each segment of these columns")
+    against: Any = option(None, SAVED_MODEL, "a saved model to compare with on the same loans")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,43 +1,57 @@
 """`validate`, top to bottom."""
 
-import os
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.origins import origin_of
-from loan_analytics.cluster.partitions import Rows, add_up, as_lazy, is_lazy, tally
-from loan_analytics.columns import BLANK, LABEL, find_columns
+from loan_analytics.cluster.partitions import Rows, add_up, as_lazy, is_lazy, stream_objects, tally
+from loan_analytics.columns import BLANK, LABEL, WEIGHT, find_columns, match_column
+from loan_analytics.counting.segments import Segments
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES
+from loan_analytics.findings.against import Comparison
 from loan_analytics.findings.validation import ValidationFindings
+from loan_analytics.jobs.against import compare_models, fitted, name_of, with_its_features
 from loan_analytics.jobs.histories import with_features
 from loan_analytics.jobs.inputs import first_look, job_notes
+from loan_analytics.jobs.label_join import join_labels
 from loan_analytics.jobs.validation import notes
-from loan_analytics.jobs.validation.blocks import GRADE, RISK, TIME, Counter, Counts, PeriodCounts
+from loan_analytics.jobs.validation.blocks import (
+    GRADE,
+    OTHER_RISK,
+    RISK,
+    TIME,
+    Counter,
+    Counts,
+    PeriodCounts,
+)
 from loan_analytics.jobs.validation.cohorts import Cohorts
 from loan_analytics.jobs.validation.options import ValidationOptions
 from loan_analytics.jobs.validation.periods import in_time_order, periods_of
 from loan_analytics.jobs.validation.result import Validation
-from loan_analytics.modelfile.saving import load_model
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.models.policy import DevelopmentMetrics
+from loan_analytics.models.policy import DevelopmentMetrics, Policy
 from loan_analytics.models.recalibration import fit_recalibration
 from loan_analytics.notes import Notes, remark, warn
 from loan_analytics.options import taking
 from loan_analytics.progress import step
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.spool import Spool
 from loan_analytics.target import Outcomes
+
+_MOST_SEGMENTS = 200
 
 
 @taking(ValidationOptions)
 def validate(loans: Rows, options: ValidationOptions) -> Validation:
     """Judge a model's ranking, calibration and stability: overall, by grade and by period.
 
-    It reads the loans once, and keeps counts only.
+    It keeps counts only, and reads the loans once, unless `labels`, `by` or `against` is given.
 
     Parameters
     ----------
@@ -57,50 +71,118 @@ def validate(loans: Rows, options: ValidationOptions) -> Validation:
     >>> validate(loans, risk="pd").summary["verdicts"]["calibration"]
     'red'
     """
-    return validate_loans(loans, options, fitted(options.model))
+    return validate_loans(loans, options, fitted(options.model), fitted(options.against))
 
 
 def read_for_validation(
-    files: Any, reading: ReadingOptions, options: ValidationOptions, model: Fitted | None
+    files: Any, reading: ReadingOptions, options: ValidationOptions, models: list[Fitted]
 ) -> Rows:
-    """The model's numbers are read as numbers. The rest is text, so that a percent sign shows."""
+    """The models' numbers are read as numbers. The rest is text, so that a percent sign shows.
+
+    A column that several models use is read as the first one learnt it.
+    """
     table = first_look(files, reading)  # while it lives, an archive is not unpacked again
     columns = list(table.columns)
-    by_time = options.located(columns).by_time
-    types = {name: "id" if name == by_time else "text" for name in columns}
-    models_types, codes = model.inputs.reading(columns) if model else ({}, {})
-    return read_table(files, reading, dtypes=types | models_types, special_codes=codes)
+    if options.labels is None and not options.history:  # or else more columns are to come
+        options.located(columns)
+    types = {
+        name: "id" if options.names_column(name, ["by_time", "id"]) else "text"
+        for name in columns
+        if options.names_column(name, ["by_time"])
+        or not options.names_column(name, ["by", "weight"])
+    }
+    codes: dict[str, list[str]] = {}
+    for model in reversed(models):
+        own_types, own_codes = model.inputs.reading(columns)
+        types |= own_types
+        codes = {name: each for name, each in codes.items() if name not in own_types} | own_codes
+    return read_table(files, reading, dtypes=types, special_codes=codes)
 
 
 def validate_loans(
-    loans: Rows, options: ValidationOptions, model: Fitted | None, recalibrating: bool = False
+    loans: Rows,
+    options: ValidationOptions,
+    model: Fitted | None,
+    other: Fitted | None,
+    recalibrating: bool = False,
 ) -> Validation:
-    """With `recalibrating`, the summary also has the intercept and slope that fit these loans."""
+    """`other` is the model of `against`. `recalibrating` also fits a copy, and compares that."""
     loans = loans if isinstance(loans, pd.DataFrame) else as_lazy(loans)
     with job_notes(loans) as said:
+        if options.labels is not None:
+            loans, options = _with_labels(loans, options, model)
+        others_columns = (
+            with_its_features(other, as_lazy(loans), options.history) if other else None
+        )
         if model is not None:
             loans = with_features(loans, model.inputs, options.history)
-        findings = _examine(loans, options.located(list(loans.columns)), model, said)
-    if recalibrating:
-        findings = replace(findings, recalibration=fit_recalibration(findings.mature.counts))
-    return Validation(findings)
+        options = options.located(list(loans.columns))
+        findings = _examine(loans, options, model, said)
+        loans, comparisons = as_lazy(loans), []
+        if other is not None:
+            names = name_of(options.model) or str(options.risk), name_of(options.against)
+            comparisons.append(_compare(loans, options, names, model, other, others_columns))
+        if model is not None and recalibrating:
+            findings = replace(
+                findings, recalibration=(fit := fit_recalibration(findings.mature.counts))
+            )
+            names = "the recalibrated model", name_of(options.model)
+            comparisons.append(
+                _compare(loans, options, names, Fitted(model.recalibrated(*fit)), model, loans)
+            )
+    return Validation(replace(findings, comparisons=comparisons))
 
 
-def fitted(model: Any) -> Fitted | None:
-    if model is None:
-        return None
-    return Fitted(load_model(model) if isinstance(model, str | os.PathLike) else model)
+def _with_labels(
+    loans: Rows, options: ValidationOptions, model: Fitted | None
+) -> tuple[Rows, ValidationOptions]:
+    id = options.id or (model and match_column(loans.columns, model.inputs.id))
+    with step("Joining the labels"):
+        with_start = options.names_column("start")
+        joined = join_labels(
+            loans, options.labels, id=id, target=options.target, with_start=with_start
+        )
+    return joined.rows, replace(options, id=joined.id, target=joined.target)
+
+
+def _compare(
+    loans: Rows,
+    options: ValidationOptions,
+    names: Any,
+    model: Fitted | None,
+    other: Fitted,
+    others_columns: Any,
+) -> Comparison:
+    """The paired difference takes several passes over both risks, so the client spools them."""
+    counter = _counter(options, model)
+
+    def build() -> Rows:
+        rows = other.risks(others_columns).to_frame(OTHER_RISK)
+        if model is not None:
+            rows = with_column(rows, RISK, model.risks(loans))
+        for role in counter.names.keys() & {RISK, LABEL, WEIGHT}:
+            rows = with_column(rows, role, loans[counter.names[role]])
+        return rows
+
+    with step("Comparing"):
+        batches = partial(iter, Spool(stream_objects(counter.scored, build)))
+        policy, card = (model.policy, model.card) if model else (Policy(), None)
+        return compare_models(batches, names, policy, card, other)
 
 
 def _examine(
     loans: Rows, options: ValidationOptions, model: Fitted | None, said: Notes
 ) -> ValidationFindings:
-    counter = _counter(options, model)
     with step("Validating"):
+        counter = _with_segments(_counter(options, model), loans, options.by)
         counts = _count(loans, counter, model)
     if not counts.periods:
         blank = f"Every row has a blank in {options.risk!r}. Name a column of probabilities."
-        raise InputError(blank if counts.unrated else "The table has no rows.")
+        raise InputError(
+            blank
+            if counts.unrated
+            else f"The table has no rows{' of any weight' * bool(options.weight)}."
+        )
 
     parts = _by_period(counts, options)
     cohorts = Cohorts(parts, counts.risks, counter, model)
@@ -124,6 +206,8 @@ def _examine(
         mature=cohorts.combine("mature", list(mature)) if sets_aside else whole,
         earlier=cohorts.combine("earlier", earlier) if earlier else None,
         compared=cohorts.combine("later", later) if cohorts.reference else whole,
+        segments=cohorts.of_segments(counts.segments),
+        mature_segments=cohorts.segment_totals(list(mature if sets_aside else parts)),
         reference=cohorts.reference,
         columns=cohorts.columns,
         grades=cohorts.grades,
@@ -139,6 +223,7 @@ def _examine(
 
 def _counter(options: ValidationOptions, model: Fitted | None) -> Counter:
     roles = {RISK: options.risk, LABEL: options.target, GRADE: options.grade, TIME: options.by_time}
+    roles[WEIGHT] = options.weight
     names: Any = {role: name for role, name in roles.items() if name is not None}
     counter = Counter(names, Outcomes.from_options(options.bad, options.good), options.period)
     if model is None:
@@ -149,7 +234,20 @@ def _counter(options: ValidationOptions, model: Fitted | None) -> Counter:
         model=model.predictor,
         points=points and replace(points, terms=[term for term in points.terms if term.varies]),
         policy=model.policy if model.policy.grades and options.grade is None else None,
+        cutoff=model.policy.cutoff,
     )
+
+
+def _with_segments(counter: Counter, loans: Rows, columns: list[str]) -> Counter:
+    names = {f"__by_{name}__": name for name in columns}
+    segments = {role: Segments.from_column(loans[name]) for role, name in names.items()}
+    for role, own in segments.items():
+        if len(own.labels) - 1 > _MOST_SEGMENTS:
+            raise InputError(
+                f"Column {names[role]!r} has more than {_MOST_SEGMENTS} values, too many for "
+                "by (--by). Group them first."
+            )
+    return replace(counter, names=counter.names | names, segments=segments)
 
 
 def _count(loans: Rows, counter: Counter, model: Fitted | None) -> Counts:
@@ -182,7 +280,7 @@ def _by_period(counts: Counts, options: ValidationOptions) -> dict[str, PeriodCo
 
 
 def _shown(options: ValidationOptions) -> dict[str, Any]:
-    model = options.model
-    if model is not None:
-        model = os.fspath(model) if isinstance(model, str | os.PathLike) else type(model).__name__
-    return replace(options, model=model, history=dict.fromkeys(options.history, "given")).shown()
+    models = {"model": name_of(options.model), "against": name_of(options.against)}
+    labels = "given" if hasattr(options.labels, "columns") else options.labels
+    history = dict.fromkeys(options.history, "given")
+    return replace(options, **models, labels=labels, history=history).shown()

@@ -21,7 +21,7 @@ class Validation(ReportResult[ValidationFindings]):
         From name to DataFrame, as in the folder `tables`.
     """
 
-    _TABLES: ClassVar = ["grades", "periods", "columns"]
+    _TABLES: ClassVar = ["grades", "periods", "columns", "segments", "swap_set", "migration"]
 
     def __init__(self, findings: ValidationFindings) -> None:
         super().__init__(findings, summary(findings), all_tables(findings))

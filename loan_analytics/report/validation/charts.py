@@ -68,7 +68,9 @@ def _grades(chart: Chart, f: ValidationFindings) -> None:
     grades = f.whole.grades
     bars = [(grades.expected, -0.2, BLUE, "Mean risk"), (grades.bads, 0.2, RED, "Default rate")]
     for defaults, offset, colour, label in bars:
-        axes.bar(places + offset, defaults / grades.known.clip(1), 0.4, color=colour, label=label)
+        axes.bar(
+            places + offset, defaults / grades.known.clip(1e-300), 0.4, color=colour, label=label
+        )
     _name_ticks(axes, [name[:12] for name in f.grades], 14)
     axes.set_title("By decile of risk" if f.graded_by == "deciles" else "By grade")
     axes.grid(axis="y")

@@ -11,6 +11,7 @@ from loan_analytics.evaluation.verdicts import check_drift, check_rate
 from loan_analytics.findings import validation_tables as tables
 from loan_analytics.findings.validation import ValidationFindings, span
 from loan_analytics.findings.validation_verdicts import answers, share
+from loan_analytics.report.against import comparison_summary, comparison_text
 from loan_analytics.report.page import Section, page_html, repeat_summary, sections_of
 from loan_analytics.report.validation.charts import draw_all
 
@@ -33,11 +34,14 @@ def report_html(f: ValidationFindings) -> str:
     summarisers = {
         "verdicts": _verdicts,
         "periods": _periods,
+        "segments": _segments,
         "grades": _grades,
         "moved": _moved,
         "method": _method,
     }
     sections = sections_of(f, "validation", summarisers, shared)
+    if f.comparisons:
+        sections.insert(1, Section("study/against.html", comparison_summary(f.comparisons)))
     repeat = repeat_summary(f.origin, f.options)
     return page_html("Model validation", [*sections, Section("study/repeat.html", repeat)])
 
@@ -55,9 +59,8 @@ def validation_text(f: ValidationFindings) -> str:
         f"{question.capitalize()}: {(answer.colour or 'no verdict').upper()}. {answer.text}"
         for question, answer in answers(f).items()
     ]
-    return "\n\n".join(
-        textwrap.fill(line, _WIDTH) for line in [*lines, f.recalibration_note] if line
-    )
+    lines += [f.recalibration_note or "", *map(comparison_text, f.comparisons)]
+    return "\n\n".join(textwrap.fill(line, _WIDTH) for line in lines if line)
 
 
 def _styles() -> Summary:
@@ -87,8 +90,18 @@ def _periods(f: ValidationFindings) -> Summary:
     cohorts = [*f.periods, f.whole] if len(f.periods) > 1 else f.periods
     rows = [tables.period_row(f, each) | {"lights": _lights(f, each)} for each in cohorts]
     if len(rows) > 1:
+        rows[-1]["overall"] = True
         rows[-1] |= {"psi": f.compared.psi, "lights": rows[-1]["lights"] | _psi_light(f.compared)}
     return {"periods": rows, "timed": bool(f.dated)}
+
+
+def _segments(f: ValidationFindings) -> Summary:
+    def row(loans: Cohort) -> Summary:
+        lights = {"rate": _lights(f, loans).get("rate")}
+        return tables.period_row(f, loans) | {"lights": lights}
+
+    segments = {column: list(map(row, own)) for column, own in f.segments.items()}
+    return {"segments": segments} if segments else {}
 
 
 def _lights(f: ValidationFindings, loans: Cohort) -> dict[str, str]:
