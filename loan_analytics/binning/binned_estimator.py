@@ -50,7 +50,7 @@ class BinnedEstimator(TableEstimator):
         return self._binning.information_values()
 
     def _inputs(self) -> Inputs:
-        text = {bins.name for bins in self._binning.bins if bins.edges is None}
+        text = {b.name for b in (*self._binning.bins, *self._bins_in_use()) if b.edges is None}
         spans = (
             bins.derived for bins in self._bins_in_use() if bins.derived and bins.derived.styles
         )

@@ -78,6 +78,11 @@ class Lifetimes(NamedTuple):
         return AgeCounts(*(each.astype(int) for each in (at_risk, *ends)))
 
 
+def count_ages(block: pd.DataFrame) -> tuple[AgeCounts, int]:
+    """And the loans."""
+    return Lifetimes.from_block(block).counts(), len(block)
+
+
 def default_curve(
     loans: Rows,
     *,

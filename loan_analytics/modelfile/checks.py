@@ -137,6 +137,8 @@ _COLUMN = _BINS | {
     "reason": _optional(_a(str)),
     "rare": _optional([_a(str)]),
 }
+_BINNING = {"classes": _classes, "columns": [_COLUMN]}
+_HAZARD = {"binning": _BINNING, "points": _numbers, "baseline": lambda rates: _numbers(rates, 0)}
 _STATE = {
     "columns": _optional(_names),
     "width": _whole,
@@ -149,7 +151,7 @@ _STATE = {
         "grade_mix": _pairs(_share),
     },
     # Models on bins
-    "binning": {"classes": _classes, "columns": [_COLUMN]},
+    "binning": _BINNING,
     "risks": _risks,
     "fates": _pairs(_a(str)),
     "intercept": _numbers,
@@ -158,6 +160,9 @@ _STATE = {
     "regression": _pairs(lambda row: len(row) == 3 and all(map(_optional(_a(int, float)), row))),
     "weights": _numbers,
     "calibration": _numbers,
+    "default": _HAZARD,
+    "repayment": _HAZARD,
+    "evidence": [_whole],
     # The scaler, and naive Bayes on texts
     "minimum": _extremes,
     "maximum": _extremes,

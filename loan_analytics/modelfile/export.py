@@ -72,7 +72,7 @@ def export_model(
     if type(model) is not CardModel and type(model).__name__ not in able:
         raise InputError(
             f"Cannot export a {type(model).__name__} to {form.upper()}: that takes a card of "
-            f"points by itself, one of {listing(able)}. `score` works with any model."
+            f"points by itself, one of {listing(able)}. For others, use `score` or `forecast`."
         )
     predictor = Fitted(model).predictor
     assert predictor.card is not None

@@ -44,7 +44,8 @@ class Fitted:
             names = listing(kind.class_name for kind in STUDIED.values())
             raise InputError(
                 f"{type(last).__name__} gives no risk for a loan table. Use one of {names}, or a "
-                "pipeline that ends in one. For texts, use `bayes MODEL --predict FILE`."
+                "pipeline that ends in one. For a LifetimeScorecard, use `forecast`; and for "
+                "texts, `bayes MODEL --predict FILE`."
             )
         check_is_fitted(last)
         self._last = last

@@ -26,7 +26,8 @@ class Kind:
         return self.estimator(**{own: getattr(study_options, n) for own, n in self.options.items()})
 
 
-_CARD = ["max_columns", "whole_points", "reasons_against", "base_score", "base_odds", "pdo"]
+_POINTS = ["max_columns", "whole_points", "base_score", "pdo"]
+_CARD = [*_POINTS, "reasons_against", "base_odds"]
 _card = partial(Kind, options={name: name for name in _CARD}, exports=("sql", "pmml"), weighs=True)
 _KINDS = [
     Kind("KNNClassifier", "knn", binned=False, options={"n_neighbors": "neighbors"}),
@@ -34,7 +35,7 @@ _KINDS = [
     _card("Scorecard", "scorecard", beyond_card=()),
     Kind("RiskKNN", "risk-knn", options={"max_rows": "max_index_rows", "seed": "seed"}),
     _card("FineScorecard", "fine-scorecard", beyond_card=("pairs",)),
-    Kind("LifetimeScorecard"),
+    Kind("LifetimeScorecard", options={name: name for name in _POINTS}),
     Kind("MinMaxScaler"),
     Kind("WoEBinner"),
     Kind("NaiveBayes"),

@@ -172,7 +172,9 @@ def test_heavy_tails_hardly_ever_alarm(zeros, shares):
 
 def scores_of(model, file, **reading):
     model = Fitted(la.load_model(model))
-    loans, options = read_applications(file, ReadingOptions(**reading), ScoringOptions(), model)
+    loans, options = read_applications(
+        file, ReadingOptions(**reading), ScoringOptions(), model.inputs
+    )
     return Scores(loans, options, model)
 
 

@@ -35,7 +35,7 @@ def run(flags: Namespace) -> str:
     if out.suffix.lower() not in (".csv", ".tsv", ".parquet"):
         raise InputError(f"--out must end in .csv, .tsv or .parquet, unlike {out}.")
     check_file(out, SCORES_FILE)
-    loans, options = read_applications(flags.files, reading, options, model)
+    loans, options = read_applications(flags.files, reading, options, model.inputs)
     histories = read_histories(options.history, reading, model.inputs)
     with connect(flags):
         result = Scores(with_features(loans, model.inputs, histories), options, model)

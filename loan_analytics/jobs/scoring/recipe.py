@@ -1,6 +1,6 @@
 """Score new applications with a saved model, a block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from loan_analytics.models.fitted import Fitted
 from loan_analytics.notes import warn
 from loan_analytics.output import whole_file, write_blocks
 from loan_analytics.overwriting import FileKind
+from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.progress import step
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
@@ -42,15 +43,19 @@ SCORES_FILE = FileKind("a file of scores", _holds_scores)
 
 
 def read_applications(
-    files: Any, reading: ReadingOptions, options: ScoringOptions, model: Fitted
-) -> tuple[Rows, ScoringOptions]:
-    """With each column read as the model learnt it, and the options with the id that is found."""
+    files: Any, reading: ReadingOptions, options: Any, inputs: Inputs, numbers: Iterable[str] = ()
+) -> tuple[Rows, Any]:
+    """With each column read as the model learnt it, and the options with the id that is found.
+
+    `numbers` are further columns that the job needs, if the files have them.
+    """
     table = first_look(files, reading)  # while it lives, an archive is not unpacked again
-    inputs, columns = model.inputs, table.columns
+    columns = table.columns
     types, codes = inputs.reading(columns)
     id = options.located(columns).id or match_column(columns, inputs.id or ID_COLUMN)
     if id is not None and types.get(id) != "text":
         types[id] = "id"
+    types = {own: "float" for name in numbers if (own := match_column(columns, name))} | types
     types = dict.fromkeys(columns, "text") | types  # the rest need no notes
     return read_table(files, reading, dtypes=types, special_codes=codes), replace(options, id=id)
 

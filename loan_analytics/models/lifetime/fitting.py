@@ -13,7 +13,7 @@ from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
 from loan_analytics.columns import LABEL, TIME_AT_RISK
-from loan_analytics.counting.lifetimes import AGES, AgeCounts, Lifetimes
+from loan_analytics.counting.lifetimes import AGES, AgeCounts, Lifetimes, count_ages
 from loan_analytics.errors import InputError
 from loan_analytics.models.additive.card import Scale
 from loan_analytics.models.additive.selection import select_columns
@@ -30,8 +30,8 @@ _RULES_ON_DEFAULT = ("trend", "blank", "other", "keep")
 
 def fit_hazards(rows: Rows, options: dict[str, Any], names: list[str] | None = None) -> Hazards:
     """`rows` has raw columns, of which `names` are binned, and those that `Lifetimes` reads."""
-    counts = tally(_count_ages, rows)
-    defaults, loans = counts[0].defaults.sum(), counts[1]
+    counts, loans = tally(count_ages, rows)
+    defaults = counts.defaults.sum()
     if defaults in (0, loans):
         raise InputError(
             f"{defaults:,} of the {loans:,} loans defaulted. A model needs some that did and some "
@@ -41,18 +41,18 @@ def fit_hazards(rows: Rows, options: dict[str, Any], names: list[str] | None = N
         learn_binning, edges=options["edges"], special_codes=options["special_codes"], names=names
     )
     rules = options["rules"] or {}
-    default = _fit_hazard(rows, 1, counts[0], partial(binner, rules=rules), options)
-    if counts[0].repaid.any():
+    default = _fit_hazard(rows, 1, counts, partial(binner, rules=rules), options)
+    if counts.repaid.any():
         rules = {
             name: {key: value for key, value in rule.items() if key not in _RULES_ON_DEFAULT}
             for name, rule in rules.items()
         }
-        repayment = _fit_hazard(rows, 0, counts[0], partial(binner, rules=rules), options)
+        repayment = _fit_hazard(rows, 0, counts, partial(binner, rules=rules), options)
     else:
         warn("No loan was repaid, so the model takes it that none ever is. Check the label.")
         nothing = replace(default.binning, columns=[]), AdditiveModel(0.0, [])
         repayment = Hazard(*nothing, default.scale, np.zeros(AGES))
-    return Hazards(default, repayment, counts[0].evidence())
+    return Hazards(default, repayment, counts.evidence())
 
 
 def _fit_hazard(
@@ -81,10 +81,6 @@ def _fit_hazard(
     exposure = tally(partial(_exposure, bins, scale.log_odds_of(points)), binned.codes)
     baseline = smooth_hazard(events, np.where(counts.at_risk > 0, exposure, 0), last)
     return Hazard(binned.binning, points, scale, baseline)
-
-
-def _count_ages(block: pd.DataFrame) -> tuple[AgeCounts, int]:
-    return Lifetimes.from_block(block).counts(), len(block)
 
 
 def _for_event(label: int, weights: np.ndarray, block: pd.DataFrame) -> pd.DataFrame:

@@ -51,8 +51,6 @@ class Hazard:
             Term((column.bins,), np.array(table, float).reshape(len(column.bins)), column.counts)
             for column, table in zip(binning.columns, state["points"], strict=True)
         ]
-        if not (baseline >= 0).all() or not all(np.isfinite(t.table).all() for t in terms):
-            raise ValueError("a hazard is negative or no number")
         return cls(binning, AdditiveModel(0.0, terms), scale, baseline.astype(float))
 
 
@@ -77,6 +75,11 @@ class Hazards:
         cards = {"default": self.default, "repayment": self.repayment}
         tables = {name: card.table() for name, card in cards.items() if card.points.terms}
         return pd.concat(tables, names=["card"]).reset_index("card").reset_index(drop=True)
+
+    def baselines(self) -> pd.DataFrame:
+        """Up to the first age beyond the evidence, whose hazards then hold."""
+        both = {"default": self.default.baseline, "repayment": self.repayment.baseline}
+        return pd.DataFrame(both)[: self.evidence[1] + 2].reset_index(names="age")
 
     def risks(self, found: BinNumbers, first_ages: np.ndarray, months: np.ndarray) -> np.ndarray:
         """A column for each of `months`: the chance of default in so many, from a first age on."""
