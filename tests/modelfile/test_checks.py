@@ -77,6 +77,7 @@ def test_whatever_loads_scores_a_dict_and_a_frame_alike(card, book, tmp_path):
     [
         (la.Scorecard(whole_points=True), {"pdo": 40, "base_odds": 9, "whole_points": False}),
         (la.Scorecard(), {"base_score": 0, "reasons_against": "best", "penalty": "nonsense"}),
+        (la.KNNClassifier(), {"n_neighbors": 1, "weights": "distance"}),
         (la.NaiveBayes(), {"alpha": 900, "tokens": "characters", "prior": "uniform"}),
     ],
 )

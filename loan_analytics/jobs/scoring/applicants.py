@@ -105,7 +105,7 @@ def _score_table(model: Any, scorer: Scorer, table: Any, cutoff: float | None) -
 
 
 def _compiled(model: Any) -> _Compiled:
-    """Fitting, set_params and recalibration all replace attributes, which shows here."""
+    """Fitting and recalibration both replace attributes, which shows here."""
     if not isinstance(model, BaseEstimator):
         raise InputError(
             f"model must be a fitted model, not a {type(model).__name__}. load_model(path) "

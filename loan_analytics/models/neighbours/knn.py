@@ -87,8 +87,7 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
         >>> KNNClassifier(1).fit([[0], [10]], ["repaid", "defaulted"]).classes_.tolist()
         ['defaulted', 'repaid']
         """
-        check_whole("n_neighbors (--neighbors)", self.n_neighbors, 1)
-        check_choice("weights", self.weights, ["uniform", "distance"])
+        self._check_options()
         self.__dict__.pop("_shards", None)
         self._forget_policy()
         rows = with_labels(self._learn_columns(X), y)
@@ -112,7 +111,7 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
             np.min_scalar_type(len(self.classes_))
         )
         self._shards = shards
-        self._baselines: dict[Any, Baseline] = {}
+        self._baseline_found: Baseline | None = None
         return self
 
     def kneighbors(
@@ -141,35 +140,39 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
         (array([[1., 2.]]), array([[2, 1]]))
         """
         frame = self._match_columns(X)
-        k = _check_k(self.n_neighbors if n_neighbors is None else n_neighbors, self._shards)
+        k = self._fitted_with.n_neighbors if n_neighbors is None else n_neighbors
+        k = _check_k(k, self._shards)
         pairs = search(self._shards, frame, k, as_pairs, 0)
         if is_lazy(pairs):
             return pairs if return_distance else pairs.drop(columns="distance")
         rows = np.array(pairs["neighbor"]).reshape(-1, k)
         return (np.array(pairs["distance"]).reshape(-1, k), rows) if return_distance else rows
 
+    def _check_options(self) -> None:
+        check_whole("n_neighbors (--neighbors)", self.n_neighbors, 1)
+        check_choice("weights", self.weights, ["uniform", "distance"])
+
     def _probabilities(self, X: Any) -> Rows:
         frame = self._match_columns(X)
-        k = _check_k(self.n_neighbors, self._shards)
+        k = int(self._fitted_with.n_neighbors)
         return search(self._shards, frame, k, self._vote(), self._labels)
 
     def _vote(self) -> Aggregate:
-        return partial(class_shares, self._class_names, self.weights == "distance")
+        return partial(class_shares, self._class_names, self._fitted_with.weights == "distance")
 
     def _baseline(self) -> Baseline:
         """From a sample of the training rows, each judged by its neighbours other than itself."""
         check_is_fitted(self)
-        options = (self.n_neighbors, self.weights)
-        if options not in self._baselines:
+        if self._baseline_found is None:
             size = self._shards.rows
             rows = np.flatnonzero(draws(np.arange(size), 0) < _BASELINE_ROWS / size)
             sample = self._shards.take(rows)
-            k = min(self.n_neighbors, size - 1)
+            k = min(self._fitted_with.n_neighbors, size - 1)
             shares = search_leave_one_out(self._shards, rows, sample, k, self._vote(), self._labels)
             defaulted = self._labels[rows] == len(self.classes_) - 1
             risks = RiskCounts.rounded(shares.iloc[:, -1].to_numpy(), defaulted)
-            self._baselines[options] = Baseline(self._column_baselines(sample), risks)
-        return self._baselines[options]
+            self._baseline_found = Baseline(self._column_baselines(sample), risks)
+        return self._baseline_found
 
     def _column_baselines(self, sample: np.ndarray) -> list[ColumnBaseline]:
         shards = self._shards
@@ -198,7 +201,9 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
         self.classes_, self._labels = state["classes"], state["labels"].reshape(self._shards.rows)
         if self._labels.dtype.kind != "u" or self._labels.max() >= len(self.classes_):
             raise ValueError("labels that are no class")
-        self._baselines = {}
+        self._check_options()
+        _check_k(self.n_neighbors, self._shards)
+        self._baseline_found = None
 
 
 def _check_k(k: int, shards: Shards) -> int:
