@@ -26,6 +26,7 @@ class BinnedColumn:
     rare: tuple[str, ...] | None = None  # the categories that training put in "other", if known
     # These serve fitting, and are not saved.
     admitted: bool = True  # it passes the screen, or the rules exempt it
+    extra_penalty: float = 0.0  # on its coefficient in a regression
     p_value: float = np.nan  # of the screen's test
     shrinkage: np.ndarray | float = 0.0  # what taking out the categories' luck added to `woe`
     fine: Bins | None = None  # before any merging, and whatever bins the rules give

@@ -1,5 +1,6 @@
 """Learn every column's bins in two passes: one finds fine bins, the other counts their outcomes."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -35,11 +36,13 @@ def learn_binning(
     special_codes: Any = None,
     names: list[str] | None = None,
     sampled: bool = False,
+    apart: Collection[str] = (),
 ) -> Binning:
     """`rows` holds the raw columns, the label and perhaps weights or times at risk.
 
     `names` are the raw columns to bin: by default, all but the dates that columns derive from.
     `sampled` says that even whole weights are sampling weights.
+    The columns `apart` are screened among themselves, so that their number sways no other.
     """
     dtypes = meta_of(rows).dtypes.drop([LABEL, WEIGHT, ENTRY, AGE, TIME_AT_RISK], errors="ignore")
     located = locate_rules(rules, dtypes.index)
@@ -76,7 +79,11 @@ def learn_binning(
     ]
     for column in columns:
         _report_pooling(column)
-    return Binning(classes, _screen(columns), sample_weights)
+    screened: dict[BinnedColumn, BinnedColumn] = {}
+    for is_apart in False, True:
+        group = [column for column in columns if (column.bins.name in apart) == is_apart]
+        screened |= dict(zip(group, _screen(group), strict=True))
+    return Binning(classes, [screened[column] for column in columns], sample_weights)
 
 
 def _two_classes(counts: pd.Series) -> np.ndarray:

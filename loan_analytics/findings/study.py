@@ -65,6 +65,7 @@ class StudyFindings(Findings):
     against: Comparison | None = None
     cells: dict[tuple[Bins, ...], np.ndarray]  # as a term's `counts`, for the test rows
     tables: dict[str, pd.DataFrame]
+    feature_words: dict[str, str]  # what each feature of a history is
 
     @property
     def train_rows(self) -> int:

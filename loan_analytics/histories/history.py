@@ -62,7 +62,7 @@ class History:
         latest: bool = False,
     ) -> None:
         self._rows = as_lazy(rows)
-        self._files: list[str] = []  # as a study's file names them
+        self._table: dict[str, Any] = {}  # of a study's file, if it came from one
         self._options = HistoryOptions(
             key=key,
             time=time,

@@ -36,7 +36,10 @@ class HistoryOptions(Options):
     windows: Any = option(
         (),
         Form(
-            clean=_windows, stored=replace(NAMES, words="a list, such as [90]", types=(list, int))
+            clean=_windows,
+            stored=replace(
+                NAMES, words="a list, such as [90]", types=(list, int), items=(int, float)
+            ),
         ),
         "lengths of time before as_of",
     )

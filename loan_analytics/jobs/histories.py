@@ -9,6 +9,7 @@ from loan_analytics.cluster.alignment import in_fixed_order
 from loan_analytics.cluster.computing import collect
 from loan_analytics.cluster.origins import meta_with_origin
 from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, map_blocks, meta_of
+from loan_analytics.columns import match_column
 from loan_analytics.errors import InputError, listing
 from loan_analytics.histories.history import History
 from loan_analytics.histories.messages import naming
@@ -39,6 +40,12 @@ def with_all_features(
             )
         joined = _beside(joined, found[name].frame)
     return joined, found
+
+
+def is_as_of(column: str, histories: Mapping[str, Any]) -> bool:
+    """Whether any of the histories takes this column of the applications for its `as_of`."""
+    own = [each._options.as_of for each in histories.values() if isinstance(each, History)]
+    return match_column(filter(None, set(own)), column) is not None
 
 
 def read_histories(

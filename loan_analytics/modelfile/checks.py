@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from loan_analytics.binning.rules import DERIVATIONS
+from loan_analytics.histories.aggregates import AGGREGATES
+
 Test = Callable[[Any], Any]
 
 _HUGE = 1e100  # no sum of smaller numbers overflows
@@ -56,6 +59,11 @@ def _optional(layout: Any) -> Test:
         return True
 
     return passes
+
+
+def _each(layout: Any) -> Test:
+    """A dict whose values all have this layout."""
+    return lambda value: type(value) is dict and _optional([layout])(list(value.values()))
 
 
 def _a(*types: type) -> Test:
@@ -139,10 +147,28 @@ _COLUMN = _BINS | {
 }
 _BINNING = {"classes": _classes, "columns": [_COLUMN]}
 _HAZARD = {"binning": _BINNING, "points": _numbers, "baseline": lambda rates: _numbers(rates, 0)}
+_HISTORY = {
+    **dict.fromkeys(["application_key", "key"], _a(str)),
+    **dict.fromkeys(["time", "as_of"], _optional(_a(str))),
+    "as_of_style": _optional(_STYLE),
+    "dates": _each(_STYLE),
+    "rules": _each(lambda rule: len(rule) == 3 and rule[0] in DERIVATIONS),
+    "special_codes": _codes,
+    "unit": ["", "days", "months"].__contains__,
+    "text": _names,
+    "features": [
+        {
+            "name": _a(str),
+            "aggregate": AGGREGATES.__contains__,
+            **dict.fromkeys(["column", "category"], _optional(_a(str))),
+            "window": _optional(_counts),
+        }
+    ],
+}
 _STATE = {
     "columns": _optional(_names),
     "width": _whole,
-    "reading": {"special_codes": _codes, "id": _optional(_a(str))},
+    "reading": {"special_codes": _codes, "id": _optional(_a(str)), "histories": _each(_HISTORY)},
     "classes": _classes,
     "policy": {"grades": _pairs(_share)},
     "development": {

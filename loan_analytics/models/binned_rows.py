@@ -70,7 +70,8 @@ class BinnedRows:
             floors = [column.rule.keep * _LEAST_SPREAD / _spread(column) for column in columns]
             start = np.array([self.prior_log_odds, *floors])
             design, optimism = self.design(places), np.array([0, *map(self._optimism, columns)])
-            fitted = minimise(partial(self.sums_at, design), start, penalty, start[1:], optimism)
+            penalties = penalty + np.array([column.extra_penalty for column in columns])
+            fitted = minimise(partial(self.sums_at, design), start, penalties, start[1:], optimism)
             self._regressions[penalty, places] = fitted
         return self._regressions[penalty, places]
 

@@ -51,7 +51,7 @@ def logistic_sums(rows: Rows, design: Design, point: np.ndarray) -> Sums:
 def minimise(
     sums_at: Callable[[np.ndarray], Sums],
     start: np.ndarray,
-    penalty: float,
+    penalty: np.ndarray | float,
     floors: np.ndarray,
     optimism: np.ndarray | float = 0.0,
 ) -> Regression:

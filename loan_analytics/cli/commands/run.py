@@ -1,9 +1,11 @@
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
 from loan_analytics.cli.session import connect
+from loan_analytics.histories.options import with_files
 from loan_analytics.jobs.study.config.loading import read_config
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.reading.options import ReadingOptions
@@ -26,15 +28,18 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(flags: Namespace) -> str:
     stored, stored_reading = read_config(flags.config) if flags.config else ({}, {})
+    flags.history = with_files(stored.get("history", {}), getattr(flags, "history", []))
     options = options_from(flags, StudyOptions, **stored)
     reading = options_from(flags, ReadingOptions, **stored_reading)
 
     from loan_analytics.jobs.study.files import read_for_study
+    from loan_analytics.jobs.study.histories import open_histories
     from loan_analytics.report.workbook import check_workbooks
 
     if flags.excel:
         check_workbooks()
     loans, options = read_for_study(flags.files, reading, options)
+    options = replace(options, history=open_histories(options.history, reading))
     return study(
         flags, loans, options, files=flags.files, blocksize=reading.blocksize, excel=flags.excel
     )

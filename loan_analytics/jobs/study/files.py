@@ -35,7 +35,7 @@ def read_for_study(
             paths, reading, dtypes={} if options.id is None else {options.id: "id"}
         ), options
     loans = read_labelled(paths, reading, options)
-    return loans, options.located(list(loans.columns))
+    return loans, options if options.history else options.located(list(loans.columns))
 
 
 def settle_codes(

@@ -15,11 +15,13 @@ from loan_analytics.jobs.study import counting
 from loan_analytics.jobs.study.leaks import probable_leaks
 from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.models.additive.selection import NO_GAIN, admit_features
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.kinds import Kind
 from loan_analytics.models.risk_model import fit_on_bins
 from loan_analytics.notes import remark
 from loan_analytics.preprocessing.estimator import record_inputs
+from loan_analytics.preprocessing.history_definition import HistoryDefinition
 from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.preprocessing.min_max_scaler import MinMaxScaler
 from loan_analytics.values.categories import spell
@@ -37,9 +39,11 @@ class Fitter:
         features: list[str],
         options: StudyOptions,
         codes_as_blanks: dict[str, list[str]],
+        histories: dict[str, HistoryDefinition] | None = None,
     ) -> None:
         """`codes_as_blanks` are the special codes that reading has already made blank."""
-        self._train, self._both = train, both
+        self._train, self._both, self.features = train, both, features
+        self._histories = histories or {}
         self._options, self._codes_as_blanks = options, codes_as_blanks
         rules = read_rules(options.rules)
         derived = {name: rule.derived[1:] for name, rule in rules.items() if rule.derived}
@@ -56,9 +60,18 @@ class Fitter:
         weighted = options.weight is not None
         roles = {options.target: LABEL} | ({options.weight: WEIGHT} if weighted else {})
         self._rows = train[[*self._raw, *roles]].rename(columns=roles)
+        of_histories = {name for history in self._histories.values() for name in history.names}
         self.binning = learn_binning(
-            self._rows, names=features, sampled=weighted, **self._binning_options
+            self._rows,
+            names=features,
+            sampled=weighted,
+            apart=of_histories,
+            **self._binning_options,
         )
+        if of_histories.intersection(features):
+            self.binning = admit_features(self._rows, self.binning, of_histories)
+        kept = {bins.name for bins in self.binning.bins}
+        self.refused = {name: NO_GAIN for name in features if name not in kept}
         self.numeric = [
             bins.name
             for bins in self.binning.bins
@@ -77,9 +90,11 @@ class Fitter:
         if not kind.binned:
             return self._fit_scaled(kind, model)
         model.set_params(**self._binning_options)
-        inputs = Inputs(self._raw, special_codes=self._codes_as_blanks, id=self._options.id)
-        fit_on_bins(model, self.binned, inputs)
+        fit_on_bins(model, self.binned, self._inputs(self._raw, self._codes_as_blanks))
         return model
+
+    def _inputs(self, columns: list[str], codes: dict[str, list[str]]) -> Inputs:
+        return Inputs(columns, special_codes=codes, id=self._options.id, histories=self._histories)
 
     def _fit_scaled(self, kind: Kind, model: Any) -> Any:
         if not self.numeric:
@@ -97,7 +112,7 @@ class Fitter:
         if codes:
             X = transform_blocks(partial(blank_out, codes=codes), X)
         scaler = MinMaxScaler().fit(X)
-        record_inputs(scaler, Inputs(self.numeric, special_codes=codes, id=self._options.id))
+        record_inputs(scaler, self._inputs(self.numeric, codes))
         model.fit(scaler.transform(X), self._train[self._options.target])
         return make_pipeline(scaler, model)
 

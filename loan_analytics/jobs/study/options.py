@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from loan_analytics.binning.rules import locate_rules, read_rules
 from loan_analytics.columns import as_list, check_names
 from loan_analytics.errors import InputError, check_amounts
+from loan_analytics.histories.options import HISTORIES
 from loan_analytics.jobs.options import CountOptions
 from loan_analytics.jobs.study.forms import CAP, DIGESTS, FILES, GRADES, MODELS, RULES, TIME
 from loan_analytics.models.kinds import STUDIED, Kind
@@ -100,6 +101,12 @@ class StudyOptions(CountOptions):
     )
     folds: int | None = _split(
         None, whole(2), "also cross-validate on the training rows, and recommend by that"
+    )
+    history: Any = _column(
+        None,
+        HISTORIES,
+        "other tables to draw features from: a History by name or, as a flag, the files of a "
+        "[history.NAME]; repeatable",
     )
     learnt_on: Any = option(
         None, DIGESTS, "written by a study, to tell which bins it learnt, and where", flag=None

@@ -13,9 +13,18 @@ from loan_analytics.counting.counts import take_census
 from loan_analytics.errors import InputError, listing
 from loan_analytics.findings.study import StudyFindings
 from loan_analytics.findings.study_warnings import warnings_of
+from loan_analytics.jobs.histories import is_as_of, with_all_features
 from loan_analytics.jobs.inputs import job_notes
 from loan_analytics.jobs.label_join import join_labels
-from loan_analytics.jobs.study import benchmarks, groups, learnt_bins, screening, sides, tables
+from loan_analytics.jobs.study import (
+    benchmarks,
+    groups,
+    histories,
+    learnt_bins,
+    screening,
+    sides,
+    tables,
+)
 from loan_analytics.jobs.study.choice import choose, fold_aucs
 from loan_analytics.jobs.study.comparison import evaluate_model, with_policy
 from loan_analytics.jobs.study.counting import ColumnRoles
@@ -78,13 +87,15 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
     origin = origin_of(loans)
     if options.labels is not None:
         with step("Joining the labels"):
-            with_start = options.names_column("start")
+            with_start = options.names_column("start") or is_as_of("start", options.history)
             joined = join_labels(
                 loans, options.labels, id=options.id, target=options.target, with_start=with_start
             )
             loans, options = joined.rows, options.with_labels(joined)
     labels = origin[LABELS] = origin_of(loans).get(LABELS, {}) if options.target == TARGET else {}
     remark(labels.get("definition"))
+    loans, drawn = with_all_features(loans, options.history)
+    options = replace(options, history=histories.as_tables(options.history))
     columns = list(loans.columns)
     options = options.located(columns)
     _check_names_are_free(options)
@@ -116,7 +127,10 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
             raise InputError("No column is left to learn from. Name some with --features.")
 
         def fitter_for(options: StudyOptions, rows: Subset) -> Fitter:
-            return Fitter(rows, both, usable, options.in_force(), origin.get("special_codes", {}))
+            features = [name for name in usable if name not in options.drop]
+            definitions = {name: each.definition for name, each in drawn.items()}
+            codes = origin.get("special_codes", {})
+            return Fitter(rows, both, features, options.in_force(), codes, definitions)
 
         fitter = fitter_for(options, train)
         test_rows = learnt_bins.rows_digest(holdout)
@@ -150,7 +164,7 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
             if (found := benchmarks.compare(name, codes, train, holdout, *rival))
         }
         cells = tables.cells(fitter.binning, results, holdout)
-        left_out = options.set_aside(columns) | unusable
+        left_out = options.set_aside(columns) | unusable | fitter.refused
         made = tables.of_models(results, choice, compared) | {
             "stability": tables.stability(results, fitter.binning, cells),
             "columns": tables.columns(
@@ -163,6 +177,9 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         if options.protected:
             made |= groups.tables(options.protected, holdout, risks, results, choice)
         made |= tables.of_cards(fitted)
+        if drawn:
+            refitter = partial(fitter_for, rows=train)
+            made["histories"] = histories.gains(drawn, fitter, refitter, options, holdout)
         dated = [options.by_time, *(n for n, why in unusable.items() if why == screening.DATES)]
         dates = sides.dates(train, test, both, [name for name in dated if name][:_MOST_DATES])
 
@@ -185,6 +202,7 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         folds=fold_aucs(folds),
         benchmarks=compared,
         cells=cells,
+        feature_words=histories.words_of(drawn),
         tables=made,
         notes=notes,
         options=replace(options, learnt_on=None).shown(),

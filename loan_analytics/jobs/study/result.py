@@ -71,6 +71,7 @@ class Study(ReportResult[StudyFindings]):
     _TABLES: ClassVar = [
         *["comparison", "gains", "calibration", "cutoffs", "stability", "columns", "bins"],
         *["default_rates", "groups", "proxies", "grades", "swap_set", "coefficients", *_CARDS],
+        "histories",
     ]
     _OTHER_FILES: ClassVar = [
         "predictions.parquet",

@@ -3,13 +3,20 @@
 That model needs no pass over the rows beyond those of the fit.
 """
 
+from collections.abc import Collection
+from dataclasses import replace
+
 import numpy as np
 
+from loan_analytics.binning.binned_columns import Binning
+from loan_analytics.cluster.partitions import Rows
 from loan_analytics.errors import InputError
-from loan_analytics.models.binned_rows import BinnedRows
+from loan_analytics.models.binned_rows import PENALTY, BinnedRows
 
 MOST_CORRELATION = 0.7
 _LEAST_GAIN = 1.0  # in log-likelihood
+_FEATURE_PENALTY = 75.0  # for a history's features, on top of the model's own
+_LEAST_FEATURE_GAIN = 0.75
 NO_GAIN = "adds nothing to the other columns"
 
 
@@ -36,6 +43,33 @@ def select_columns(
         weaker = "beyond max_columns" if gains[place] >= _LEAST_GAIN else NO_GAIN
         exclusion_reasons[names[place]] = weaker if twin is None else f"nearly repeats {twin}"
     return sorted(chosen), exclusion_reasons
+
+
+def admit_features(raw: Rows, binning: Binning, features: Collection[str]) -> Binning:
+    """Shrink a history's features, and keep those that add to the other columns, one at a time.
+
+    They are many, weak and alike, so together they would overfit. A strict test alone does not mend
+    that: it passes the luckiest few, at their full weight. A rule can vouch for a feature.
+    """
+    columns = [
+        replace(column, extra_penalty=_FEATURE_PENALTY) if column.bins.name in features else column
+        for column in binning.columns
+    ]
+    refused = {c for c in columns if c.extra_penalty and not (c.rule.keep or c.rule.gives_bins)}
+    rows = BinnedRows.from_raw(raw, replace(binning, columns=columns))
+    if refused.intersection(rows.used):
+        regression = rows.regress(PENALTY)
+        hessian, linear_term = regression.profiled()
+        on_trial = np.array([column in refused for column in rows.used])
+        chosen = np.flatnonzero(~on_trial & (regression.point[1:] > 0)).tolist()
+        while True:
+            gains = _gains(hessian, linear_term, chosen, chosen) * on_trial
+            if gains.max() < _LEAST_FEATURE_GAIN:
+                break
+            chosen.append(int(gains.argmax()))
+        refused -= {rows.used[place] for place in chosen}
+    kept = [column for column in columns if column not in refused]
+    return replace(binning, columns=kept or columns[:1])  # a model needs a column
 
 
 def _gains(

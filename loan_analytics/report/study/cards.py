@@ -36,7 +36,7 @@ def card_summary(f: StudyFindings, name: str) -> Summary:
 
     def titled(term: Term) -> Summary:
         own = {each.bin: each for each in thin if each.column == term.name}
-        return _titled(card, term) | {"thin": own, "unconfirmed": term.name in unconfirmed}
+        return _titled(f, card, term) | {"thin": own, "unconfirmed": term.name in unconfirmed}
 
     return {
         "name": name,
@@ -65,9 +65,10 @@ def _spread(term: Term) -> float:
     return float(np.average(np.abs(term.table - term.mean), weights=term.rows))
 
 
-def _titled(card: Card, term: Term) -> Summary:
+def _titled(f: StudyFindings, card: Card, term: Term) -> Summary:
     derived = term.bins[0].derived
     formula = derived and _FORMULAS[derived.how].format(*derived.inputs)
+    formula = formula or f.feature_words.get(term.name)
     rule = card.rules[term.name]
     return {"name": term.name, "formula": formula, "reason": rule.reason, "reasons": rule.reasons}
 

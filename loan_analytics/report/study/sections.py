@@ -36,6 +36,7 @@ def report_html(findings: StudyFindings, command: str, from_python: bool) -> str
         "cutoff": _cutoff,
         "scores": _scores,
         "card": _card,
+        "histories": _histories,
         "benchmarks": _benchmarks,
         "groups": _groups,
         "models": _models,
@@ -96,6 +97,11 @@ def _scores(f: StudyFindings) -> Summary:
 def _cutoff(f: StudyFindings) -> Summary:
     own = {"cutoffs": cutoffs_near(f, _APPROVAL_RATES), "source": cutoff_source(f)}
     return fields(f, "result options") | own
+
+
+def _histories(f: StudyFindings) -> Summary:
+    words = {name: f.feature_words[name] for name in f.columns_in_use if name in f.feature_words}
+    return {"histories": f.tables["histories"], "words": words} if f.feature_words else {}
 
 
 def _benchmarks(f: StudyFindings) -> Summary:

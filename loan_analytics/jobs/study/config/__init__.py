@@ -1,3 +1,3 @@
 """A study as one TOML file. Its keys follow from the descriptions of the options."""
 
-READING, RULES = "reading", "rules"  # its tables
+READING, RULES, HISTORY = "reading", "rules", "history"  # its tables

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from loan_analytics.errors import InputError, listing, nearest
-from loan_analytics.jobs.study.config import READING, RULES
+from loan_analytics.histories.options import HistoryTable
+from loan_analytics.jobs.study.config import HISTORY, READING, RULES
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.options import TABLE, Options, Stored
 from loan_analytics.reading.options import ReadingOptions
@@ -26,6 +27,11 @@ def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         _check_places(study.get(RULES))
         _check(study, StudyOptions, "")
         _check(reading, ReadingOptions, f"{READING}.")
+        for name, table in study.get(HISTORY, {}).items():
+            _check_type(f"{HISTORY}.{name}", table, TABLE)
+            _check(table, HistoryTable, f"{HISTORY}.{name}.")
+            _check(table.get(READING, {}), ReadingOptions, f"{HISTORY}.{name}.{READING}.")
+            HistoryTable(**table)
     except InputError as error:
         raise InputError(f"In {path}: {error}") from None
     return study, reading
@@ -77,7 +83,8 @@ def _advice(key: str, known: list[str]) -> str:
     if key in _STUDY:
         return _TOO_LOW
     if key in _READING:
-        return f"belongs under [{READING}]. Move it there."
+        where = f"in its {READING} = {{ … }}" if READING in known else f"under [{READING}]"
+        return f"belongs {where}. Move it there."
     if key in _FLAGS_ONLY:
         return "belongs on the command line. Remove it."
     hint = nearest(key, [*known, READING]) or f" The keys are {listing(known, len(known))}."

@@ -1,6 +1,6 @@
 """Write a study's file, laid out for a person to edit."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import tomlkit
 
 from loan_analytics.columns import as_list
-from loan_analytics.jobs.study.config import READING, RULES
+from loan_analytics.jobs.study.config import HISTORY, READING, RULES
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.options import Option
 from loan_analytics.reading.options import ReadingOptions
@@ -43,18 +43,22 @@ def config_text(options: StudyOptions, reading: ReadingOptions) -> str:
     parts = [_OPENING]
     groups: dict[str, list[Option]] = {group: [] for group in _FIRST_GROUPS}
     for each in options.described():
-        if each.name != RULES:  # which come last, as tables
+        if each.name not in (RULES, HISTORY):  # which come last, as tables
             groups.setdefault(each.group or "other", []).append(each)
     for group, own in groups.items():
         parts.append(_lines(f"# {group.title()}", own, vars(options)))
     # What reading leaves to its defaults stays open. Storage options hold secrets.
     own = [each for each in reading.described() if each.name != "storage_options"]
     given = {o.name: v for o in own if (v := getattr(reading, o.name)) != o.default}
-    parts += [_lines(f"[{READING}]", own, given), _ON_RULES]
-    for name, rule in (options.rules or {}).items():
-        lines = [_line(key, value) for key, value in rule.items() if value is not None]
-        parts.append("\n".join([f"[{RULES}.{tomlkit.key(name).as_string()}]", *lines]))
+    parts += [_lines(f"[{READING}]", own, given), *_tables(HISTORY, options.history)]
+    parts += [_ON_RULES, *_tables(RULES, options.rules or {})]
     return "\n\n".join(parts) + "\n"
+
+
+def _tables(title: str, tables: Mapping[str, Any]) -> Iterator[str]:
+    for name, table in tables.items():
+        lines = [_line(key, value) for key, value in table.items() if value is not None]
+        yield "\n".join([f"[{title}.{tomlkit.key(name).as_string()}]", *lines])
 
 
 def _lines(title: str, options: list[Option], values: dict[str, Any]) -> str:
