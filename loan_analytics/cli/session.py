@@ -32,11 +32,15 @@ def _is_small(flags: Namespace) -> bool:
 @contextmanager
 def connect(flags: Namespace) -> Iterator[None]:
     import dask
+    from threadpoolctl import threadpool_limits
 
     from loan_analytics.cluster.watching import blaming_a_lost_scheduler
 
     if _is_small(flags) and not dask.config.get("scheduler-address", None):
-        yield  # dask's own threads do the work
+        with threadpool_limits(
+            1, "blas"
+        ):  # as on a worker, or sums would differ in their last bits
+            yield  # dask's own threads do the work
         return
     local: dict[str, Any] = {}
     if flags.workers is not None:

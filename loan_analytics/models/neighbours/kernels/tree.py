@@ -18,7 +18,7 @@ LEAF_ROWS = 128
 PADDING = LEAF_ROWS + STRIP
 _SAMPLE_ROWS = 128
 # The columns of `Tree.nodes`. The right child follows the left one; a leaf's left is 0.
-START, END, LEFT, COLUMN, OFFSET = range(5)
+START, END, LEFT, COLUMN, OFFSET, VARYING = range(6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,7 @@ class Tree:
     nodes: np.ndarray
     cuts: np.ndarray  # a row goes left if its value in the node's column is at most this
     boxes: np.ndarray  # [node, lowest or highest, column]
+    varying: np.ndarray  # each node's columns: first the VARYING that vary, in order
     values: np.ndarray  # the leaves' varying columns, end to end
 
     def __len__(self) -> int:
@@ -56,12 +57,14 @@ def build_tree(matrix: np.ndarray, first_row: int, threads: int) -> Tree:
     boxes = np.empty((len(nodes), 2, matrix.shape[1]))
     in_threads(partial(_box_leaves, matrix, order, nodes, boxes), batches, threads)
     _box_branches(nodes, boxes)
-    varying = (boxes[leaves, 0] < boxes[leaves, 1]).sum(axis=1)
-    sizes = varying * (nodes[leaves, END] - nodes[leaves, START])
+    constant = boxes[:, 0] == boxes[:, 1]
+    varying = np.argsort(constant, axis=1, kind="stable").astype(np.uint32)
+    nodes[:, VARYING] = matrix.shape[1] - constant.sum(axis=1)
+    sizes = nodes[leaves, VARYING] * (nodes[leaves, END] - nodes[leaves, START])
     nodes[leaves, OFFSET] = np.cumsum(sizes) - sizes
     values = np.zeros(sizes.sum() + PADDING)
-    in_threads(partial(_pack, matrix, order, nodes, boxes, values), batches, threads)
-    return Tree(first_row, order, nodes, cuts, boxes, values)
+    in_threads(partial(_pack, matrix, order, nodes, varying, values), batches, threads)
+    return Tree(first_row, order, nodes, cuts, boxes, varying, values)
 
 
 def _grow_in_threads(
@@ -69,7 +72,7 @@ def _grow_in_threads(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The nodes and their cuts. One thread grows the top, and then all grow its subtrees."""
     # Room for the worst case costs nothing until it is touched.
-    nodes, cuts = np.zeros((2 * len(matrix), 5), np.int64), np.zeros(2 * len(matrix))
+    nodes, cuts = np.zeros((2 * len(matrix), 6), np.int64), np.zeros(2 * len(matrix))
     nodes[0, END] = len(matrix)
     grow = partial(_grow, matrix, order, nodes, cuts)
     top = grow(0, 1, max(LEAF_ROWS, len(matrix) // (2 * threads)))
@@ -201,17 +204,16 @@ def _pack(
     matrix: np.ndarray,
     order: np.ndarray,
     nodes: np.ndarray,
-    boxes: np.ndarray,
+    varying: np.ndarray,
     values: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
     for node in leaves:
         rows, place = order[nodes[node, START] : nodes[node, END]], nodes[node, OFFSET]
-        for column in range(matrix.shape[1]):
-            if boxes[node, 0, column] < boxes[node, 1, column]:
-                for row in rows:
-                    values[place] = matrix[row, column]
-                    place += 1
+        for column in varying[node, : nodes[node, VARYING]]:
+            for row in rows:
+                values[place] = matrix[row, column]
+                place += 1
 
 
 @kernel

@@ -25,6 +25,7 @@ from loan_analytics.models.neighbours.kernels.tree import (
     OFFSET,
     PADDING,
     START,
+    VARYING,
     Tree,
 )
 
@@ -41,7 +42,7 @@ def visiting_order(tree: Tree, queries: np.ndarray) -> np.ndarray:
 
 def walk(tree: Tree, queries: np.ndarray, chosen: np.ndarray, heaps: Heaps) -> int:
     """Update the heaps of the chosen queries. Returns how many rows were scanned."""
-    arrays = (tree.nodes, tree.boxes, tree.values, tree.order)
+    arrays = (tree.nodes, tree.boxes, tree.varying, tree.values, tree.order)
     return _walk(*arrays, tree.first_row, queries, chosen, *heaps)
 
 
@@ -68,10 +69,21 @@ def _box_distance(boxes: np.ndarray, node: int, point: np.ndarray) -> float:
     return total
 
 
+@njit(inline="always")
+def _has_the_constants(boxes: np.ndarray, node: int, point: np.ndarray) -> bool:
+    """Whether the point equals the box wherever that is constant. This loop vectorises."""
+    differs = False
+    for column in range(len(point)):
+        low = boxes[node, 0, column]
+        differs |= (low == boxes[node, 1, column]) & (point[column] != low)
+    return not differs
+
+
 @kernel
 def _walk(
     nodes: np.ndarray,
     boxes: np.ndarray,
+    varying: np.ndarray,
     values: np.ndarray,
     order: np.ndarray,
     first_row: int,
@@ -120,14 +132,19 @@ def _walk(
 
             start, size = nodes[node, START], nodes[node, END] - nodes[node, START]
             offset, terms = nodes[node, OFFSET], 0
-            # A constant column is its gap against zeros, and no term at all if that gap is 0.
-            for column in range(len(point)):
-                value, low = point[column], boxes[node, 0, column]
-                varies = low < boxes[node, 1, column]
-                targets[np.uint64(terms)] = value if varies else value - low
-                offsets[np.uint64(terms)] = offset if varies else len(values) - PADDING
-                terms += varies | (value != low)
-                offset += size * varies
+            if _has_the_constants(boxes, node, point):
+                terms = nodes[node, VARYING]
+                for term in range(terms):
+                    targets[term], offsets[term] = point[varying[node, term]], offset + term * size
+            else:
+                # A constant column is its gap against zeros, and no term at all if that gap is 0.
+                for column in range(len(point)):
+                    value, low = point[column], boxes[node, 0, column]
+                    varies = low < boxes[node, 1, column]
+                    targets[np.uint64(terms)] = value if varies else value - low
+                    offsets[np.uint64(terms)] = offset if varies else len(values) - PADDING
+                    terms += varies | (value != low)
+                    offset += size * varies
             # Only identical rows make a larger leaf. They ascend, so just the first k can win.
             identical = size > LEAF_ROWS
             size = min(size, k) if identical else size
