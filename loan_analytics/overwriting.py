@@ -77,7 +77,7 @@ def check_folder(folder: PathLike, job: str, names: Collection[str]) -> list[str
     check_writable(folder)
     sizes = _earlier(folder, job)
     own = [name for name in sizes if _is_as_written(folder / name, sizes[name])]
-    replaced = [folder / name for name in own if not name.endswith(_FED_BACK)]
+    replaced = [folder / n for n in own if not (n.endswith(_FED_BACK) and n in names)]
     _will_write([folder / name for name in names], f"the results in {folder}", replaced)
     if foreign := [name for name in names if name not in own and os.path.lexists(folder / name)]:
         raise InputError(

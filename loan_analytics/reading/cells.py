@@ -150,7 +150,8 @@ def _numbers(raw: pa.Array, form: Format) -> pa.Array:
         )
     misfits = filled & ~matches(text, NUMBER[form.decimal])
     other_mark = matches(text, NUMBER["," if form.decimal == "." else "."])
-    _refuse(misfits & ~other_mark, "is not a number. " + set_type.format("text"))
+    as_code = " If it means no value, name it in special_codes, of `run` or of read_loans."
+    _refuse(misfits & ~other_mark, "is not a number. " + set_type.format("text") + as_code)
     _refuse(
         misfits, f"does not have {form.decimal!r} as its decimal mark, as others do. {set_mark}"
     )
