@@ -23,7 +23,7 @@ from loan_analytics.tapes.labels import (
 )
 from loan_analytics.tapes.scan import Scan
 from loan_analytics.tapes.spells import NEVER
-from loan_analytics.tapes.timelines import Timelines, follow_loans
+from loan_analytics.tapes.timelines import Timelines
 from loan_analytics.values.categories import TEXT
 
 _ROWS_PER_PARTITION = 4_000_000
@@ -135,7 +135,7 @@ def _by_id(
 
     `about` says what the labels mean, and goes into the frame's origin. Each block gets `attrs`.
     """
-    meta = make(follow_loans(scan.codebook, scan.id_type, np.empty(0, np.int16), []))
+    meta = make(scan.no_loans)
     frame: Any = map_blocks(unboxing(make), scan.timelines, meta=meta)
     parts = math.ceil(rows / _ROWS_PER_PARTITION)
     if parts <= 1:

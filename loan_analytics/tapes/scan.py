@@ -1,7 +1,7 @@
 """Read a tape once, and keep a few numbers for each loan in the workers' memory."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,11 @@ class Scan:
     rows: int
     timelines: Lazy  # a box of `Timelines` in each partition
     counts: TapeCounts  # theirs, added up
+
+    @cached_property
+    def no_loans(self) -> Timelines:
+        """To learn a result's types from."""
+        return follow_loans(self.codebook, self.id_type, np.empty(0, np.int16), [])
 
     @property
     def repeated_rows(self) -> int:

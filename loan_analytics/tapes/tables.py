@@ -1,7 +1,5 @@
 """The small tables that follow from a tape's counts."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -15,59 +13,69 @@ _LEAST_AT_RISK, _LEAST_SHARE_AT_RISK = 10, 0.01
 
 def vintages(scan: Scan, period: str) -> pd.DataFrame:
     """With the column `well_seen`, which is for the report alone."""
-    calendar, counts = scan.codebook.calendar, scan.counts
-
-    def by_cohort(counted: pd.Series | pd.DataFrame) -> dict[Any, pd.DataFrame]:
-        events = _events(counted)
-        cohorts = calendar.cohorts(events["start"].to_numpy(), period)
-        return dict(list(events.groupby(cohorts, sort=False)))
-
-    entries, closures, parts = by_cohort(counts.entries), by_cohort(counts.closures), []
-    for cohort, ends in by_cohort(counts.ends).items():
-        ages = max(0, calendar.last - int(ends["start"].max()) + 1)
-        curve = _curve(entries[cohort], ends, ages)
-        part = pd.DataFrame({"cohort": cohort, "age": curve["age"], "loans": ends["loans"].sum()})
-        part["defaults"] = curve["defaults"].cumsum()
-        part["closed"] = _by_age(closures[cohort], "loans", ages).cumsum()
-        part["rate"] = part["defaults"] / part["loans"]
+    calendar, starts = scan.codebook.calendar, scan.counts.entries.index.unique("start")
+    starts = np.sort(starts.to_numpy(np.int64))
+    cohort_of_start, names = pd.factorize(calendar.cohorts(starts, period))
+    by_age, parts = _by_age(scan, starts, cohort_of_start), []
+    for cohort, name in enumerate(names):
+        ages = max(0, calendar.last - starts[cohort_of_start == cohort].max() + 1)
+        counts = {column: table[cohort, :ages] for column, table in by_age.items()}
+        loans, defaults = by_age["loans"][cohort].sum(), counts["defaults"].cumsum()
+        curve = _curve(counts)
+        part = {"cohort": name, "age": np.arange(ages), "loans": loans, "defaults": defaults}
+        part |= {"closed": counts["closed"].cumsum(), "rate": defaults / loans}
         part["incidence"] = curve["incidence"]
         if scan.codebook.has_balances:
-            lent = ends["first_balance"].sum() or np.nan
-            part["balance_rate"] = _by_age(ends, "default_balance", ages).cumsum() / lent
-        parts.append(part.assign(well_seen=curve["well_seen"]))
+            lent = by_age["first_balance"][cohort].sum() or np.nan
+            part["balance_rate"] = counts["default_balance"].cumsum() / lent
+        parts.append(pd.DataFrame(part | {"well_seen": curve["well_seen"]}))
     return concat_filled(parts).reset_index(drop=True)
 
 
 def whole_curve(scan: Scan) -> pd.DataFrame:
     """The incidence of all loans by age, and the `loans` old enough to have reached each age."""
-    ends = _events(scan.counts.ends)
-    oldest = ends.assign(age=scan.codebook.calendar.last - ends["start"]).query("age >= 0")
-    ages = max(oldest["age"], default=-1) + 1
-    curve = _curve(_events(scan.counts.entries), ends, ages)
-    return curve.assign(loans=_by_age(oldest, "loans", ages)[::-1].cumsum()[::-1])
+    loans = scan.counts.entries.groupby("start").sum()
+    starts = loans.index.to_numpy(np.int64)
+    ages = np.arange(scan.codebook.calendar.last - starts[0] + 1)
+    by_age = _by_age(scan, starts, np.zeros_like(starts))
+    counts = {column: table[0, : len(ages)] for column, table in by_age.items()}
+    old_enough = (starts + ages[:, None] <= scan.codebook.calendar.last) @ loans.to_numpy()
+    return pd.DataFrame({"age": ages, "loans": old_enough, **_curve(counts)})
 
 
-def _events(counted: pd.Series | pd.DataFrame) -> pd.DataFrame:
-    """Counts by start and month, with their age. An event before the start counts at age 0."""
-    table = counted.to_frame("loans") if isinstance(counted, pd.Series) else counted
-    table = table.sort_index().reset_index().astype({"start": np.int64, "month": np.int64})
-    return table.assign(age=(table["month"] - table["start"]).clip(lower=0))
+def _by_age(scan: Scan, starts: np.ndarray, cohorts: np.ndarray) -> dict[str, np.ndarray]:
+    """Each count as a table of cohorts and ages, given the cohort of each ascending start.
+
+    An event before the start counts at age 0. The last age is for those that never come.
+    """
+    counts, ages, found = scan.counts, scan.codebook.calendar.last + 2, {}
+    for name, events in {
+        "entered": counts.entries,
+        "closed": counts.closures,
+        **counts.ends,
+    }.items():
+        start, month = (events.index.get_level_values(n).to_numpy(int) for n in ("start", "month"))
+        cells = cohorts[np.searchsorted(starts, start)] * ages + (month - start).clip(0, ages - 1)
+        sums = np.bincount(cells, events, (cohorts.max() + 1) * ages)
+        found[name] = sums.astype(events.dtype).reshape(-1, ages)
+    return found
 
 
-def _by_age(events: pd.DataFrame, column: str, ages: int) -> np.ndarray:
-    return np.bincount(events["age"], events[column], ages)[:ages].astype(events[column].dtype)
-
-
-def _curve(entries: pd.DataFrame, ends: pd.DataFrame, ages: int) -> pd.DataFrame:
+def _curve(counts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """A loan is at risk from the age at which it is first seen to that at which it ends."""
-    ended, defaults, repaid = (_by_age(ends, n, ages) for n in ("loans", "defaults", "repaid"))
-    at_risk = np.cumsum(_by_age(entries, "loans", ages) - ended) + ended
-    counts = pd.DataFrame({"age": np.arange(ages), "at_risk": at_risk, "defaults": defaults})
+    ended, defaults = counts["loans"], counts["defaults"]
+    at_risk = np.cumsum(counts["entered"] - ended) + ended
     # Among the last few loans, a single default would move the curve by a large step.
     most = at_risk.max(initial=0)
     enough = at_risk >= max(_LEAST_SHARE_AT_RISK * most, min(_LEAST_AT_RISK, most / 2))
-    counts["well_seen"] = np.logical_or.accumulate(enough[::-1])[::-1]
-    return counts.join(cumulative_incidence(at_risk, defaults, repaid))
+    return {
+        "at_risk": at_risk,
+        "defaults": defaults,
+        "incidence": cumulative_incidence(at_risk, defaults, counts["repaid"])[
+            "incidence"
+        ].to_numpy(),
+        "well_seen": np.logical_or.accumulate(enough[::-1])[::-1],
+    }
 
 
 def roll_rates(scan: Scan) -> pd.DataFrame:

@@ -45,9 +45,7 @@ class Portfolio(ReportResult[PortfolioFindings]):
             "roll_rates": findings.roll_rates,
         }
         super().__init__(findings, findings.summary(), made)
-        self._config = config
-        # The workers sort these while the client draws the report.
-        self._files = {name: persist(frame)[0] for name, frame in files.items()}
+        self._files, self._config = files, config
 
     def _page(self, folder: Path) -> str:
         return report_html(self._findings)
@@ -99,6 +97,8 @@ def analyse_tape(
         }
         if snapshot_counts is not None:
             files["snapshots"] = frames.snapshots(scan, months, snapshot_counts)
+        # The workers sort these while the client draws up the tables and the report.
+        files = {name: persist(frame)[0] for name, frame in files.items()}
         warn(*checks.warnings(scan), *checks.label_warnings(label_counts))
         remark(*checks.remarks(scan))
         calendar = scan.codebook.calendar
