@@ -10,8 +10,8 @@ from typing import Any
 import loan_analytics as la
 from loan_analytics.errors import check_whole
 
-# Up to this much input, a job is done before a cluster would have started.
-_SMALL_BYTES = 2**25
+# Up to this much text is one partition, which workers could not share.
+_SMALL_BYTES = 32_000_000
 
 
 def starts_a_cluster(flags: Namespace) -> bool:
@@ -26,7 +26,9 @@ def _is_small(flags: Namespace) -> bool:
     if flags.scheduler or flags.workers is not None or not hasattr(flags.command, "files_read"):
         return False
     files = flags.command.files_read(flags)
-    return all(map(os.path.isfile, files)) and sum(map(os.path.getsize, files)) <= _SMALL_BYTES
+    if files is None or not all(map(os.path.isfile, files)):
+        return False
+    return sum(map(os.path.getsize, files)) <= _SMALL_BYTES
 
 
 @contextmanager

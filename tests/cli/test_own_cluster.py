@@ -1,5 +1,6 @@
 """Each command as a user types it: in a process of its own, with no --scheduler."""
 
+import os
 import pkgutil
 import subprocess
 import sys
@@ -7,7 +8,9 @@ import sys
 import pytest
 from helpers import INPUTS, ROOT
 
-from loan_analytics.cli import commands
+from loan_analytics.cli import commands, main
+from loan_analytics.cli.flags import build_parser
+from loan_analytics.cli.session import starts_a_cluster
 
 SAVED = ROOT / "tests" / "saved" / "version-1-coded"
 CASES = {
@@ -31,3 +34,34 @@ def test_a_command_runs_in_a_process_of_its_own(command, tmp_path):
     assert all(line.startswith("Note: ") for line in done.stderr.splitlines())
     if command == "demo":
         assert "Synthetic data" in (tmp_path / "demo-out" / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "starts"),
+    [
+        ("run small.csv", False),
+        ("run small.csv --config=plain.toml", False),
+        ("run small.csv --config=joins.toml", True),
+        ("run small.csv --labels=small.csv", True),
+        ("run small.csv --workers=1", True),
+        ("run small.csv large.csv", True),
+        ("run .", True),
+        ("score plain.toml small.csv", False),
+        ("score plain.toml small.csv --history=earlier=large.csv", True),
+    ],
+)
+def test_only_small_files_need_no_cluster(arguments, starts, write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("a", "small.csv"), write("seed = 1", "plain.toml"), write("labels = 'x'", "joins.toml")
+    os.truncate(write("", "large.csv"), 10**8)
+    assert starts_a_cluster(build_parser().parse_args([*arguments.split(), "--out=out"])) == starts
+
+
+@pytest.mark.usefixtures("blank_charts")
+def test_a_small_study_is_the_same_with_no_cluster(cli, loans_csv, tmp_path, monkeypatch):
+    study = ["run", str(loans_csv), "--model=scorecard", "--out"]
+    assert cli(*study, tmp_path / "with")[0] == 0
+    monkeypatch.setattr("loan_analytics.connect", None)
+    assert main([*study, str(tmp_path / "without")]) == 0
+    for name in "summary.json", "predictions.parquet", "models/scorecard.model":
+        assert (tmp_path / "with" / name).read_bytes() == (tmp_path / "without" / name).read_bytes()

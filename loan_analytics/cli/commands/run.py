@@ -26,6 +26,14 @@ def add_flags(parser: ArgumentParser) -> None:
     add_options(parser, StudyOptions, ReadingOptions)
 
 
+def files_read(flags: Namespace) -> list[str] | None:
+    """None if it may join other tables to them."""
+    if flags.config and not flags.config.is_file():  # a pipe can be read only once
+        return None
+    stored = read_config(flags.config)[0] if flags.config else {}
+    return None if "labels" in flags or stored.keys() & {"labels", "history"} else flags.files
+
+
 def run(flags: Namespace) -> str:
     stored, stored_reading = read_config(flags.config) if flags.config else ({}, {})
     flags.history = with_files(stored.get("history", {}), getattr(flags, "history", []))
