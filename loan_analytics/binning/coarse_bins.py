@@ -17,7 +17,6 @@ from loan_analytics.binning.evidence import (
 )
 from loan_analytics.binning.fine_bins import BinsToCount
 from loan_analytics.binning.merging import (
-    BIN_COST,
     SMALL_BIN_COST,
     best_cuts,
     bin_costs,
@@ -32,8 +31,7 @@ from loan_analytics.values.categories import key_of
 _SMALL_SHARE = 0.01  # of the rows, in a bin without strong evidence
 _RARE_SHARE = 0.005  # of the rows, in a category that stands by itself without strong evidence
 _MIN_ROWS = 20  # in any bin, where the table is large enough
-_FEW_CATEGORIES = 6  # so few leave little to luck, and tell little of one another
-_GROUP_COST = 1.0  # in place of BIN_COST, for more categories than that
+_FEW_CATEGORIES = 8  # so few leave little to luck, and tell little of one another
 _LEAST_GAIN = 3.0  # in log-likelihood, of a column of many categories without its luck
 _MOSTLY = 0.8  # of the categories
 _CONTRADICTION = 0.001  # as a p-value
@@ -138,9 +136,7 @@ def _bins_and_luck(
     expected = effective.copy()
     if many:
         expected[: fine.ordinary] = without_luck(effective[: fine.ordinary])
-    learnt, merged = _merge(
-        fine, counts, expected, rule, weights, _GROUP_COST if many else BIN_COST
-    )
+    learnt, merged = _merge(fine, counts, expected, rule, weights)
     bins, merged = (learnt, merged) if given is None else (given, counted[given])
     luck = np.zeros((len(bins), 2))
     if many:
@@ -152,12 +148,7 @@ def _bins_and_luck(
 
 
 def _merge(
-    bins: Bins,
-    counts: np.ndarray,
-    expected: np.ndarray,
-    rule: Rule,
-    weights: SampleWeights,
-    cost: float,
+    bins: Bins, counts: np.ndarray, expected: np.ndarray, rule: Rule, weights: SampleWeights
 ) -> tuple[Bins, np.ndarray]:
     """Merge neighbours in order; and, apart from those, categories that are neighbours in risk."""
     totals, rows = expected.sum(axis=0), weights.loans_in(counts)
@@ -167,7 +158,7 @@ def _merge(
         least_rows = small_rows = rule.min_share * weights.total
 
     def runs_of(places: np.ndarray, trend: str | None, taken: int) -> list[np.ndarray]:
-        costs = bin_costs(rows[places], least_rows, small_rows, cost)
+        costs = bin_costs(rows[places], least_rows, small_rows)
         costs[falls_short(defaults[places], rule.min_defaults or 0)] = np.inf
         most = None if rule.max_bins is None else max(1, rule.max_bins - taken)
         cuts = best_cuts(expected[places], totals, costs, trend, most)

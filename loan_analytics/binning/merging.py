@@ -26,12 +26,10 @@ def _range_sums(values: np.ndarray) -> np.ndarray:
     return np.maximum(cumulative[None] - cumulative[:, None], 0)
 
 
-def bin_costs(
-    rows: np.ndarray, min_rows: float, small_rows: float, usual: float = BIN_COST
-) -> np.ndarray:
+def bin_costs(rows: np.ndarray, min_rows: float, small_rows: float) -> np.ndarray:
     """Of each merged bin [i, j). It needs `min_rows`, and is small below `small_rows`."""
     too_small, small = falls_short(rows, min_rows), falls_short(rows, small_rows)
-    return np.select([too_small, small], [np.inf, SMALL_BIN_COST], usual)
+    return np.select([too_small, small], [np.inf, SMALL_BIN_COST], BIN_COST)
 
 
 def falls_short(counts: np.ndarray, least: float) -> np.ndarray:
