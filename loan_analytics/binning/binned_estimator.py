@@ -67,8 +67,11 @@ class BinnedEstimator(TableEstimator):
         return [name for name in self._columns if name in needed]
 
     def _learn_binning(self, rows: Rows) -> Binning:
-        codes = without_words(self._located_codes(rows), words_of(self._codes_as_blanks))
+        codes = self._codes_with_bins(rows)
         return learn_binning(rows, rules=self.rules, edges=self.edges, special_codes=codes)
+
+    def _codes_with_bins(self, rows: Rows) -> dict[str, list[Any]]:
+        return without_words(self._located_codes(rows), words_of(self._codes_as_blanks))
 
     def _located_codes(self, rows: Rows) -> dict[str, list[Any]]:
         known = [*rows.columns, *locate_rules(self.rules, rows.columns)]

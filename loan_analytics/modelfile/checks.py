@@ -21,22 +21,37 @@ def check_values(options: dict[str, Any], state: dict[str, Any]) -> None:
     """Raise ValueError, with the place of the first value that makes no sense."""
     _check(options, dict.fromkeys(["base_score", "base_odds", "pdo"], _numbers), "options")
     _check(state, _STATE, "state")
-    own = state.get("binning", {}).get("columns", [])
-    in_terms = [bins for term in state.get("terms", []) for bins in term.get("bins", [])]
-    columns = set(state.get("columns") or (f"x{place}" for place in range(state.get("width", 0))))
-    for bins in own + in_terms:
-        if not columns.issuperset((bins.get("derived") or {}).get("inputs", [bins["name"]])):
-            raise ValueError(f"the bins of {bins['name']!r} read a column that it lacks")
-        if bins["edges"] is not None and not np.isfinite(np.array(bins["specials"], float)).all():
-            raise ValueError(f"a special code of {bins['name']!r} is no number")
     if state.get("columns") is not None and len(state["columns"]) != state["width"]:
         raise ValueError("state.columns are not as many as state.width")
     if "minimum" in state and (state["minimum"] > state["maximum"]).any():
         raise ValueError("state.minimum is above state.maximum")
-    _check([bins["name"] for bins in own], _names, "the names of state.binning.columns")
-    if "terms" in state:
-        terms = [repr(term.get("bins", term.get("column"))) for term in state["terms"]]
-        _check(terms or None, _names, "state.terms")
+    for part in (state, state.get("repayment", {})):
+        if "binning" in part:
+            _check_bins(part, state)
+
+
+def _check_bins(part: dict[str, Any], state: dict[str, Any]) -> None:
+    """All its bins must read the model's columns, and each column in one way."""
+    own, terms = part["binning"]["columns"], part.get("terms", [])
+    others = [bins for term in terms for bins in term.get("bins", [])]
+    columns = set(state["columns"] or (f"x{place}" for place in range(state["width"])))
+    readings = {bins["name"]: _reading(bins) for bins in own}
+    if len(readings) < len(own):
+        raise ValueError("a column is binned twice")
+    for bins in own + others:
+        inputs = (bins.get("derived") or {}).get("inputs", [bins["name"]])
+        if not columns.issuperset(inputs) or readings.get(bins["name"]) != _reading(bins):
+            raise ValueError(f"the bins of {bins['name']!r} do not fit the model's columns")
+        if bins["edges"] is not None and not np.isfinite(np.array(bins["specials"], float)).all():
+            raise ValueError(f"a special code of {bins['name']!r} is no number")
+    distinct = {repr(term.get("bins", term.get("column"))) for term in terms}
+    if "terms" in part and not 0 < len(distinct) == len(terms):
+        raise ValueError("it has no terms, or one twice")
+
+
+def _reading(bins: dict[str, Any]) -> tuple[bool, Any]:
+    derived = bins.get("derived") or {}
+    return bins["edges"] is None, derived.get("inputs")
 
 
 def _check(value: Any, layout: Any, place: str) -> None:
@@ -119,23 +134,20 @@ def _extremes(value: Any) -> bool:
     return value.dtype.kind == "f" and not np.isinf(value).any()  # NaN for a column of blanks
 
 
-def _codes(value: Any) -> bool:
-    lists = type(value) is dict and all(map(_a(list), value.values()))
-    return lists and all(type(code) is str for codes in value.values() for code in codes)
-
-
 def _pairs(test: Test) -> Test:
     """Names with a value each, as a list that keeps their order."""
     return lambda pairs: _names([name for name, _ in pairs]) and all(test(v) for _, v in pairs)
 
 
+_CODES = _each([_a(str)])
 _STYLE = {"day_first": _optional(_a(bool)), "last_year": lambda year: _whole(year) and year < 9999}
 _BINS = {
     "name": _a(str),
     "edges": _optional(_edges),
     "groups": _groups,
     "specials": _names,
-    "derived": _optional({"inputs": [_a(str)], "codes": _codes, "styles": [_STYLE]}),
+    "blank_joins": _a(bool),
+    "derived": _optional({"inputs": [_a(str)], "codes": _CODES, "styles": [_STYLE]}),
 }
 _COLUMN = _BINS | {
     "counts": _counts,
@@ -143,6 +155,7 @@ _COLUMN = _BINS | {
     "woe": _numbers,
     "iv": _numbers,
     "reason": _optional(_a(str)),
+    "reasons": _each(_a(str)),
     "rare": _optional([_a(str)]),
 }
 _BINNING = {"classes": _classes, "columns": [_COLUMN]}
@@ -153,7 +166,7 @@ _HISTORY = {
     "as_of_style": _optional(_STYLE),
     "dates": _each(_STYLE),
     "rules": _each(lambda rule: len(rule) == 3 and rule[0] in DERIVATIONS),
-    "special_codes": _codes,
+    "special_codes": _CODES,
     "unit": ["", "days", "months"].__contains__,
     "text": _names,
     "features": [
@@ -168,7 +181,7 @@ _HISTORY = {
 _STATE = {
     "columns": _optional(_names),
     "width": _whole,
-    "reading": {"special_codes": _codes, "id": _optional(_a(str)), "histories": _each(_HISTORY)},
+    "reading": {"special_codes": _CODES, "id": _optional(_a(str)), "histories": _each(_HISTORY)},
     "classes": _classes,
     "policy": {"grades": _pairs(_share)},
     "development": {

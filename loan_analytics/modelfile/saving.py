@@ -140,6 +140,8 @@ def _rebuild(described: dict[str, Any], version: int, bare_card: bool = False) -
     if kind == "Pipeline":
         from sklearn.pipeline import Pipeline
 
+        if not described["steps"]:
+            raise ValueError("a pipeline without steps")
         return Pipeline([(name, _rebuild(step, version)) for name, step in described["steps"]])
     if kind.isidentifier() and kind not in BY_CLASS:
         raise Newer(f"a model of the kind {kind[:80]!r}, which is newer than this release")

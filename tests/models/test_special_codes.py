@@ -56,6 +56,14 @@ def test_a_study_takes_words_as_the_command_does(worded, cli, tmp_path):
     assert "\non," not in bins
 
 
+def test_a_lifetime_card_takes_words_too(worded):
+    X, y = worded
+    card = la.LifetimeScorecard(special_codes=CODES).fit(X, y, age=X.index % 20)
+    new = pd.DataFrame({"rate": ["unknown", None, "24"], "home": "Rent"})
+    word, blank, high = card.cumulative_risk(new, 12).iloc[:, 0]
+    assert word == blank < high
+
+
 @pytest.mark.parametrize("lazy", [True, False])
 def test_a_code_does_not_outlive_its_column(write, lazy):
     table = la.read_loans(write("income,n\n0,1\n1000,1\n5000,1\n"), special_codes={"income": 0})

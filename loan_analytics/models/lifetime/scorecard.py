@@ -184,7 +184,8 @@ def fit_on_lifetimes(
     """Every fit ends here. `rows` has the inputs, and the columns that `Lifetimes` reads."""
     model._check_options()
     record_inputs(model, inputs)
-    model._hazards = fit_hazards(rows, model.get_params(), names)
+    options = model.get_params() | {"special_codes": model._codes_with_bins(rows)}
+    model._hazards = fit_hazards(rows, options, names)
     model._binning = model._hazards.default.binning
 
 
