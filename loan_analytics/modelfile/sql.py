@@ -1,49 +1,20 @@
 """A card as one query: steps that read the raw values, then the card, then what follows from it."""
 
-import re
-from collections.abc import Sequence
-from itertools import chain, count
-from typing import NamedTuple
-
 import numpy as np
 
 from loan_analytics.errors import InputError
+from loan_analytics.modelfile.history_sql import FAULTS, history_steps
 from loan_analytics.modelfile.sql_dialects import dialect_named
+from loan_analytics.modelfile.sql_steps import LINE, Names, Step, chained
 from loan_analytics.models.additive.bins_sql import BinTests, Dialect, literal, number, quoted
 from loan_analytics.models.additive.card import LEAST_SHORTFALL, REASONS, Card
 from loan_analytics.models.additive.points_sql import added, case_of, unless
 from loan_analytics.models.policy import Policy
 from loan_analytics.models.predictor import Predictor
 
-_LINE = "\n    "
 _MOST_ARGUMENTS = 100
 # A database's last bits may differ from ours, and a risk on a limit must still be within it.
 _SLACK = 1 + 1e-12
-
-
-class Step(NamedTuple):
-    name: str
-    comment: str
-    columns: list[str]
-
-
-class _Names:
-    """A name for each piece of SQL, from its kind and its column, which every database takes."""
-
-    def __init__(self) -> None:
-        self._names: dict[str, dict[str, str]] = {}
-
-    def keep(self, kind: str, column: str, sql: str) -> str:
-        names = self._names.setdefault(kind, {})
-        if sql not in names:
-            stem = "_".join([kind, *(re.findall("[a-z0-9]+", column.lower()) or ["column"])])[:50]
-            choices = chain([stem], (f"{stem}_{n}" for n in count(2)))
-            names[sql] = next(name for name in choices if name not in names.values())
-        return names[sql]
-
-    def columns(self, *kinds: str) -> list[str]:
-        named = (self._names.get(kind, {}) for kind in kinds)
-        return [f"{sql} AS {name}" for names in named for sql, name in names.items()]
 
 
 def query_of(model: Predictor, card: Card, dialect: str, table: str) -> str:
@@ -52,19 +23,28 @@ def query_of(model: Predictor, card: Card, dialect: str, table: str) -> str:
         raise InputError(f"The id column cannot be called {id!r}, as a result is.")
     own = dialect_named(dialect)
     shown = ", ".join(own.write(quoted(name)) for name in [id, *results] if name is not None)
-    return f"WITH{scoring_steps(model, card, own, table, id)}\nSELECT {shown} FROM scoring_results"
+    steps, table = history_steps(model.inputs, own, table)
+    steps.append(scoring_steps(model, card, own, table, id, after_histories=bool(steps)))
+    return "WITH" + ",\n".join(steps) + f"\nSELECT {shown} FROM scoring_results"
 
 
 def scoring_steps(
-    model: Predictor, card: Card, dialect: Dialect, table: str, id: str | None
+    model: Predictor,
+    card: Card,
+    dialect: Dialect,
+    table: str,
+    id: str | None,
+    after_histories: bool = False,
 ) -> str:
     """The steps of a WITH, from `table` to `scoring_results`."""
-    write, names = dialect.write, _Names()
+    write, names = dialect.write, Names()
     tests = BinTests(model.inputs.special_codes, dialect, names.keep)
     cases, total, lost = _card(card, tests, dialect, names)
+    if after_histories:
+        tests.faults[f"{names.keep('raw', FAULTS, f'a.{FAULTS}')} > 0"] = None
     own_id = [] if id is None else ["applicant"]
     raw_id = [] if id is None else [write(f"a.{quoted(id)} AS applicant")]
-    readable = f"{unless(tests.faults, '0', _LINE)} AS readable"
+    readable = f"{unless(tests.faults, '0', LINE)} AS readable"
     line = card.scale.log_odds_of(card.points)
     risk = f"1 / (1 + EXP({number(-line.offset)} + {number(-line.slope)} * points)) AS risk"
     results = {} if id is None else {id: "applicant"}
@@ -88,17 +68,17 @@ def scoring_steps(
         *_ranking(len(lost), dialect),
         Step("results", "Results", [write(f"{sql} AS {quoted(n)}") for n, sql in results.items()]),
     ]
-    return _chained([step for step in steps if step.columns != ["a.*"]], table, dialect)
+    return chained([step for step in steps if step.columns != ["a.*"]], table, dialect)
 
 
 def _card(
-    card: Card, tests: BinTests, dialect: Dialect, names: _Names
+    card: Card, tests: BinTests, dialect: Dialect, names: Names
 ) -> tuple[list[str], str, list[str]]:
     """A CASE for each term; their sum; and the points lost for each reason."""
     earned = {}
     for term in card.points.terms:
         if term.table.any():
-            case = f"CAST({case_of(term, tests, _LINE)} AS {dialect.double})"
+            case = f"CAST({case_of(term, tests, LINE)} AS {dialect.double})"
             earned[term.bins] = term, names.keep("points", term.name, case)
     lost = []
     for n, shares in enumerate(card.shortfalls.values(), 1):
@@ -107,7 +87,7 @@ def _card(
             term, name = earned[share.bins]
             part = f"({number(card.level(term))} - {name})" + " / 2" * (len(term.bins) - 1)
             if not np.array_equal(share.table, (card.level(term) - term.table) / len(term.bins)):
-                part = case_of(share, tests, _LINE)  # since some bins have another reason
+                part = case_of(share, tests, LINE)  # since some bins have another reason
             parts.append(part)
         lost.append(f"CAST({' + '.join(parts)} AS {dialect.double}) AS lost_{n}")
     total = f"readable + {added([name for _, name in earned.values()])} AS points"
@@ -155,18 +135,3 @@ def _results(card: Card, policy: Policy) -> dict[str, str]:
 def _banded(highest: dict[str, float]) -> str:
     bands = (f"WHEN risk <= {number(r * _SLACK)} THEN {literal(n)}" for n, r in highest.items())
     return f"CASE {' '.join(bands)} END"
-
-
-def _chained(steps: Sequence[Step], table: str, dialect: Dialect) -> str:
-    source, written = ".".join(map(quoted, table.split("."))), []
-    for step in steps:
-        # Steps that are pasted into each other have a cost that multiplies.
-        limit = f"LIMIT {2**63 - 1}" if dialect.merges_steps else ""
-        select, rest = dialect.write(f"SELECT * FROM {source} AS a {limit}").split(" * ", 1)
-        source, comment = f"scoring_{step.name}", step.comment and f"\n-- {step.comment}\n"
-        if len(step.columns) == 1 and "\n" not in step.columns[0]:
-            written.append(f"{comment}{source} AS ({select} {step.columns[0]} {rest})")
-        else:
-            columns = f",{_LINE}".join(step.columns)
-            written.append(f"{comment}{source} AS ({select}{_LINE}{columns}\n  {rest})")
-    return ",\n".join(written)

@@ -76,7 +76,7 @@ _DIALECTS = {
         text=_ORACLE_TEXT,
         # Types 1 and 96 are text.
         date=f"CASE WHEN REGEXP_LIKE(DUMP({{raw}}), '^Typ=(1|96) ') THEN {_ORACLE_TEXT} "
-        "ELSE TO_CHAR(CAST({raw} AS DATE), 'YYYY-MM-DD') END",
+        "ELSE TO_CHAR(CAST({raw} AS DATE), 'YYYY-MM-DD HH24:MI:SS') END",
         number=f"CAST({_DIGITS} AS BINARY_DOUBLE DEFAULT NULL ON CONVERSION ERROR)",
         misread=_IS_NULL,
         double="BINARY_DOUBLE",

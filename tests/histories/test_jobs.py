@@ -1,0 +1,184 @@
+"""A history travels with the model: from a study to `score`, `validate` and SQL."""
+
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import asdict
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from earlier_loans import OPTIONS, lazily, tables
+from helpers import ROOT
+
+import loan_analytics as la
+from loan_analytics.histories.scan import learn_features
+from loan_analytics.jobs.scoring.one_history import RowHistory
+from loan_analytics.modelfile.history_sql import FAULTS, history_steps
+from loan_analytics.modelfile.sql_dialects import dialect_named
+from loan_analytics.models.fitted import Fitted
+from loan_analytics.notes import collect_notes
+from loan_analytics.preprocessing.history_definition import HistoryDefinition
+from loan_analytics.preprocessing.inputs import Inputs
+
+LOANS, ROWS = ROOT / "data/returning.csv", ROOT / "data/earlier-loans.csv"
+EARLIER = {"key": "customer", "time": "opened", "as_of": "applied", "windows": [90]}
+EARLIER["rules"] = {"days_late": {"days": ["due", "repaid"]}}
+
+
+@pytest.fixture(autouse=True)
+def quiet():
+    with collect_notes():
+        yield
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return pd.read_csv(LOANS), pd.read_csv(ROWS)
+
+
+def study_of(loans, rows):
+    history = {"earlier": la.History(rows, **EARLIER)}
+    return la.run_study(loans, models="scorecard", id="customer", history=history)
+
+
+@pytest.fixture(scope="module")
+def study(frames):
+    return study_of(*frames)
+
+
+@pytest.fixture(scope="module")
+def card(study, tmp_path_factory):
+    la.save_model(study.models["scorecard"], path := tmp_path_factory.mktemp("card") / "a.model")
+    return la.load_model(path)
+
+
+def query(dialect, sql, **tables):
+    if dialect == "duckdb":
+        with duckdb.connect() as database:
+            for name, table in tables.items():
+                database.register(name, table)
+            return database.sql(sql).df()
+    with closing(sqlite3.connect(":memory:")) as database:
+        for name, table in tables.items():
+            table.to_sql(name, database, index=False)
+        return pd.read_sql(sql, database)
+
+
+def cases(kind):
+    rows, applications = tables(3, 120)
+    rows["amount"] = rows["amount"].round(1)
+    rows["opened"] += pd.Timedelta(seconds=0.25) * (rows.index % 2)
+    options = OPTIONS
+    if kind == "months":
+        rows = rows.assign(opened=pd.to_numeric(rows["opened"].dt.strftime("%Y%m")))
+        options = options | {"windows": [2]}
+    elif kind == "numbers":
+        rows = rows.assign(opened=rows.index % 9 - 7, customer=rows["customer"].map("{:03}".format))
+        options = {"key": "customer", "time": "opened", "windows": [3]}
+        options["rules"] = {"r": {"ratio": ["amount", "opened"]}}
+    elif kind == "latest":
+        rows = pd.concat([rows.drop_duplicates(["customer", "opened"])] * 2, ignore_index=True)
+        options = options | {"windows": (), "latest": True}
+    return rows, applications.reset_index(drop=True), options
+
+
+@pytest.mark.parametrize("kind", ["dates", "months", "numbers", "latest"])
+def test_a_frame_a_dict_and_sql_give_the_same_features(kind):
+    rows, applications, options = cases(kind)
+    history = la.History(rows, **options)
+    found = learn_features(history._rows, history._options, lazily(applications, 2), "h")
+    expected = found.frame.compute()
+    stored = HistoryDefinition.restore(json.loads(json.dumps(asdict(found.definition))))
+
+    one, keys = RowHistory("h", stored), rows["customer"].astype(int)
+    by_dict = [
+        one(each, rows[keys == each["customer"]].to_dict("records"))
+        for each in applications.to_dict("records")
+    ]
+    pd.testing.assert_frame_equal(pd.DataFrame(by_dict), expected, check_exact=True)
+
+    inputs = Inputs(stored.names, id="n", histories={"h": stored})
+    for dialect in "duckdb", "sqlite":
+        steps, last = history_steps(inputs, dialect_named(dialect), "applications")
+        sql = f"WITH {', '.join(steps)} SELECT * FROM {last} ORDER BY n"
+        by_sql = query(dialect, sql, applications=applications.reset_index(names="n"), h=rows)
+        assert not by_sql[FAULTS].any()
+        by_sql = by_sql[stored.names].astype(expected.dtypes)
+        pd.testing.assert_frame_equal(by_sql, expected, rtol=1e-10, atol=1e-12)
+
+
+def test_a_sum_of_decimals_stays_on_its_side_of_an_edge():
+    rows = pd.DataFrame({"id": [1, 1, 2, 2, 2], "x": [0.1, 0.7, 0.1, 0.2, -0.3]})
+    found = la.History(rows, key="id").features(pd.DataFrame({"id": [1, 2]}))
+    assert found["x_sum"].tolist() == [0.8, 0]
+
+
+def test_the_card_gains_and_stores_only_what_it_uses(study, card):
+    (line,) = study.tables["histories"].to_dict("records")
+    assert line["auc"] == pytest.approx(study.summary["models"]["scorecard"]["auc"])
+    assert line["auc"] > line["auc_without"] + 0.05
+    stored = Fitted(card).inputs.histories["earlier"].names
+    assert set(stored) == set(card.coefficients()["column"]) - {"income"}
+    assert len(stored) < line["features"] / 3
+
+
+def test_the_test_labels_choose_nothing(study, frames):
+    loans, rows = frames
+    tested = loans["customer"].isin(study.predictions["customer"])
+    flipped = study_of(loans.assign(TARGET=loans["TARGET"] ^ tested), rows)
+    pd.testing.assert_frame_equal(flipped.tables["scorecard"], study.tables["scorecard"])
+
+
+def test_every_way_of_scoring_agrees(study, card, frames, tmp_path):
+    loans, rows = frames
+    scores = la.score(card, loans, history={"earlier": rows})
+    risks = scores["risk"].set_axis(loans["customer"])
+    assert np.allclose(risks[study.predictions["customer"]], study.predictions["scorecard"])
+
+    lazy = la.score(card, lazily(loans, 3), history={"earlier": lazily(rows, 2)})
+    pd.testing.assert_frame_equal(lazy.compute(), scores)
+    features = la.History(rows, **EARLIER).features(loans).add_prefix("earlier_")
+    pd.testing.assert_frame_equal(la.score(card, loans.join(features)), scores)
+    for each in loans[:60].to_dict("records"):
+        own = rows[rows["customer"] == each["customer"]].to_dict("records")
+        assert la.score(card, each, history={"earlier": own})["risk"] == risks[each["customer"]]
+
+    for dialect in "duckdb", "sqlite":
+        la.export_model(card, path := tmp_path / f"{dialect}.sql", dialect=dialect)
+        spoilt = rows.assign(opened=rows["opened"].mask(rows.index == 0, "soon"))
+        by_sql = query(dialect, path.read_text(), applications=loans, earlier=spoilt)
+        by_sql = by_sql.set_index("customer")["risk"][risks.index]
+        assert np.allclose(by_sql, risks.mask(risks.index == rows["customer"][0]), equal_nan=True)
+    la.export_model(card, tmp_path / "card.pmml")
+    assert Fitted(card).inputs.histories["earlier"].names[0] in (tmp_path / "card.pmml").read_text()
+
+
+def test_a_missing_history_says_how_to_give_it(card, frames):
+    loans, rows = frames
+    for applications in loans, loans.iloc[0].to_dict():
+        with pytest.raises(la.InputError, match="--history earlier=FILE"):
+            la.score(card, applications)
+        with pytest.raises(la.InputError, match="No row of the history 'earlier' matches"):
+            la.score(card, applications, history={"earlier": rows.assign(customer=5)})
+    alone = la.score(card, loans[:1], history={"earlier": []})["risk"][0]
+    assert alone == la.score(card, loans.iloc[0], history={"earlier": []})["risk"]
+
+
+def test_the_commands(study, cli, tmp_path, blank_charts):
+    study.save(tmp_path / "python")
+    assert "days late in “earlier”" in (tmp_path / "python/report.html").read_text()
+    run = ["run", LOANS, "--config", tmp_path / "python/config.toml", "--out", tmp_path / "again"]
+    assert "needs files" in cli(*run)[2]
+    flag = f"--history=earlier={ROWS}"
+    assert cli(*run, flag)[0] == 0
+    again = pd.read_parquet(tmp_path / "again/predictions.parquet")
+    assert np.allclose(again["scorecard"], study.predictions["scorecard"])
+
+    model = tmp_path / "again/models/scorecard.model"
+    assert cli("score", model, LOANS, flag, "--out", tmp_path / "scores.csv")[0] == 0
+    risks = pd.read_csv(tmp_path / "scores.csv", index_col="customer")["risk"]
+    assert np.allclose(risks[again["customer"]], again["scorecard"])
+    assert cli("validate", model, LOANS, flag, "--out", tmp_path / "check")[0] == 0
+    assert "--history earlier=FILE" in cli("validate", model, LOANS, "--out", tmp_path / "no")[2]
