@@ -11,6 +11,7 @@ from loan_analytics.findings import Findings
 from loan_analytics.models.lifetime.baseline import HELD_MONTHS
 
 _CLOSE = 0.1  # a mean risk within this share of the observed incidence is near enough
+_WIDER = 1.3  # makes an interval of 95% one of 99%, as several horizons are tried
 
 
 def on_evidence(first: int, last: int) -> str:
@@ -32,15 +33,15 @@ class LifetimeFindings(Findings):
     tables: dict[str, pd.DataFrame]
 
     def misses(self) -> list[str]:
-        """A warning for each horizon at which the risk is both far off and outside the interval."""
+        """A warning for each horizon at which the risk is far off, and not by chance."""
         return [
             f"Within {row.months} months of entry, the test loans' mean risk is "
             f"{row.mean_risk:.1%}, but {row.incidence:.1%} defaulted ({row.low:.1%} to "
             f"{row.high:.1%}). The model knows a loan's age and not the date, so look for a wave "
             "of defaults in the calendar, or a change in lending."
             for row in self.tables["horizons"].itertuples()
-            if not row.low <= row.mean_risk <= row.high
-            and abs(row.mean_risk - row.incidence) > _CLOSE * row.incidence
+            if abs(miss := row.mean_risk - row.incidence) > _CLOSE * row.incidence
+            and not row.low <= row.incidence + miss / _WIDER <= row.high
         ]
 
     def fading(self) -> str:

@@ -15,6 +15,11 @@ WORKERS_IMPORT = "loan_analytics.cli.warm_worker"
 
 
 def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--excel", action="store_true", help="also write the tables as a workbook")
+    add_study_flags(parser, StudyOptions)
+
+
+def add_study_flags(parser: ArgumentParser, description: type[StudyOptions]) -> None:
     add_files(parser)
     parser.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="the folder for the results"
@@ -22,8 +27,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="options and rules as TOML; flags override it"
     )
-    parser.add_argument("--excel", action="store_true", help="also write the tables as a workbook")
-    add_options(parser, StudyOptions, ReadingOptions)
+    add_options(parser, description, ReadingOptions)
 
 
 def files_read(flags: Namespace) -> list[str] | None:
@@ -34,20 +38,28 @@ def files_read(flags: Namespace) -> list[str] | None:
     return None if "labels" in flags or stored.keys() & {"labels", "history"} else flags.files
 
 
-def run(flags: Namespace) -> str:
-    stored, stored_reading = read_config(flags.config) if flags.config else ({}, {})
+def read_study(
+    flags: Namespace, description: type[StudyOptions]
+) -> tuple[Any, Any, ReadingOptions]:
+    """The loans, and the options that the flags and any config file give."""
+    stored, stored_reading = read_config(flags.config, description) if flags.config else ({}, {})
     flags.history = with_files(stored.get("history", {}), getattr(flags, "history", []))
-    options = options_from(flags, StudyOptions, **stored)
+    options = options_from(flags, description, **stored)
     reading = options_from(flags, ReadingOptions, **stored_reading)
 
     from loan_analytics.jobs.study.files import read_for_study
     from loan_analytics.jobs.study.histories import open_histories
-    from loan_analytics.report.workbook import check_workbooks
 
-    if flags.excel:
-        check_workbooks()
     loans, options = read_for_study(flags.files, reading, options)
-    options = replace(options, history=open_histories(options.history, reading))
+    return loans, replace(options, history=open_histories(options.history, reading)), reading
+
+
+def run(flags: Namespace) -> str:
+    if flags.excel:
+        from loan_analytics.report.workbook import check_workbooks
+
+        check_workbooks()
+    loans, options, reading = read_study(flags, StudyOptions)
     return study(
         flags, loans, options, files=flags.files, blocksize=reading.blocksize, excel=flags.excel
     )

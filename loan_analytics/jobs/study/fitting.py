@@ -11,7 +11,7 @@ from loan_analytics.binning.rules import ALL_COLUMNS, read_rules
 from loan_analytics.cluster.partitions import tally, transform_blocks
 from loan_analytics.columns import LABEL, WEIGHT
 from loan_analytics.errors import InputError, listing
-from loan_analytics.jobs.study import counting
+from loan_analytics.jobs.study import counting, screening
 from loan_analytics.jobs.study.leaks import probable_leaks
 from loan_analytics.jobs.study.loading import Subset
 from loan_analytics.jobs.study.options import StudyOptions
@@ -27,6 +27,37 @@ from loan_analytics.preprocessing.min_max_scaler import MinMaxScaler
 from loan_analytics.values.categories import spell
 from loan_analytics.values.numbers import is_numeric
 from loan_analytics.values.special_codes import blank_out
+
+
+def screen_columns(
+    train: Subset, options: StudyOptions, columns: list[str]
+) -> tuple[dict[str, screening.Profile], dict[str, str]]:
+    """A profile of each candidate, and the reason for each one that is left out."""
+    profiles = screening.profile(train[options.candidates(columns)], options.special_codes)
+    unusable = {} if options.features else screening.unusable(train.dtypes, profiles)
+    unusable = {n: why for n, why in unusable.items() if not options.vouches_for(n)}
+    for reason in dict.fromkeys(unusable.values()):
+        names = listing(name for name in unusable if unusable[name] == reason)
+        remark(f"Left out of the models: {names} ({reason}).")
+    if len(unusable) == len(profiles) and not options.in_force().derived:
+        raise InputError("No column is left to learn from. Name some with --features.")
+    return profiles, unusable
+
+
+def binning_of(
+    train: Subset, features: list[str], options: StudyOptions
+) -> tuple[list[str], dict[str, Any]]:
+    """The raw columns that the features and rules need, and the options that concern those."""
+    rules = read_rules(options.rules)
+    derived = {name: rule.derived[1:] for name, rule in rules.items() if rule.derived}
+    binned = {*features, *derived}
+    needed = {*features, *(name for inputs in derived.values() for name in inputs)}
+    raw = [name for name in train.dtypes if name in needed]
+    return raw, {
+        "rules": {n: options.rules[n] for n in rules if n in binned | {ALL_COLUMNS}} or None,
+        "special_codes": {n: c for n, c in options.special_codes.items() if n in needed | binned}
+        or None,
+    }
 
 
 class Fitter:
@@ -45,18 +76,7 @@ class Fitter:
         self._train, self._both, self.features = train, both, features
         self._histories = histories or {}
         self._options, self._codes_as_blanks = options, codes_as_blanks
-        rules = read_rules(options.rules)
-        derived = {name: rule.derived[1:] for name, rule in rules.items() if rule.derived}
-        binned = {*features, *derived}
-        needed = {*features, *(name for inputs in derived.values() for name in inputs)}
-        self._raw = [name for name in train.dtypes if name in needed]
-        self._binning_options = {
-            "rules": {n: options.rules[n] for n in rules if n in binned | {ALL_COLUMNS}} or None,
-            "special_codes": {
-                n: c for n, c in options.special_codes.items() if n in needed | binned
-            }
-            or None,
-        }
+        self._raw, self._binning_options = binning_of(train, features, options)
         weighted = options.weight is not None
         roles = {options.target: LABEL} | ({options.weight: WEIGHT} if weighted else {})
         self._rows = train[[*self._raw, *roles]].rename(columns=roles)
@@ -69,7 +89,8 @@ class Fitter:
             **self._binning_options,
         )
         if of_histories.intersection(features):
-            self.binning = admit_features(self._rows, self.binning, of_histories)
+            rows_for = partial(BinnedRows.from_raw, self._rows)
+            self.binning = admit_features(rows_for, self.binning, of_histories)
         kept = {bins.name for bins in self.binning.bins}
         self.refused = {name: NO_GAIN for name in features if name not in kept}
         self.numeric = [

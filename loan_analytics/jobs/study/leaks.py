@@ -30,10 +30,10 @@ def probable_leaks(binning: Binning, binned: Callable[[], BinnedRows]) -> list[s
         return []
     information = sum(column.iv.sum() for column in binning.columns if column.admitted)
     together = _leaks_together(binned()) if information >= _LEAST_INFORMATION else []
-    return _leaks_alone(binning) + together
+    return leaks_alone(binning) + together
 
 
-def _leaks_alone(binning: Binning) -> list[str]:
+def leaks_alone(binning: Binning) -> list[str]:
     found = []
     for column in binning.columns:
         auc, information = _auc_alone(column), column.iv.sum()

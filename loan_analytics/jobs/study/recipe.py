@@ -10,7 +10,7 @@ from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
 from loan_analytics.columns import LABELS
 from loan_analytics.counting.counts import take_census
-from loan_analytics.errors import InputError, listing
+from loan_analytics.errors import InputError
 from loan_analytics.findings.study import StudyFindings
 from loan_analytics.findings.study_warnings import warnings_of
 from loan_analytics.jobs.histories import is_as_of, with_all_features
@@ -29,7 +29,7 @@ from loan_analytics.jobs.study.choice import choose, fold_aucs
 from loan_analytics.jobs.study.comparison import evaluate_model, with_policy
 from loan_analytics.jobs.study.counting import ColumnRoles
 from loan_analytics.jobs.study.files import settle_codes
-from loan_analytics.jobs.study.fitting import Fitter
+from loan_analytics.jobs.study.fitting import Fitter, screen_columns
 from loan_analytics.jobs.study.folds import cross_validate
 from loan_analytics.jobs.study.holdout import Holdout, Predictions, Tested
 from loan_analytics.jobs.study.loading import Subset, Table
@@ -116,15 +116,8 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         holdout = Holdout.from_rows(test, ColumnRoles.from_options(options))
 
     with step("Screening and binning the columns"):
-        profiles = screening.profile(train[options.candidates(columns)], options.special_codes)
-        unusable = {} if options.features else screening.unusable(train.dtypes, profiles)
-        unusable = {n: why for n, why in unusable.items() if not options.vouches_for(n)}
-        for reason in dict.fromkeys(unusable.values()):
-            names = listing(name for name in unusable if unusable[name] == reason)
-            remark(f"Left out of the models: {names} ({reason}).")
+        profiles, unusable = screen_columns(train, options, columns)
         usable = [name for name in profiles if name not in unusable]
-        if not usable and not options.in_force().derived:
-            raise InputError("No column is left to learn from. Name some with --features.")
 
         def fitter_for(options: StudyOptions, rows: Subset) -> Fitter:
             features = [name for name in usable if name not in options.drop]

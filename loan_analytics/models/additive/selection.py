@@ -3,13 +3,12 @@
 That model needs no pass over the rows beyond those of the fit.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
 
 from loan_analytics.binning.binned_columns import Binning
-from loan_analytics.cluster.partitions import Rows
 from loan_analytics.errors import InputError
 from loan_analytics.models.binned_rows import PENALTY, BinnedRows
 
@@ -45,7 +44,9 @@ def select_columns(
     return sorted(chosen), exclusion_reasons
 
 
-def admit_features(raw: Rows, binning: Binning, features: Collection[str]) -> Binning:
+def admit_features(
+    rows_for: Callable[[Binning], BinnedRows], binning: Binning, features: Collection[str]
+) -> Binning:
     """Shrink a history's features, and keep those that add to the other columns, one at a time.
 
     They are many, weak and alike, so together they would overfit. A strict test alone does not mend
@@ -56,7 +57,7 @@ def admit_features(raw: Rows, binning: Binning, features: Collection[str]) -> Bi
         for column in binning.columns
     ]
     refused = {c for c in columns if c.extra_penalty and not (c.rule.keep or c.rule.gives_bins)}
-    rows = BinnedRows.from_raw(raw, replace(binning, columns=columns))
+    rows = rows_for(replace(binning, columns=columns))
     if refused.intersection(rows.used):
         regression = rows.regress(PENALTY)
         hessian, linear_term = regression.profiled()

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster.partitions import tally
+from loan_analytics.binning.binned_columns import Binning
+from loan_analytics.cluster.partitions import Rows, tally
 from loan_analytics.counting.lifetimes import AGES, Lifetimes
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.logistic import Design, Sums
@@ -20,6 +21,13 @@ class CoxRows(BinnedRows):
 
     events: np.ndarray  # by age
     baseline: np.ndarray  # the hazard by age at the latest pass, which the next Hessian uses
+
+    @classmethod
+    def from_lifetimes(
+        cls, raw: Rows, events: np.ndarray, at_risk: np.ndarray, binning: Binning
+    ) -> "CoxRows":
+        rows, baseline = BinnedRows.from_raw(raw, binning), events / at_risk.clip(1)
+        return cls(binning, raw, rows.used, rows.codes, events=events, baseline=baseline)
 
     def sums_at(self, design: Design, point: np.ndarray) -> Sums:
         """Of the partial likelihood. It has a baseline for an intercept, so that is left idle."""

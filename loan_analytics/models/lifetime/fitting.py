@@ -1,6 +1,5 @@
 """Fit the hazards of default and of repayment. Workers import it, so it needs no scikit-learn."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.binning.binned_columns import Binning
 from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
@@ -16,9 +14,9 @@ from loan_analytics.columns import LABEL, TIME_AT_RISK
 from loan_analytics.counting.lifetimes import AGES, AgeCounts, Lifetimes, count_ages
 from loan_analytics.errors import InputError
 from loan_analytics.models.additive.card import Scale
-from loan_analytics.models.additive.selection import select_columns
+from loan_analytics.models.additive.selection import admit_features, select_columns
 from loan_analytics.models.additive.terms import AdditiveModel
-from loan_analytics.models.binned_rows import BinnedRows, bin_numbers
+from loan_analytics.models.binned_rows import bin_numbers
 from loan_analytics.models.lifetime.baseline import smooth_hazard
 from loan_analytics.models.lifetime.cox import CoxRows
 from loan_analytics.models.lifetime.hazards import Hazard, Hazards
@@ -28,26 +26,27 @@ from loan_analytics.notes import warn
 _RULES_ON_DEFAULT = ("trend", "blank", "other", "keep")
 
 
-def fit_hazards(rows: Rows, options: dict[str, Any], names: list[str] | None = None) -> Hazards:
-    """`rows` has raw columns, of which `names` are binned, and those that `Lifetimes` reads."""
+def fit_hazards(
+    rows: Rows, options: dict[str, Any], names: list[str] | None, features: set[str]
+) -> Hazards:
+    """`rows` has raw columns, and those that `Lifetimes` reads. `options` are the estimator's.
+
+    `names` are the columns to bin, if not all, and `features` those that come from histories.
+    """
     counts, loans = tally(count_ages, rows)
-    defaults = counts.defaults.sum()
-    if defaults in (0, loans):
+    if (defaults := counts.defaults.sum()) in (0, loans):
         raise InputError(
             f"{defaults:,} of the {loans:,} loans defaulted. A model needs some that did and some "
             "that did not. Check which label means default."
         )
-    binner = partial(
-        learn_binning, edges=options["edges"], special_codes=options["special_codes"], names=names
-    )
-    rules = options["rules"] or {}
-    default = _fit_hazard(rows, 1, counts, partial(binner, rules=rules), options)
+    fit = partial(_fit_hazard, rows, counts, names, features)
+    default = fit(1, options)
     if counts.repaid.any():
         rules = {
             name: {key: value for key, value in rule.items() if key not in _RULES_ON_DEFAULT}
-            for name, rule in rules.items()
+            for name, rule in (options["rules"] or {}).items()
         }
-        repayment = _fit_hazard(rows, 0, counts, partial(binner, rules=rules), options)
+        repayment = fit(0, options | {"rules": rules})
     else:
         warn("No loan was repaid, so the model takes it that none ever is. Check the label.")
         nothing = replace(default.binning, columns=[]), AdditiveModel(0.0, [])
@@ -57,19 +56,21 @@ def fit_hazards(rows: Rows, options: dict[str, Any], names: list[str] | None = N
 
 def _fit_hazard(
     rows: Rows,
-    label: int,
     counts: AgeCounts,
-    binner: Callable[[Rows], Binning],
+    names: list[str] | None,
+    features: set[str],
+    label: int,
     options: dict[str, Any],
 ) -> Hazard:
     events, last = counts.defaults if label else counts.repaid, counts.evidence()[1]
-    crude = events / counts.at_risk.clip(1)
     # A month counts for more at an age when the event is common, or bins would reflect age.
     weights = smooth_hazard(events, counts.at_risk, last)
     weights *= counts.at_risk.sum() / (weights @ counts.at_risk)
     rows = transform_blocks(partial(_for_event, label, weights), rows)
-    plain = BinnedRows.from_raw(rows, binner(rows))
-    binned = CoxRows(plain.binning, rows, plain.used, plain.codes, events=events, baseline=crude)
+    given = {name: options[name] for name in ("rules", "edges", "special_codes")}
+    binning = learn_binning(rows, names=names, apart=features, **given)
+    rows_for = partial(CoxRows.from_lifetimes, rows, events, counts.at_risk)
+    binned = rows_for(admit_features(rows_for, binning, features) if features else binning)
 
     places, _ = select_columns(binned, options["penalty"], options["max_columns"])
     coefficients = binned.regress(options["penalty"], places).point[1:]

@@ -185,7 +185,8 @@ def fit_on_lifetimes(
     model._check_options()
     record_inputs(model, inputs)
     options = model.get_params() | {"special_codes": model._codes_with_bins(rows)}
-    model._hazards = fit_hazards(rows, options, names)
+    features = {name for history in inputs.histories.values() for name in history.names}
+    model._hazards = fit_hazards(rows, options, names, features)
     model._binning = model._hazards.default.binning
 
 

@@ -9,6 +9,7 @@ from loan_analytics.errors import InputError, listing, nearest
 from loan_analytics.histories.options import HistoryTable
 from loan_analytics.jobs.study.config import HISTORY, READING, RULES
 from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.notes import warn
 from loan_analytics.options import TABLE, Options, Stored
 from loan_analytics.reading.options import ReadingOptions
 
@@ -18,14 +19,17 @@ _STUDY, _READING = ({o.name for o in each.described()} for each in (StudyOptions
 _TOO_LOW = "belongs above the first line in [brackets]. Move it up."
 
 
-def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def read_config(
+    path: Path, description: type[StudyOptions] = StudyOptions
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """The study's options and those for reading, each checked by itself."""
     try:
         study = _parsed(path)
         reading = study.pop(READING, {})
         _check_type(READING, reading, TABLE)
         _check_places(study.get(RULES))
-        _check(study, StudyOptions, "")
+        _leave_out_others(study, description)
+        _check(study, description, "")
         _check(reading, ReadingOptions, f"{READING}.")
         for name, table in study.get(HISTORY, {}).items():
             _check_type(f"{HISTORY}.{name}", table, TABLE)
@@ -35,6 +39,14 @@ def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     except InputError as error:
         raise InputError(f"In {path}: {error}") from None
     return study, reading
+
+
+def _leave_out_others(study: dict[str, Any], description: type[Options]) -> None:
+    """So that the file of a `run` serves a command that has only some of its options."""
+    offered = {each.name for each in description.described()}
+    others = {o.name: o.default for o in StudyOptions.described() if o.name not in offered}
+    if given := [key for key in others if key in study and study.pop(key) != others[key]]:
+        warn(f"The config's {listing(given, len(given))} apply to `run` alone, and are ignored.")
 
 
 def _parsed(path: Path) -> dict[str, Any]:

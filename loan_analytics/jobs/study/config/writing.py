@@ -18,7 +18,7 @@ _FIRST_GROUPS = ["columns", "split", "models", "cards", "decisions"]
 _OPENING = """\
 # A study of loan-analytics. Edit it, and run it again:
 #
-#     loan-analytics run FILE --config config.toml --out DIR
+#     loan-analytics {command} FILE --config config.toml --out DIR
 #
 # To set an option that starts with #, remove the # and fill in its value. Each run writes this
 # file anew in its DIR, so keep comments of your own in a copy."""
@@ -39,14 +39,15 @@ _ON_RULES = """\
 # Under [rules."*"], the limits, blank and other hold for all columns that do not say otherwise."""
 
 
-def config_text(options: StudyOptions, reading: ReadingOptions) -> str:
-    parts = [_OPENING]
+def config_text(options: StudyOptions, reading: ReadingOptions, command: str = "run") -> str:
+    parts = [_OPENING.format(command=command)]
     groups: dict[str, list[Option]] = {group: [] for group in _FIRST_GROUPS}
     for each in options.described():
         if each.name not in (RULES, HISTORY):  # which come last, as tables
             groups.setdefault(each.group or "other", []).append(each)
-    for group, own in groups.items():
-        parts.append(_lines(f"# {group.title()}", own, vars(options)))
+    parts += [
+        _lines(f"# {name.title()}", own, vars(options)) for name, own in groups.items() if own
+    ]
     # What reading leaves to its defaults stays open. Storage options hold secrets.
     own = [each for each in reading.described() if each.name != "storage_options"]
     given = {o.name: v for o in own if (v := getattr(reading, o.name)) != o.default}

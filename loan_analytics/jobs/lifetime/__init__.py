@@ -1,0 +1,1 @@
+"""The job of `lifetime`: fit a `LifetimeScorecard`, and test it."""

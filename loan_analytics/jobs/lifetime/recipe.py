@@ -1,0 +1,140 @@
+"""`lifetime`, top to bottom."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
+from loan_analytics.columns import AGE, ENTRY, LABEL, match_column
+from loan_analytics.counting.lifetimes import checked_outcomes, count_ages, with_lifetimes
+from loan_analytics.findings.lifetime import LifetimeFindings
+from loan_analytics.jobs.histories import is_as_of, with_all_features
+from loan_analytics.jobs.inputs import job_notes
+from loan_analytics.jobs.label_join import join_labels
+from loan_analytics.jobs.lifetime.options import LifetimeOptions
+from loan_analytics.jobs.lifetime.tables import tables_on
+from loan_analytics.jobs.report_result import ReportResult
+from loan_analytics.jobs.study import histories, screening, sides
+from loan_analytics.jobs.study.config.writing import config_text
+from loan_analytics.jobs.study.files import reading_of, settle_codes
+from loan_analytics.jobs.study.fitting import binning_of, screen_columns
+from loan_analytics.jobs.study.leaks import leaks_alone
+from loan_analytics.jobs.study.loading import Table
+from loan_analytics.modelfile.saving import save_model
+from loan_analytics.models.kinds import BY_CLASS
+from loan_analytics.models.lifetime.scorecard import fit_on_lifetimes, hazards_of
+from loan_analytics.notes import warn
+from loan_analytics.preprocessing.inputs import Inputs
+from loan_analytics.progress import step
+from loan_analytics.report.lifetime import lifetime_html
+from loan_analytics.target import Outcomes
+
+MODEL, _CONFIG = "models/lifetime-scorecard.model", "config.toml"
+_DEFAULTED = "__defaulted__"  # the label that the split sees, which must keep the open loans
+
+
+class Lifetime(ReportResult[LifetimeFindings]):
+    _TABLES: ClassVar = ["curves", "horizons", "fading", "lifetime-scorecard", "baselines"]
+    _OTHER_FILES: ClassVar = [MODEL, _CONFIG]
+
+    def __init__(self, findings: LifetimeFindings, model: Any, options: LifetimeOptions) -> None:
+        super().__init__(findings, findings.summary(), findings.tables)
+        self._model, self._options = model, options
+
+    def _page(self, folder: Path) -> str:
+        return lifetime_html(self._findings)
+
+    def _write_other_files(self, draft: Path) -> None:
+        save_model(self._model, draft / MODEL)
+        config = config_text(self._options, reading_of(self._findings.origin), "lifetime")
+        (draft / _CONFIG).write_text(config, encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return self._findings.text()
+
+
+def study_lifetimes(loans: Rows, options: LifetimeOptions) -> Lifetime:
+    with job_notes(loans) as notes:
+        origin, given = origin_of(loans), options
+        loans, options = _with_ages(loans, options)
+        loans, drawn = with_all_features(loans, options.history)
+        columns = list(loans.columns)
+        options = replace(options, history=histories.as_tables(options.history)).located(columns)
+        loans, settled, origin = settle_codes(loans, options, origin, is_as_read=True)
+        options = replace(options, special_codes=settled.special_codes)
+
+        with step("Reading and splitting"):
+            rows = transform_blocks(partial(_prepared, options), loans[options.needed(columns)])
+            table = Table.load(rows, options.id)
+            checked_outcomes(table[options.target], options.bad, options.good)
+            counts, total = tally(count_ages, table[[ENTRY, AGE, LABEL]])
+            splitting = replace(options, target=_DEFAULTED)
+            train, test, both = sides.split(table, Outcomes(), splitting)
+            sizes = sides.sizes(train, test, both, splitting)["count"].tolist()
+
+        with step("Fitting the model"):
+            profiles, unusable = screen_columns(train, options, columns)
+            features = [name for name in profiles if name not in unusable]
+            raw, binning_options = binning_of(train, features, options.in_force())
+            model = BY_CLASS["LifetimeScorecard"].build(options).set_params(**binning_options)
+            definitions = {name: each.definition for name, each in drawn.items()}
+            codes = origin["special_codes"]
+            inputs = Inputs(raw, special_codes=codes, id=options.id, histories=definitions)
+            fit_on_lifetimes(model, train[[*raw, ENTRY, AGE, LABEL]], inputs, features)
+            hazards = hazards_of(model)
+            in_use = [column.bins.name for column in hazards.columns_in_use()]
+            screening.tell_of_lookalikes(profiles, in_use, options.group is not None)
+            warn(*leaks_alone(hazards.default.binning))
+
+        with step("Testing the model"):
+            tables = tables_on(test[[*raw, ENTRY, AGE, LABEL]], hazards)
+        table.check_unchanged()
+        ended = {"defaults": int(counts.defaults.sum()), "repaid": int(counts.repaid.sum())}
+        options = replace(options, age=given.age, entry=given.entry)
+        findings = LifetimeFindings(
+            train_rows=sizes[0],
+            test_rows=sizes[1],
+            outcomes=ended | {"open": total - sum(ended.values())},
+            evidence=hazards.evidence,
+            tables=tables | {"lifetime-scorecard": model.table(), "baselines": hazards.baselines()},
+            notes=notes,
+            options=options.shown(),
+            origin=origin,
+        )
+        warn(*findings.misses())
+    return Lifetime(findings, model, options)
+
+
+def _with_ages(loans: Rows, options: LifetimeOptions) -> tuple[Rows, LifetimeOptions]:
+    """With any labels joined, and the options naming the columns that came from them."""
+    entry = options.entry or "entry"
+    if options.labels is not None:
+        with step("Joining the labels"):
+            joined = join_labels(
+                loans,
+                options.labels,
+                id=options.id,
+                target=options.target,
+                with_start=options.names_column("start") or is_as_of("start", options.history),
+                also=[options.age, entry],
+            )
+        age, entry = (joined.also.get(name, name) for name in (options.age, entry))
+        options = replace(options.with_labels(joined), age=age, entry=options.entry and entry)
+        loans = joined.rows
+    if options.entry is None and (unused := match_column(loans.columns, entry)):
+        warn(
+            f"Every loan counts from age 0, though there is a column {unused!r}. If that is its "
+            "age when first seen, name it with --entry, or early risks will be too low."
+        )
+    return loans, options
+
+
+def _prepared(options: LifetimeOptions, block: pd.DataFrame) -> pd.DataFrame:
+    outcomes = Outcomes.from_options(options.bad, options.good)
+    block = with_lifetimes(outcomes, options.target, options.age, options.entry, block)
+    return block.assign(**{_DEFAULTED: (block[LABEL] == 1).astype(np.int8)})
