@@ -21,6 +21,12 @@ def benchmark(file: Path | None) -> None:
             ours = typical([sys.executable, "-m", OURS, "run", path, "--out", out, *flags])
             title = f"run {' '.join(flags) or 'with all models'}: {name}"
             report(title, {OURS: ours, "plain script (kNN alone)": script})
+        sample = Path(__file__).parents[1] / "data" / "sample.csv"
+        ours = typical(
+            [sys.executable, "-m", OURS, "run", sample, "--out", out, "--model=scorecard"]
+        )
+        floor = typical([sys.executable, "-c", "import dask.dataframe, distributed"])
+        report("run --model scorecard: sample.csv", {OURS: ours, "importing dask": floor})
 
 
 if __name__ == "__main__":

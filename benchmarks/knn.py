@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from harness import FILE, OURS, in_fresh_process, loan_file, main, report, timed
 
 CHECKED = 200
@@ -19,15 +20,25 @@ def scaled(file: str) -> tuple[Any, Any, Any]:
     return scaler.transform(X), train["TARGET"], scaler.transform(test)
 
 
-def on_cluster(file: str, k: int) -> tuple[float, Any]:
+def on_cluster(file: str, k: int, workers: int | None = None) -> tuple[float, Any]:
     import dask
+    import distributed
 
     import loan_analytics as la
 
-    with la.connect():
+    sizing = {"n_workers": workers, "threads_per_worker": 1} if workers else {}
+    with la.connect(**sizing):
         X, y, queries = dask.persist(*scaled(file))
         model = la.KNNClassifier(k)
-        seconds, _ = timed(lambda: model.fit(X, y).predict(queries).compute())
+        distributed.wait([X, y, queries])
+        seconds, _ = timed(
+            lambda: model.fit(X, y).predict(queries).compute(),
+            lambda: (
+                model.fit(X.partitions[:1], y.partitions[:1])
+                .predict(queries.partitions[:2])
+                .compute()
+            ),
+        )
         return seconds, model.kneighbors(queries.head(CHECKED))[0].tolist()
 
 
@@ -38,6 +49,8 @@ def in_process(arrays: str, k: int, library: str) -> tuple[float, Any]:
         from sklearn.neighbors import KNeighborsClassifier as Classifier
 
     X, y, queries = np.load(arrays).values()
+    if library == OURS:
+        X, queries = pd.DataFrame(X), pd.DataFrame(queries)
     model = Classifier(k)
     seconds, _ = timed(
         lambda: model.fit(X, y).predict(queries), lambda: model.fit(X, y).predict(queries[:CHECKED])
@@ -82,14 +95,19 @@ def benchmark(file: Path | None, cases: str) -> None:
     with loan_file(file) as (path, name), tempfile.TemporaryDirectory() as folder:
         arrays = Path(folder) / "arrays.npz"
         for case in cases.split(","):
+            if case == "workers":
+                two, one = (in_fresh_process(on_cluster, path, 5, count) for count in (2, 1))
+                assert one["result"] == two["result"]
+                report(f"kNN, k=5, two workers: {name}", {OURS: two, "one worker": one})
+                continue
             space = case if case in ("noise", "risk") else "scaled"
             shape, k = in_fresh_process(save_arrays, path, space, arrays)["result"]
             k = k or (100 if case == "k100" else 5)
             clustered = case in ("k5", "k100")
-            runs = {
-                OURS: in_fresh_process(on_cluster, path, k)
-                if clustered
-                else in_fresh_process(in_process, arrays, k, OURS),
+            runs = {OURS: in_fresh_process(in_process, arrays, k, OURS)}
+            if clustered:
+                runs = {OURS: in_fresh_process(on_cluster, path, k), "ours in process": runs[OURS]}
+            runs |= {
                 "scikit-learn": in_fresh_process(in_process, arrays, k, "sklearn"),
                 "faiss flat (float32)": in_fresh_process(with_faiss, arrays, k),
             }
@@ -105,4 +123,4 @@ def benchmark(file: Path | None, cases: str) -> None:
 
 
 if __name__ == "__main__":
-    main(benchmark, file=FILE, cases={"default": "k5,k100,local,noise,risk"})
+    main(benchmark, file=FILE, cases={"default": "k5,k100,noise,risk"})
