@@ -59,7 +59,19 @@ def test_twins_of_nearly_every_row(people):
     assert warned(result, "Too few test rows") and result.summary["recommended"] == "scorecard"
 
 
-@pytest.mark.parametrize("form", ["coarse", "one-hot", "redundant"])
+def test_twins_among_flags_and_a_few_amounts(people, rng):
+    flags = pd.DataFrame(rng.random((1200, 3)) < 0.05).add_prefix("flag")
+    assert warned(study(pd.concat([flags.join(people[["c0", "c1", "TARGET"]])] * 3)), "twin")
+
+
+@pytest.mark.parametrize("column", ["c1", "c4"])
+def test_twins_that_differ_in_a_column(people, rng, column):
+    table = pd.concat([people] * 2, ignore_index=True).assign(**{column: rng.normal(size=2400)})
+    (warning,) = warned(study(table), "twin")
+    assert column in warning
+
+
+@pytest.mark.parametrize("form", ["coarse", "one-hot", "redundant", "regions"])
 def test_twins_by_chance_are_no_alarm(rng, form):
     table = pd.DataFrame(rng.integers(0, 4, (4000, 6))).add_prefix("c")
     labels = outcomes(table["c0"] - 2.5)
@@ -68,6 +80,15 @@ def test_twins_by_chance_are_no_alarm(rng, form):
     elif form == "redundant":
         grade = 20 * table["c0"] + rng.integers(0, 20, 4000)
         table = table[["c0", "c1", "c2"]].assign(grade=grade, rate=grade / 4, fee=grade * 3)
+    elif form == "regions":
+        table = (
+            pd.DataFrame(rng.normal(size=(100, 6)))
+            .add_prefix("r")
+            .sample(4000, replace=True, random_state=0)
+        )
+        table = table.reset_index(drop=True).assign(
+            a=rng.normal(size=4000), b=labels + rng.normal(size=4000)
+        )
     assert not warned(study(table.assign(TARGET=labels)), "twin")
 
 
@@ -94,6 +115,13 @@ def test_an_id_of_repeat_customers_is_left_out_or_named(rng, name, form, left_ou
     result = study(table.assign(TARGET=outcomes(debt - 1.5 + 3 * (who < 6))))
     assert (name not in on_card(result)) == left_out == bool(warned(result, "--group"))
     assert any(name in note and "--group" in note for note in result.summary["notes"])
+
+
+def test_repeat_customers_too_many_to_count(rng):
+    table = pd.DataFrame(
+        {"client_id": rng.integers(0, 30_000, 20_000), "x": rng.normal(size=20_000)}
+    )
+    assert warned(study(table.assign(TARGET=outcomes(table["x"] - 1))), "'client_id' repeat")
 
 
 def test_dates_held_as_numbers_are_left_out_or_named(rng):

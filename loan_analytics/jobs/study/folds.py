@@ -31,8 +31,11 @@ def cross_validate(
             others, own = train.divided(options.split_key, in_fold)
             holdout = Holdout.from_rows(own, ColumnRoles.from_options(options))
             _check_outcomes(holdout, folds)
-            fitter = fitter_for(others)
-            risks = {kind.name: holdout.risks(Fitted(fitter.fit(kind))) for kind in kinds}
+            fitter, risks = fitter_for(others), {}
+            for kind in kinds:
+                model = Fitted(fitter.fit(kind))
+                risks[kind.name] = holdout.risks(model)
+                model.free_workers()
             found.append(Tested(holdout, risks))
     return found
 

@@ -8,7 +8,8 @@ import pandas as pd
 from loan_analytics.columns import named_like_id
 
 _BORROWER = re.compile(
-    r"(customer|cust|client|borrower|member|applicant|person|obligor|debtor|user|account|acct|ssn)"
+    r"(customer|cust|client|borrower|applicant|person|obligor|debtor|ssn"
+    r"|(member|user|account|acct)(?=.))"
     r"[\W_]*(id|no|nr|num|number|ref|key|code|name)?",
     re.IGNORECASE,
 )

@@ -40,6 +40,7 @@ class Profile:
     ascent: tuple[float, float] | None
     compact_dates: bool  # no number is other than a date like 20200131 or a month like 202001
     sample: np.ndarray  # some of its distinct numbers
+    repeats: int  # rows whose id an earlier row of their block has, if its name says borrowers
 
     @classmethod
     def from_column(cls, column: pd.Series, codes: list[Any]) -> "Profile":
@@ -68,7 +69,10 @@ class Profile:
         )
         if categories is not None and categories.counts is not None and not numeric:
             blanks += int(categories.counts[[not key_of(c) for c in categories.counts.index]].sum())
-        return cls(len(column), blanks, specials, categories, ascent, dates, sample)
+        repeats = (
+            int(column.dropna().duplicated().sum()) if names_borrowers(str(column.name)) else 0
+        )
+        return cls(len(column), blanks, specials, categories, ascent, dates, sample, repeats)
 
     @classmethod
     def merged(cls, parts: list["Profile"]) -> "Profile":
@@ -80,13 +84,25 @@ class Profile:
         ascent = (ends[0, 0], ends[-1, 1]) if ascending else None
         dates = all(part.compact_dates for part in parts)
         sample = _thinned(np.concatenate([part.sample for part in parts]))
-        return cls(rows, blanks, specials, categories, ascent, dates, sample)
+        repeats = sum(part.repeats for part in parts)
+        return cls(rows, blanks, specials, categories, ascent, dates, sample, repeats)
+
+    @property
+    def variety(self) -> int:
+        """About how many different values it has, up to a few dozen."""
+        if self.categories is None:
+            return len(self.sample)
+        counts = self.categories.counts
+        return _SAMPLED if counts is None else min(len(counts), _SAMPLED)
 
     @property
     def rows_per_id(self) -> float:
         """The mean rows of a value, if it has as many values as an id would; otherwise NaN."""
-        counts = None if self.categories is None else self.categories.counts
-        return counts.mean() if counts is not None and len(counts) > _MANY_IDS else np.nan
+        if self.categories is None:
+            return np.nan
+        if (counts := self.categories.counts) is None:  # too many to count, so at least this
+            return self.rows / (self.rows - self.repeats)
+        return counts.mean() if len(counts) > _MANY_IDS else np.nan
 
     def mostly_distinct(self, least_rows: int) -> bool:
         if self.categories is None:

@@ -1,4 +1,4 @@
-"""Find test rows that equal a training row in every column, as one borrower's accounts do.
+"""Find test rows that equal a training row in all or most columns, as one borrower's loans do.
 
 Coarse columns give such twins by chance. To tell how many, the columns are cut into two halves,
 which are taken as independent: a row with a twins in one half and b in the other, among n training
@@ -14,21 +14,30 @@ import pandas as pd
 
 from loan_analytics.cluster.alignment import row_hashes
 from loan_analytics.cluster.partitions import stream_objects, tally
-from loan_analytics.errors import joined
+from loan_analytics.errors import joined, listing
 from loan_analytics.evaluation.scored import ScoredLoans, count_scores
 from loan_analytics.jobs.study.holdout import Column, Holdout
 from loan_analytics.jobs.study.loading import Subset
+from loan_analytics.jobs.study.screening import Profile
 
-_MOST_ROWS = 2**16  # test rows that are looked at, evenly spread
+_MOST_ROWS = 2**15  # test rows that are looked at, evenly spread
 _LEAST_TWINS, _LEAST_SHARE = 10, 0.05  # beyond those of chance
 _FAR_MORE = 3
 _FEWEST_OF_EACH = 5
+# The two halves that must match, as quarters of the columns: first all of them, and then all but
+# one quarter, which may hold what differs between one borrower's loans.
+_HALVES = [("01", "23"), ("1", "23"), ("0", "23"), ("01", "3"), ("01", "2")]
+_MATCHED = list(dict.fromkeys(each for a, b in _HALVES for each in (a + b, a, b)))
+# A match that leaves a quarter out needs this many columns. And with more twins than this, a row
+# more likely shares a region's or a month's figures with them.
+_ENOUGH_COLUMNS, _MOST_NEAR_TWINS = 6, 10
 
 
 @dataclass(frozen=True, eq=False)
 class Twins:
     share: float  # of the test rows
     by_chance: float
+    ignored: list[str]  # the columns in which twins may differ
     others: ScoredLoans  # the test rows that have none, with each model's risks
     models: list[str]
 
@@ -52,42 +61,64 @@ class Twins:
                 f"On {len(self.others.labels):,} test rows with no twin, the AUC is "
                 f"{joined(aucs)}, and the choice of model rests on those."
             )
+        but = f" but perhaps {listing(self.ignored, 4)}" if self.ignored else ""
         return (
             f"{self.share:.0%} of the test rows have a twin among the training rows, equal in "
-            f"every column, where chance would give {self.by_chance:.0%}. Borrowers probably have "
-            f"several rows, which flatters every AUC shown. {without} Keep a borrower's rows "
+            f"every column{but}, where chance would give {self.by_chance:.0%}. Borrowers probably "
+            f"have several rows, which flatters every AUC shown. {without} Keep a borrower's rows "
             "together with --group COLUMN, or remove the repeats."
         )
 
 
 def find_twins(
-    names: list[str], train: Subset, holdout: Holdout, risks: dict[str, Column], sizes: pd.Series
+    profiles: dict[str, Profile],
+    train: Subset,
+    holdout: Holdout,
+    risks: dict[str, Column],
+    sizes: pd.Series,
 ) -> Twins | None:
-    """None, unless they are far more than chance would give. `sizes` are each side's rows."""
+    """None, unless far more than chance would give. `sizes` are each side's rows."""
+    names, quarters = list(profiles), _quarters(list(profiles.values()))
     if len(names) < 2:
         return None
     stride = -(-int(sizes["test"]) // _MOST_ROWS)
-    parts = list(stream_objects(partial(_hashes, stride), lambda: holdout.rows[names]))
-    sought = np.hstack(parts)
-    whole, first, second = tally(partial(_count_matches, sought), train[names])
-    by_chance = -np.expm1(-first * second / sizes["training"]).sum()
-    twins, rows = np.count_nonzero(whole), len(whole)
-    if twins < _FAR_MORE * by_chance or twins - by_chance < max(_LEAST_TWINS, _LEAST_SHARE * rows):
-        return None
-    others = holdout.sample(stride, *risks.values()).where(whole == 0).without_zero_weights()
-    return Twins(twins / rows, by_chance / rows, others, list(risks))
+    hashes = partial(_hashes, quarters, stride)
+    sought = np.hstack(list(stream_objects(hashes, lambda: holdout.rows[names])))
+    counted = tally(partial(_count_matches, quarters, sought), train[names])
+    matches, rows = dict(zip(_MATCHED, counted, strict=True)), sought.shape[1]
+    for first, second in _HALVES if len(names) >= _ENOUGH_COLUMNS else _HALVES[:1]:
+        ignored = [
+            n for n, own in zip(names, quarters, strict=True) if own not in first + second
+        ]
+        whole = matches[first + second]
+        by_chance = -np.expm1(-matches[first] * matches[second] / sizes["training"]).sum()
+        twins = np.count_nonzero(whole[whole <= _MOST_NEAR_TWINS] if ignored else whole)
+        if twins >= max(_FAR_MORE * by_chance, by_chance + max(_LEAST_TWINS, _LEAST_SHARE * rows)):
+            others = holdout.sample(stride, *risks.values()).where(whole == 0)
+            share = np.count_nonzero(whole) / rows
+            return Twins(
+                share, by_chance / rows, ignored, others.without_zero_weights(), list(risks)
+            )
+    return None
 
 
-def _hashes(stride: int, block: pd.DataFrame) -> np.ndarray:
-    """A line for the whole of each row, and one for each half."""
-    rows, middle = block.iloc[::stride], block.shape[1] // 2
-    first, second = row_hashes(rows.iloc[:, :middle]), row_hashes(rows.iloc[:, middle:])
-    return np.array([pd.util.hash_array(first) ^ second, first, second])
+def _quarters(profiles: list[Profile]) -> np.ndarray:
+    """Each column's quarter. They tell rows apart about equally well, so flags count for less."""
+    sizes = np.log([max(2, each.variety) for each in profiles])
+    return (4 * (np.cumsum(sizes) - sizes / 2) // sizes.sum()).astype(int).astype(str)
 
 
-def _count_matches(sought: np.ndarray, block: pd.DataFrame) -> np.ndarray:
+def _hashes(quarters: np.ndarray, stride: int, block: pd.DataFrame) -> np.ndarray:
+    """A line for each of `_MATCHED`."""
+    rows = block.iloc[::stride]
+    parts = {each: row_hashes(rows.loc[:, quarters == each]) for each in "0123"}
+    parts = {each: pd.util.hash_array(own + np.uint64(each)) for each, own in parts.items()}
+    return np.array([np.sum([parts[each] for each in matched], axis=0) for matched in _MATCHED])
+
+
+def _count_matches(quarters: np.ndarray, sought: np.ndarray, block: pd.DataFrame) -> np.ndarray:
     """How many of the block's rows share each of these hashes."""
-    lines = zip(_hashes(1, block), sought, strict=True)
+    lines = zip(_hashes(quarters, 1, block), sought, strict=True)
     return np.array(
         [pd.Series(own).value_counts().reindex(line, fill_value=0) for own, line in lines], float
     )
