@@ -15,6 +15,7 @@ NAME_TARGET = "Name the label's column with target= (--target)."
 # Names for columns that travel beside the features.
 LABEL, WEIGHT, POSITION = "__label__", "__weight__", "__position__"
 ENTRY, AGE, TIME_AT_RISK = "__entry__", "__age__", "__time_at_risk__"
+OTHER_RISK = "__other_risk__"  # by the model that ours is compared with
 # Where a frame's `attrs` tell how it was read: its files, skipped lines and special codes.
 READING = "loan_analytics"
 LABELS = "labels"  # the key, in a frame's origin, of what its labels mean

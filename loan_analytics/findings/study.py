@@ -62,7 +62,7 @@ class StudyFindings(Findings):
     choice: Recommendation
     folds: pd.DataFrame  # each model's AUC, in a row for each fold, if any
     benchmarks: dict[str, Benchmark]
-    against: Comparison | None = None
+    against: Comparison | None
     cells: dict[tuple[Bins, ...], np.ndarray]  # as a term's `counts`, for the test rows
     tables: dict[str, pd.DataFrame]
     feature_words: dict[str, str]  # what each feature of a history is

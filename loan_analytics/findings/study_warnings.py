@@ -21,7 +21,8 @@ _LARGEST_SHARE = 2  # of a loan, that is likely to be gained or lost
 
 
 def warnings_of(f: StudyFindings) -> list[str]:
-    checks = [_reversed_label, _overfitting, _drift, _clocks, _outranked, _losing, _options]
+    checks = [_reversed_label, _overfitting, _drift, _clocks]
+    checks += [_outranked, _worse_than_before, _losing, _options]
     return [text for check in checks for text in check(f)]
 
 
@@ -98,6 +99,14 @@ def _outranked(f: StudyFindings) -> Iterator[str]:
         yield (
             f"{f.shown} ranks applicants worse than {joined(better)}, by more than chance would "
             "give. As it stands, it is no replacement."
+        )
+
+
+def _worse_than_before(f: StudyFindings) -> Iterator[str]:
+    if f.against and (lead := f.against.difference) and -lead.size > lead.margin:
+        yield (
+            f"{f.shown} ranks applicants worse than {f.against.other}, by more than chance would "
+            "give. Unless that learnt from these test rows, this is no replacement."
         )
 
 

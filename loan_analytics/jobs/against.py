@@ -25,7 +25,7 @@ from loan_analytics.models.policy import Policy
 _TRIAL_APPROVAL_RATE = 0.8  # where neither model has a cut-off
 
 
-def fitted(model: Any) -> Fitted | None:
+def load(model: Any) -> Fitted | None:
     if model is None:
         return None
     return Fitted(load_model(model) if isinstance(model, str | os.PathLike) else model)
@@ -61,16 +61,18 @@ def compare_models(
         share = _TRIAL_APPROVAL_RATE if other_cutoff is None else its.share_up_to(other_cutoff)
         through = np.cumsum(own.outcomes.total)
         cutoff = float(own.risks[np.abs(through / through[-1] - share).argmin()])
+    our_name, other_name = map(os.path.basename, names)
+    if our_name == other_name:
+        our_name, other_name = "this model", "the other"
     auc = difference = None
     if own.goods.any() and own.bads.any():
         auc = its.auc()
         difference = AUCDifference(*names, *auc_difference(_with_outcome(batches()), own, its))
-    apart = len(set(map(os.path.basename, names))) > 1
     given = policy.grades or other.policy.grades
     grades = given or other.baseline.decile_limits()
     return Comparison(
-        ours=os.path.basename(names[0]) if apart else names[0],
-        other=os.path.basename(names[1]) if apart else names[1],
+        ours=our_name,
+        other=other_name,
         auc=auc,
         difference=difference,
         cutoff=cutoff,

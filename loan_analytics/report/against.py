@@ -19,11 +19,11 @@ def comparison_text(found: Comparison) -> str:
         how += "" if abs(lead.size) > lead.margin else ", which could be chance"
         how = "ranks as well" if abs(lead.size) + lead.margin < 5e-4 else how
         sentences.append(
-            f"{found.other} has an AUC of {found.auc:.3f} on these loans, and {found.ours} {how}."
+            f"The AUC of {found.other} on these loans is {found.auc:.3f}, and {found.ours} {how}."
         )
     ours, its = map(found.approval_rate, ("newly approved", "newly declined"))
     if found.other_cutoff is None:
-        sentences.append(f"{found.other} has no cut-off, so here both approve {ours:.1%}.")
+        sentences.append(f"As {found.other} has no cut-off, here both approve {ours:.1%}.")
     else:
         sentences.append(
             f"Approvals go from {its:.1%} with {found.other} to {ours:.1%} with {found.ours}."

@@ -78,8 +78,8 @@ def test_twins_by_chance_are_no_alarm(rng, form):
     if form == "one-hot":
         table = pd.get_dummies(table.astype(str))
     elif form == "redundant":
-        grade = 20 * table["c0"] + rng.integers(0, 20, 4000)
-        table = table[["c0", "c1", "c2"]].assign(grade=grade, rate=grade / 4, fee=grade * 3)
+        table["sub_grade"] = 5 * table["c0"] + rng.integers(0, 5, 4000)
+        table = table[["c0", "sub_grade", "c1", "c2"]].assign(rate=table["sub_grade"] / 4)
     elif form == "regions":
         table = (
             pd.DataFrame(rng.normal(size=(100, 6)))

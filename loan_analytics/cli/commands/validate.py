@@ -24,7 +24,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> str:
-    from loan_analytics.jobs.against import fitted
+    from loan_analytics.jobs.against import load
     from loan_analytics.jobs.histories import read_histories
     from loan_analytics.jobs.report_result import check_results_folder
     from loan_analytics.jobs.validation.recipe import read_for_validation, validate_loans
@@ -41,7 +41,7 @@ def run(flags: Namespace) -> str:
     reading = options_from(flags, ReadingOptions)
     options = options_from(flags, ValidationOptions, model=path)
     check_results_folder(flags.out, Validation)
-    model, recalibrating = fitted(path), flags.recalibrate is not None
+    model, recalibrating = load(path), flags.recalibrate is not None
     if recalibrating:
         if model is None:
             raise InputError(
@@ -49,7 +49,7 @@ def run(flags: Namespace) -> str:
             )
         check_file(flags.recalibrate, MODEL_FILE)
         model.check_recalibrates()
-    other = fitted(options.against)
+    other = load(options.against)
     models = [each for each in (model, other) if each is not None]
     loans = read_for_validation(files, reading, options, models)
     histories: dict[str, Any] = {}

@@ -16,6 +16,8 @@ from loan_analytics.findings.study import AUCDifference, ModelResult, Recommenda
 from loan_analytics.jobs.study.holdout import Tested
 from loan_analytics.jobs.study.twins import Twins
 
+_NO_TWIN = "on the test rows that have no twin"
+
 
 def choose(
     results: dict[str, ModelResult], test: Tested, folds: list[Tested], twins: Twins | None
@@ -29,10 +31,10 @@ def choose(
         return choice
     if twins.others_suffice:
         # Those rows may be few, so they only settle which model it is.
-        chosen = _choose(results, [twins], "on the test rows that have no twin")
+        chosen = _choose(results, [twins], _NO_TWIN)
     else:
         simplest = min(results, key=lambda name: results[name].complexity)
-        chosen = replace(choice, recommended=simplest, beats_chance=False, behind={}, finer={})
+        chosen = Recommendation(_NO_TWIN, False, choice.ranking, simplest, choice.card, {}, {})
     result = results[chosen.recommended]
     is_sound = result.card is not None and result.evaluation.auc_low > 0.5
     return replace(chosen, beats_chance=chosen.beats_chance or is_sound)

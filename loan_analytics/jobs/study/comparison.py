@@ -32,8 +32,7 @@ def evaluate_model(
             chosen_on = _training_exposures(model, chosen_on, train, holdout.roles)
         cutoff = chosen_on.best_cutoff(options.gain, options.loss)
     deciles = baseline.risks.deciles()
-    bands = {str(rank): limit for rank, limit in enumerate([*deciles[deciles < 1], 1.0], 1)}
-    grades = options.grades or bands
+    grades = options.grades or baseline.decile_limits()
     limits = [0.5, cutoff, *deciles, *grades.values()]
     counts = count_scores(holdout.batches(risks), limits=limits)
     if counts.dropped_bits:

@@ -11,7 +11,16 @@ from loan_analytics.columns import as_list, check_names
 from loan_analytics.errors import InputError, check_amounts
 from loan_analytics.histories.options import HISTORIES
 from loan_analytics.jobs.options import CountOptions
-from loan_analytics.jobs.study.forms import CAP, DIGESTS, FILES, GRADES, MODELS, RULES, TIME
+from loan_analytics.jobs.study.forms import (
+    CAP,
+    DIGESTS,
+    FILES,
+    GRADES,
+    MODELS,
+    RULES,
+    SAVED_MODEL,
+    TIME,
+)
 from loan_analytics.models.kinds import STUDIED, Kind
 from loan_analytics.options import (
     COLUMNS,
@@ -108,6 +117,7 @@ class StudyOptions(CountOptions):
         "other tables to draw features from: a History by name or, as a flag, the files of a "
         "[history.NAME]; repeatable",
     )
+    against: Any = _model(None, SAVED_MODEL, "a saved model to compare with on the test rows")
     learnt_on: Any = option(
         None, DIGESTS, "written by a study, to tell which bins it learnt, and where", flag=None
     )

@@ -1,18 +1,21 @@
 """`run_study`: the main job, top to bottom."""
 
+import os
 import tempfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from loan_analytics.cluster.alignment import in_fixed_order, with_column
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
-from loan_analytics.columns import LABELS
+from loan_analytics.columns import LABELS, OTHER_RISK
 from loan_analytics.counting.counts import take_census
 from loan_analytics.errors import InputError
 from loan_analytics.findings.study import StudyFindings
 from loan_analytics.findings.study_warnings import warnings_of
+from loan_analytics.jobs.against import compare_models, load, name_of, with_its_features
 from loan_analytics.jobs.histories import is_as_of, with_all_features
 from loan_analytics.jobs.inputs import job_notes
 from loan_analytics.jobs.label_join import join_labels
@@ -45,6 +48,7 @@ from loan_analytics.options import taking
 from loan_analytics.progress import step
 from loan_analytics.tapes.definition import TARGET
 from loan_analytics.target import Outcomes
+from loan_analytics.values.numbers import to_floats
 
 _MOST_DATES = 3
 
@@ -84,7 +88,7 @@ def study_loans(loans: Rows, options: StudyOptions, invocation: Invocation) -> S
 
 
 def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: Notes) -> Study:
-    origin = origin_of(loans)
+    origin, other = origin_of(loans), load(options.against)
     if options.labels is not None:
         with step("Joining the labels"):
             with_start = options.names_column("start") or is_as_of("start", options.history)
@@ -94,7 +98,11 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
             loans, options = joined.rows, options.with_labels(joined)
     labels = origin[LABELS] = origin_of(loans).get(LABELS, {}) if options.target == TARGET else {}
     remark(labels.get("definition"))
+    applications = loans = in_fixed_order(loans) if other else loans
     loans, drawn = with_all_features(loans, options.history)
+    if other is not None:
+        rows = {name: history._rows for name, history in options.history.items()}
+        applications = with_its_features(other, applications, rows)
     options = replace(options, history=histories.as_tables(options.history))
     columns = list(loans.columns)
     options = options.located(columns)
@@ -103,7 +111,10 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
     target, outcomes = options.target, Outcomes.from_options(options.bad, options.good)
 
     with step("Reading and counting"):
-        table = Table.load(loans[options.needed(columns)], options.id)
+        needed = loans[options.needed(columns)]
+        if other is not None:
+            needed = with_column(needed, OTHER_RISK, other.risks(applications))
+        table = Table.load(needed, options.id)
         counted = table[[name for name in dict.fromkeys([target, options.weekday]) if name]]
         census = take_census(counted, target, options.weekday, outcomes)
         _check_both_outcomes(census.default_counts, target)
@@ -145,7 +156,7 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
     folds = cross_validate(train, kinds, afresh, options)
 
     with step("Drawing up the tables"):
-        twins = find_twins(usable, train, holdout, risks, sizes["count"])
+        twins = find_twins({n: profiles[n] for n in usable}, train, holdout, risks, sizes["count"])
         warn(twins.warning() if twins else None)
         choice = choose(results, Tested(holdout, risks), folds, twins)
         chosen = choice.recommended
@@ -165,6 +176,13 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
             ),
             "bins": fitter.binning.table(),
         }
+        against = None
+        if other is not None:
+            batches = partial(holdout.batches, risks[chosen], holdout.column(to_floats, OTHER_RISK))
+            policy = replace(fitted[chosen].policy, cutoff=results[chosen].at_cutoff.threshold)
+            names = chosen, name_of(options.against)
+            against = compare_models(batches, names, policy, fitted[chosen].card, other)
+            made |= against.tables(made.get("swap_set"))
         if rates:
             made["default_rates"] = tables.stacked(rates, "column")
         if options.protected:
@@ -186,6 +204,7 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
 
     table.check_unchanged()
     options = replace(options, models=list(fitted), labels=_named(options.labels))
+    options = replace(options, against=_path(options.against))
     findings = StudyFindings(
         census=census,
         sides=sizes,
@@ -194,6 +213,7 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         choice=choice,
         folds=fold_aucs(folds),
         benchmarks=compared,
+        against=against,
         cells=cells,
         feature_words=histories.words_of(drawn),
         tables=made,
@@ -234,6 +254,11 @@ def _able(options: StudyOptions, has_numbers: bool) -> list[Kind]:
         else:
             able.append(kind)
     return able
+
+
+def _path(model: Any) -> str | None:
+    """A model that was never saved has no name to store."""
+    return os.fspath(model) if isinstance(model, str | os.PathLike) else None
 
 
 def _named(labels: Any) -> Any:

@@ -71,7 +71,7 @@ class Study(ReportResult[StudyFindings]):
     _TABLES: ClassVar = [
         *["comparison", "gains", "calibration", "cutoffs", "stability", "columns", "bins"],
         *["default_rates", "groups", "proxies", "grades", "swap_set", "coefficients", *_CARDS],
-        "histories",
+        *["histories", "migration"],
     ]
     _OTHER_FILES: ClassVar = [
         "predictions.parquet",
@@ -160,7 +160,7 @@ def _summary(findings: StudyFindings) -> dict[str, Any]:
     models = {name: asdict(result.evaluation) for name, result in results.items()}
     for name, aucs in findings.folds.items():
         models[name] |= {"cv_auc": float(aucs.mean()), "cv_auc_sd": float(aucs.std())}
-    return findings.census.fields() | {
+    summary = findings.census.fields() | {
         "train_rows": findings.train_rows,
         "test_rows": findings.test_rows,
         "models": models,
@@ -178,3 +178,4 @@ def _summary(findings: StudyFindings) -> dict[str, Any]:
             for name, each in findings.benchmarks.items()
         },
     }
+    return summary | {"against": findings.against.summary()} if findings.against else summary

@@ -10,7 +10,7 @@ import pandas as pd
 from loan_analytics.binning.bins import BinNumbers
 from loan_analytics.binning.sample_weights import weights_of
 from loan_analytics.cluster.partitions import add_up
-from loan_analytics.columns import LABEL, WEIGHT
+from loan_analytics.columns import LABEL, OTHER_RISK, WEIGHT
 from loan_analytics.counting.counts import count_values
 from loan_analytics.counting.outcome_counts import CategoryCounts, OutcomeCounts, to_weights
 from loan_analytics.counting.segments import Segments
@@ -26,7 +26,7 @@ from loan_analytics.reading.dates import DateClues
 from loan_analytics.target import Outcomes
 from loan_analytics.values.categories import to_categories
 
-RISK, GRADE, TIME, OTHER_RISK = "__risk__", "__grade__", "__time__", "__other_risk__"
+RISK, GRADE, TIME = "__risk__", "__grade__", "__time__"
 _MOST_GRADES = 200
 _MOST_PERIODS = 2400
 _MOST_LABELS = 10_000

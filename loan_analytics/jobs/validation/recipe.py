@@ -9,20 +9,19 @@ import pandas as pd
 from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, add_up, as_lazy, is_lazy, stream_objects, tally
-from loan_analytics.columns import BLANK, LABEL, WEIGHT, find_columns, match_column
+from loan_analytics.columns import BLANK, LABEL, OTHER_RISK, WEIGHT, find_columns, match_column
 from loan_analytics.counting.segments import Segments
 from loan_analytics.errors import InputError
 from loan_analytics.evaluation.cohort import FEWEST_OUTCOMES
 from loan_analytics.findings.against import Comparison
 from loan_analytics.findings.validation import ValidationFindings
-from loan_analytics.jobs.against import compare_models, fitted, name_of, with_its_features
+from loan_analytics.jobs.against import compare_models, load, name_of, with_its_features
 from loan_analytics.jobs.histories import with_features
 from loan_analytics.jobs.inputs import first_look, job_notes
 from loan_analytics.jobs.label_join import join_labels
 from loan_analytics.jobs.validation import notes
 from loan_analytics.jobs.validation.blocks import (
     GRADE,
-    OTHER_RISK,
     RISK,
     TIME,
     Counter,
@@ -71,7 +70,7 @@ def validate(loans: Rows, options: ValidationOptions) -> Validation:
     >>> validate(loans, risk="pd").summary["verdicts"]["calibration"]
     'red'
     """
-    return validate_loans(loans, options, fitted(options.model), fitted(options.against))
+    return validate_loans(loans, options, load(options.model), load(options.against))
 
 
 def read_for_validation(

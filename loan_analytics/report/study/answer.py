@@ -5,6 +5,7 @@ import pandas as pd
 from loan_analytics.errors import joined, listing
 from loan_analytics.findings.study import Benchmark, StudyFindings, card_columns, points_at
 from loan_analytics.findings.weak_bins import HANDFUL, thin_bins, unconfirmed_columns
+from loan_analytics.report.against import comparison_text
 from loan_analytics.report.page import points
 
 CHOICES = (0.7, 0.8, 0.9, 0.95)  # the approval rates to choose from, where there is no policy
@@ -27,7 +28,12 @@ def decision(f: StudyFindings) -> list[str]:
 def evidence(f: StudyFindings) -> dict[str, list[str]]:
     """Sentences, under their titles."""
     rivals = [_benchmark(name, each) for name, each in f.benchmarks.items()]
-    return {"Benchmarks": rivals, "Weak points": _weak_points(f)}
+    return {
+        "Cross-validation": _folds(f),
+        "The saved model": [comparison_text(f.against)] if f.against else [],
+        "Benchmarks": rivals,
+        "Weak points": _weak_points(f),
+    }
 
 
 def has_policy(f: StudyFindings) -> bool:
@@ -67,9 +73,10 @@ def _ranking(f: StudyFindings) -> str:
         f"{f.result.train_auc:.3f} on the training rows"
     )
     if not f.beats_chance:
+        basis = f.choice.basis or f"on {f.test_rows:,} loans that none had seen"
         return (
-            f"No model is recommended: on {f.test_rows:,} loans that none had seen, each may be no "
-            f"better than chance. The figures that follow are for {f.shown} ({measured})."
+            f"No model is recommended: {basis}, each may be no better than chance. "
+            f"The figures that follow are for {f.shown} ({measured})."
         )
     opening = "The recommended model is" if len(f.results) > 1 else "The model is"
     columns = len(card_columns(card)) if card else 0
@@ -85,16 +92,25 @@ def _rivals(f: StudyFindings) -> str:
     ranking, behind = f.choice.ranking, f.choice.behind
     if not f.beats_chance or not behind:
         return ""
+    it = f"{f.choice.basis[0].upper()}{f.choice.basis[1:]}, it" if f.choice.basis else "It"
     if f.shown in behind:
         lead = behind[f.shown]
         why = "which could be chance" if not lead.is_clear else "but it is level with a finer card"
-        return f"It is simpler than {lead.of}, and trails it by {lead.interval()}, {why}."
+        return f"It is simpler than {lead.of}. {it} trails that by {lead.interval()}, {why}."
     lead = behind[ranking[1]]
     verdict = "is more than chance would give" if lead.is_clear else "could be chance"
-    text = f"It ranks applicants best: its lead of {lead.interval()} over {lead.over} {verdict}."
+    text = f"{it} ranks applicants best: its lead of {lead.interval()} over {lead.over} {verdict}."
     if (plainest := f.choice.card) is not None and plainest not in ranking[:2]:
         text += f" The simpler {plainest} gives up {behind[plainest].interval()}."
     return text
+
+
+def _folds(f: StudyFindings) -> list[str]:
+    aucs = [f"{own.mean():.3f} ± {own.std():.3f} for {name}" for name, own in f.folds.items()]
+    told = (
+        f"Over {len(f.folds)} folds of the training rows, the AUC's mean and standard deviation are"
+    )
+    return [f"{told} {joined(aucs)}."] if aucs else []
 
 
 def _policy(f: StudyFindings) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from loan_analytics.findings.study import StudyFindings
+from loan_analytics.report.against import comparison_summary
 from loan_analytics.report.page import Section, fields, page_html, repeat_summary, sections_of
 from loan_analytics.report.study.answer import (
     CHOICES,
@@ -37,9 +38,11 @@ def report_html(findings: StudyFindings, command: str, from_python: bool) -> str
         "scores": _scores,
         "card": _card,
         "histories": _histories,
+        "against": _against,
         "benchmarks": _benchmarks,
         "groups": _groups,
         "models": _models,
+        "folds": _folds,
         "columns": _columns,
         "quality": _quality,
         "book": _book,
@@ -102,6 +105,15 @@ def _cutoff(f: StudyFindings) -> Summary:
 def _histories(f: StudyFindings) -> Summary:
     words = {name: f.feature_words[name] for name in f.columns_in_use if name in f.feature_words}
     return {"histories": f.tables["histories"], "words": words} if f.feature_words else {}
+
+
+def _against(f: StudyFindings) -> Summary:
+    return comparison_summary([f.against]) if f.against else {}
+
+
+def _folds(f: StudyFindings) -> Summary:
+    own = {"aucs": f.folds, "ranking": f.choice.ranking}
+    return fields(f, "results") | own if len(f.folds) else {}
 
 
 def _benchmarks(f: StudyFindings) -> Summary:

@@ -138,6 +138,40 @@ def test_validate_against_a_saved_model(table, tmp_path, client):
     assert unlabelled["changed_grade"] == found.summary["against"]["changed_grade"]
 
 
+def test_a_study_against_its_last_round(table, cli, tmp_path, blank_charts):
+    table.to_csv(path := tmp_path / "loans.csv", index=False)
+    flags = ["run", path, "--out", tmp_path / "o", "--model", "scorecard", "--id", "loan"]
+    flags += ["--grades", "A=0.2,B=0.5,C=1", "--benchmark", "employed"]
+    assert cli(*flags, "--cutoff", 0.4)[0] == 0
+    its = pd.read_parquet(tmp_path / "o/predictions.parquet")["scorecard"]
+    against = ["--against", tmp_path / "o/models/scorecard.model"]
+    assert cli(*flags, "--cutoff", 0.3, "--drop", "home", *against)[0] == 0
+    summary = json.loads((tmp_path / "o/summary.json").read_text())
+    tables = {n: pd.read_csv(tmp_path / f"o/tables/{n}.csv") for n in ("swap_set", "migration")}
+    now = pd.read_parquet(tmp_path / "o/predictions.parquet")
+    check_comparison(summary, tables, now["TARGET"], now["scorecard"], its, (0.3, 0.4))
+    assert set(tables["swap_set"]["benchmark"]) == {"employed", "against"}
+    assert "Columns removed: &#39;home&#39;" in (tmp_path / "o/report.html").read_text("utf-8")
+
+
+def test_each_model_draws_its_own_features_from_a_history(table):
+    rows = pd.DataFrame(
+        {"loan": table["loan"], "a": table["rate"], "b": 2.0, "c": table["loan"] % 7}
+    )
+    telling, useless = (
+        {"h": la.History(rows, key="loan", columns=["x"], rules={"x": {"ratio": [name, "b"]}})}
+        for name in "ac"
+    )
+    loans, options = table.drop(columns="rate"), {"models": "scorecard", "id": "loan"}
+    first = la.run_study(loans, history=telling, **options)
+    old, auc = first.models["scorecard"], first.summary["models"]["scorecard"]["auc"]
+    second = la.run_study(loans, history=useless, against=old, folds=2, **options)
+    assert second.summary["against"]["auc"] == pytest.approx(auc)
+    tested = loans[loans["loan"].isin(first.predictions["loan"])]
+    found = la.validate(tested, model=second.models["scorecard"], against=old, history={"h": rows})
+    assert found.summary["against"]["auc"] == pytest.approx(auc)
+
+
 def test_a_recalibrated_model_is_compared_with_the_old(table, cli, tmp_path, blank_charts):
     old, new = tmp_path / "a.model", tmp_path / "b.model"
     its = saved(old, table, ["rate", "home"], cutoff=0.3, grades=GRADES)
