@@ -97,10 +97,16 @@ def test_a_folder_of_results_is_replaced_by_its_own_kind_only(refuses, study):
     study.save("out")
     refuses("validate a.model loans.csv --out out", "another folder")
     refuses(f"portfolio labels.parquet {TAPE} --out out", "another folder")
+    refuses("lifetime loans.csv --age DAYS_BIRTH --out out", "another folder")
+    refuses(
+        "forecast a.model loans.csv --age 1 --balance 1 --remaining 1 --lgd 1 --out out", "another"
+    )
     refuses("score a.model loans.csv --out out/predictions.parquet", "not a file of scores")
     refuses("run out/predictions.parquet --out out", "the input")
     refuses("run loans.csv --labels out/predictions.parquet --out out", "the input", early=False)
     refuses("validate a.model loans.csv --out new --recalibrate new/report.html", "is a file for")
+    against = "--against out/models/scorecard.model"  # which that run would remove
+    refuses(f"run loans.csv {against} --model binned-bayes --out out", "the input", early=False)
     with Path("out/tables/bins.csv").open("a") as file:
         file.write("my own remark\n")
     refuses(f"run loans.csv {RUN} --out out", "changed since")
@@ -136,6 +142,7 @@ def test_every_command_runs_again_into_its_own_results(cli):
     ]
     assert [cli(*line.split())[0] for line in lines] == [0] * len(lines)
     lines[1] = "run loans.csv --config out/config.toml --out out"
+    lines[1] += " --against out/models/scorecard.model"
     with Path("out/config.toml").open("a") as file:
         file.write("# edited\n")
     assert [cli(*line.split())[0] for line in lines] == [0] * len(lines)

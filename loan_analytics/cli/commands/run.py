@@ -8,6 +8,7 @@ from loan_analytics.cli.session import connect
 from loan_analytics.histories.options import with_files
 from loan_analytics.jobs.study.config.loading import read_config
 from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.models.kinds import STUDIED
 from loan_analytics.reading.options import ReadingOptions
 
 SUMMARY = "count, split, fit and evaluate models, and report"
@@ -71,7 +72,11 @@ def study(flags: Namespace, loans: Any, options: StudyOptions, **typed: Any) -> 
     from loan_analytics.jobs.study.result import Invocation, Study
 
     invocation = Invocation(**typed)
-    check_results_folder(flags.out, Study, without=[] if invocation.excel else ["tables.xlsx"])
+    unwritten = [
+        f"models/{name}.model" for name, kind in STUDIED.items() if kind not in options.kinds
+    ]
+    unwritten += [] if invocation.excel else ["tables.xlsx"]
+    check_results_folder(flags.out, Study, without=unwritten)
     with connect(flags):
         result = study_loans(loans, options, invocation)
     result.save(flags.out)
