@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from loan_analytics.errors import joined
 from loan_analytics.findings import Findings
 from loan_analytics.models.lifetime.baseline import HELD_MONTHS
 
@@ -32,17 +33,21 @@ class LifetimeFindings(Findings):
     evidence: tuple[int, int]
     tables: dict[str, pd.DataFrame]
 
-    def misses(self) -> list[str]:
-        """A warning for each horizon at which the risk is far off, and not by chance."""
-        return [
-            f"Within {row.months} months of entry, the test loans' mean risk is "
-            f"{row.mean_risk:.1%}, but {row.incidence:.1%} defaulted ({row.low:.1%} to "
-            f"{row.high:.1%}). The model knows a loan's age and not the date, so look for a wave "
-            "of defaults in the calendar, or a change in lending."
+    def misses(self) -> str | None:
+        """A warning of the horizons at which the risk is far off, and not by chance."""
+        missed = [
+            f"{row.mean_risk:.1%} against {row.incidence:.1%} within {row.months} months"
             for row in self.tables["horizons"].itertuples()
             if abs(miss := row.mean_risk - row.incidence) > _CLOSE * row.incidence
             and not row.low <= row.incidence + miss / _WIDER <= row.high
         ]
+        if not missed:
+            return None
+        return (
+            f"The test loans' mean risk is far from the share that defaulted: {joined(missed)}. "
+            "The model knows a loan's age and not the date, so look for a wave of defaults in the "
+            "calendar, or a change in lending."
+        )
 
     def fading(self) -> str:
         """Whether the slopes at the youngest and oldest ages differ beyond chance, at 95%."""

@@ -49,10 +49,13 @@ def _incidence(
         axes.axvline(last, color=GREY, linestyle=":", label="End of the evidence")
         axes.set(title=title, xlabel="Age in months")
         axes.grid()
-    for axes in row:
-        axes.set(xlim=(0, None), ylim=(0, None))
+    # At the first ages few loans may be at risk, and their wide interval must not set the scale.
+    tops = [c[[p + "high", p + "predicted"]][-1:].max(axis=None) for c, p in panels.values()]
+    for axes, top in zip(row, tops, strict=True):
+        axes.set(xlim=(0, None), ylim=(0, 1.05 * (max(tops) if one_scale else top)))
         percent(axes.yaxis)
-    row[0].legend(loc="upper left")
+    if not one_scale:
+        row[0].legend(loc="upper left")
 
 
 def _months(chart: Chart, months: pd.DataFrame) -> None:

@@ -106,7 +106,7 @@ def study_lifetimes(loans: Rows, options: LifetimeOptions) -> Lifetime:
             options=options.shown(),
             origin=origin,
         )
-        warn(*findings.misses())
+        warn(findings.misses())
     return Lifetime(findings, model, options)
 
 
