@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from loan_analytics.cli.commands import score
 from loan_analytics.cli.flags import add_files, add_options, options_from
 from loan_analytics.cli.session import connect
 from loan_analytics.jobs.forecast.options import ForecastOptions
@@ -16,6 +17,10 @@ def add_flags(parser: ArgumentParser) -> None:
     add_files(parser)
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     add_options(parser, ForecastOptions, ReadingOptions)
+
+
+def files_read(flags: Namespace) -> list[str] | None:
+    return None if "labels" in flags else score.files_read(flags)
 
 
 def run(flags: Namespace) -> str:

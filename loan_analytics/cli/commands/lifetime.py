@@ -12,6 +12,10 @@ def add_flags(parser: ArgumentParser) -> None:
     add_study_flags(parser, LifetimeOptions)
 
 
+def files_read(flags: Namespace) -> list[str] | None:
+    return None if flags.config or "labels" in flags else flags.files
+
+
 def run(flags: Namespace) -> str:
     from loan_analytics.jobs.lifetime.recipe import MODEL, Lifetime, study_lifetimes
     from loan_analytics.jobs.report_result import check_results_folder
