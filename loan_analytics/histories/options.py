@@ -65,6 +65,7 @@ class HistoryTable(HistoryOptions):
     """`[history.NAME]` in a study's file."""
 
     files: Any = option(None, Form(stored=NAMES), "the files of its rows")
+    query: str | None = option(None, Form(), "a SELECT, with a database's URL for files")
     reading: Any = option(None, Form(stored=TABLE), "how to read them, as under [reading]")
 
 

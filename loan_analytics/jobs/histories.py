@@ -9,7 +9,7 @@ from loan_analytics.cluster.alignment import in_fixed_order
 from loan_analytics.cluster.computing import collect
 from loan_analytics.cluster.origins import meta_with_origin
 from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, map_blocks, meta_of
-from loan_analytics.columns import match_column
+from loan_analytics.columns import as_list, match_column
 from loan_analytics.errors import InputError, listing
 from loan_analytics.histories.history import History
 from loan_analytics.histories.messages import naming
@@ -19,6 +19,7 @@ from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.progress import step
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.reading.urls import DatabaseUrl
 
 
 def with_all_features(
@@ -52,6 +53,11 @@ def read_histories(
     files: Mapping[str, Any], reading: ReadingOptions, inputs: Inputs
 ) -> dict[str, Rows]:
     """The rows of those that a model uses, with each column read as the model learnt it."""
+    if any(DatabaseUrl.parse(path) for paths in files.values() for path in as_list(paths)):
+        raise InputError(
+            "Here --history takes files, and no database. Save the rows as a file, pass them from "
+            "Python, or export the card to SQL."
+        )
     found = {}
     for name in files.keys() & inputs.histories.keys():
         history = inputs.histories[name]

@@ -72,16 +72,30 @@ def _with_types(file: TypedFile, columns: dict[str, pa.ChunkedArray]) -> TypedFi
 
 def _runs(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
     """Tables of about `size` bytes: small batches are joined, and large ones cut."""
-    run: list[pa.RecordBatch] = []
-    held = 0
+    run: list[pa.Table] = []
+    held, schema = 0, None
     for batch in batches:
         step = max(1, len(batch) * size // max(1, batch.nbytes))
         for start in range(0, len(batch) or 1, step):
-            part = batch.slice(start, step)
-            if run and (held + part.nbytes > size or part.schema != run[0].schema):
-                yield pa.Table.from_batches(run)
-                run, held = [], 0
+            part = pa.Table.from_batches([batch.slice(start, step)])
+            schema = _common(schema, part.schema) if run else None
+            if run and (held + part.nbytes > size or schema is None):
+                yield _joined(run)
+                run, held, schema = [], 0, None
             run.append(part)
-            held += part.nbytes
+            held, schema = held + part.nbytes, schema or part.schema
     if run:
-        yield pa.Table.from_batches(run)
+        yield _joined(run)
+
+
+def _common(one: pa.Schema, other: pa.Schema) -> pa.Schema | None:
+    """A batch may have only blanks, or only whole numbers, in a column where the next has more."""
+    with suppress(pa.ArrowException):
+        return pa.unify_schemas([one, other], promote_options="permissive")
+    return None
+
+
+def _joined(run: list[pa.Table]) -> pa.Table:
+    if len(run) == 1:
+        return run[0]
+    return pa.concat_tables(run, promote_options="permissive").combine_chunks()

@@ -260,3 +260,24 @@ def test_workers_without_the_client_s_disk_get_the_rows_even_after_a_loss(tmp_pa
         client.restart_workers(list(client.nthreads()))
         pd.testing.assert_frame_equal(kept.compute(), expected)
         assert kept.npartitions > 4
+
+
+@pytest.mark.usefixtures("blank_charts")
+def test_a_history_may_be_a_query(server, cli, tmp_path):
+    late = [[n, n % 3 * 10 + n % 7] for n in range(600)]
+    server.load("id INT, days_late INT", late)
+    pd.DataFrame(late, columns=["id", "days_late"]).to_csv(tmp_path / "late.csv", index=False)
+    outcomes = [int(days > 18 if n % 5 else n % 2) for n, days in late]
+    loans = pd.DataFrame({"id": range(600), "x": [1, 2] * 300, "TARGET": outcomes})
+    loans.to_csv(tmp_path / "loans.csv", index=False)
+    url = server.url.replace("@", f":{PASSWORD}@", 1)
+    sources = {"file": tmp_path / "late.csv", "query": f'{url}"\nquery = "SELECT * FROM loans'}
+    for name, source in sources.items():
+        config = tmp_path / f"{name}.toml"
+        config.write_text(f'id = "id"\n[history.late]\nkey = "id"\nfiles = "{source}"')
+        flags = ["--config", config, "--model", "scorecard", "--out", tmp_path / name]
+        status, _, errors = cli("run", tmp_path / "loans.csv", *flags)
+        assert status == 0, errors
+    file, found = (json.loads((tmp_path / n / "summary.json").read_text()) for n in sources)
+    assert found["models"] == file["models"] and found["models"]["scorecard"]["auc"] > 0.8
+    assert not [path for path in (tmp_path / "query").rglob("*.*") if b"s3cr" in path.read_bytes()]

@@ -24,6 +24,7 @@ from loan_analytics.models.kinds import STUDIED
 from loan_analytics.notes import collect_notes, warn
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.reading.urls import DatabaseUrl
 from loan_analytics.spool import Spool
 
 
@@ -33,10 +34,12 @@ def open_histories(tables: Mapping[str, Any], reading: ReadingOptions) -> dict[s
     for name, table in tables.items():
         options = dict(table)
         files, own = options.pop("files"), replace(shared_by(reading), **options.pop("reading", {}))
+        own = replace(own, query=options.pop("query", own.query))
         with naming(f"the history {name!r}"):
             rows = read_table(files, own, {as_list(table["key"])[-1]: "id"})
         opened[name] = History(rows, **options)
-        opened[name]._table = table
+        without_password = [str(DatabaseUrl.parse(each) or each) for each in as_list(files)]
+        opened[name]._table = table | {"files": without_password}
     return opened
 
 
@@ -47,7 +50,8 @@ def as_tables(histories: Mapping[str, History]) -> dict[str, dict[str, Any]]:
         origin = origin_of(history._rows)
         reading, usual = vars(reading_of(origin)), vars(ReadingOptions())
         table: dict[str, Any] = {"files": [file["name"] for file in origin.get("files", [])]}
-        table |= history._options.shown()
+        table |= {"query": reading["query"]} | history._options.shown()
+        reading = reading | {"query": None}
         table |= {"reading": {key: value for key, value in reading.items() if value != usual[key]}}
         tables[name] = history._table or {key: value for key, value in table.items() if value}
     return tables

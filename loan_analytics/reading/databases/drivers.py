@@ -20,7 +20,7 @@ from loan_analytics.reading.urls import DatabaseUrl
 
 Batches = Generator[pa.RecordBatch]
 
-_CELLS_AT_A_TIME = 2**18
+_CELLS_AT_A_TIME = 2**15
 _MOST_DAYS = 10**7  # from 1970
 # ConnectorX prints its faults, and retries a wrong password for half a minute. In a process of its
 # own it can be heard, and stopped. The URL comes on standard input, which no other user can see.
