@@ -39,7 +39,9 @@ def test_notebook(path, scheduler, tmp_path, monkeypatch):
     if path != NOTEBOOKS[0]:  # one is enough to show that a notebook can start its own cluster
         monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", scheduler)
     notebook = nbformat.read(path, 4)
-    NotebookClient(notebook, timeout=300).execute(cwd=tmp_path)
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    (tmp_path / "notebooks").mkdir()
+    NotebookClient(notebook, timeout=300).execute(cwd=tmp_path / "notebooks")
     assert any(
         "text/html" in o.get("data", {}) for cell in notebook.cells for o in cell.get("outputs", [])
     )

@@ -9,7 +9,7 @@ from loan_analytics.tapes.scan import Scan
 from loan_analytics.values.categories import key_of
 
 _LISTED = 20
-_MANY_VANISHED = 0.1  # as a share of the loans that are old enough for a label
+_MANY_VANISHED = 0.2  # as a share of the loans that are old enough for a label
 
 
 def warnings(scan: Scan) -> list[str]:
@@ -60,16 +60,15 @@ def warnings(scan: Scan) -> list[str]:
     return notes
 
 
-def label_warnings(counts: LabelCounts) -> list[str]:
+def label_warnings(counts: LabelCounts, what: str = "loans old enough for a label") -> list[str]:
     """Signs that the labelled loans are no fair sample."""
     notes, old_enough = [], counts.loans - counts.too_young - counts.joined_late
     if counts.vanished > _MANY_VANISHED * old_enough:
         notes.append(
-            f"{counts.vanished:,} of the {old_enough:,} loans that are old enough for a label "
-            f"({counts.vanished / old_enough:.0%}) vanish sooner with no default and no closure. "
-            "If they were repaid, the labels' default rate and the incidence are too high. Name "
-            "what closes a loan with closed (--closed), or with exit (--exit) and exit_closed "
-            "(--exit-closed)."
+            f"{counts.vanished:,} of the {old_enough:,} {what} ({counts.vanished / old_enough:.0%})"
+            " vanish within their window, with no default and no closure. If they were repaid, the "
+            "labels' default rate and the incidence are too high. Name what closes a loan with "
+            "closed (--closed), or with exit (--exit) and exit_closed (--exit-closed)."
         )
     if counts.partly_seen:
         notes.append(

@@ -26,7 +26,8 @@ from loan_analytics.tapes.spells import NEVER
 from loan_analytics.tapes.timelines import Timelines
 from loan_analytics.values.categories import TEXT
 
-_ROWS_PER_PARTITION = 4_000_000
+# More rows are shuffled, which holds several copies of each partition.
+_MOST_ROWS_IN_ONE, _ROWS_PER_PARTITION = 4_000_000, 1_000_000
 
 
 def labels(scan: Scan, months: int, counts: LabelCounts) -> Any:
@@ -137,10 +138,10 @@ def _by_id(
     """
     meta = make(scan.no_loans)
     frame: Any = map_blocks(unboxing(make), scan.timelines, meta=meta)
-    parts = math.ceil(rows / _ROWS_PER_PARTITION)
-    if parts <= 1:
+    if rows <= _MOST_ROWS_IN_ONE:
         frame = frame.repartition(npartitions=1)
     else:
+        parts = math.ceil(rows / _ROWS_PER_PARTITION)
         # Left to find its own divisions, dask can deadlock on Python 3.11.
         sample = tally(unboxing(partial(_sample, parts)), scan.timelines, merge=concat_filled)
         ids = sample.drop_duplicates().sort_values().tolist()
@@ -163,8 +164,11 @@ def _sample(parts: int, timelines: Timelines) -> pd.Series:
 
 
 def _sorted(name: Any, attrs: dict[str, Any], block: pd.DataFrame) -> pd.DataFrame:
-    keys = ["id", AS_OF] if AS_OF in block and TARGET in block else "id"
-    block = block.reset_index(drop=True).sort_values(keys, ignore_index=True)
+    block = block.reset_index(drop=True)
+    if AS_OF in block and TARGET in block:
+        block = block.sort_values(AS_OF, kind="stable")
+    # A stable sort is also the quickest on ids that are partly in order.
+    block = block.sort_values("id", kind="stable", ignore_index=True)
     block = block.rename(columns={"id": name})
     block.attrs.update(attrs)
     return block

@@ -38,12 +38,13 @@ class LabelCounts:
         reasons = [f"{self.too_young:,} too young"] * bool(self.too_young)
         if self.joined_late:
             reasons.append(f"{self.joined_late:,} first seen after their window")
-        reasons.append(f"{self.vanished:,} that vanish sooner without closing")
+        if self.vanished:
+            reasons.append(f"{self.vanished:,} that vanish sooner without closing")
         if definition.inactive:
             reasons.append(f"{self.inactive:,} inactive (only {either(definition.inactive)})")
         if (late := definition.indeterminate_from) is not None:
             reasons.append(f"{self.indeterminate:,} indeterminate (status {late:g} or more)")
-        return f"Left out: {', '.join(reasons)}."
+        return f"Left out: {', '.join(reasons) or 'none'}."
 
 
 def from_start(calendar: Calendar, months: int, timelines: Timelines) -> pd.DataFrame:

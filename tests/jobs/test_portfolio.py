@@ -162,3 +162,24 @@ def test_a_study_of_snapshots_warns_of_a_split_that_flatters(rows, every, option
     found = [note for note in study.summary["warnings"] if "flatters the test" in note]
     assert [expected in note for note in found] == [True] * bool(expected)
     assert "within the 4 months from as_of on" in " ".join(study.summary["notes"])
+
+
+@pytest.mark.parametrize("written", ["%Y%m", "%m/%d/%Y"])
+@pytest.mark.usefixtures("blank_charts")
+def test_from_a_tape_to_behavioural_scores_in_three_commands(rows, written, cli, tmp_path):
+    months = pd.to_datetime(rows["month"].astype(str), format="%Y%m").dt.strftime(written)
+    rows.assign(month=months, owed=99.5).to_csv(tape := tmp_path / "tape.csv", index=False)
+    book, study, scores = tmp_path / "book", tmp_path / "study", tmp_path / "scores.csv"
+    flags = [*FLAGS, "--months=4", "--every=4", "--balance=owed", "--bands", "1,3"]
+    assert cli("portfolio", tape, "--out", book, *flags)[0] == 0
+    flags = ["--config", book / "behaviour.toml", "--model=scorecard", "--out", study]
+    status, _, errors = cli("run", book / "snapshots.parquet", *flags)
+    assert status == 0 and "within the 4 months" in errors and "flatters" not in errors
+    flags = ["--history", f"tape={tape}", "--out", scores]
+    assert cli("score", study / "models/scorecard.model", book / "open.parquet", *flags)[0] == 0
+
+    dates = pd.read_parquet(book / "snapshots.parquet")["as_of"]
+    summary = json.loads((study / "summary.json").read_text("utf-8"))
+    assert summary["test_rows"] == (dates == "2016-03-01").sum()
+    assert summary["models"]["scorecard"]["auc"] > 0.7
+    assert len(pd.read_csv(scores)) == len(pd.read_parquet(book / "open.parquet")) > 100

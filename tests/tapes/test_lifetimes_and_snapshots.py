@@ -167,7 +167,8 @@ def test_results_follow_the_definitions(seed, shares, shuffled, months, every, s
 def test_many_snapshots_stay_in_several_sorted_partitions(monkeypatch):
     rows = random_tape(2).astype({"loan": str})
     whole = la.Tape(rows, **COLUMNS, **RULES).snapshots(2, 1).compute()
-    monkeypatch.setattr(frames, "_ROWS_PER_PARTITION", 30)
+    for limit in ("_MOST_ROWS_IN_ONE", "_ROWS_PER_PARTITION"):
+        monkeypatch.setattr(frames, limit, 30)
     parts = la.Tape(partitioned(rows), **COLUMNS, **RULES).snapshots(2, 1)
     assert parts.npartitions > 1 and parts.dtypes.equals(whole.dtypes)
     pd.testing.assert_frame_equal(parts.compute().reset_index(drop=True), whole)

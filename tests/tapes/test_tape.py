@@ -137,7 +137,8 @@ def test_labels_of_many_loans_stay_in_several_sorted_partitions(ids, client, mon
     rows = make_tape(300).astype({"loan_id": ids})
     options = {"id": "loan_id", "month": "month", "status": "status"}
     whole = Tape(rows, **options, bad_from=2, closed="C").labels().compute()
-    monkeypatch.setattr(frames, "_ROWS_PER_PARTITION", 100)
+    for limit in ("_MOST_ROWS_IN_ONE", "_ROWS_PER_PARTITION"):
+        monkeypatch.setattr(frames, limit, 100)
     parts = Tape(partitioned(rows), **options, bad_from=2, closed="C").labels()
     assert parts.npartitions == 3 and parts.dtypes.equals(whole.dtypes)
     pd.testing.assert_frame_equal(parts.compute(scheduler=client).reset_index(drop=True), whole)

@@ -125,8 +125,10 @@ def analyse_tape(
         )
         if not label_counts.labelled:
             warn(f"No loan has a label at {months} months. Try fewer --months.")
-        if snapshot_counts is not None and not snapshot_counts.labelled:
-            warn(f"No snapshot has a label over {months} months. Try fewer --months.")
+        if snapshot_counts is not None:
+            warn(*checks.label_warnings(snapshot_counts, "loans in snapshots"))
+            if not snapshot_counts.labelled:
+                warn(f"No snapshot has a label over {months} months. Try fewer --months.")
     config = (
         behaviour_config(scan, schedule, paths, findings.origin["options"]) if schedule else None
     )
