@@ -21,3 +21,6 @@ if __name__ == "__main__":
         list(pool.map(fit_and_predict, [la.KNNClassifier(), la.FineScorecard()]))
     rows = pd.DataFrame({"id": [1], "day": [-1], "amount": [1.0]})
     la.History(rows, key="id", time="day").features(rows)
+    model = la.LifetimeScorecard().fit(pd.DataFrame({"amount": [1, 2]}), [0, 1], age=1)
+    model.cumulative_risk(rows, 12)
+    la.forecast(model, rows, age=0, balance=1, remaining=1, lgd=1)

@@ -13,7 +13,7 @@ from nbclient import NotebookClient
 import loan_analytics as la
 from loan_analytics.cli.flags import build_parser
 
-PAGES = ["guide", "api", "tapes", "fine-scorecard", "validation"]
+PAGES = ["guide", "api", "tapes", "fine-scorecard", "validation", "lifetime"]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 

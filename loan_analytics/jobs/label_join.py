@@ -96,7 +96,7 @@ def join_labels(
     narrow = as_lazy(labels[[label_id, *joined]]).repartition(npartitions=1)
     (indexed,) = persist(map_objects(partial(_index_labels, label_id), narrow))
     matches = tally(unboxing(_itself), map_objects(_match, loans[id], indexed))
-    remark(*tally(unboxing(partial(_mismatches, matches, id)), indexed))
+    remark(*tally(unboxing(partial(_mismatches, matches, id, bool(also))), indexed))
     meta = meta_with_origin(loans).assign(
         **{n: _with_blanks(meta_of(labels)[n]).array for n in joined}
     )
@@ -170,7 +170,7 @@ def _match(ids: pd.Series, box: pd.Series) -> _Matches:
     return _Matches(len(ids), int(matched.sum()), _examples(ids[~matched]), np.packbits(used))
 
 
-def _mismatches(matches: _Matches, id: Any, labels: _IndexedLabels) -> list[str]:
+def _mismatches(matches: _Matches, id: Any, dropped: bool, labels: _IndexedLabels) -> list[str]:
     total = len(labels.ids)
     unused = labels.ids[~np.unpackbits(matches.used, count=total).astype(bool)]
     if not matches.matched:
@@ -183,7 +183,7 @@ def _mismatches(matches: _Matches, id: Any, labels: _IndexedLabels) -> list[str]
     if unlabelled := matches.applications - matches.matched:
         notes.append(
             f"No label matches {unlabelled:,} of the {matches.applications:,} applications, so "
-            "they have no outcome. Their ids include "
+            f"they {'are left out' if dropped else 'have no outcome'}. Their ids include "
             f"{listing(matches.unmatched) or 'only blanks'}."
         )
     if len(unused):

@@ -53,7 +53,9 @@ def test_from_one_file_to_a_forecast(cli, tmp_path):
     np.testing.assert_allclose(
         curves["incidence"], la.default_curve(test, entry="entry")["incidence"]
     )
-    assert curves["predicted"].between(curves["low"], curves["high"])[12:].all()
+    for age in (12, 48):
+        mean = model.cumulative_risk(simulate(5000, late=0), age)[age].mean()
+        assert curves["predicted"][age] == pytest.approx(mean, rel=0.05)
 
     assert cli(*command, "--config", out / "config.toml")[0] == 0
     assert summary_in(out)["horizons"] == summary["horizons"]

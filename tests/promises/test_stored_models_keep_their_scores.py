@@ -21,7 +21,12 @@ def test_from_python(path):
     model, rows = la.load_model(path), la.read_loans(path.with_name("rows.csv")).compute()
     if isinstance(model, la.NaiveBayes):
         rows = rows["ORGANIZATION_TYPE"]
-    found = model.predict_proba(rows) if hasattr(model, "predict_proba") else model.transform(rows)
+    if isinstance(model, la.LifetimeScorecard):
+        found = model.cumulative_risk(rows, [12, 120], age=3)
+    else:
+        found = (
+            model.predict_proba(rows) if hasattr(model, "predict_proba") else model.transform(rows)
+        )
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
