@@ -12,3 +12,8 @@ def kernel(function: Callable[..., Any]) -> Any:
         return njit(nogil=True, cache=True)(function)
     except RuntimeError:  # neither the package's folder nor a home folder is writable
         return njit(nogil=True)(function)
+
+
+@kernel
+def start_numba() -> None:
+    """Numba sets itself up on the first call of any kernel, which takes half a second."""

@@ -14,8 +14,6 @@ for _name in (
     "models.neighbours.votes",
 ):
     importlib.import_module(f"loan_analytics.{_name}")
-# Numba takes a second to set itself up, on its first call.
-_heap = importlib.import_module("loan_analytics.models.neighbours.kernels.heap")
-_heap.sort_heaps(*_heap.empty_heaps(0, 1))
+importlib.import_module("loan_analytics.compiled").start_numba()
 gc.freeze()
 gc.enable()

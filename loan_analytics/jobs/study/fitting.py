@@ -4,7 +4,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import make_pipeline
 
 from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.binning.rules import ALL_COLUMNS, read_rules
@@ -23,7 +22,6 @@ from loan_analytics.notes import remark
 from loan_analytics.preprocessing.estimator import record_inputs
 from loan_analytics.preprocessing.history_definition import HistoryDefinition
 from loan_analytics.preprocessing.inputs import Inputs
-from loan_analytics.preprocessing.min_max_scaler import MinMaxScaler
 from loan_analytics.values.categories import spell
 from loan_analytics.values.numbers import is_numeric
 from loan_analytics.values.special_codes import blank_out
@@ -118,6 +116,10 @@ class Fitter:
         return Inputs(columns, special_codes=codes, id=self._options.id, histories=self._histories)
 
     def _fit_scaled(self, kind: Kind, model: Any) -> Any:
+        from sklearn.pipeline import make_pipeline
+
+        from loan_analytics.preprocessing.min_max_scaler import MinMaxScaler
+
         if not self.numeric:
             raise InputError(f"{kind.name} needs columns of numbers, and there is none.")
         # A distance to a code or to infinity means nothing, so here they are blanks.

@@ -40,13 +40,17 @@ class Table:
     checksum: int
 
     @classmethod
-    def load(cls, loans: Rows, id_column: str | None) -> "Table":
-        """Without an id, rows get their position."""
+    def load(
+        cls, loans: Rows, id_column: str | None, meanwhile: Callable[[], None] | None = None
+    ) -> "Table":
+        """Without an id, rows get their position. `meanwhile` runs while the workers read."""
         if id_column is None:
             loans = with_positions(_numbered, loans, _numbered(meta_of(loans), np.arange(0)))
         else:
             loans = in_order_of_content(loans)
         (blocks,) = persist(map_objects(partial(Packed.from_block, id_column or POSITION), loans))
+        if meanwhile:
+            meanwhile()
         # Each block takes its narrowest types, and only then can all agree on common ones.
         dtypes, checksum = tally(unboxing(_described), blocks, _described_together)
         return cls(blocks, dtypes, id_column or POSITION, checksum)

@@ -1,12 +1,15 @@
 """`run_study`: the main job, top to bottom."""
 
 import os
+import sys
 import tempfile
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import loan_analytics
 from loan_analytics.cluster.alignment import in_fixed_order, with_column
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
@@ -114,7 +117,8 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         needed = loans[options.needed(columns)]
         if other is not None:
             needed = with_column(needed, OTHER_RISK, other.risks(applications))
-        table = Table.load(needed, options.id)
+        importing = partial(_import_for_later, options.kinds)
+        table = Table.load(needed, options.id, meanwhile=importing)
         counted = table[[name for name in dict.fromkeys([target, options.weekday]) if name]]
         census = take_census(counted, target, options.weekday, outcomes)
         _check_both_outcomes(census.default_counts, target)
@@ -224,6 +228,15 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
     screening.tell_of_lookalikes(profiles, findings.columns_in_use, options.group is not None)
     warn(*warnings_of(findings))
     return Study(findings, predictions, fitted, options, stages, invocation, test_rows)
+
+
+def _import_for_later(kinds: list[Kind]) -> None:
+    """Matplotlib, scikit-learn and Numba, which the workers need not wait for."""
+    import_module("loan_analytics.report.study.sections")
+    for kind in kinds:
+        getattr(loan_analytics, kind.class_name)
+    if compiled := sys.modules.get("loan_analytics.compiled"):  # one of the models has kernels
+        compiled.start_numba()
 
 
 def _check_names_are_free(options: StudyOptions) -> None:

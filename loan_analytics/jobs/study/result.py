@@ -26,8 +26,6 @@ from loan_analytics.models.kinds import STUDIED
 from loan_analytics.output import PathLike, write_blocks
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.reading.urls import DatabaseUrl
-from loan_analytics.report.study.charts import draw_all
-from loan_analytics.report.study.sections import notebook_html, report_html
 from loan_analytics.report.study.text import study_text
 from loan_analytics.report.workbook import write_workbook
 
@@ -106,9 +104,13 @@ class Study(ReportResult[StudyFindings]):
         return pd.concat(self._predictions.blocks(), ignore_index=True)
 
     def _charts(self) -> dict[str, Any]:
+        from loan_analytics.report.study.charts import draw_all
+
         return draw_all(self._findings)
 
     def _page(self, folder: Path) -> str:
+        from loan_analytics.report.study.sections import report_html
+
         invocation = self._invocation
         command = invocation.repeating(folder, self._findings.origin)
         from_python = invocation.name == "run" and invocation.files is None
@@ -134,6 +136,8 @@ class Study(ReportResult[StudyFindings]):
         return study_text(self._findings)
 
     def _repr_html_(self) -> str:
+        from loan_analytics.report.study.sections import notebook_html
+
         return notebook_html(self._findings)
 
 
