@@ -47,7 +47,7 @@ class Comparison:
     other_cutoff: float | None  # without one, it approves the same share
     swaps: pd.DataFrame
     graded: bool  # or else deciles of risk take the place of grades
-    migration: pd.DataFrame
+    migration: pd.DataFrame  # a row for every pair of grades
     changes: pd.DataFrame | None  # from the other card to ours, if both are cards
 
     def approval_rate(self, newly: str) -> float:
@@ -76,4 +76,5 @@ class Comparison:
     def tables(self, earlier_swaps: pd.DataFrame | None = None) -> dict[str, pd.DataFrame]:
         swaps = pd.DataFrame({"benchmark": "against"}, self.swaps.index).join(self.swaps)
         swaps = pd.concat([earlier_swaps, swaps], ignore_index=True)
-        return {"swap_set": swaps, "migration": self.migration}
+        moves = self.migration[self.migration["loans"] > 0].reset_index(drop=True)
+        return {"swap_set": swaps, "migration": moves}

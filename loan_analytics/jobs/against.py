@@ -134,7 +134,7 @@ def _migration(
         new = np.searchsorted(list(after.values())[:-1], batch.scores[0])
         old = np.searchsorted(list(before.values())[:-1], batch.scores[1])
         moves["loans"] += np.bincount(old * len(after) + new, minlength=len(moves))
-    return moves[moves["loans"] > 0].reset_index(drop=True)
+    return moves
 
 
 def _changes(before: Card, after: Card) -> pd.DataFrame:

@@ -31,7 +31,10 @@ def comparison_text(found: Comparison) -> str:
     for name, swap in found.swaps.set_index("set").iterrows():
         if name.startswith("newly") and swap["share"]:
             outcome = "" if pd.isna(swap["rate"]) else f", and defaulted at {swap['rate']:.1%}"
-            sentences.append(f"{swap['share']:.1%} of the loans are {name}{outcome}.")
+            loans = swap["count"] + swap.get("no_outcome", 0)
+            sentences.append(
+                f"{swap['share']:.1%} of the loans ({loans:,.0f}) are {name}{outcome}."
+            )
     sentences.append(
         f"Of {found.migration['loans'].sum():,} loans, {found.changed_grade:,} change "
         f"{'grade' if found.graded else 'decile of risk'}."
