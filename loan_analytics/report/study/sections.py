@@ -130,7 +130,7 @@ def _groups(f: StudyFindings) -> Summary:
 
 
 def _models(f: StudyFindings) -> Summary:
-    return fields(f, "results") | {"ranking": f.choice.ranking, "behind": f.choice.behind}
+    return fields(f, "results") | fields(f.choice, "ranking behind basis")
 
 
 def _appendix(f: StudyFindings) -> Summary:
