@@ -4,6 +4,7 @@ import json
 import subprocess
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,8 @@ def ours(folder: str, cluster: bool) -> tuple[float, Any]:
     from scale import peak_bytes
 
     import loan_analytics as la
+
+    warnings.simplefilter("ignore", UserWarning)  # the notes on rows that came too late
 
     def features(rows: Any, applications: Any) -> Any:
         options = {"key": "customer", "time": "opened", "as_of": "applied", "windows": [WINDOW]}

@@ -10,7 +10,7 @@ import pandas as pd
 from loan_analytics.histories import kernels
 from loan_analytics.histories.aggregates import LATEST, SECONDS_PER_DAY, Totals, as_ages, finish
 from loan_analytics.histories.messages import tie_error
-from loan_analytics.histories.parcels import Parcel, Rows
+from loan_analytics.histories.parcels import Parcel, Rows, release_memory
 from loan_analytics.preprocessing.history_definition import Feature, HistoryDefinition
 from loan_analytics.values.categories import factorize, key_of, to_text
 
@@ -127,5 +127,6 @@ def aggregate(
 
 def assemble(block: pd.DataFrame, parcels: pd.DataFrame) -> pd.DataFrame:
     """The features of a block of applications, under its index."""
+    release_memory()
     features = pd.concat([parcel.rows for parcel in parcels["parcel"]])
     return features.sort_index().set_axis(block.index)

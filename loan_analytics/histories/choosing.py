@@ -107,7 +107,8 @@ def with_features(
             text.append(name)
         elif name in surveys and name not in dates:
             numbers, categories = _contents(name, surveys[name], bool(options.columns))
-            text += [name] if categories else []
+            if categories or surveys[name].holds_digits:  # words may come later, as in a status
+                text.append(name)
         if options.latest:
             found += [Feature(prefix + name, LATEST, name)] if numbers or categories else []
             continue

@@ -14,7 +14,7 @@ from loan_analytics.histories.survey import Survey, as_datetimes, to_months, to_
 from loan_analytics.notes import remark
 from loan_analytics.preprocessing.history_definition import HistoryDefinition
 from loan_analytics.values.categories import TEXT, factorize, spell, to_keys, to_text
-from loan_analytics.values.numbers import as_written, is_numeric, numeric_codes
+from loan_analytics.values.numbers import as_written, is_numeric, is_short, numeric_codes
 from loan_analytics.values.special_codes import blank_out
 
 _KEY = "__key__"
@@ -80,6 +80,7 @@ def pack(
     history: HistoryDefinition, columns: list[str], block: pd.DataFrame, box: pd.Series
 ) -> list[Parcel]:
     """A parcel for each bucket, of the rows whose key has an application."""
+    release_memory()
     applications, ids = box.iloc[0], block[history.key]
     keys = applications.index.positions(ids).astype(np.int32)
     strangers = pd.Series(ids[keys < 0].dropna().unique()).sort_values(key=to_text)[:_EXAMPLES]
@@ -93,33 +94,54 @@ def pack(
     buckets = np.where(keys < 0, applications.buckets, keys % applications.buckets)
     order = np.argsort(buckets.astype(np.uint16), kind="stable")
     ends = np.cumsum(np.bincount(buckets, minlength=applications.buckets + 1))
-    return [Parcel(_compact(table.take(own)), matches) for own in np.split(order, ends[:-1])[:-1]]
+    return [Parcel(table.take(own), matches) for own in np.split(order, ends[:-1])[:-1]]
+
+
+def release_memory() -> None:
+    """Both allocators keep what is freed, and a worker that seems to be full stops working."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:
-    """In one of three types, so that all blocks agree."""
+    """Numbers, datetimes or text, as narrow as they can be without loss."""
     if is_numeric(column.dtype):
-        return pa.array(as_written(column))
+        numbers = as_written(column)
+        return pa.array(numbers.astype(np.float32) if is_short(numbers).all() else numbers)
     if isinstance(column.array, pd.arrays.DatetimeArray):
         return pa.array(column.dt.tz_localize(None).astype("datetime64[us]"))
-    return pa.array(column if column.dtype == TEXT else to_text(column), pa.large_string())
+    text = pa.array(column if column.dtype == TEXT else to_text(column), pa.large_string())
+    text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    coded = text.dictionary_encode()
+    if len(coded.dictionary) > np.iinfo(np.int8).max:
+        return text  # every parcel would carry the whole dictionary
+    return coded.cast(pa.dictionary(pa.int8(), pa.large_string()))
 
 
-def _compact(table: pa.Table) -> pa.Table:
-    own = [c.dictionary_encode() if c.type == pa.large_string() else c for c in table.columns]
-    return pa.table(own, table.column_names)
+def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """A column of several parcels, in a type that holds them all."""
+    kind = parts[0].type
+    if pa.types.is_floating(kind):
+        kind = pa.float64()
+    elif pa.types.is_dictionary(kind) or kind == pa.large_string():
+        kind = pa.dictionary(pa.int32(), pa.large_string())
+    return pa.chunked_array([chunk for part in parts for chunk in part.cast(kind).chunks], kind)
 
 
 class Rows:
     """The rows of some parcels that count for an application. A column is unpacked when used."""
 
     def __init__(self, history: HistoryDefinition, parcels: pd.DataFrame, box: pd.Series) -> None:
+        release_memory()
         self.history, self.applications = history, box.iloc[0]
-        self._table = pa.concat_tables(parcel.rows for parcel in parcels["parcel"])
-        keys, as_of = self._table[_KEY].to_numpy(), self.applications.as_of
+        self._tables = [parcel.rows for parcel in parcels["parcel"]]
+        keys, as_of = self._column(_KEY).to_numpy(), self.applications.as_of
         times = np.full(len(keys), -np.inf)
         if history.time is not None:
-            times = to_times(self._table[history.time].to_pandas(), history.dates.get(history.time))
+            times = to_times(
+                self._column(history.time).to_pandas().rename(history.time),
+                history.dates.get(history.time),
+            )
             times = self.on_clock(times)
         latest = np.full(len(self.applications.ids) + 1, -np.inf)
         np.maximum.at(latest, self.applications.keys, as_of)
@@ -131,11 +153,12 @@ class Rows:
     def on_clock(self, times: np.ndarray) -> np.ndarray:
         return to_months(times) if self.history.unit == "months" else times
 
+    def _column(self, name: str) -> pa.ChunkedArray:
+        return _joined([table[name] for table in self._tables])
+
     def __getitem__(self, name: str) -> pd.Series:
-        column = self._table[name]
-        if self.late or self.undated:
-            column = column.filter(self._counts)
-        return column.to_pandas().rename(name)
+        values = self._column(name).to_pandas().array
+        return pd.Series(values[self._counts], name=name, copy=False)
 
     def dates(self, name: str) -> np.ndarray:
         return to_times(self[name], self.history.dates[name])

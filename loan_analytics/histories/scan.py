@@ -27,6 +27,8 @@ from loan_analytics.histories.survey import Survey
 from loan_analytics.preprocessing.history_definition import HistoryDefinition
 from loan_analytics.values.categories import TEXT
 
+_BUCKETS = 32  # as many as dask shuffles in one stage
+
 
 class HistoryFeatures(NamedTuple):
     frame: Lazy  # partitioned as the applications are
@@ -79,7 +81,8 @@ def _scan(
     title, columns = "the history" + (f" {name!r}" if name else ""), list(dict.fromkeys(columns))
     with naming(title):
         rows = _select(rows, [history.key, *columns])
-    count = by_key.bucket_count(max(rows.npartitions, applications.npartitions))
+    blocks = max(rows.npartitions, applications.npartitions)
+    count = max(min(blocks, _BUCKETS), by_key.bucket_count(blocks))
     whole = applications.repartition(npartitions=1)
     (index,) = persist(map_objects(partial(Applications.from_rows, history, count), whole))
     parcels = by_key.to_parcels(partial(pack, history, columns), rows, count, index)

@@ -13,6 +13,7 @@ from loan_analytics.values.categories import TEXT, factorize, to_keys, to_text
 from loan_analytics.values.numbers import as_written, is_numeric
 from loan_analytics.values.numerals import Numerals
 
+_NO_CLUES = DateClues(frozenset(), frozenset(), {})
 _NO_CATEGORIES = CategorySketch(pd.Series(index=pd.Index([], TEXT), dtype=int), Numerals.WHOLE)
 
 
@@ -31,7 +32,7 @@ class Survey:
         parsed = as_datetimes(column)
         if parsed.dtype.kind == "M":
             filled = int(parsed.count())
-            return cls(filled, filled, 0, DateClues.from_column(parsed), _NO_CATEGORIES)
+            return cls(filled, filled, 0, _NO_CLUES, _NO_CATEGORIES)
         filled, categories = 0, _NO_CATEGORIES
         if not is_numeric(column.dtype):
             categories = CategorySketch.from_column(column)
@@ -46,8 +47,16 @@ class Survey:
         rows = np.bincount(codes + 1, minlength=len(text) + 1)[1:] * to_keys(text).notna()
         dated = must_be_dates | looks_like_date(text).to_numpy()
         months = rows[dated][lacks_day(text[dated]).to_numpy()].sum() if dated.any() else 0
-        clues = DateClues.from_column(text if dated.any() else parsed[:0].astype("datetime64[us]"))
+        clues = DateClues.from_column(text) if dated.any() else _NO_CLUES
         return cls(filled + rows.sum(), rows[dated].sum(), months, clues, categories)
+
+    @property
+    def holds_digits(self) -> bool:
+        """Whether it is text, with a few whole numbers in it and nothing else."""
+        counts = self.categories.counts
+        return (
+            self.categories.numerals == Numerals.WHOLE and counts is not None and not counts.empty
+        )
 
     def style(self, name: str) -> DateStyle | None:
         """None unless most values are dates. A stray one must not let the others pass for words."""

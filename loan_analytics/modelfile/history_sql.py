@@ -19,6 +19,7 @@ from loan_analytics.preprocessing.inputs import Inputs
 
 FAULTS = "history_faults"  # a column of the last step: above 0 where a history cannot be read
 
+_APPLICATION = "history_key, history_as_of"
 _EPOCH = 719_469  # 1970-01-01, as `BinTests` counts days
 _DAY = number(SECONDS_PER_DAY)
 _DIGITS = "REPLACE(the_text, '.0', '')"
@@ -40,7 +41,7 @@ def history_steps(inputs: Inputs, dialect: Dialect, table: str) -> tuple[list[st
         prefix = f"history_{place}"
         steps += [
             _applications(history, dialect, table, carried, prefix),
-            *_features(name, history, dialect, carried, prefix),
+            *_Aggregation(history, dialect).steps(name, carried, prefix),
         ]
         table, carried = (
             f"{prefix}_features",
@@ -152,66 +153,76 @@ def _applications(
     return chained(steps, table, dialect, f"{prefix}_applications")
 
 
-def _features(
-    name: str, history: HistoryDefinition, dialect: Dialect, carried: list[str], prefix: str
-) -> list[str]:
-    reader = _Reader(history.special_codes, list(history.dates), dialect)
-    read = {"row_key": reader.key(history.key)}
-    read["row_time"] = reader.time(history.time, history.unit) if history.time else "0"
-    unit = _DAY if history.unit == "days" else "1e0"
-    counts = "row_time < history_now" if history.time else "history_now IS NOT NULL"
-    group = "history_key, history_as_of"
-    paired, totalled = (
-        [group, "r.unreadable", f"CASE WHEN {counts} THEN row_time END AS row_time"],
-        [],
-    )
-    shown, faults = [], ["a.unreadable", *["a." + FAULTS] * (FAULTS in carried)]
-    totalled.append("SUM(unreadable) AS unreadable")
-    faults.append("COALESCE(t.unreadable, 0)")
+class _Aggregation:
+    """The columns of each step, from a history's rows to the applications' features."""
 
-    for n, feature in enumerate(history.features, 1):
-        tests, value = [counts], f"(history_now - row_time) / {unit}"
+    def __init__(self, history: HistoryDefinition, dialect: Dialect) -> None:
+        self._history, self._dialect = history, dialect
+        self._reader = reader = _Reader(history.special_codes, list(history.dates), dialect)
+        self._counts = "row_time < history_now" if history.time else "history_now IS NOT NULL"
+        self._read = {"row_key": reader.key(history.key)}
+        self._read["row_time"] = reader.time(history.time, history.unit) if history.time else "0"
+        self._pairs = ["unreadable", f"CASE WHEN {self._counts} THEN row_time END AS row_time"]
+        self._totals = ["SUM(unreadable) AS unreadable"]
+        self._faults = ["a.unreadable", "COALESCE(t.unreadable, 0)"]
+        self._features: list[str] = []
+        for place, feature in enumerate(history.features, 1):
+            self._add(place, feature)
+
+    def _value(self, n: int, feature: Feature) -> str:
+        """In a pair of an application and a row: NULL unless it counts."""
+        history, unit = self._history, _DAY if self._history.unit == "days" else "1e0"
+        tests, value = [self._counts], f"(history_now - row_time) / {unit}"
         if feature.window is not None:
             tests.append(f"row_time >= history_now - {number(feature.window)} * {unit}")
-        for column in history.dates_behind(feature.column):
-            read[date := f"date_{len(read)}"] = reader.time(column, "days")
-            tests.append(f"{date} < history_as_of")
+        for place, column in enumerate(history.dates_behind(feature.column), 1):
+            self._read[f"date_{n}_{place}"] = self._reader.time(column, "days")
+            tests.append(f"date_{n}_{place} < history_as_of")
         if feature.column is not None:
-            read[value := f"feature_{n}"] = reader.value(feature, history)
+            value = f"read_{n}"
+            self._read[value] = self._reader.value(feature, history)
         if history.counts_days(feature.column):
             value = f"(history_as_of - {value}) / {_DAY}"
-        value = f"CASE WHEN {' AND '.join(tests)} THEN {value} END"
-        paired.append(f"{value} AS value_{n}")
+        return f"CASE WHEN {' AND '.join(tests)} THEN {value} END"
+
+    def _add(self, n: int, feature: Feature) -> None:
+        value, own = self._value(n, feature), f"value_{n}"
+        self._pairs.append(f"{value} AS {own}")
         if AGGREGATES[feature.aggregate].total == "last":
-            eligible = counts if feature.aggregate == LATEST else f"{value} IS NOT NULL"
-            latest = f"MAX(CASE WHEN {eligible} THEN row_time END) OVER (PARTITION BY {group})"
-            paired.append(f"{latest} AS latest_{n}")
-        last = f"CASE WHEN row_time = latest_{n} THEN value_{n} END"
+            counts = self._counts if feature.aggregate == LATEST else f"{value} IS NOT NULL"
+            latest = f"MAX(CASE WHEN {counts} THEN row_time END) OVER (PARTITION BY {_APPLICATION})"
+            self._pairs.append(f"{latest} AS latest_{n}")
+        last = f"CASE WHEN row_time = latest_{n} THEN {own} END"
         totals = Totals(
-            *(f"{f}(value_{n})" for f in ("COUNT", "SUM", "MIN", "MAX")), f"MAX({last})"
+            f"COUNT({own})", f"SUM({own})", f"MIN({own})", f"MAX({own})", f"MAX({last})"
         )
-        totalled.append(f"{_finish(feature.aggregate, totals)} AS feature_{n}")
+        self._totals.append(f"{_finish(feature.aggregate, totals)} AS feature_{n}")
         if feature.aggregate == LATEST:
             tied = f"COUNT(CASE WHEN row_time = latest_{n} THEN 1 END)"
             differ = f"MIN({last}) <> MAX({last}) OR COUNT({last}) NOT IN (0, {tied})"
-            totalled.append(f"CASE WHEN {differ} THEN 1 ELSE 0 END AS differ_{n}")
-            faults.append(f"COALESCE(differ_{n}, 0)")
+            self._totals.append(f"CASE WHEN {differ} THEN 1 ELSE 0 END AS differ_{n}")
+            self._faults.append(f"COALESCE(differ_{n}, 0)")
         result = f"COALESCE(feature_{n}, 0)" if feature.aggregate == "count" else f"feature_{n}"
-        shown.append(f"{result} AS {quoted(feature.name)}")
+        self._features.append(f"{result} AS {quoted(feature.name)}")
 
-    applications = f"{prefix}_applications_read"
-    dates = f"SELECT DISTINCT {group}, history_now FROM {applications}"
-    own = [f"a.{quoted(column)}" for column in carried if column != FAULTS]
-    queries = {
-        "pairs": f"SELECT {', '.join(paired)} FROM ({dates}) AS d "
-        f"JOIN {prefix}_rows_read AS r ON row_key = history_key",
-        "totals": f"SELECT {group}, {', '.join(totalled)} FROM {prefix}_pairs GROUP BY {group}",
-        "features": f"SELECT {', '.join([*own, *shown])}, {' + '.join(faults)} AS {FAULTS} "
-        f"FROM {applications} AS a LEFT JOIN {prefix}_totals AS t "
-        "ON t.history_key = a.history_key AND t.history_as_of = a.history_as_of",
-    }
-    rows = chained(reader.steps("A history's rows", [], read), name, dialect, f"{prefix}_rows")
-    return [rows, *(f"{prefix}_{n} AS ({dialect.write(sql)})" for n, sql in queries.items())]
+    def steps(self, table: str, carried: list[str], prefix: str) -> list[str]:
+        applications = f"{prefix}_applications_read"
+        own = [f"a.{quoted(column)}" for column in carried if column != FAULTS]
+        faults = [*self._faults, f"a.{FAULTS}"] if FAULTS in carried else self._faults
+        queries = {
+            "pairs": f"SELECT {_APPLICATION}, {', '.join(self._pairs)} "
+            f"FROM (SELECT DISTINCT {_APPLICATION}, history_now FROM {applications}) AS d "
+            f"JOIN {prefix}_rows_read AS r ON row_key = history_key",
+            "totals": f"SELECT {_APPLICATION}, {', '.join(self._totals)} "
+            f"FROM {prefix}_pairs GROUP BY {_APPLICATION}",
+            "features": f"SELECT {', '.join(own + self._features)}, "
+            f"{' + '.join(faults)} AS {FAULTS} "
+            f"FROM {applications} AS a LEFT JOIN {prefix}_totals AS t "
+            "ON t.history_key = a.history_key AND t.history_as_of = a.history_as_of",
+        }
+        reading = self._reader.steps("A history's rows", [], self._read)
+        written = [f"{prefix}_{n} AS ({self._dialect.write(sql)})" for n, sql in queries.items()]
+        return [chained(reading, table, self._dialect, f"{prefix}_rows"), *written]
 
 
 def _finish(aggregate: str, totals: Totals) -> str:

@@ -66,11 +66,19 @@ class HistoryDefinition:
         return self.as_of_style is not None and column in self.dates
 
     def within(self, names: Collection[str]) -> Self:
-        """With only these features, and the rules that they need."""
+        """With only these features, and what they need."""
         features = [each for each in self.features if each.name in names]
         used = {each.column for each in features}
         rules = {name: rule for name, rule in self.rules.items() if name in used}
-        return replace(self, features=features, rules=rules)
+        columns = replace(self, features=features).columns
+        return replace(
+            self,
+            features=features,
+            rules=rules,
+            special_codes={n: codes for n, codes in self.special_codes.items() if n in columns},
+            dates={name: style for name, style in self.dates.items() if name in columns},
+            text=[name for name in self.text if name in columns],
+        )
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:

@@ -1,6 +1,7 @@
 """`History.features`, against a plain loop over the applications."""
 
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import pytest
 from earlier_loans import DAY, OPTIONS, lazily, tables
@@ -73,6 +74,17 @@ def test_the_future_moves_no_feature(seed):
     added = rows.assign(opened=last, status=[f"new {n % 9}" for n in range(len(rows))])
     found = la.History(pd.concat([changed, added]), **OPTIONS).features(applications)
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
+
+
+def test_empty_partitions_and_a_repeated_index_do_no_harm():
+    rows, applications = tables(1)
+    applications = applications.sort_values("customer").set_axis([0] * len(applications))
+    rows = rows.sort_values("customer", ignore_index=True)
+    history = la.History(lazily(rows, 8).query("customer > 11"), **OPTIONS)
+    found = history.features(lazily(applications.reset_index(), 9).query("customer > 10")).compute()
+    expected = history.features(applications.query("customer > 10"))
+    assert not expected.index.any()
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_the_history_is_read_once():

@@ -115,6 +115,14 @@ def test_a_sum_of_decimals_stays_on_its_side_of_an_edge():
     assert found["x_sum"].tolist() == [0.8, 0]
 
 
+def test_a_status_may_meet_its_first_word_after_training():
+    rows = pd.DataFrame({"id": 1, "month": [-2, -1, 0], "status": ["0", "2", "C"]})
+    history = la.History(rows, key="id", time="month")
+    stored = learn_features(history._rows, history._options, lazily(rows[["id"]], 1)).definition
+    later = rows.assign(month=rows["month"] - 1).to_dict("records")
+    assert RowHistory("tape", stored)({}, later)["status_mean"] == 1
+
+
 def test_the_card_gains_and_stores_only_what_it_uses(study, card):
     (line,) = study.tables["histories"].to_dict("records")
     assert line["auc"] == pytest.approx(study.summary["models"]["scorecard"]["auc"])
@@ -182,3 +190,12 @@ def test_the_commands(study, cli, tmp_path, blank_charts):
     assert np.allclose(risks[again["customer"]], again["scorecard"])
     assert cli("validate", model, LOANS, flag, "--out", tmp_path / "check")[0] == 0
     assert "--history earlier=FILE" in cli("validate", model, LOANS, "--out", tmp_path / "no")[2]
+
+
+def test_a_stored_model_keeps_its_features():
+    saved = ROOT / "tests/saved/version-2-history"
+    loans = pd.read_csv(saved / "rows.csv")[["customer", "applied", "income"]]
+    history = {"earlier": pd.read_csv(saved / "earlier.csv")}
+    risks = la.score(la.load_model(saved / "card.model"), loans, history=history)["risk"]
+    expected = np.array(json.loads((saved / "expected.json").read_text())["card"])
+    np.testing.assert_allclose(risks, expected[:, 1], rtol=0, atol=1e-12)
