@@ -183,9 +183,8 @@ def _study(loans: Rows, options: StudyOptions, invocation: Invocation, notes: No
         against = None
         if other is not None:
             batches = partial(holdout.batches, risks[chosen], holdout.column(to_floats, OTHER_RISK))
-            policy = replace(fitted[chosen].policy, cutoff=results[chosen].at_cutoff.threshold)
-            names = chosen, name_of(options.against)
-            against = compare_models(batches, names, policy, fitted[chosen].card, other)
+            names, ours = (chosen, name_of(options.against)), fitted[chosen]
+            against = compare_models(batches, names, ours.policy, ours.card, other)
             made |= against.tables(made.get("swap_set"))
         if rates:
             made["default_rates"] = tables.stacked(rates, "column")
