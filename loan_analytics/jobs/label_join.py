@@ -15,7 +15,7 @@ import pandas as pd
 
 from loan_analytics.cluster.by_key import KeyIndex
 from loan_analytics.cluster.computing import persist
-from loan_analytics.cluster.origins import meta_with_origin
+from loan_analytics.cluster.origins import meta_with_origin, origin_of
 from loan_analytics.cluster.partitions import (
     Rows,
     as_lazy,
@@ -26,7 +26,7 @@ from loan_analytics.cluster.partitions import (
     tally,
     unboxing,
 )
-from loan_analytics.columns import ID_COLUMN, as_list, find_column, match_column
+from loan_analytics.columns import ID_COLUMN, LABELS, as_list, find_column, match_column
 from loan_analytics.errors import InputError, listing
 from loan_analytics.jobs.inputs import first_look, repeat_reading_notes
 from loan_analytics.notes import remark
@@ -78,6 +78,8 @@ def join_labels(
     id = find_column(list(loans.columns), id, "Name the applications' id with id (--id).")
 
     repeat_reading_notes(labels)
+    if target == TARGET:
+        remark(origin_of(labels).get(LABELS, {}).get("definition"))
     if target is not None and (replaced := match_column(loans.columns, target)) is not None:
         loans = as_lazy(loans.drop(columns=[replaced]))
         remark(f"The applications' own {replaced!r} is replaced by that of the labels.")

@@ -87,9 +87,7 @@ def find_twins(
     counted = tally(partial(_count_matches, quarters, sought), train[names])
     matches, rows = dict(zip(_MATCHED, counted, strict=True)), sought.shape[1]
     for first, second in _HALVES if len(names) >= _ENOUGH_COLUMNS else _HALVES[:1]:
-        ignored = [
-            n for n, own in zip(names, quarters, strict=True) if own not in first + second
-        ]
+        ignored = [n for n, own in zip(names, quarters, strict=True) if own not in first + second]
         whole = matches[first + second]
         by_chance = -np.expm1(-matches[first] * matches[second] / sizes["training"]).sum()
         twins = np.count_nonzero(whole[whole <= _MOST_NEAR_TWINS] if ignored else whole)
