@@ -35,7 +35,9 @@ def engine(request):
             return found[[field.getName() for field in evaluator.getOutputFields()]]
 
         yield evaluate
-        Py4JBackend.destroyGateway()
+        with backend.gateway.java_process as java:  # py4j leaves its pipes open
+            Py4JBackend.destroyGateway()
+            java.kill()
     else:
         from pypmml import Model
 
