@@ -38,6 +38,7 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/shapes.py
 	$(BIN)/python benchmarks/validation.py $(LARGER)
 	$(BIN)/python benchmarks/tape.py
+	$(BIN)/python benchmarks/history.py
 	$(BIN)/python benchmarks/lifetime.py --only forecast
 	$(BIN)/python benchmarks/scale.py $(FILE) $(LARGER)
 	$(BIN)/python benchmarks/hundredfold.py

@@ -13,15 +13,16 @@ from nbclient import NotebookClient
 import loan_analytics as la
 from loan_analytics.cli.flags import build_parser
 
-PAGES = ["guide", "api", "tapes", "fine-scorecard", "validation", "lifetime"]
+PAGES = ["guide", "api", "tapes", "histories", "fine-scorecard", "validation", "lifetime"]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{n}.md" for n in PAGES)])
 def test_examples(page, cli, forked_workers, tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
-    for name in ("sample", "tape", "applications"):
+    for name in ("sample", "tape", "applications", "returning", "earlier-loans"):
         shutil.copy(ROOT / "data" / f"{name}.csv", tmp_path / "data")
+    shutil.copy(ROOT / "data/returning.toml", tmp_path / "data")
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
     assert examples
