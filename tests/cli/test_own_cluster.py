@@ -13,6 +13,8 @@ from loan_analytics.cli.flags import build_parser
 from loan_analytics.cli.session import starts_a_cluster
 
 SAVED = ROOT / "tests" / "saved" / "version-1-coded"
+LIFETIME = SAVED.with_name("version-2-lifetime")
+TERMS = ["--age=3", "--balance=100", "--remaining=24", "--lgd=0.4", "--rate=rate", "--out=out"]
 CASES = {
     "counts": ([INPUTS / "clean.csv"], "TUESDAY\t5"),
     "run": ([ROOT / "data" / "sample.csv", "--out=out", "--model=scorecard"], "2,000 rows"),
@@ -20,6 +22,8 @@ CASES = {
     "score": ([SAVED / "run-knn.model", SAVED / "rows.csv", "--out=scores.csv"], "Scored 60"),
     "bayes": ([INPUTS / "clean.csv", "--text=WEEKDAY_APPR_PROCESS_START"], "Distinct words: 4"),
     "export": ([SAVED / "run-scorecard.model", "--out=card.sql", "--dialect=sqlite"], "Exported"),
+    "lifetime": ([ROOT / "data" / "sample.csv", "--age=CNT_CHILDREN", "--out=out"], "test loans"),
+    "forecast": ([LIFETIME / "lifetime-scorecard.model", LIFETIME / "rows.csv", *TERMS], "1,200"),
 }
 RUN_BY_THEIR_OWN_TESTS = {"portfolio", "validate"}
 COMMANDS = {each.name for each in pkgutil.iter_modules(commands.__path__)}
