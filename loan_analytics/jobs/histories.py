@@ -1,6 +1,8 @@
 """Read a job's histories, and put their features beside the applications."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -61,12 +63,15 @@ def read_histories(
     found = {}
     for name in files.keys() & inputs.histories.keys():
         history = inputs.histories[name]
-        table = first_look(files[name], shared_by(reading))
+        options = shared_by(reading)
+        if all(re.fullmatch(r"column_\d+", each) for each in [history.key, *history.columns]):
+            options = replace(options, header=False)  # as in the file that it learnt from
+        table = first_look(files[name], options)
         text = [*history.text, *history.dates]
         own = Inputs([each for each in history.columns if each != history.key], text=text)
         with naming(f"the history {name!r}"):
             types = dict.fromkeys(table.columns, "id") | own.reading(table.columns)[0]
-        found[name] = read_table(files[name], shared_by(reading), types, history.special_codes)
+        found[name] = read_table(files[name], options, types, history.special_codes)
     return found
 
 

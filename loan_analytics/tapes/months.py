@@ -13,6 +13,7 @@ from loan_analytics.reading.dates import (
     PERIODS,
     DateClues,
     DateStyle,
+    lacks_day,
     month_numbers,
     parse_dates,
     period_label,
@@ -24,7 +25,6 @@ MOST_MONTHS = 2400
 MONTH_BITS = MOST_MONTHS.bit_length()
 _COUNT = re.compile(r"-?\d{1,5}")
 _MONTH_AND_YEAR = r"(0?[1-9]|1[0-2])(19|20)\d\d"
-_YYYYMM = re.compile(r"\d{6}")
 _SHORTEST_MONTH = 28  # days
 
 
@@ -35,7 +35,7 @@ class Calendar:
     first: int  # the months of the tape's first and last rows
     last: int
     notes: tuple[str, ...]
-    has_days: bool  # whether the rows' months are dates, and neither YYYYMM nor counts
+    has_days: bool  # whether the rows' months are whole dates, unlike 202403, 2024-03 or counts
     day_first: bool | None  # of those dates, if they are written like 08/01/2007
 
     def name(self, month: int) -> str:
@@ -96,7 +96,7 @@ def read_months(
     }
     first, last = min(months["month"].values()), max(months["month"].values())
     notes = tuple(style.note for style in styles if style.note)
-    has_days = dated and not all(_YYYYMM.fullmatch(key_of(each)) for each in texts["month"])
+    has_days = dated and not lacks_day(padded["month"]).all()
     day_first = styles[0].day_first if dated else None
     return Calendar(dated, origin, first, last, notes, has_days, day_first), months
 

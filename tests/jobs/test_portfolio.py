@@ -164,14 +164,24 @@ def test_a_study_of_snapshots_warns_of_a_split_that_flatters(rows, every, option
     assert "within the 4 months from as_of on" in " ".join(study.summary["notes"])
 
 
-@pytest.mark.parametrize("written", ["%Y%m", "%m/%d/%Y"])
+@pytest.mark.parametrize(
+    ("written", "header", "windows"),
+    [("%Y%m", True, [3, 12]), ("%Y-%m", True, [3, 12]), ("%m/%d/%Y", False, [92, 366])],
+)
 @pytest.mark.usefixtures("blank_charts")
-def test_from_a_tape_to_behavioural_scores_in_three_commands(rows, written, cli, tmp_path):
+def test_from_a_tape_to_behavioural_scores_in_three_commands(
+    rows, written, header, windows, cli, tmp_path
+):
     months = pd.to_datetime(rows["month"].astype(str), format="%Y%m").dt.strftime(written)
-    rows.assign(month=months, owed=99.5).to_csv(tape := tmp_path / "tape.csv", index=False)
+    rows = rows[list(COLUMNS.values())].assign(month=months, owed=99.5)
+    rows.to_csv(tape := tmp_path / "tape.csv", index=False, header=header)
     book, study, scores = tmp_path / "book", tmp_path / "study", tmp_path / "scores.csv"
     flags = [*FLAGS, "--months=4", "--every=4", "--balance=owed", "--bands", "1,3"]
+    if not header:
+        flags += [f"--{role}=column_{n}" for n, role in enumerate([*COLUMNS, "balance"], 1)]
+        flags += ["--no-header"]
     assert cli("portfolio", tape, "--out", book, *flags)[0] == 0
+    assert f"windows = {windows}" in (book / "behaviour.toml").read_text()
     flags = ["--config", book / "behaviour.toml", "--model=scorecard", "--out", study]
     status, _, errors = cli("run", book / "snapshots.parquet", *flags)
     assert status == 0 and "within the 4 months" in errors and "flatters" not in errors
