@@ -20,10 +20,11 @@ def naming(title: str) -> Iterator[None]:
 
 
 def no_match_error(title: str, history: HistoryDefinition, strangers: list[str]) -> InputError:
+    advice = "; to score applicants who have no history, give one with no rows"
     return InputError(
         f"No row of {title} matches an application's {history.application_key!r}. Its "
-        f"{history.key!r} has {listing(strangers) or 'no values'}. Check the key; to score "
-        "applicants who have no history, give one with no rows."
+        f"{history.key!r} has {listing(strangers) or 'no values'}. Check the key"
+        f"{advice if history.features else ''}."
     )
 
 
@@ -54,7 +55,8 @@ def tell(
             f"{listing(matches.strangers) or 'a blank'}."
         )
     if counts["late"]:
-        remark(f"{counts['late']:,} {of_rows} came too late for any application, and do not count.")
+        say = warn if counts["late"] == matches.matched else remark
+        say(f"{counts['late']:,} {of_rows} came too late for any application, and do not count.")
     if counts["undated"]:
         remark(f"{counts['undated']:,} {of_rows} have no {history.time!r}, and do not count.")
     if undated:

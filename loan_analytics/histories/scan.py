@@ -23,7 +23,7 @@ from loan_analytics.histories.aggregates import LATEST
 from loan_analytics.histories.messages import naming, no_match_error, tell
 from loan_analytics.histories.options import HistoryOptions
 from loan_analytics.histories.parcels import Applications, Matches, pack, survey_rows
-from loan_analytics.histories.survey import Survey
+from loan_analytics.histories.survey import Survey, to_times
 from loan_analytics.preprocessing.history_definition import HistoryDefinition
 from loan_analytics.values.categories import TEXT
 
@@ -127,7 +127,9 @@ def _first_counts(partition: pd.DataFrame) -> Any:
 
 
 def _count_applications(history: HistoryDefinition, block: pd.DataFrame) -> tuple[list[int], int]:
-    return [len(block)], 0 if history.as_of is None else int(block[history.as_of].isna().sum())
+    if history.as_of is None:
+        return [len(block)], 0
+    return [len(block)], int(np.isnan(to_times(block[history.as_of], history.as_of_style)).sum())
 
 
 def _stack(parts: list[tuple[list[int], int]]) -> tuple[list[int], int]:

@@ -125,7 +125,8 @@ class _Reader(BinTests):
         else:  # a number among words
             text = self._text(name, self._dialect.text)
             value = self._dialect.number.format(raw=raw, text=text)
-            value = f"CASE WHEN {self._write(_is_numeral(text))} THEN {value} END"
+            truths = f"WHEN {text} = 'true' THEN 1 WHEN {text} = 'false' THEN 0"
+            value = f"CASE {truths} WHEN {self._write(_is_numeral(text))} THEN {value} END"
         return f"CASE WHEN {tests[1]} THEN NULL ELSE {self._keep('value', name, value)} END"
 
     def _text(self, name: str, form: str) -> str:

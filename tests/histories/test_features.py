@@ -115,6 +115,14 @@ def test_notes_count_what_does_not_count(notes):
     assert "'loanid' (named like an id)" in said
 
 
+def test_it_warns_of_dates_that_let_no_row_count(notes):
+    rows = pd.DataFrame({"id": [1], "at": ["2024-05-01"]})
+    applications = pd.DataFrame({"id": 1, "at": ["2024-04-01", "", "NA", None]})
+    la.History(rows, key="id", time="at", as_of="at").features(applications)
+    late, undated = notes.warnings
+    assert "came too late" in late and "3 applications have no 'at'" in undated
+
+
 def test_text_gives_its_eight_commonest_values_and_free_text_nothing():
     kinds = [letter for n, letter in enumerate("abcdefghij") for _ in range(20 - n)] + ["A "]
     rows = pd.DataFrame({"id": 1, "kind": kinds, "note": [f"no. {n}" for n in range(len(kinds))]})
@@ -132,6 +140,10 @@ def test_latest_takes_one_row_and_refuses_a_tie_that_differs():
     found = la.History(rows, **options).features(applications)
     assert found["job"].fillna("").tolist() == ["x", "", "y", ""]
     assert found["pay"].fillna(0).tolist() == [5, 6, 7, 0]
+    padded = rows.assign(job=["x ", "", None, "y"]), rows
+    pd.testing.assert_frame_equal(
+        la.History(pd.concat(padded), **options).features(applications), found
+    )
     with pytest.raises(la.InputError, match="such as 'A': the first has '6' and '8' in 'pay'"):
         la.History(rows.assign(pay=[5, 6, 8, 7]), **options).features(applications)
 

@@ -78,6 +78,7 @@ def cases(kind):
         rows = rows.assign(opened=rows.index % 9 - 7, customer=rows["customer"].map("{:03}".format))
         options = {"key": "customer", "time": "opened", "windows": [3]}
         options["rules"] = {"r": {"ratio": ["amount", "opened"]}}
+        rows["secured"] = np.resize([True, False, None], len(rows))
     elif kind == "latest":
         rows = pd.concat([rows.drop_duplicates(["customer", "opened"])] * 2, ignore_index=True)
         options = options | {"windows": (), "latest": True}
