@@ -117,6 +117,13 @@ def test_an_id_of_repeat_customers_is_left_out_or_named(rng, name, form, left_ou
     assert any(name in note and "--group" in note for note in result.summary["notes"])
 
 
+@pytest.mark.parametrize(("step", "named"), [(7, True), (100, False)])
+def test_a_loans_number_is_named_but_not_its_amount(rng, step, named):
+    order = rng.permutation(1000)
+    table = pd.DataFrame({"loan": 50_000 + step * order, "TARGET": outcomes(order / 300 - 3)})
+    assert any("may be an id" in note for note in study(table).summary["notes"]) == named
+
+
 def test_repeat_customers_too_many_to_count(rng):
     table = pd.DataFrame(
         {"client_id": rng.integers(0, 30_000, 20_000), "x": rng.normal(size=20_000)}

@@ -14,6 +14,7 @@ from loan_analytics.errors import listing
 from loan_analytics.jobs.study.lookalikes import (
     may_be_id,
     may_count_time,
+    may_number_loans,
     names_borrowers,
     spell_dates,
 )
@@ -135,6 +136,8 @@ def tell_of_lookalikes(profiles: dict[str, Profile], in_use: list[str], grouped:
             f"The model uses {listing(ids)}, whose many values may be ids. If they name borrowers, "
             "keep each on one side with --group, which also leaves the column out."
         )
+    if serials := [n for n in profiles if n in in_use and may_number_loans(n, profiles[n].sample)]:
+        remark(f"The model uses {listing(serials)}, which may be an id. If so, name it with --id.")
     if times := [n for n in profiles if n in in_use and may_count_time(n, profiles[n].sample)]:
         remark(
             f"The model uses {listing(times)}, whose numbers may be {DATES}. If so, leave them out "
