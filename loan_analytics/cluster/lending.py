@@ -7,6 +7,7 @@ import asyncio
 import queue
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,9 @@ _awaited: dict[str, queue.SimpleQueue[bytes]] = {}
 
 def lend(name: str, read: Callable[[int, int], Any]) -> None:
     """Answer the workers' requests for `name` with `read(offset, size)`, while the client lives."""
+    with suppress(RuntimeError):
+        asyncio.get_running_loop()
+        return  # a scheduler in the client's process is passing on what the client has lent
     if client := current_client():
         client.subscribe_topic(name, partial(client.loop.add_callback, _answer, client, read))
 

@@ -21,6 +21,7 @@ import pytest
 from helpers import port_of
 
 import loan_analytics as la
+from loan_analytics.cluster.computing import persist
 from loan_analytics.reading.databases import drivers, query
 from loan_analytics.reading.urls import DatabaseUrl
 
@@ -253,6 +254,10 @@ def test_workers_without_the_client_s_disk_get_the_rows_even_after_a_loss(tmp_pa
     os.remove(tmp_path / "t.db")
     with la.connect(n_workers=1) as client:
         client.register_worker_callbacks(on_another_machine)
+        (held,) = persist(loans)  # the scheduler, being in this process, finds this very frame
+        pd.testing.assert_frame_equal(held.compute(), expected)
+        pd.testing.assert_frame_equal(loans.compute(), expected)
+        del held
         kept = loans.persist()
         del loans
         gc.collect()
