@@ -30,6 +30,10 @@ class MissingColumn(InputError):
         self.column = column
 
 
+class NoRows(InputError):
+    """A file has only its header."""
+
+
 class ClusterError(RuntimeError):
     """The cluster could not finish the work."""
 

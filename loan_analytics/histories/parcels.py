@@ -10,11 +10,17 @@ import pyarrow as pa
 from loan_analytics.binning.derived import Derived
 from loan_analytics.cluster.by_key import KeyIndex
 from loan_analytics.cluster.partitions import add_up
-from loan_analytics.histories.survey import Survey, as_datetimes, to_months, to_times
+from loan_analytics.histories.survey import (
+    Survey,
+    as_datetimes,
+    number_among_words,
+    to_months,
+    to_times,
+)
 from loan_analytics.notes import remark
 from loan_analytics.preprocessing.history_definition import HistoryDefinition
 from loan_analytics.values.categories import TEXT, factorize, spell, to_keys, to_text
-from loan_analytics.values.numbers import as_written, is_numeric, is_short, numeric_codes
+from loan_analytics.values.numbers import as_written, is_numeric, is_short
 from loan_analytics.values.special_codes import blank_out
 
 _KEY = "__key__"
@@ -174,8 +180,7 @@ class Rows:
             values = -self.dates(name)
         elif name in history.text:
             codes, distinct = factorize(self[name])
-            numbers = [[*numeric_codes([each]), np.nan][0] for each in distinct]
-            values = np.array([*numbers, np.nan])[codes]
+            values = np.array([*map(number_among_words, distinct), np.nan])[codes]
         else:
             values = as_written(self[name])
         if (infinite := np.isinf(values)).any():

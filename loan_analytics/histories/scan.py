@@ -87,11 +87,12 @@ def _scan(
     (index,) = persist(map_objects(partial(Applications.from_rows, history, count), whole))
     parcels = by_key.to_parcels(partial(pack, history, columns), rows, count, index)
     matches: Matches = tally(_first_counts, parcels)
-    if not matches.matched and (matches.rows or not history.features):
+    lengths, undated = tally(partial(_count_applications, history), applications, _stack)
+    # A stored definition also serves where either table is empty.
+    if not matches.matched and ((matches.rows and sum(lengths)) or not history.features):
         raise no_match_error(title, history, matches.strangers)
     history = choose(parcels, index, matches.time)
 
-    lengths, undated = tally(partial(_count_applications, history), applications, _stack)
     aggregate = partial(buckets.aggregate, history, np.cumsum(lengths))
     results = by_key.to_parcels(aggregate, by_key.by_bucket(parcels, count), len(lengths), index)
     del parcels  # so that the workers drop each one once it is used

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pyarrow as pa
 from loan_analytics.counting.sketches import CategorySketch
 from loan_analytics.reading.dates import DateClues, DateStyle, lacks_day, looks_like_date, to_dates
 from loan_analytics.values.categories import TEXT, factorize, to_keys, to_text
-from loan_analytics.values.numbers import as_written, is_numeric
+from loan_analytics.values.numbers import as_written, is_numeric, numeric_codes
 from loan_analytics.values.numerals import Numerals
 
 _NO_CLUES = DateClues(frozenset(), frozenset(), {})
@@ -69,6 +70,11 @@ def to_times(column: pd.Series, style: DateStyle | None) -> np.ndarray:
         return as_written(column)
     dates = to_dates(as_datetimes(column), style).to_numpy()
     return np.where(np.isnat(dates), np.nan, dates.view(np.int64) / 1e6)
+
+
+def number_among_words(value: Any) -> float:
+    """NaN for a word."""
+    return float(next(iter(numeric_codes([value])), np.nan))
 
 
 def to_months(seconds: np.ndarray) -> np.ndarray:

@@ -12,11 +12,12 @@ from loan_analytics.cluster.computing import collect
 from loan_analytics.cluster.origins import meta_with_origin
 from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, map_blocks, meta_of
 from loan_analytics.columns import as_list, match_column
-from loan_analytics.errors import InputError, listing
+from loan_analytics.errors import InputError, NoRows, listing
 from loan_analytics.histories.history import History
 from loan_analytics.histories.messages import naming
 from loan_analytics.histories.scan import HistoryFeatures, compute_features, learn_features
 from loan_analytics.jobs.inputs import first_look, repeat_reading_notes
+from loan_analytics.notes import warn
 from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.progress import step
 from loan_analytics.reading.loans import read_table
@@ -60,13 +61,18 @@ def read_histories(
             "Here --history takes files, and no database. Save the rows as a file, pass them from "
             "Python, or export the card to SQL."
         )
-    found = {}
+    found: dict[str, Any] = {}
     for name in files.keys() & inputs.histories.keys():
         history = inputs.histories[name]
         options = shared_by(reading)
         if all(re.fullmatch(r"column_\d+", each) for each in [history.key, *history.columns]):
             options = replace(options, header=False)  # as in the file that it learnt from
-        table = first_look(files[name], options)
+        try:
+            table = first_look(files[name], options)
+        except NoRows as error:
+            warn(f"{error} So no application has any in the history {name!r}.")
+            found[name] = []
+            continue
         text = [*history.text, *history.dates]
         own = Inputs([each for each in history.columns if each != history.key], text=text)
         with naming(f"the history {name!r}"):

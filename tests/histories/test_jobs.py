@@ -173,6 +173,7 @@ def test_a_missing_history_says_how_to_give_it(card, frames):
             la.score(card, applications, history={"earlier": rows.assign(customer=5)})
     alone = la.score(card, loans[:1], history={"earlier": []})["risk"][0]
     assert alone == la.score(card, loans.iloc[0], history={"earlier": []})["risk"]
+    assert la.score(card, loans[:0], history={"earlier": rows}).empty
 
 
 def test_the_commands(study, cli, tmp_path, blank_charts):
@@ -189,6 +190,10 @@ def test_the_commands(study, cli, tmp_path, blank_charts):
     assert cli("score", model, LOANS, flag, "--out", tmp_path / "scores.csv")[0] == 0
     risks = pd.read_csv(tmp_path / "scores.csv", index_col="customer")["risk"]
     assert np.allclose(risks[again["customer"]], again["scorecard"])
+    pd.read_csv(ROWS, nrows=0).to_csv(none := tmp_path / "none.csv", index=False)
+    first_loans = ["--history", f"earlier={none}", "--out", tmp_path / "first.csv"]
+    status, _, errors = cli("score", model, LOANS, *first_loans)
+    assert status == 0 and "no application has any in the history 'earlier'" in errors
     assert cli("validate", model, LOANS, flag, "--out", tmp_path / "check")[0] == 0
     assert "--history earlier=FILE" in cli("validate", model, LOANS, "--out", tmp_path / "no")[2]
 

@@ -14,29 +14,29 @@ from loan_analytics.columns import find_columns, match_column
 from loan_analytics.errors import InputError
 from loan_analytics.histories.aggregates import LATEST, SECONDS_PER_DAY, Totals, as_ages, finish
 from loan_analytics.histories.messages import naming, no_match_error, tie_error
+from loan_analytics.histories.survey import number_among_words
 from loan_analytics.jobs.scoring.one_row import code_blanker, deriver
 from loan_analytics.notes import warn
 from loan_analytics.preprocessing.history_definition import Feature, HistoryDefinition
 from loan_analytics.reading.dates import DateStyle, to_dates
 from loan_analytics.values.categories import key_of, spell
-from loan_analytics.values.numbers import number_of, numeric_codes
+from loan_analytics.values.numbers import number_of
 
 Row = dict[str, Any]
 
 _EPOCH = datetime(1970, 1, 1)
 _SECOND = timedelta(seconds=1)
 _NO_VALUES = Totals(0.0, math.nan, math.nan, math.nan, math.nan)
+_key = lru_cache(2**12)(key_of)
+_number_among_words = lru_cache(2**12)(number_among_words)
 
 
 class RowHistory:
     """It changes nothing once made, so threads can share it."""
 
     def __init__(self, name: str, history: HistoryDefinition) -> None:
-        self._title, self._history, self._columns = (
-            f"the history {name!r}",
-            history,
-            history.columns,
-        )
+        self._title = f"the history {name!r}"
+        self._history, self._columns = history, history.columns
         self._unit = SECONDS_PER_DAY if history.unit == "days" else 1.0
         codes = history.special_codes
         self._readers: list[tuple[str, Callable[[Any], Any]]] = [
@@ -146,16 +146,6 @@ def _totals(timed: list[tuple[float, float]]) -> Totals:
     if not (values := [value for _, value in timed]):
         return _NO_VALUES
     return Totals(float(len(values)), math.fsum(values), min(values), max(values), max(timed)[1])
-
-
-@lru_cache(2**12)
-def _key(value: Any) -> str:
-    return key_of(value)
-
-
-@lru_cache(2**12)
-def _number_among_words(value: Any) -> float:
-    return float([*numeric_codes([value]), math.nan][0])
 
 
 def _datetime(column: str, style: DateStyle, value: Any) -> datetime | None:

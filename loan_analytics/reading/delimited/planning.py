@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from loan_analytics.errors import InputError
+from loan_analytics.errors import InputError, NoRows
 from loan_analytics.notes import remark
 from loan_analytics.reading.cells import DTYPES, Format
 from loan_analytics.reading.delimited.evidence import Survey
@@ -44,7 +44,7 @@ def plan_text(sources: list[Source], request: Request) -> Plan:
     for first in range(0, len(layouts), _FILES_AT_A_TIME):
         survey.add(sample_all(layouts[first : first + _FILES_AT_A_TIME], names, budget))
     if complete and not survey.rows:
-        raise InputError(f"{sources[0].name} has a header but no rows.")
+        raise NoRows(f"{sources[0].name} has a header but no rows.")
 
     columns, seen = {}, survey.evidence()
     for name, evidence in seen.items():
