@@ -27,6 +27,8 @@ class Quantity(NamedTuple):
 
     def of_column(self, column: pd.Series) -> pd.Series:
         """As numbers. A blank, or any value out of range, is refused."""
+        if column.dtype.kind == "m":  # its days would pass for months
+            raise InputError(f"{self.option} must be {self.words}, but {column.name!r} has days.")
         values = as_written(column)
         if not (fits := self._fits(values)).all():
             value = values[fits.argmin()]

@@ -53,3 +53,11 @@ def test_an_impossible_age_is_refused(value, words):
     loans = pd.DataFrame({"months": [5, value], "seen": 2, "TARGET": [0, 1]})
     with pytest.raises(la.InputError, match=words):
         la.default_curve(loans, age="months", entry="seen")
+
+
+def test_days_do_not_pass_for_months_nor_a_number_for_a_column():
+    loans = pd.DataFrame({"age": [3, 4], "held": pd.to_timedelta([90, 120], "D"), "TARGET": [0, 1]})
+    with pytest.raises(la.InputError, match="'held' has days"):
+        la.default_curve(loans, age="held")
+    with pytest.raises(la.InputError, match="There is no column 0"):
+        la.default_curve(loans, entry=0)

@@ -65,6 +65,8 @@ def test_from_one_file_to_a_forecast(cli, tmp_path):
     still.to_csv(tmp_path / "open.csv", index=False)
     command = ["forecast", out / MODEL, tmp_path / "open.csv", *FLAGS, "--out", book]
     assert "the column 'noise'" in cli(*command, "--remaining", "noise")[2] and not book.exists()
+    still.assign(risk_12=1).to_csv(tmp_path / "open.csv", index=False)
+    assert "cannot be called 'risk_12'" in cli(*command, "--id", "risk_12")[2]
     assert cli(*command, "--blocksize", "20kB")[0] == 0
     found, expected = pd.read_parquet(book / "loans.parquet"), la.forecast(model, still, **TERMS)
     np.testing.assert_allclose(found[expected.columns], expected)

@@ -22,6 +22,7 @@ from loan_analytics.jobs.label_join import join_labels
 from loan_analytics.jobs.report_result import ReportResult
 from loan_analytics.jobs.scoring.blocks import ID
 from loan_analytics.models.lifetime.forecasting import with_terms
+from loan_analytics.models.lifetime.hazards import RESULTS
 from loan_analytics.models.lifetime.scorecard import hazards_of, inputs_of
 from loan_analytics.notes import collect_notes, warn
 from loan_analytics.output import write_blocks
@@ -62,6 +63,8 @@ def forecast_book(
     loans: Rows, options: ForecastOptions, model: Any, histories: dict[str, Rows]
 ) -> Forecast:
     hazards, origin, terms, id = hazards_of(model), origin_of(loans), options.terms, options.id
+    if id in [*RESULTS, "unfamiliar"]:
+        raise InputError(f"The id column cannot be called {id!r}, as a result is.")
     with job_notes(loans) as notes:
         if options.labels is not None:
             with step("Joining the open loans"), collect_notes() as mismatches:
