@@ -31,11 +31,12 @@ def on_cluster(file: str, k: int, workers: int | None = None) -> tuple[float, An
         X, y, queries = dask.persist(*scaled(file))
         model = la.KNNClassifier(k)
         distributed.wait([X, y, queries])
+        few = slice(4)  # all of the full size
         seconds, _ = timed(
             lambda: model.fit(X, y).predict(queries).compute(),
             lambda: (
-                model.fit(X.partitions[:1], y.partitions[:1])
-                .predict(queries.partitions[:2])
+                model.fit(X.partitions[few], y.partitions[few])
+                .predict(queries.partitions[few])
                 .compute()
             ),
         )
