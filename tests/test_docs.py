@@ -17,6 +17,7 @@ PAGES = ["guide", "api", "tapes", "histories", "fine-scorecard", "validation", "
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 
+@pytest.mark.filterwarnings("ignore:.* the history")
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{n}.md" for n in PAGES)])
 def test_examples(page, cli, forked_workers, tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()

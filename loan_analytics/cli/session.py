@@ -4,11 +4,12 @@ import logging
 import os
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import loan_analytics as la
 from loan_analytics.errors import check_whole
+from loan_analytics.stopping import uninterrupted
 
 # Up to this much text is one partition, which workers could not share.
 _SMALL_BYTES = 32_000_000
@@ -39,9 +40,8 @@ def connect(flags: Namespace) -> Iterator[None]:
     from loan_analytics.cluster.watching import blaming_a_lost_scheduler
 
     if _is_small(flags) and not dask.config.get("scheduler-address", None):
-        with threadpool_limits(
-            1, "blas"
-        ):  # as on a worker, or sums would differ in their last bits
+        # As on a worker, or sums would differ in their last bits.
+        with threadpool_limits(1, "blas"):
             yield  # dask's own threads do the work
         return
     local: dict[str, Any] = {}
@@ -50,5 +50,8 @@ def connect(flags: Namespace) -> Iterator[None]:
         local["n_workers"] = flags.workers
     if flags.verbose and starts_a_cluster(flags):
         local["silence_logs"] = logging.INFO
-    with la.connect(flags.scheduler, **local) as client, blaming_a_lost_scheduler(client):
-        yield
+    with ExitStack() as stack:
+        with uninterrupted():  # dask cannot close a cluster that has half started
+            client = stack.enter_context(la.connect(flags.scheduler, **local))
+        with blaming_a_lost_scheduler(client):
+            yield

@@ -68,6 +68,11 @@ def test_run_and_score_outlast_killed_workers(cluster, graphs, loans_csv, tmp_pa
         assert not due
         return graphs.count
 
+    # By default dask blames a task that was waiting on four workers when they died.
+    with Client(cluster.address) as client:
+        client.run_on_scheduler(
+            lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 99)
+        )
     cluster.add_worker()  # the job starts before either has joined
     cluster.add_worker()
     steps = job("calm", "run")
