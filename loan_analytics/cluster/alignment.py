@@ -155,6 +155,8 @@ def row_hashes(block: Any) -> np.ndarray:
             with np.errstate(over="ignore"):
                 values = column.to_numpy(np.float32, na_value=np.nan)
             own = pd.util.hash_array(np.where(np.isnan(values), np.nan, values + 0))
+        elif isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
+            own = pd.util.hash_array(column.to_numpy())
         else:
             codes, distinct = factorize(column)
             own = np.append(pd.util.hash_array(distinct.to_numpy()), np.uint64(0))[codes]

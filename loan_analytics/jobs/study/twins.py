@@ -84,7 +84,9 @@ def find_twins(
     stride = -(-int(sizes["test"]) // _MOST_ROWS)
     hashes = partial(_hashes, quarters, stride)
     sought = np.hstack(list(stream_objects(hashes, lambda: holdout.rows[names])))
-    counted = tally(partial(_count_matches, quarters, sought), train[names])
+    order = np.argsort(sought)  # a search for sorted values is several times as fast
+    counting = partial(_count_matches, quarters, np.take_along_axis(sought, order, 1))
+    counted = np.take_along_axis(tally(counting, train[names]), np.argsort(order), 1)
     matches, rows = dict(zip(_MATCHED, counted, strict=True)), sought.shape[1]
     for first, second in _HALVES if len(names) >= _ENOUGH_COLUMNS else _HALVES[:1]:
         ignored = [n for n, own in zip(names, quarters, strict=True) if own not in first + second]
@@ -116,7 +118,6 @@ def _hashes(quarters: np.ndarray, stride: int, block: pd.DataFrame) -> np.ndarra
 
 def _count_matches(quarters: np.ndarray, sought: np.ndarray, block: pd.DataFrame) -> np.ndarray:
     """How many of the block's rows share each of these hashes."""
-    lines = zip(_hashes(quarters, 1, block), sought, strict=True)
-    return np.array(
-        [pd.Series(own).value_counts().reindex(line, fill_value=0) for own, line in lines], float
-    )
+    lines = zip(np.sort(_hashes(quarters, 1, block)), sought, strict=True)
+    counts = [own.searchsorted(line, "right") - own.searchsorted(line) for own, line in lines]
+    return np.array(counts, float)
