@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from loan_analytics.tapes.tape import Tape as Tape
     from loan_analytics.target import label_defaults as label_defaults
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that `--help` and starting workers import only what they need.
 _MODULES = {
