@@ -87,7 +87,7 @@ def map_objects(function: Callable[..., Any], data: Rows, *others: Any) -> Lazy:
 def with_task_boundary(boxes: Any) -> Lazy:
     """Keep the steps before and after in separate tasks, which may run on different workers."""
     # dask fuses any chain of steps over single partitions, and an overlap does not count as one.
-    return boxes.map_overlap(_Step(_unchanged), 0, 0, meta=_BOX, enforce_metadata=False)
+    return boxes.map_overlap(_Step(unchanged), 0, 0, meta=_BOX, enforce_metadata=False)
 
 
 def unboxing(function: Callable[..., T]) -> Callable[..., T]:
@@ -147,7 +147,8 @@ def add_up(parts: list[Any]) -> Any:
     return sum(parts[1:], first)
 
 
-def _unchanged(block: T) -> T:
+def unchanged(block: T) -> T:
+    """The `count` for a `tally` of what is counted already."""
     return block
 
 

@@ -16,7 +16,16 @@ from loan_analytics.cluster import by_key
 from loan_analytics.cluster.alignment import in_fixed_order
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.origins import origin_of
-from loan_analytics.cluster.partitions import Lazy, add_up, map_blocks, map_objects, meta_of, tally
+from loan_analytics.cluster.partitions import (
+    Lazy,
+    add_up,
+    map_blocks,
+    map_objects,
+    meta_of,
+    tally,
+    unboxing,
+    unchanged,
+)
 from loan_analytics.columns import find_columns
 from loan_analytics.histories import choosing
 from loan_analytics.histories.aggregates import LATEST
@@ -54,7 +63,8 @@ def learn_features(
         timed = choosing.with_clock(history, time)
         boxes = map_objects(partial(survey_rows, timed, raw), parcels, index)
         prefix = "" if name is None else f"{name}_"
-        found = choosing.with_features(timed, options, columns, tally(_unbox, boxes), prefix)
+        survey = tally(unboxing(unchanged), boxes)
+        found = choosing.with_features(timed, options, columns, survey, prefix)
         return choosing.with_declared_dates(found, origin.get("options", {}).get("dtypes", {}))
 
     return _scan(rows, history, [*history.columns, *raw], applications, name, choose)
@@ -117,10 +127,6 @@ def _select(rows: Any, names: list[str]) -> Any:
 
 def _narrow(applications: Any, history: HistoryDefinition) -> Any:
     return persist(_select(in_fixed_order(applications), history.application_columns))[0]
-
-
-def _unbox(box: pd.Series) -> Any:
-    return box.iloc[0]
 
 
 def _first_counts(partition: pd.DataFrame) -> Any:

@@ -25,6 +25,7 @@ from loan_analytics.cluster.partitions import (
     meta_of,
     tally,
     unboxing,
+    unchanged,
 )
 from loan_analytics.columns import ID_COLUMN, LABELS, as_list, find_column, match_column
 from loan_analytics.errors import InputError, listing
@@ -97,7 +98,7 @@ def join_labels(
 
     narrow = as_lazy(labels[[label_id, *joined]]).repartition(npartitions=1)
     (indexed,) = persist(map_objects(partial(_index_labels, label_id), narrow))
-    matches = tally(unboxing(_itself), map_objects(_match, loans[id], indexed))
+    matches = tally(unboxing(unchanged), map_objects(_match, loans[id], indexed))
     remark(*tally(unboxing(partial(_mismatches, matches, id, bool(also))), indexed))
     meta = meta_with_origin(loans).assign(
         **{n: _with_blanks(meta_of(labels)[n]).array for n in joined}
@@ -215,7 +216,3 @@ def _with_blanks(column: pd.Series) -> pd.Series:
 
 def _examples(ids: pd.Series) -> list[str]:
     return sorted(map(spell, ids.dropna().unique().tolist()))[:_EXAMPLES]
-
-
-def _itself(matches: _Matches) -> _Matches:
-    return matches

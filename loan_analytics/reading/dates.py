@@ -191,11 +191,6 @@ def without_clock(text: pd.Series) -> pd.Series:
     return text.astype(TEXT).str.strip().str.replace(CLOCK, "", regex=True)
 
 
-def is_day_first(text: pd.Series, column: Hashable) -> bool:
-    """Tell 25/03/2015 from 03/25/2015 by all of a column's distinct values."""
-    return bool(DateClues.from_column(text).day_first(column))
-
-
 def parse_dates(
     text: pd.Series, day_first: bool | None, last_year: int = _USUAL_LAST_YEAR
 ) -> pd.Series:

@@ -19,6 +19,7 @@ from loan_analytics.cluster.partitions import (
     map_blocks,
     meta_of,
     tally,
+    unchanged,
 )
 from loan_analytics.columns import find_column
 from loan_analytics.errors import InputError, check_between, check_whole
@@ -100,7 +101,7 @@ def train_test_split(
         needed = frame[list(dict.fromkeys(name for name in (stratify, key) if name is not None))]
         meta = _count_strata(stratify, meta_of(needed), np.empty(0))
         counted = _with_draws(partial(_count_strata, stratify), needed, key, seed, meta)
-        rule = partial(_by_bucket, _test_buckets(tally(_unchanged, counted), test_size))
+        rule = partial(_by_bucket, _test_buckets(tally(unchanged, counted), test_size))
     elif by_time is not None:
         rule = time_rule(frame[by_time], test_size, test_from)
 
@@ -145,10 +146,6 @@ def _by_draw(test_size: float, block: pd.DataFrame, drawn: np.ndarray) -> np.nda
 
 def _by_bucket(tested: np.ndarray, block: pd.DataFrame, drawn: np.ndarray) -> np.ndarray:
     return np.unpackbits(tested).view(bool)[(drawn * _BUCKETS).astype(np.int64)]
-
-
-def _unchanged(counts: pd.Series) -> pd.Series:
-    return counts
 
 
 def _count_strata(column: Any, block: pd.DataFrame, drawn: np.ndarray) -> pd.Series:

@@ -75,15 +75,11 @@ def _curves(band: _Band) -> pd.DataFrame:
     at_risk, defaults, repaid = band.counts
     predicted_defaults = band.predicted[0].clip(0, at_risk)
     predicted_repaid = band.predicted[1].clip(0, at_risk - predicted_defaults)
-    curves = band.counts.curve()
-    curves["predicted"] = cumulative_incidence(at_risk, predicted_defaults, predicted_repaid)[
-        "incidence"
-    ]
-    repayment = cumulative_incidence(at_risk, repaid, defaults)
-    repayment["predicted"] = cumulative_incidence(at_risk, predicted_repaid, predicted_defaults)[
-        "incidence"
-    ]
-    return curves.join(repayment.add_prefix("repayment_"))
+    default, repayment = band.counts.curve(), cumulative_incidence(at_risk, repaid, defaults)
+    predicted = predicted_defaults, predicted_repaid
+    default["predicted"] = cumulative_incidence(at_risk, *predicted)["incidence"]
+    repayment["predicted"] = cumulative_incidence(at_risk, *predicted[::-1])["incidence"]
+    return default.join(repayment.add_prefix("repayment_"))
 
 
 def _horizons(

@@ -19,10 +19,7 @@ from loan_analytics.histories.scan import HistoryFeatures
 from loan_analytics.jobs.against import load, with_its_features
 from loan_analytics.jobs.histories import is_as_of, with_all_features
 from loan_analytics.jobs.label_join import join_labels
-from loan_analytics.jobs.study import (
-    histories,
-    sides,
-)
+from loan_analytics.jobs.study import histories, sides
 from loan_analytics.jobs.study.counting import ColumnRoles
 from loan_analytics.jobs.study.files import settle_codes
 from loan_analytics.jobs.study.holdout import Holdout

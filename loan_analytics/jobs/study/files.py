@@ -31,9 +31,8 @@ def read_for_study(
         words = {name: own for name, own in words.items() if is_numeric(types[name])}
         reading = replace(reading, special_codes=joined_codes(reading.special_codes, words))
     if options.labels is not None:  # the columns are known only once they are joined
-        return read_table(
-            paths, reading, dtypes={} if options.id is None else {options.id: "id"}
-        ), options
+        dtypes = {} if options.id is None else {options.id: "id"}
+        return read_table(paths, reading, dtypes=dtypes), options
     loans = read_labelled(paths, reading, options)
     return loans, options if options.history else options.located(list(loans.columns))
 
