@@ -97,11 +97,11 @@ class Bucket:
 
     @cached_property
     def _latest_rows(self) -> np.ndarray:
-        """Each application's latest row, or -1. Rows that are alike share the first one's place."""
+        """Each application's latest row, or -1. A key's equal rows share the first one's place."""
         columns = pd.DataFrame({name: self.rows[name] for name in self.history.columns})
         for name in columns.select_dtypes("category"):  # so that spaces make no difference
             columns[name] = to_text(columns[name])
-        contents = pd.util.hash_pandas_object(columns, index=False).to_numpy()
+        contents = pd.util.hash_pandas_object(columns.set_axis(self.rows.keys)).to_numpy()
         _, firsts, alike = np.unique(contents, return_index=True, return_inverse=True)
         places = firsts[alike].astype(float)
         highest = self._totals(places, self._first, None).last
