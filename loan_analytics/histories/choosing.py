@@ -14,7 +14,7 @@ from loan_analytics.errors import InputError, listing
 from loan_analytics.histories.aggregates import AGGREGATES, LATEST, OF_NUMBERS, OF_ROWS
 from loan_analytics.histories.options import HistoryOptions
 from loan_analytics.histories.survey import Survey
-from loan_analytics.notes import remark
+from loan_analytics.notes import remark, warn
 from loan_analytics.preprocessing.history_definition import Feature, HistoryDefinition
 from loan_analytics.values.categories import key_of, merge_spellings, spell
 from loan_analytics.values.numbers import numeric_codes
@@ -52,7 +52,9 @@ def locate(
     return history, list(dict.fromkeys([*columns, *rules]))
 
 
-def with_clock(history: HistoryDefinition, time: Survey | None) -> HistoryDefinition:
+def with_clock(
+    history: HistoryDefinition, time: Survey | None, as_of: Survey | None
+) -> HistoryDefinition:
     """With the unit of its time, which must be of one kind with `as_of`."""
     if history.time is None or time is None:
         return history
@@ -65,6 +67,12 @@ def with_clock(history: HistoryDefinition, time: Survey | None) -> HistoryDefini
     if style is None:
         return history
     remark(style.note)
+    if as_of and as_of.offsets and time.offsets and not as_of.offsets.keys() & time.offsets:
+        warn(
+            f"The history's {history.time!r} and the applications' {history.as_of!r} are in "
+            "different time zones. Only their clocks are compared, so a row from just after an "
+            "application may count. Convert both to one zone."
+        )
     unit = "months" if time.months == time.dates else "days"
     return replace(history, unit=unit, dates={history.time: style})
 

@@ -9,6 +9,7 @@ from loan_analytics.binning.rules import DERIVATIONS, read_rules
 from loan_analytics.columns import as_list
 from loan_analytics.errors import InputError, check_between, check_switch, listing
 from loan_analytics.options import COLUMNS, NAMES, TABLE, TRUTH, Form, Options, checking, option
+from loan_analytics.reading.urls import DatabaseUrl
 
 
 def _windows(label: str, given: Any) -> list[Any]:
@@ -95,6 +96,8 @@ def with_files(tables: Mapping[str, Any], flags: Any) -> dict[str, Any]:
                 "the key and the time."
             )
         tables[name] = tables[name] | {"files": files}
+        if not any(map(DatabaseUrl.parse, files)):
+            tables[name].pop("query", None)
     for name in tables:
         if not tables[name].get("files"):
             raise InputError(f"[history.{name}] needs files, or the flag --history {name}=FILE.")

@@ -54,13 +54,14 @@ def learn_features(
     codes = origin.get("special_codes", {})
     history, columns = choosing.locate(options, [*rows.columns], [*applications.columns], codes)
     applications = _narrow(applications, history)
+    as_of = None
     if history.as_of is not None:
-        style = tally(Survey.from_column, applications[history.as_of]).style(history.as_of)
-        history = replace(history, as_of_style=style)
+        as_of = tally(Survey.from_column, applications[history.as_of])
+        history = replace(history, as_of_style=as_of.style(history.as_of))
     raw = choosing.to_survey(history, columns)
 
     def choose(parcels: Lazy, index: Lazy, time: Survey | None) -> HistoryDefinition:
-        timed = choosing.with_clock(history, time)
+        timed = choosing.with_clock(history, time, as_of)
         boxes = map_objects(partial(survey_rows, timed, raw), parcels, index)
         prefix = "" if name is None else f"{name}_"
         survey = tally(unboxing(unchanged), boxes)

@@ -1,5 +1,6 @@
 """What a history's columns hold: dates, numbers or words."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +11,15 @@ import pyarrow as pa
 
 from loan_analytics.counting.sketches import CategorySketch
 from loan_analytics.reading.dates import DateClues, DateStyle, lacks_day, looks_like_date, to_dates
+from loan_analytics.values.blanks import BLANK_NUMBERS
 from loan_analytics.values.categories import TEXT, factorize, to_keys, to_text
 from loan_analytics.values.numbers import as_written, is_numeric, numeric_codes
 from loan_analytics.values.numerals import Numerals
 
 _NO_CLUES = DateClues(frozenset(), frozenset(), {})
 _NO_CATEGORIES = CategorySketch(pd.Series(index=pd.Index([], TEXT), dtype=int), Numerals.WHOLE)
+_MOST_PLACEHOLDERS = 2
+_OFFSET = r":\d\d(?:\.\d+)? ?(?:[Zz]|UTC|([+-]\d\d):?(\d\d)?)$"
 
 
 @dataclass(frozen=True)
@@ -27,29 +31,35 @@ class Survey:
     months: int  # dates with no day, such as 202403
     clues: DateClues
     categories: CategorySketch  # of text
+    others: dict[Any, int]  # a few of the values that are no dates
+    offsets: dict[float, int]  # hours ahead of UTC, of the dates that have a time zone
 
     @classmethod
     def from_column(cls, column: pd.Series, must_be_dates: bool = False) -> "Survey":
         parsed = as_datetimes(column)
         if parsed.dtype.kind == "M":
             filled = int(parsed.count())
-            return cls(filled, filled, 0, _NO_CLUES, _NO_CATEGORIES)
-        filled, categories = 0, _NO_CATEGORIES
+            return cls(filled, filled, 0, _NO_CLUES, _NO_CATEGORIES, {}, _offsets(parsed))
+        filled, categories, others = 0, _NO_CATEGORIES, {}
         if not is_numeric(column.dtype):
             categories = CategorySketch.from_column(column)
         elif not must_be_dates:  # only numbers like 202403 and 20240331 need a closer look
             numbers = as_written(column)
             compact = (numbers > 190_000) & (numbers < 210_000)
             compact |= (numbers > 19_000_000) & (numbers < 21_000_000)
-            filled = int((~np.isnan(numbers) & ~compact).sum())
-            column = column[compact]
+            plain = numbers[~np.isnan(numbers) & ~compact]
+            filled, others, column = len(plain), _a_few(plain), column[compact]
         codes, distinct = factorize(column)
         text = to_text(pd.Series(distinct))
         rows = np.bincount(codes + 1, minlength=len(text) + 1)[1:] * to_keys(text).notna()
         dated = must_be_dates | looks_like_date(text).to_numpy()
         months = rows[dated][lacks_day(text[dated]).to_numpy()].sum() if dated.any() else 0
         clues = DateClues.from_column(text) if dated.any() else _NO_CLUES
-        return cls(filled + rows.sum(), rows[dated].sum(), months, clues, categories)
+        words = text[~dated & (rows > 0).to_numpy() & ~text.str.lower().isin(BLANK_NUMBERS)]
+        others, offsets = others | _a_few(words.to_numpy()), _offsets(text[dated])
+        return cls(
+            filled + rows.sum(), rows[dated].sum(), months, clues, categories, others, offsets
+        )
 
     @property
     def holds_digits(self) -> bool:
@@ -60,8 +70,32 @@ class Survey:
         )
 
     def style(self, name: str) -> DateStyle | None:
-        """None unless most values are dates. A stray one must not let the others pass for words."""
-        return self.clues.style(name) if self.dates > self.values / 2 else None
+        """None unless it holds dates. As words or numbers, later ones would pass unseen.
+
+        So a stray word does not hide them, nor does a mark for no date, such as 0, in most rows.
+        """
+        among_placeholders = self.dates and len(self.others) <= _MOST_PLACEHOLDERS
+        if self.dates > self.values / 2 or among_placeholders:
+            return self.clues.style(name)
+        return None
+
+
+def _a_few(values: np.ndarray) -> dict[Any, int]:
+    """Enough distinct values to tell whether there are more than placeholders."""
+    distinct = pd.unique(values[:100])
+    if len(distinct) <= _MOST_PLACEHOLDERS:
+        distinct = pd.unique(values)
+    return dict.fromkeys(distinct[: _MOST_PLACEHOLDERS + 1], 1)
+
+
+def _offsets(dates: pd.Series) -> dict[float, int]:
+    if isinstance(dates.dtype, pd.DatetimeTZDtype):
+        hours = (dates.dt.tz_localize(None) - dates.dt.tz_convert(None)) / pd.Timedelta(hours=1)
+        return dict.fromkeys(hours.dropna().unique(), 1)
+    if dates.dtype.kind == "M":
+        return {}
+    written = dates[dates.str.count(_OFFSET) > 0].str.extract(_OFFSET).fillna("0").drop_duplicates()
+    return {float(h) + math.copysign(float(m), float(h)) / 60: 1 for h, m in written.to_numpy()}
 
 
 def to_times(column: pd.Series, style: DateStyle | None) -> np.ndarray:

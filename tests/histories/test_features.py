@@ -148,6 +148,45 @@ def test_latest_takes_one_row_and_refuses_a_tie_that_differs():
         la.History(rows.assign(pay=[5, 6, 8, 7]), **options).features(applications)
 
 
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_latest_is_a_merge_also_where_keys_have_equal_rows(partitions):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"id": rng.permutation(60), "pay": rng.integers(3, size=60)})
+    rows["left"] = rng.choice(pd.to_datetime(["2024-02-01", "2024-06-30"]), 60)
+    rows["at"] = pd.Timestamp("2024-01-01")
+    applications = pd.DataFrame({"id": rng.integers(70, size=90), "on": pd.Timestamp("2024-03-01")})
+    history = la.History(lazily(rows, partitions), key="id", time="at", as_of="on", latest=True)
+    found, merged = history.features(applications), applications.merge(rows, how="left")
+    np.testing.assert_array_equal(found["pay"], merged["pay"])
+    days = (merged["on"] - merged["left"]) / DAY
+    np.testing.assert_array_equal(found["left"], days.where(days > 0))
+
+
+@pytest.mark.parametrize(
+    ("later", "none"), [(20240915, 0), ("2024-09-15", "0000-00-00"), ("15/09/2024", "never")]
+)
+def test_a_mark_for_no_date_hides_no_later_date(later, none, tmp_path):
+    rows = pd.DataFrame({"id": range(9), "at": "2023-06-01", "lost": [later] + [none] * 8})
+    applications = pd.DataFrame({"id": range(9), "on": "2024-03-01"})
+    options = {"key": "id", "time": "at", "as_of": "on"}
+    with pytest.raises(la.InputError, match=f"'{none}' in 'lost' is not a date"):
+        la.History(lazily(rows, 3), **options).features(applications)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    declared = la.read_loans(tmp_path / "rows.csv", special_codes={"lost": [none]})
+    for blanked in declared, rows.assign(lost=[str(later)] + ["-"] * 8):
+        found = la.History(blanked, **options).features(applications).filter(like="lost")
+        assert "lost_max" in found and found.isna().all(axis=None)
+
+
+@pytest.mark.parametrize("parse", [str, pd.Timestamp])
+@pytest.mark.parametrize(("zone", "warnings"), [("-05:00", 1), ("+00:00", 0), ("", 0)])
+def test_it_warns_of_different_time_zones(notes, parse, zone, warnings):
+    rows = pd.DataFrame({"id": [1], "at": [parse(f"2024-03-01T08:00:00{zone}")]})
+    applications = pd.DataFrame({"id": [1], "at": [parse("2024-03-01T12:00:00Z")]})
+    la.History(rows, key="id", time="at", as_of="at").features(applications)
+    assert ["different time zones" in each for each in notes.warnings] == [True] * warnings
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

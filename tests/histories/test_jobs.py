@@ -171,6 +171,8 @@ def test_a_missing_history_says_how_to_give_it(card, frames):
             la.score(card, applications)
         with pytest.raises(la.InputError, match="No row of the history 'earlier' matches"):
             la.score(card, applications, history={"earlier": rows.assign(customer=5)})
+    with pytest.raises(la.InputError, match="the applicant needs 'customer'"):
+        la.score(card, loans.iloc[0].drop("customer").to_dict(), history={"earlier": rows})
     alone = la.score(card, loans[:1], history={"earlier": []})["risk"][0]
     assert alone == la.score(card, loans.iloc[0], history={"earlier": []})["risk"]
     assert la.score(card, loans[:0], history={"earlier": rows}).empty
@@ -182,6 +184,10 @@ def test_the_commands(study, cli, tmp_path, blank_charts):
     run = ["run", LOANS, "--config", tmp_path / "python/config.toml", "--out", tmp_path / "again"]
     assert "needs files" in cli(*run)[2]
     flag = f"--history=earlier={ROWS}"
+    config = tmp_path / "python/config.toml"
+    table = "[history.earlier]\n"  # the flag's file also takes the place of a query
+    assert table in config.read_text()
+    config.write_text(config.read_text().replace(table, f'{table}query = "SELECT 1"\n'))
     assert cli(*run, flag)[0] == 0
     again = pd.read_parquet(tmp_path / "again/predictions.parquet")
     assert np.allclose(again["scorecard"], study.predictions["scorecard"])

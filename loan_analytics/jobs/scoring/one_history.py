@@ -73,13 +73,20 @@ class RowHistory:
         return {each.name: self._feature(each, timed, as_of, now) for each in history.features}
 
     def _own_rows(self, applicant: Mapping[str, Any], rows: Any) -> Any:
-        """All of them, unless both they and the applicant have the key."""
+        """All of them, if they have no key."""
         history = self._history
         own = match_column(applicant, history.application_key)
         theirs = match_column(rows[0], history.key) if rows else None
-        if own is None or theirs is None:
+        if theirs is None:
             return rows
         keys = {each: _key(each) for each in {row.get(theirs) for row in rows}}
+        if own is None:
+            if len(set(keys.values())) > 1:
+                raise InputError(
+                    f"The rows of {self._title} have several values of {theirs!r}, so the "
+                    f"applicant needs {history.application_key!r}."
+                )
+            return rows
         wanted = _key(applicant[own])
         if not wanted or wanted not in keys.values():
             raise no_match_error(self._title, history, sorted(map(spell, keys)))
