@@ -185,6 +185,7 @@ def _reasons_by_bin(bins: Bins, rule: Rule) -> dict[str, str]:
         if key_of(value) not in known:
             raise InputError(
                 f"rules.{bins.name}.reasons can word only {listing(known.values())}, not "
-                f"{value!r}. If that is a code, add it to special_codes."
+                f"{value!r}. If that is a code, add it to special_codes. Among numbers, a code "
+                f"that is a word counts as {BLANK}."
             )
     return {known[key_of(value)]: words for value, words in rule.reasons.items()}

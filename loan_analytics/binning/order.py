@@ -8,6 +8,7 @@ from loan_analytics.values.categories import key_of
 
 _GRADE = re.compile(r"(([a-h])\2{0,2})([1-9]?)([+-]?)")
 _NUMBER = re.compile(r"((?:(?<![\w%])-)?\d+(?:,\d{3})*(?:\.\d+)?)(k?)")
+_THOUSANDS_DOT = re.compile(r"(?<=\d)(?<!\b0)\.(?=\d{3}(?!\d))")
 _BELOW = re.compile(r"[<≤]|\b(less|fewer|under|below|up to)\b")
 _ABOVE = re.compile(r"[>≥+]|\b(more|over|above|plus|at least)\b")
 _LINKS = re.compile(r"\b(than|to|or|and|from|between|inf|x)\b")
@@ -27,6 +28,10 @@ def evident_order(categories: list[str]) -> list[str]:
     """
     keys = {category: key_of(category) for category in categories}
     order = _amounts(keys) or _grades(keys)
+    # 1.500 may be a rate or an amount, so the order must hold either way.
+    whole = {category: _THOUSANDS_DOT.sub("", key) for category, key in keys.items()}
+    if whole != keys and order != _amounts(whole):
+        return []
     return order if len(order) > max(1, len(categories) / 2) else []
 
 
