@@ -25,6 +25,7 @@ from loan_analytics.jobs.study.files import reading_of, settle_codes
 from loan_analytics.jobs.study.fitting import binning_of, screen_columns
 from loan_analytics.jobs.study.leaks import leaks_alone
 from loan_analytics.jobs.study.loading import Table
+from loan_analytics.jobs.study.twins import twin_share
 from loan_analytics.modelfile.saving import save_model
 from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.models.lifetime.scorecard import fit_on_lifetimes, hazards_of
@@ -75,7 +76,7 @@ def study_lifetimes(loans: Rows, options: LifetimeOptions) -> Lifetime:
             counts, total = tally(count_ages, table[[ENTRY, AGE, LABEL]])
             splitting = replace(options, target=_DEFAULTED)
             train, test, both = sides.split(table, Outcomes(), splitting)
-            sizes = sides.sizes(train, test, both, splitting)["count"].tolist()
+            sizes = sides.sizes(train, test, both, splitting)["count"]
 
         with step("Fitting the model"):
             profiles, unusable = screen_columns(train, options, columns)
@@ -93,12 +94,14 @@ def study_lifetimes(loans: Rows, options: LifetimeOptions) -> Lifetime:
 
         with step("Testing the model"):
             tables = tables_on(test[[*raw, ENTRY, AGE, LABEL]], hazards)
+            twins = twin_share({name: profiles[name] for name in features}, train, test, sizes)
+            warn(twins.warning() if twins else None)
         table.check_unchanged()
         ended = {"defaults": int(counts.defaults.sum()), "repaid": int(counts.repaid.sum())}
         options = replace(options, age=given.age, entry=given.entry)
         findings = LifetimeFindings(
-            train_rows=sizes[0],
-            test_rows=sizes[1],
+            train_rows=int(sizes["training"]),
+            test_rows=int(sizes["test"]),
             outcomes=ended | {"open": total - sum(ended.values())},
             evidence=hazards.evidence,
             tables=tables | {"lifetime-scorecard": model.table(), "baselines": hazards.baselines()},

@@ -34,10 +34,26 @@ _ENOUGH_COLUMNS, _MOST_NEAR_TWINS = 6, 10
 
 
 @dataclass(frozen=True, eq=False)
-class Twins:
+class TwinShare:
     share: float  # of the test rows
     by_chance: float
     ignored: list[str]  # the columns in which twins may differ
+    stride: int  # between the test rows that were looked at
+    has_none: np.ndarray  # for each of those
+
+    def warning(self, without_them: str = "") -> str:
+        but = f" but perhaps {listing(self.ignored, 4)}" if self.ignored else ""
+        return (
+            f"{self.share:.0%} of the test rows have a twin among the training rows, equal in "
+            f"every column{but}, where chance would give {self.by_chance:.0%}. Borrowers probably "
+            f"have several rows, which flatters every AUC shown. {without_them}Keep a borrower's "
+            "rows together with --group COLUMN, or remove the repeats."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Twins:
+    found: TwinShare
     others: ScoredLoans  # the test rows that have none, with each model's risks
     models: list[str]
 
@@ -61,13 +77,7 @@ class Twins:
                 f"On {len(self.others.labels):,} test rows with no twin, the AUC is "
                 f"{joined(aucs)}, and the choice of model rests on those."
             )
-        but = f" but perhaps {listing(self.ignored, 4)}" if self.ignored else ""
-        return (
-            f"{self.share:.0%} of the test rows have a twin among the training rows, equal in "
-            f"every column{but}, where chance would give {self.by_chance:.0%}. Borrowers probably "
-            f"have several rows, which flatters every AUC shown. {without} Keep a borrower's rows "
-            "together with --group COLUMN, or remove the repeats."
-        )
+        return self.found.warning(f"{without} ")
 
 
 def find_twins(
@@ -77,13 +87,23 @@ def find_twins(
     risks: dict[str, Column],
     sizes: pd.Series,
 ) -> Twins | None:
+    """As `twin_share`, with each model's risks for the test rows that have no twin."""
+    if (found := twin_share(profiles, train, holdout.rows, sizes)) is None:
+        return None
+    others = holdout.sample(found.stride, *risks.values()).where(found.has_none)
+    return Twins(found, others.without_zero_weights(), list(risks))
+
+
+def twin_share(
+    profiles: dict[str, Profile], train: Subset, test: Subset, sizes: pd.Series
+) -> TwinShare | None:
     """None, unless far more than chance would give. `sizes` are each side's rows."""
     names, quarters = list(profiles), _quarters(list(profiles.values()))
     if len(names) < 2:
         return None
     stride = -(-int(sizes["test"]) // _MOST_ROWS)
     hashes = partial(_hashes, quarters, stride)
-    sought = np.hstack(list(stream_objects(hashes, lambda: holdout.rows[names])))
+    sought = np.hstack(list(stream_objects(hashes, lambda: test[names])))
     order = np.argsort(sought)  # a search for sorted values is several times as fast
     counting = partial(_count_matches, quarters, np.take_along_axis(sought, order, 1))
     counted = np.take_along_axis(tally(counting, train[names]), np.argsort(order), 1)
@@ -94,11 +114,8 @@ def find_twins(
         by_chance = -np.expm1(-matches[first] * matches[second] / sizes["training"]).sum()
         twins = np.count_nonzero(whole[whole <= _MOST_NEAR_TWINS] if ignored else whole)
         if twins >= max(_FAR_MORE * by_chance, by_chance + max(_LEAST_TWINS, _LEAST_SHARE * rows)):
-            others = holdout.sample(stride, *risks.values()).where(whole == 0)
             share = np.count_nonzero(whole) / rows
-            return Twins(
-                share, by_chance / rows, ignored, others.without_zero_weights(), list(risks)
-            )
+            return TwinShare(share, by_chance / rows, ignored, stride, whole == 0)
     return None
 
 
