@@ -21,6 +21,7 @@ from loan_analytics.overwriting import (
     check_file,
     check_folder,
     check_writable,
+    checksum_of,
     record_text,
 )
 from loan_analytics.stopping import uninterrupted
@@ -54,10 +55,10 @@ def whole_folder(folder: PathLike, job: str, owned: Collection[str]) -> Iterator
         new.mkdir()
         yield new
         files = sorted(path for path in new.rglob("*") if path.is_file())
-        sizes = {path.relative_to(new).as_posix(): path.stat().st_size for path in files}
-        earlier = check_folder(folder, job, sizes)
-        (new / RECORD).write_text(record_text(folder, job, sizes), encoding="utf-8")
-        written = [*sizes, RECORD]
+        checksums = {path.relative_to(new).as_posix(): checksum_of(path) for path in files}
+        earlier = check_folder(folder, job, checksums)
+        (new / RECORD).write_text(record_text(folder, job, checksums), encoding="utf-8")
+        written = [*checksums, RECORD]
         for name in written:
             _flush(new / name)
         stale = {n for n in (*written, *set(earlier).intersection(owned)) if (folder / n).is_file()}

@@ -6,6 +6,7 @@ command calls those two first thing as well, so that it is refused before any wo
 
 import json
 import os
+import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -17,10 +18,10 @@ from loan_analytics.errors import InputError, listing
 
 PathLike = str | os.PathLike[str]
 
-# In a folder of results: for each kind of job, the files that it wrote there, with their sizes.
+# In a folder of results: for each kind of job, the files that it wrote there, with their checksums.
 RECORD = ".loan-analytics.json"
-# Results that are meant to be edited or saved again, and given to the next run into their folder.
-_FED_BACK = (".toml", ".model", ".sql")
+# The one result that is meant to be edited, and given to the next run into its folder.
+_CONFIG = "config.toml"
 _HEAD_BYTES = 2**24
 
 
@@ -75,9 +76,9 @@ def check_folder(folder: PathLike, job: str, names: Collection[str]) -> list[str
     """Refuse to write `names` in place of other files than `job`'s earlier ones, and give those."""
     folder = Path(folder)
     check_writable(folder)
-    sizes = _earlier(folder, job)
-    own = [name for name in sizes if _is_as_written(folder / name, sizes[name])]
-    replaced = [folder / n for n in own if not (n.endswith(_FED_BACK) and n in names)]
+    checksums = _earlier(folder, job)
+    own = [name for name in checksums if _is_own(folder / name, checksums[name])]
+    replaced = [folder / name for name in own if name != _CONFIG]
     _will_write([folder / name for name in names], f"the results in {folder}", replaced)
     if foreign := [name for name in names if name not in own and os.path.lexists(folder / name)]:
         raise InputError(
@@ -96,8 +97,16 @@ def check_writable(folder: PathLike) -> None:
         raise InputError(f"Cannot write into {folder}: permission denied. Choose another place.")
 
 
-def record_text(folder: Path, job: str, sizes: dict[str, int]) -> str:
-    return json.dumps(_record(folder) | {job: sizes}, indent=2, sort_keys=True) + "\n"
+def record_text(folder: Path, job: str, checksums: dict[str, int]) -> str:
+    return json.dumps(_record(folder) | {job: checksums}, indent=2, sort_keys=True) + "\n"
+
+
+def checksum_of(path: Path) -> int:
+    found = 0
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            found = zlib.crc32(chunk, found)
+    return found
 
 
 def holds(path: Path, *marks: bytes) -> bool:
@@ -113,7 +122,7 @@ def _will_write(paths: list[Path], what: str, replaced: list[Path]) -> None:
     for folder in sorted({path.parent for path in paths}):
         check_writable(folder)
     with job_files() as files:
-        _refuse_inputs([*replaced, *(p for p in paths if p.suffix not in _FED_BACK)], files.read)
+        _refuse_inputs([*replaced, *(p for p in paths if p.name != _CONFIG)], files.read)
         files.replaced.update(replaced)
         for path in paths:
             real = Path(os.path.realpath(path))
@@ -148,8 +157,13 @@ def _is_empty_or(kind: FileKind, path: Path) -> bool:
     return False
 
 
-def _is_as_written(path: Path, size: int | None) -> bool:
-    return path.is_file() and (path.suffix in _FED_BACK or size in (None, path.stat().st_size))
+def _is_own(path: Path, checksum: int | None) -> bool:
+    """Whether it is as it was written, a model saved again, or a config whose edits are in use."""
+    if not path.is_file():
+        return False
+    with job_files() as files:
+        in_use = path.name == _CONFIG and _identity(path) in map(_identity, files.read)
+    return in_use or path.suffix == ".model" or checksum is None or checksum == checksum_of(path)
 
 
 def _record(folder: Path) -> dict[str, dict[str, int]]:
@@ -159,7 +173,7 @@ def _record(folder: Path) -> dict[str, dict[str, int]]:
 
 
 def _earlier(folder: Path, job: str) -> dict[str, int | None]:
-    """The job's files and their sizes. Before there were records, their contents must tell."""
+    """The job's files and their checksums. Before there were records, their contents must tell."""
     if job in (record := _record(folder)):
         return dict(record[job])
     report = ["summary.json", "report.html"]
@@ -169,7 +183,10 @@ def _earlier(folder: Path, job: str) -> dict[str, int | None]:
         for model in ("knn", "binned-bayes", "risk-knn", "scorecard", "fine-scorecard"):
             if holds(summary, f'"{model}": {{'.encode()):
                 names += [f"models/{model}.model", f"{model}.sql", *_tables(model)]
-        names += [f"stages/{name}" for name in _STAGES.split()]
+        for table, header in _OPTIONAL_TABLES.items():
+            names += _tables(table) * holds(folder / "tables" / f"{table}.csv", header)
+        stages = [f"stages/{name}" for name in _STAGES.split()]
+        names += stages * all((folder / name).exists() for name in stages)
         names += ["tables.xlsx"] * holds(folder / "report.html", b" --excel</pre>")
     elif job == "validation" and holds(summary, b'"unripe_periods"', b'"verdicts"'):
         names = [*report, *_tables("grades periods columns")]
@@ -185,8 +202,14 @@ def _tables(names: str) -> list[str]:
 
 
 # What the releases without a record wrote. These lists never grow.
-_STUDY_TABLES = """comparison gains calibration cutoffs stability columns bins default_rates groups
-    proxies grades swap_set coefficients"""
+_STUDY_TABLES = "comparison gains calibration cutoffs stability columns bins coefficients"
+_OPTIONAL_TABLES = {
+    "default_rates": b"column,segment,count,defaults,",
+    "grades": b"model,grade,highest_risk,",
+    "groups": b"column,model,group,count,",
+    "proxies": b"column,card_column,cramers_v,",
+    "swap_set": b"benchmark,set,count,",
+}
 _STAGES = """default_counts.tsv weekday_counts.tsv min_max.tsv scaled_train.parquet
     scaled_test.parquet predicted.tsv"""
 _BAYES_FILES = """words_per_label.tsv vocabulary_size.tsv word_probabilities.tsv bayes.model

@@ -105,10 +105,15 @@ def test_a_folder_of_results_is_replaced_by_its_own_kind_only(refuses, study):
     refuses("run out/predictions.parquet --out out", "the input")
     refuses("run loans.csv --labels out/predictions.parquet --out out", "the input", early=False)
     refuses("validate a.model loans.csv --out new --recalibrate new/report.html", "is a file for")
-    against = "--against out/models/scorecard.model"  # which that run would remove
-    refuses(f"run loans.csv {against} --model binned-bayes --out out", "the input", early=False)
-    with Path("out/tables/bins.csv").open("a") as file:
-        file.write("my own remark\n")
+    against = "--against out/models/scorecard.model"
+    for model in "binned-bayes", "scorecard":  # the one would remove it, and the other replace it
+        refuses(f"run loans.csv {against} --model {model} --out out", "the input", early=False)
+
+
+@pytest.mark.parametrize("name", ["tables/bins.csv", "scorecard.sql", "config.toml"])
+def test_a_result_that_was_edited_stays(refuses, study, name):
+    study.save("out")
+    Path("out", name).write_text(Path("out", name).read_text().replace("1", "2", 1))
     refuses(f"run loans.csv {RUN} --out out", "changed since")
 
 
@@ -142,7 +147,6 @@ def test_every_command_runs_again_into_its_own_results(cli):
     ]
     assert [cli(*line.split())[0] for line in lines] == [0] * len(lines)
     lines[1] = "run loans.csv --config out/config.toml --out out"
-    lines[1] += " --against out/models/scorecard.model"
     with Path("out/config.toml").open("a") as file:
         file.write("# edited\n")
     assert [cli(*line.split())[0] for line in lines] == [0] * len(lines)
@@ -152,6 +156,11 @@ def test_every_command_runs_again_into_its_own_results(cli):
 def test_a_folder_from_before_the_record_is_known_by_its_contents(refuses, cli, study):
     study.save("out")
     Path("out", RECORD).unlink()
+    for path in Path("out/tables/groups.csv"), Path("out/stages/predicted.tsv"):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+        refuses(f"run loans.csv {RUN} --out out", path.name)
+        path.unlink()
     Path("out/tables.xlsx").write_text("mine")
     refuses("validate a.model loans.csv --out out", "another folder")
     assert cli("run", "loans.csv", "--model", "binned-bayes", "--out", "out")[0] == 0

@@ -11,6 +11,7 @@ from loan_analytics.jobs.study.config import HISTORY, READING, RULES
 from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.notes import warn
 from loan_analytics.options import TABLE, Options, Stored
+from loan_analytics.overwriting import will_read
 from loan_analytics.reading.options import ReadingOptions
 
 _MOST_BYTES = 16 * 2**20
@@ -23,6 +24,7 @@ def read_config(
     path: Path, description: type[StudyOptions] = StudyOptions
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The study's options and those for reading, each checked by itself."""
+    will_read(path)
     try:
         study = _parsed(path)
         reading = study.pop(READING, {})
