@@ -5,6 +5,8 @@ import pandas as pd
 
 from loan_analytics.counting.outcome_counts import wilson_interval
 
+_LEAST_AT_RISK, _LEAST_SHARE_AT_RISK = 10, 0.01
+
 
 def cumulative_incidence(
     at_risk: np.ndarray, defaults: np.ndarray, repaid: np.ndarray
@@ -37,3 +39,23 @@ def cumulative_incidence(
         )
     low, high = wilson_interval(incidence, effective)
     return pd.DataFrame({"incidence": incidence, "low": low, "high": high})
+
+
+def well_seen(at_risk: np.ndarray) -> np.ndarray:
+    """The ages from the first to the last with so many loans that no single one moves the curve."""
+    most = at_risk.max(initial=0)
+    enough = at_risk >= max(_LEAST_SHARE_AT_RISK * most, min(_LEAST_AT_RISK, most / 2))
+    return np.logical_or.accumulate(enough) & np.logical_or.accumulate(enough[::-1])[::-1]
+
+
+def thin_start_warning(at_risk: np.ndarray, ended: np.ndarray, curve: str) -> str | None:
+    """Of a loan that ends while next to none have entered, and so weighs on every later age."""
+    too_soon = ~np.logical_or.accumulate(well_seen(at_risk))
+    if not len(ages := np.flatnonzero(too_soon & (ended > 0))):
+        return None
+    age = ages[0]
+    return (
+        f"The incidence of {curve} cannot be trusted. At age {age}, {ended[age]:,} ended of only "
+        f"{at_risk[age]:,} at risk, and that share is applied to the many loans that enter later. "
+        f"Count all loans from age {too_soon.sum()}, or leave out the few that enter sooner."
+    )

@@ -4,7 +4,6 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from loan_analytics.findings import Findings
@@ -86,15 +85,13 @@ class PortfolioFindings(Findings):
         curve = self.curve()["incidence"]
         if self.curve()["defaults"].sum() < _FEW_DEFAULTS:
             return None
-        oldest, shares = len(curve) - 1, curve.to_numpy() / curve.iloc[-1]
-        ages = sorted({int(np.argmax(shares >= _LEVEL)), self.months} & set(range(oldest)))
+        (first, oldest), shares = curve.index[[0, -1]], curve / curve.iloc[-1]
+        ages = sorted({(shares >= _LEVEL).idxmax(), self.months} & set(range(first, oldest)))
         if not ages:
             return None
         later = "".join(f", and {shares[age]:.0%} by age {age}" for age in ages[1:])
-        return (
-            f"Of the defaults in the first {oldest} months, {shares[ages[0]]:.0%} have come by "
-            f"age {ages[0]}{later}."
-        )
+        span = f"from age {first} to {oldest}" if first > 1 else f"in the first {oldest} months"
+        return f"Of the defaults {span}, {shares[ages[0]]:.0%} have come by age {ages[0]}{later}."
 
     def text(self) -> str:
         counts = self.label_counts

@@ -79,6 +79,17 @@ def label_warnings(counts: LabelCounts, what: str = "loans old enough for a labe
     return notes
 
 
+def snapshot_warnings(counts: LabelCounts) -> list[str]:
+    notes = label_warnings(counts, "loans in snapshots")
+    if counts.inactive:
+        notes.append(
+            f"Rows left out of the snapshots as inactive: {counts.inactive:,}. That goes by the "
+            "months after each snapshot, so a model of the rest overstates the risk of an open "
+            "loan that is not in use. To score those too, make the snapshots without inactive."
+        )
+    return notes
+
+
 def _unnamed_statuses(scan: Scan) -> list[str]:
     unnamed = tables.statuses(scan).query("meaning == 'unnamed'")
     if unnamed.empty:

@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.computing import concat_filled
-from loan_analytics.counting.incidence import cumulative_incidence
+from loan_analytics.counting.incidence import cumulative_incidence, thin_start_warning, well_seen
+from loan_analytics.notes import warn
 from loan_analytics.tapes.scan import Scan
 from loan_analytics.values.categories import TEXT, key_of
-
-_LEAST_AT_RISK, _LEAST_SHARE_AT_RISK = 10, 0.01
 
 
 def vintages(scan: Scan, period: str) -> pd.DataFrame:
@@ -21,7 +20,8 @@ def vintages(scan: Scan, period: str) -> pd.DataFrame:
         ages = max(0, calendar.last - starts[cohort_of_start == cohort].max() + 1)
         counts = {column: table[cohort, :ages] for column, table in by_age.items()}
         loans, defaults = by_age["loans"][cohort].sum(), counts["defaults"].cumsum()
-        curve = _curve(counts)
+        curve, ended = _curve(counts), counts["defaults"] + counts["repaid"]
+        warn(thin_start_warning(curve["at_risk"], ended, f"the cohort {name}"))
         part = {"cohort": name, "age": np.arange(ages), "loans": loans, "defaults": defaults}
         part |= {"closed": counts["closed"].cumsum(), "rate": defaults / loans}
         part["incidence"] = curve["incidence"]
@@ -33,12 +33,17 @@ def vintages(scan: Scan, period: str) -> pd.DataFrame:
 
 
 def whole_curve(scan: Scan) -> pd.DataFrame:
-    """The incidence of all loans by age, and the `loans` old enough to have reached each age."""
+    """The incidence of all loans by age, and the `loans` old enough to have reached each age.
+
+    It starts once enough are at risk, or a few new loans would set it for a whole seasoned pool.
+    """
     loans = scan.counts.entries.groupby("start").sum()
     starts = loans.index.to_numpy(np.int64)
     ages = np.arange(scan.codebook.calendar.last - starts[0] + 1)
     by_age = _by_age(scan, starts, np.zeros_like(starts))
     counts = {column: table[0, : len(ages)] for column, table in by_age.items()}
+    begun = np.logical_or.accumulate(_curve(counts)["well_seen"])
+    counts |= {name: counts[name] * begun for name in ("defaults", "repaid")}
     old_enough = (starts + ages[:, None] <= scan.codebook.calendar.last) @ loans.to_numpy()
     return pd.DataFrame({"age": ages, "loans": old_enough, **_curve(counts)})
 
@@ -65,16 +70,12 @@ def _curve(counts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """A loan is at risk from the age at which it is first seen to that at which it ends."""
     ended, defaults = counts["loans"], counts["defaults"]
     at_risk = np.cumsum(counts["entered"] - ended) + ended
-    # Among the last few loans, a single default would move the curve by a large step.
-    most = at_risk.max(initial=0)
-    enough = at_risk >= max(_LEAST_SHARE_AT_RISK * most, min(_LEAST_AT_RISK, most / 2))
+    incidence = cumulative_incidence(at_risk, defaults, counts["repaid"])["incidence"].to_numpy()
     return {
         "at_risk": at_risk,
         "defaults": defaults,
-        "incidence": cumulative_incidence(at_risk, defaults, counts["repaid"])[
-            "incidence"
-        ].to_numpy(),
-        "well_seen": np.logical_or.accumulate(enough[::-1])[::-1],
+        "incidence": incidence,
+        "well_seen": well_seen(at_risk),
     }
 
 

@@ -212,7 +212,7 @@ class Tape:
         self._definition.check_names_a_default()
         scan = self._scan(Schedule(months, every))
         counts = labels.count_snapshots(scan, months)
-        warn(*checks.label_warnings(counts, "loans in snapshots"))
+        warn(*checks.snapshot_warnings(counts))
         return frames.snapshots(scan, months, counts)
 
     def open_loans(self) -> dd.DataFrame:

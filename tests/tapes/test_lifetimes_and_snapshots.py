@@ -218,3 +218,10 @@ def test_the_instalment_tape():
     assert tape.labels().compute()["TARGET"].agg(["size", "sum"]).tolist() == [20_659, 80]
     band = tables.bands(tape._scan()).set_index("band").loc["30 to 59"]
     assert (band["loans"], round(band["defaults"] / band["loans"], 2)) == (198, 0.56)
+
+
+def test_snapshots_warn_that_inactive_loans_are_left_out_by_their_future():
+    rows = pd.DataFrame({"loan": [*"aaabbb"], "at": [1, 2, 3] * 2, "late": [*"XXXX03"]})
+    tape = la.Tape(rows, id="loan", month="at", status="late", bad_from=3, inactive="X")
+    with pytest.warns(UserWarning, match="snapshots as inactive: 1. That goes by the months after"):
+        assert tape.snapshots(months=2).compute()["loan"].tolist() == ["b"]

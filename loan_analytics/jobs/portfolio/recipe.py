@@ -126,7 +126,7 @@ def analyse_tape(
         if not label_counts.labelled:
             warn(f"No loan has a label at {months} months. Try fewer --months.")
         if snapshot_counts is not None:
-            warn(*checks.label_warnings(snapshot_counts, "loans in snapshots"))
+            warn(*checks.snapshot_warnings(snapshot_counts))
             if not snapshot_counts.labelled:
                 warn(f"No snapshot has a label over {months} months. Try fewer --months.")
     config = (
