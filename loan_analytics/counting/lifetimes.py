@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.partitions import Rows, as_lazy, meta_of, tally, transform_blocks
-from loan_analytics.columns import AGE, ENTRY, LABEL, NAME_TARGET, find_column
-from loan_analytics.counting.incidence import cumulative_incidence
+from loan_analytics.columns import AGE, ENTRY, LABEL, NAME_TARGET, find_column, match_column
+from loan_analytics.counting.incidence import cumulative_incidence, thin_start_warning
 from loan_analytics.counting.segments import Segments
 from loan_analytics.errors import InputError, listing
+from loan_analytics.notes import warn
 from loan_analytics.target import Outcomes
 from loan_analytics.values.categories import to_categories
 from loan_analytics.values.numbers import is_numeric
@@ -32,6 +33,9 @@ class AgeCounts(NamedTuple):
         """The first and last age with 100 loans at risk or, in a small book, half the most."""
         ages = np.flatnonzero(self.at_risk >= min(_ENOUGH_LOANS, self.at_risk.max() / 2))
         return int(ages[0]), int(ages[-1])
+
+    def thin_start_warning(self, curve: str) -> str | None:
+        return thin_start_warning(self.at_risk, self.defaults + self.repaid, curve)
 
     def curve(self) -> pd.DataFrame:
         """A row for each age, up to the last at which a loan was seen."""
@@ -127,6 +131,8 @@ def default_curve(
     rows = as_lazy(loans)
     target = find_column(rows.columns, target, NAME_TARGET)
     age = find_column(rows.columns, age)
+    if entry is None:
+        warn_of_unused_entry(rows.columns)
     entry, by = (None if n is None else find_column(rows.columns, n) for n in (entry, by))
     rows = rows[list(dict.fromkeys(n for n in (target, age, entry, by) if n is not None))]
     outcomes = checked_outcomes(rows[target], bad, good)
@@ -135,10 +141,12 @@ def default_curve(
     found = tally(partial(_count_alike, by, segments), rows).reset_index(name="loans")
     if found.empty:
         raise InputError("There are no loans to count.")
-    curves = {
-        place: Lifetimes.from_block(own).counts(own["loans"].to_numpy()).curve()
-        for place, own in found.groupby("segment")
-    }
+    curves = {}
+    for place, own in found.groupby("segment"):
+        counts = Lifetimes.from_block(own).counts(own["loans"].to_numpy())
+        name = "these loans" if segments is None else repr(segments.labels[place])
+        warn(counts.thin_start_warning(name))
+        curves[place] = counts.curve()
     table = pd.concat(curves.values(), ignore_index=True)
     if segments is not None:
         labels = pd.Series([segments.labels[p] for p, curve in curves.items() for _ in curve.index])
@@ -146,6 +154,14 @@ def default_curve(
             labels = pd.to_numeric(labels) if is_numeric(meta_of(rows)[by].dtype) else labels
         table.insert(0, f"by_{by}" if by in table else by, labels)
     return table
+
+
+def warn_of_unused_entry(columns: Any, name: str = "entry") -> None:
+    if unused := match_column(columns, name):
+        warn(
+            f"Every loan counts from age 0, though there is a column {unused!r}. If that is its "
+            "age when first seen, name it as entry (--entry), or early risks will be too low."
+        )
 
 
 def checked_outcomes(labels: Rows, bad: Any, good: Any) -> Outcomes:

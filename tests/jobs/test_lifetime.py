@@ -3,11 +3,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import REAL, needs_real_data
+from helpers import REAL, ROOT, needs_real_data
 from simulated_lifetimes import FEATURES, simulate
 from sklearn.metrics import roc_auc_score
 
 import loan_analytics as la
+from loan_analytics.errors import InputWarning
 from loan_analytics.findings.lifetime import LifetimeFindings
 from loan_analytics.jobs.lifetime.tables import tables_on
 from loan_analytics.models.lifetime.scorecard import hazards_of
@@ -105,6 +106,56 @@ def test_with_labels_and_a_history(cli, tmp_path):
     model = la.load_model(out / MODEL)
     expected = la.forecast(model, still.rename(columns={"score": "bureau_score"}), **TERMS)
     np.testing.assert_allclose(pd.read_parquet(book / "loans.parquet")[expected.columns], expected)
+
+
+def test_it_warns_of_twins_and_of_columns_from_hindsight(cli, tmp_path):
+    loans = simulate(700)
+    loans = loans.assign(remaining=120 - loans["age"], owed=1000 * (loans["TARGET"] != 0))
+    loans = pd.concat([loans] * 3).assign(loan=range(3 * len(loans)))
+    loans.to_csv(tmp_path / "loans.csv", index=False)
+    assert cli("lifetime", tmp_path / "loans.csv", *AGES, "--id", "loan", "--out", tmp_path)[0] == 0
+    said = " ".join(summary_in(tmp_path)["warnings"])
+    assert "have a twin" in said and "'owed' alone has an AUC" in said
+    assert "'remaining' largely tells for how long" in said
+
+
+def test_only_the_right_file_of_a_portfolio_is_taken(cli, tmp_path):
+    tape = ["--id", "loan_id", "--month", "month", "--status", "status", "--bad-from", 3]
+    tape += ["--closed", "C", "--every", 6]
+    assert cli("portfolio", ROOT / "data/tape.csv", *tape, "--out", tmp_path)[0] == 0
+    applied, out = tmp_path / "applied.csv", tmp_path / "out"
+    pd.read_csv(ROOT / "data/applications.csv").assign(age=40).to_csv(applied, index=False)
+    fit = ["lifetime", "--age", "age", "--out", out]
+    for wrong in (
+        [tmp_path / "snapshots.parquet"],
+        [applied, "--labels", tmp_path / "labels.parquet"],
+    ):
+        assert "give lifetimes.parquet" in cli(*fit, *wrong)[2]
+    status, _, notes = cli(*fit, applied, "--labels", tmp_path / "lifetimes.parquet")
+    assert status == 0 and "Every loan counts from age 0" in notes
+
+    terms = ["--age", "age", "--balance", "amount", "--remaining", 24, "--lgd", 0.5]
+    forecast = ["forecast", out / MODEL, applied, *terms, "--out", tmp_path / "book", "--labels"]
+    assert "give open.parquet" in cli(*forecast, tmp_path / "lifetimes.parquet")[2]
+    assert cli(*forecast, tmp_path / "open.parquet")[0] == 0
+
+
+def test_a_few_new_loans_do_not_set_a_seasoned_pool_s_curve_in_silence(cli, tmp_path):
+    rows = [(n, 0, month, 3 * (n % 10 == 0 and month == 21 + n % 7)) for n in range(300)
+            for month in range(20, 30)]  # fmt: skip
+    rows += [(300, 20, 20, 0), (300, 20, 21, 3)]
+    tape = pd.DataFrame(rows, columns=["loan", "start", "month", "late"])
+    tape.to_csv(tmp_path / "tape.csv", index=False)
+    roles = {"id": "loan", "month": "month", "status": "late", "start": "start"}
+    flags = [word for name, value in roles.items() for word in (f"--{name}", value)]
+    _, text, _ = cli("portfolio", tmp_path / "tape.csv", *flags, "--bad-from", 3, "--out", tmp_path)
+    assert "from age 20 to 29, 87% have come by age 26" in " ".join(text.split())
+
+    loans = la.Tape(tape, **roles, bad_from=3).lifetimes().compute()
+    with pytest.warns(InputWarning, match="At age 1, 1 ended of only 1 at risk.* from age 20"):
+        la.default_curve(loans, entry="entry")
+    with pytest.warns(InputWarning, match="Every loan counts from age 0"):
+        la.default_curve(loans)
 
 
 @pytest.mark.parametrize("fades", [False, True])

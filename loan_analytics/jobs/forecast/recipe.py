@@ -12,6 +12,7 @@ from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, map_objects, stream_objects, tally, unboxing
+from loan_analytics.columns import LABELS
 from loan_analytics.errors import InputError
 from loan_analytics.findings.lifetime import ForecastFindings
 from loan_analytics.jobs.forecast.blocks import forecast_block, loans_of, totals_of
@@ -72,6 +73,11 @@ def forecast_book(
                 joined = join_labels(loans, options.labels, id=id, target=None, also=also)
             warn(*mismatches.texts)  # a loan that is left out or repeated changes the totals
             loans, id, terms = joined.rows, joined.id, [joined.also.get(t, t) for t in terms]
+        if "definition" in origin_of(loans).get(LABELS, {}):
+            raise InputError(
+                "These loans come with their outcomes, so some have ended. Of the files that "
+                "`portfolio` writes, give open.parquet."
+            )
         loans = with_features(loans, inputs_of(model), histories)
         rows = with_terms(model, loans, terms)
         rows = rows if id is None else with_column(rows, ID, loans[id])

@@ -10,8 +10,14 @@ import pandas as pd
 
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
-from loan_analytics.columns import AGE, ENTRY, LABEL, match_column
-from loan_analytics.counting.lifetimes import checked_outcomes, count_ages, with_lifetimes
+from loan_analytics.columns import AGE, ENTRY, LABEL, LABELS
+from loan_analytics.counting.lifetimes import (
+    checked_outcomes,
+    count_ages,
+    warn_of_unused_entry,
+    with_lifetimes,
+)
+from loan_analytics.errors import InputError
 from loan_analytics.findings.lifetime import LifetimeFindings
 from loan_analytics.jobs.histories import is_as_of, with_all_features
 from loan_analytics.jobs.inputs import job_notes
@@ -37,6 +43,7 @@ from loan_analytics.target import Outcomes
 
 MODEL, _CONFIG = "models/lifetime-scorecard.model", "config.toml"
 _DEFAULTED = "__defaulted__"  # the label that the split sees, which must keep the open loans
+_USE_LIFETIMES = "Of the files that `portfolio` writes, give lifetimes.parquet."
 
 
 class Lifetime(ReportResult[LifetimeFindings]):
@@ -90,7 +97,7 @@ def study_lifetimes(loans: Rows, options: LifetimeOptions) -> Lifetime:
             hazards = hazards_of(model)
             in_use = [column.bins.name for column in hazards.columns_in_use()]
             screening.tell_of_lookalikes(profiles, in_use, options.group is not None)
-            warn(*leaks_alone(hazards.default.binning))
+            warn(*leaks_alone(hazards.default.binning), *leaks_alone(hazards.repayment.binning))
 
         with step("Testing the model"):
             tables = tables_on(test[[*raw, ENTRY, AGE, LABEL]], hazards)
@@ -126,14 +133,18 @@ def _with_ages(loans: Rows, options: LifetimeOptions) -> tuple[Rows, LifetimeOpt
                 with_start=options.names_column("start") or is_as_of("start", options.history),
                 also=[options.age, entry],
             )
+        of_a_tape = "definition" in origin_of(joined.rows).get(LABELS, {})
+        if of_a_tape and options.age not in joined.also:
+            raise InputError(f"The labels have no {options.age!r}. {_USE_LIFETIMES}")
         age, entry = (joined.also.get(name, name) for name in (options.age, entry))
         options = replace(options.with_labels(joined), age=age, entry=options.entry and entry)
         loans = joined.rows
-    if options.entry is None and (unused := match_column(loans.columns, entry)):
-        warn(
-            f"Every loan counts from age 0, though there is a column {unused!r}. If that is its "
-            "age when first seen, name it with --entry, or early risks will be too low."
-        )
+    if "snapshots_of" in origin_of(loans).get(LABELS, {}):
+        raise InputError(f"In a snapshot, a label of 0 is no repayment. {_USE_LIFETIMES}")
+    if options.entry is None:
+        warn_of_unused_entry(loans.columns, entry)
+        if options.labels is not None and entry in joined.also.values():
+            loans = loans.drop(columns=[entry])  # open loans come without it
     return loans, options
 
 

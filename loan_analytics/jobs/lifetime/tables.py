@@ -14,6 +14,7 @@ from loan_analytics.counting.lifetimes import AGES, AgeCounts, Lifetimes
 from loan_analytics.counting.outcome_counts import Z95
 from loan_analytics.evaluation.risk_counts import FINE, RiskCounts
 from loan_analytics.models.lifetime.hazards import Hazards
+from loan_analytics.notes import warn
 
 _HORIZONS = (6, 12, 24, 36, 48, 60, 84, 120)
 _BANDS = 5
@@ -32,6 +33,7 @@ def tables_on(test: Rows, hazards: Hazards) -> dict[str, pd.DataFrame]:
     limits = scores.risks[scores.band_ends(_BANDS)[:-1]]
     bands, by_horizon = tally(partial(_count_bands, hazards, limits, horizons), test)
     named = {"all": add_up(bands)} | {str(n): band for n, band in enumerate(bands, 1)}
+    warn(named["all"].counts.thin_start_warning("the test loans, by age,"))
     curves = pd.concat({name: _curves(band) for name, band in named.items()}, names=["band"])
     return {
         "curves": curves.reset_index("band").reset_index(drop=True),

@@ -1,5 +1,6 @@
 """Fit the hazards of default and of repayment. Workers import it, so it needs no scikit-learn."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,6 +25,7 @@ from loan_analytics.notes import warn
 
 # Which way a column moves the risk of default says nothing of repayment.
 _RULES_ON_DEFAULT = ("trend", "blank", "other", "keep")
+_HINDSIGHT = 0.5  # of the variance of the months for which loans were followed
 
 
 def fit_hazards(
@@ -80,6 +82,7 @@ def _fit_hazard(
 
     bins = [column.bins for column in binned.used]
     exposure = tally(partial(_exposure, bins, scale.log_odds_of(points)), binned.codes)
+    _warn_of_hindsight(bins, places, binned.codes)
     baseline = smooth_hazard(events, np.where(counts.at_risk > 0, exposure, 0), last)
     return Hazard(binned.binning, points, scale, baseline)
 
@@ -95,3 +98,28 @@ def _exposure(bins: list[Bins], log_ratio: AdditiveModel, block: pd.DataFrame) -
     found = BinNumbers(block)
     found.update(zip(bins, bin_numbers(block, len(bins)), strict=True))
     return Lifetimes.from_block(block).sum_at_risk(np.exp(log_ratio.evaluate(found)))
+
+
+def _warn_of_hindsight(bins: list[Bins], places: Sequence[int], codes: Rows) -> None:
+    """A remaining term gives away when a loan ended, though not how, so it passes for no leak."""
+    (loans, months, squares), by_bin = tally(partial(_months_followed, bins, places), codes)
+    spread = squares - months**2 / loans
+    for place, (counts, sums) in by_bin.items():
+        explained = (sums**2 / counts.clip(1)).sum() - months**2 / loans
+        if explained > _HINDSIGHT * spread > 1e-9 * squares:
+            warn(
+                f"{bins[place].name!r} largely tells for how long each loan was followed. If it "
+                "dates from when the loan ended or was last seen, as a remaining term does, it "
+                "leaks the outcome, and forecasts will be wrong: leave it out (--drop)."
+            )
+
+
+def _months_followed(bins: list[Bins], places: Sequence[int], block: pd.DataFrame) -> Any:
+    """Their count, sum and sum of squares; and for each column, their count and sum by bin."""
+    loans, numbers = Lifetimes.from_block(block), bin_numbers(block, len(bins))
+    months = (loans.age - loans.entry).astype(float)
+    by_bin = {
+        place: np.array([np.bincount(numbers[place], w, len(bins[place])) for w in (None, months)])
+        for place in places
+    }
+    return np.array([len(months), months.sum(), months @ months]), by_bin

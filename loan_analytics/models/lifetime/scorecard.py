@@ -13,6 +13,7 @@ from loan_analytics.binning.bins import Bins
 from loan_analytics.binning.woe_binner import WoEBinner
 from loan_analytics.cluster.partitions import Rows, is_lazy, transform_blocks
 from loan_analytics.columns import AGE, ENTRY, LABEL, as_list, find_column
+from loan_analytics.counting.lifetimes import warn_of_unused_entry
 from loan_analytics.errors import InputError, check_between, check_switch, check_whole
 from loan_analytics.models.additive.card import Scale
 from loan_analytics.models.binned_rows import PENALTY
@@ -102,6 +103,8 @@ class LifetimeScorecard(BinnedEstimator, BaseEstimator):
         X = self._as_frame(X)
         if getattr(age, "name", None) in list(X.columns):
             warn(f"X has a column {age.name!r}. If that is the loan's age, it leaks the outcome.")
+        if entry is None:
+            warn_of_unused_entry(X.columns)
         named = [find_column(X.columns, each) for each in (age, entry) if isinstance(each, str)]
         rows = self._training_rows(X.drop(columns=named) if named else X, y)
         rows = transform_blocks(partial(_with_outcomes, getattr(y, "name", None) or "y"), rows)
