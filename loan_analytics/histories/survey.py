@@ -52,7 +52,11 @@ class Survey:
         codes, distinct = factorize(column)
         text = to_text(pd.Series(distinct))
         rows = np.bincount(codes + 1, minlength=len(text) + 1)[1:] * to_keys(text).notna()
-        dated = must_be_dates | looks_like_date(text).to_numpy()
+        # Four digits are as likely a limit or a postcode as a year.
+        dated = (
+            must_be_dates
+            | (looks_like_date(text) & ~text.str.fullmatch(r"\d{4}(\.0*)?")).to_numpy()
+        )
         months = rows[dated][lacks_day(text[dated]).to_numpy()].sum() if dated.any() else 0
         clues = DateClues.from_column(text) if dated.any() else _NO_CLUES
         words = text[~dated & (rows > 0).to_numpy() & ~text.str.lower().isin(BLANK_NUMBERS)]

@@ -71,7 +71,8 @@ class _Reader(BinTests):
 
     def key(self, name: str) -> str:
         """So that 007, 7 and 7.0 are one."""
-        text = self._text(name, self._dialect.text)
+        text = self._dialect.text.format(raw=self._raw(name))
+        text = self._keep("text", name, self._as_key(text))
         with_point = f"CASE WHEN {text} LIKE '%.%' THEN {text} ELSE {text} || '.' END"
         key = f"CASE WHEN {_is_numeral(text)} THEN TRIM({with_point}, '0') ELSE {text} END"
         key = self._dialect.bytewise.format(self._write(key))
@@ -182,6 +183,8 @@ class _Aggregation:
         if feature.column is not None:
             value = f"read_{n}"
             self._read[value] = self._reader.value(feature, history)
+            if feature.aggregate != LATEST or feature.column not in history.text:
+                tests.append(f"ABS({value}) < 1e100")  # an infinity is a blank
         if history.counts_days(feature.column):
             value = f"(history_as_of - {value}) / {_DAY}"
         return f"CASE WHEN {' AND '.join(tests)} THEN {value} END"

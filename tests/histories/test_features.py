@@ -178,6 +178,14 @@ def test_a_mark_for_no_date_hides_no_later_date(later, none, tmp_path):
         assert "lost_max" in found and found.isna().all(axis=None)
 
 
+@pytest.mark.parametrize("values", [["500", "1000", "2000"], ["2000"] * 3, ["Golf", "8", "2008"]])
+def test_four_digits_are_no_date(values):
+    rows = pd.DataFrame({"id": 1, "at": "2024-01-01", "x": values})
+    history = la.History(rows, key="id", time="at", as_of="on")
+    found = history.features(pd.DataFrame({"id": [1], "on": ["2024-06-01"]}))
+    assert found["x_max"][0] == int(values[-1])
+
+
 @pytest.mark.parametrize("parse", [str, pd.Timestamp])
 @pytest.mark.parametrize(("zone", "warnings"), [("-05:00", 1), ("+00:00", 0), ("", 0)])
 def test_it_warns_of_different_time_zones(notes, parse, zone, warnings):

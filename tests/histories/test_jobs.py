@@ -78,6 +78,7 @@ def cases(kind):
         rows = rows.assign(opened=rows.index % 9 - 7, customer=rows["customer"].map("{:03}".format))
         options = {"key": "customer", "time": "opened", "windows": [3]}
         options["rules"] = {"r": {"ratio": ["amount", "opened"]}}
+        rows["used"] = np.resize([0.5, np.inf, 0.25, -np.inf, 1], len(rows))
         rows["secured"] = np.resize([True, False, None], len(rows))
     elif kind == "latest":
         rows = pd.concat([rows.drop_duplicates(["customer", "opened"])] * 2, ignore_index=True)
@@ -108,6 +109,19 @@ def test_a_frame_a_dict_and_sql_give_the_same_features(kind):
         assert not by_sql[FAULTS].any()
         by_sql = by_sql[stored.names].astype(expected.dtypes)
         pd.testing.assert_frame_equal(by_sql, expected, rtol=1e-10, atol=1e-12)
+
+
+def test_spaces_in_keys_and_narrow_floats_change_nothing():
+    rows = pd.DataFrame({"id": ["ab  1", "AB\xa01", "ab 1\xa0"], "x": np.float32([0.1, 0.7, 0.3])})
+    applications = pd.DataFrame({"id": ["AB 1"]})
+    history = la.History(rows, key="id")
+    stored = learn_features(history._rows, history._options, lazily(applications, 1)).definition
+    assert RowHistory("h", stored)({"id": "AB 1"}, rows)["x_max"] == 0.7
+    inputs = Inputs(stored.names, histories={"h": stored})
+    for dialect in "duckdb", "sqlite":
+        steps, last = history_steps(inputs, dialect_named(dialect), "applications")
+        sql = f"WITH {', '.join(steps)} SELECT * FROM {last}"
+        assert query(dialect, sql, applications=applications, h=rows)["count"].tolist() == [3]
 
 
 def test_a_sum_of_decimals_stays_on_its_side_of_an_edge():

@@ -20,7 +20,7 @@ from loan_analytics.notes import warn
 from loan_analytics.preprocessing.history_definition import Feature, HistoryDefinition
 from loan_analytics.reading.dates import DateStyle, to_dates
 from loan_analytics.values.categories import key_of, spell
-from loan_analytics.values.numbers import number_of
+from loan_analytics.values.numbers import as_written, number_of
 
 Row = dict[str, Any]
 
@@ -52,7 +52,7 @@ class RowHistory:
 
     def __call__(self, applicant: Mapping[str, Any], given: Any) -> Row:
         history = self._history
-        rows = given.to_dict("records") if isinstance(given, pd.DataFrame) else given
+        rows = _records(given) if isinstance(given, pd.DataFrame) else given
         if not isinstance(rows, list | tuple) or not all(isinstance(r, Mapping) for r in rows):
             raise InputError(f"Give {self._title} of one applicant as a list of dicts.")
         rows = self._own_rows(applicant, rows)
@@ -146,6 +146,12 @@ class RowHistory:
         if values and history.counts_days(column):
             totals = as_ages(totals, (as_of - _EPOCH) / _SECOND, SECONDS_PER_DAY)
         return float(finish(feature.aggregate, totals))
+
+
+def _records(rows: pd.DataFrame) -> list[Any]:
+    """`to_dict` alone would widen a float32, and so change its digits."""
+    floats = {name: as_written(own) for name, own in rows.items() if own.dtype.kind == "f"}
+    return pd.DataFrame(dict(rows.items()) | floats).to_dict("records")
 
 
 def _totals(timed: list[tuple[float, float]]) -> Totals:

@@ -71,9 +71,7 @@ class BinTests(dict[Bins, Tests]):
         for n, spellings in known.exact.items():
             spelt = self._keep("raw", name, bytewise(f"TRIM({text})"))
             tests.append((self._is_in(self._keep("value", name, spelt), spellings), n))
-        for old, new in (HARD_SPACE, " "), (DOTTED_I, DOTTED_I.lower()), ("  ", " "), ("  ", " "):
-            text = f"REPLACE({text}, {self._texts([old])}, {self._texts([new])})"
-        word = self._keep("text", name, bytewise(f"TRIM(LOWER({text}))"))
+        word = self._keep("text", name, bytewise(self._as_key(text)))
         blank = f"{word} IS NULL OR {self._is_in(word, known.words[len(bins) - 1])}"
         blank, value = self._unless_blank("value", name, blank, word)
         by_bin: dict[int, list[str]] = {len(bins) - 1: [blank]}
@@ -85,6 +83,12 @@ class BinTests(dict[Bins, Tests]):
             by_bin.setdefault(n, []).append(self._is_in(numeral, numerals))
         tests += [(" OR ".join(each), n) for n, each in by_bin.items()]
         return [*tests, ("", bins.ordinary)]
+
+    def _as_key(self, text: str) -> str:
+        """So that case and spaces make no difference."""
+        for old, new in (HARD_SPACE, " "), (DOTTED_I, DOTTED_I.lower()), ("  ", " "), ("  ", " "):
+            text = f"REPLACE({text}, {self._texts([old])}, {self._texts([new])})"
+        return f"TRIM(LOWER({text}))"
 
     def _of_number(self, bins: Bins) -> Tests:
         edges = [] if bins.edges is None else bins.edges.tolist()
