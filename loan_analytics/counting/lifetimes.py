@@ -132,7 +132,7 @@ def default_curve(
     target = find_column(rows.columns, target, NAME_TARGET)
     age = find_column(rows.columns, age)
     if entry is None:
-        warn_of_unused_entry(rows.columns)
+        warn_of_unused_entry(rows)
     entry, by = (None if n is None else find_column(rows.columns, n) for n in (entry, by))
     rows = rows[list(dict.fromkeys(n for n in (target, age, entry, by) if n is not None))]
     outcomes = checked_outcomes(rows[target], bad, good)
@@ -156,8 +156,9 @@ def default_curve(
     return table
 
 
-def warn_of_unused_entry(columns: Any, name: str = "entry") -> None:
-    if unused := match_column(columns, name):
+def warn_of_unused_entry(loans: Rows, name: str = "entry") -> None:
+    unused = match_column(loans.columns, name)
+    if unused is not None and tally(_count_above_zero, loans[unused]):
         warn(
             f"Every loan counts from age 0, though there is a column {unused!r}. If that is its "
             "age when first seen, name it as entry (--entry), or early risks will be too low."
@@ -188,6 +189,10 @@ def with_lifetimes(
     entries = np.int16(0) if entry is None else Quantity.months("entry").of_column(block[entry])
     ages = Quantity.months("age").of_column(block[age])
     return block.assign(**{ENTRY: entries, AGE: ages, LABEL: outcomes.of_rows(block[target])})
+
+
+def _count_above_zero(column: pd.Series) -> int:
+    return int((pd.to_numeric(column, errors="coerce") > 0).sum())
 
 
 def _spellings(labels: pd.Series) -> dict[str, int]:

@@ -132,7 +132,7 @@ def test_only_the_right_file_of_a_portfolio_is_taken(cli, tmp_path):
     ):
         assert "give lifetimes.parquet" in cli(*fit, *wrong)[2]
     status, _, notes = cli(*fit, applied, "--labels", tmp_path / "lifetimes.parquet")
-    assert status == 0 and "Every loan counts from age 0" in notes
+    assert status == 0 and "Every loan counts from age 0" not in notes  # as they all should
 
     terms = ["--age", "age", "--balance", "amount", "--remaining", 24, "--lgd", 0.5]
     forecast = ["forecast", out / MODEL, applied, *terms, "--out", tmp_path / "book", "--labels"]

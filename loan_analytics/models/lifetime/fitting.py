@@ -108,9 +108,9 @@ def _warn_of_hindsight(bins: list[Bins], places: Sequence[int], codes: Rows) -> 
         explained = (sums**2 / counts.clip(1)).sum() - months**2 / loans
         if explained > _HINDSIGHT * spread > 1e-9 * squares:
             warn(
-                f"{bins[place].name!r} largely tells for how long each loan was followed. If it "
-                "dates from when the loan ended or was last seen, as a remaining term does, it "
-                "leaks the outcome, and forecasts will be wrong: leave it out (--drop)."
+                f"{bins[place].name!r} largely tells for how long each loan was followed. An "
+                "original term may rightly do so. But if it dates from when the loan ended or was "
+                "last seen, as a remaining term does, forecasts will be wrong: leave it out."
             )
 
 

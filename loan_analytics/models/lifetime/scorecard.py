@@ -104,7 +104,7 @@ class LifetimeScorecard(BinnedEstimator, BaseEstimator):
         if getattr(age, "name", None) in list(X.columns):
             warn(f"X has a column {age.name!r}. If that is the loan's age, it leaks the outcome.")
         if entry is None:
-            warn_of_unused_entry(X.columns)
+            warn_of_unused_entry(X)
         named = [find_column(X.columns, each) for each in (age, entry) if isinstance(each, str)]
         rows = self._training_rows(X.drop(columns=named) if named else X, y)
         rows = transform_blocks(partial(_with_outcomes, getattr(y, "name", None) or "y"), rows)
