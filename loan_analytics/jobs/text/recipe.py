@@ -30,7 +30,7 @@ from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.reading.urls import DatabaseUrl
 from loan_analytics.report.terminal import bayes_text
 from loan_analytics.splitting.split import train_test_split
-from loan_analytics.values.categories import to_text
+from loan_analytics.values.categories import key_of, to_text
 
 FILES = ["words_per_label.tsv", "vocabulary_size.tsv", "word_probabilities.tsv", "bayes.model"]
 FILES += ["predictions.tsv", "per_word.tsv"]
@@ -103,7 +103,11 @@ def classify_texts(texts: Texts, options: TextOptions) -> TextResult:
     if texts.training is not None:
         tests["held out"] = fit(texts.model, texts.training, options.test_size, options.seed)
     if texts.new is not None and "label" in texts.new.columns:
-        tests[str(options.predict)] = judge(texts.model, texts.new)
+        labels = tally(count_values, texts.new["label"]).index
+        if {*map(key_of, labels)} & {*map(key_of, texts.model.classes_)}:
+            tests[str(options.predict)] = judge(texts.model, texts.new)
+        else:
+            remark(f"{options.predict} is not tested on: none of its labels is one of the model's.")
     return TextResult(texts.model, texts.new, options.per_word, tests)
 
 
