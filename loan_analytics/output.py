@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +15,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from loan_analytics.columns import STORED_LABELS
+from loan_analytics.notes import remark
 from loan_analytics.overwriting import (
+    CONFIG,
     RECORD,
     FileKind,
     PathLike,
@@ -22,6 +25,7 @@ from loan_analytics.overwriting import (
     check_folder,
     check_writable,
     checksum_of,
+    has_unused_edits,
     record_text,
 )
 from loan_analytics.stopping import uninterrupted
@@ -62,7 +66,11 @@ def whole_folder(folder: PathLike, job: str, owned: Collection[str]) -> Iterator
         for name in written:
             _flush(new / name)
         stale = {n for n in (*written, *set(earlier).intersection(owned)) if (folder / n).is_file()}
-        moves = [(folder / name, old / name) for name in stale]
+        aside = {name: old / name for name in stale}
+        if edited := has_unused_edits(folder, job):
+            copies = (folder / f"config.{number}.toml" for number in count(1))
+            aside[CONFIG] = next(path for path in copies if not os.path.lexists(path))
+        moves = [(folder / name, target) for name, target in aside.items()]
         moves += [(new / name, folder / name) for name in written]
         with uninterrupted(), ExitStack() as undo:
             for source, target in moves:
@@ -70,6 +78,8 @@ def whole_folder(folder: PathLike, job: str, owned: Collection[str]) -> Iterator
                 source.replace(target)
                 undo.callback(target.replace, source)
             undo.pop_all()
+        if edited:
+            remark(f"This run did not read the edited {CONFIG}, which is now {aside[CONFIG]}.")
         for name in stale:
             with suppress(OSError):
                 (folder / name).parent.rmdir()

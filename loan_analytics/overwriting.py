@@ -20,8 +20,9 @@ PathLike = str | os.PathLike[str]
 
 # In a folder of results: for each kind of job, the files that it wrote there, with their checksums.
 RECORD = ".loan-analytics.json"
-# The one result that is meant to be edited, and given to the next run into its folder.
-_CONFIG = "config.toml"
+CONFIG = "config.toml"
+# Results that the next job into their folder may read, since it writes their contents back.
+_FED_BACK = (CONFIG, "bayes.model")
 _HEAD_BYTES = 2**24
 
 
@@ -78,7 +79,7 @@ def check_folder(folder: PathLike, job: str, names: Collection[str]) -> list[str
     check_writable(folder)
     checksums = _earlier(folder, job)
     own = [name for name in checksums if _is_own(folder / name, checksums[name])]
-    replaced = [folder / name for name in own if name != _CONFIG]
+    replaced = [folder / name for name in own if name not in _FED_BACK]
     _will_write([folder / name for name in names], f"the results in {folder}", replaced)
     if foreign := [name for name in names if name not in own and os.path.lexists(folder / name)]:
         raise InputError(
@@ -87,6 +88,15 @@ def check_folder(folder: PathLike, job: str, names: Collection[str]) -> list[str
             f"{folder / job}, or move them away."
         )
     return own
+
+
+def has_unused_edits(folder: Path, job: str) -> bool:
+    """Whether the folder's config was edited, and this job has not read it."""
+    path, written = folder / CONFIG, _record(folder).get(job, {}).get(CONFIG)
+    if written is None or not path.is_file() or written == checksum_of(path):
+        return False
+    with job_files() as files:
+        return _identity(path) not in map(_identity, files.read)
 
 
 def check_writable(folder: PathLike) -> None:
@@ -122,7 +132,7 @@ def _will_write(paths: list[Path], what: str, replaced: list[Path]) -> None:
     for folder in sorted({path.parent for path in paths}):
         check_writable(folder)
     with job_files() as files:
-        _refuse_inputs([*replaced, *(p for p in paths if p.name != _CONFIG)], files.read)
+        _refuse_inputs([*replaced, *(p for p in paths if p.name not in _FED_BACK)], files.read)
         files.replaced.update(replaced)
         for path in paths:
             real = Path(os.path.realpath(path))
@@ -158,12 +168,10 @@ def _is_empty_or(kind: FileKind, path: Path) -> bool:
 
 
 def _is_own(path: Path, checksum: int | None) -> bool:
-    """Whether it is as it was written, a model saved again, or a config whose edits are in use."""
+    """Whether it is as it was written, or of a kind that is meant to be edited or saved again."""
     if not path.is_file():
         return False
-    with job_files() as files:
-        in_use = path.name == _CONFIG and _identity(path) in map(_identity, files.read)
-    return in_use or path.suffix == ".model" or checksum is None or checksum == checksum_of(path)
+    return path.suffix in (".toml", ".model") or checksum is None or checksum == checksum_of(path)
 
 
 def _record(folder: Path) -> dict[str, dict[str, int]]:

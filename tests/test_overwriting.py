@@ -110,11 +110,30 @@ def test_a_folder_of_results_is_replaced_by_its_own_kind_only(refuses, study):
         refuses(f"run loans.csv {against} --model {model} --out out", "the input", early=False)
 
 
-@pytest.mark.parametrize("name", ["tables/bins.csv", "scorecard.sql", "config.toml"])
+@pytest.mark.parametrize("name", ["tables/bins.csv", "scorecard.sql"])
 def test_a_result_that_was_edited_stays(refuses, study, name):
     study.save("out")
     Path("out", name).write_text(Path("out", name).read_text().replace("1", "2", 1))
     refuses(f"run loans.csv {RUN} --out out", "changed since")
+
+
+def test_an_edited_config_that_goes_unread_is_put_aside(study):
+    study.save("out")
+    for number in 1, 2:
+        Path("out/config.toml").write_text(f"seed = {number}")
+        with pytest.warns(UserWarning, match=f"is now out/config.{number}.toml"):
+            study.save("out")
+    assert [Path(f"out/config.{n}.toml").read_text() for n in (1, 2)] == ["seed = 1", "seed = 2"]
+
+
+def test_bayes_applies_its_model_in_place_and_tests_on_no_other_label(cli):
+    assert cli("bayes", "texts.txt", "--out", "out")[0] == 0
+    Path("new.csv").write_text("note,TARGET\nlate,1\npaid,0\n")
+    line = "bayes out/bayes.model --text note --predict new.csv --out out"
+    status, text, notes = cli(*line.split())
+    assert status == 0 and "Accuracy" not in text and "not tested on" in notes
+    Path("new.csv").write_text("note,TARGET\nlate,bad\npaid,good\n")
+    assert "Accuracy: 1.0000" in cli(*line.split())[1]
 
 
 def test_python_is_held_to_the_same(study, table):
@@ -150,7 +169,7 @@ def test_every_command_runs_again_into_its_own_results(cli):
     with Path("out/config.toml").open("a") as file:
         file.write("# edited\n")
     assert [cli(*line.split())[0] for line in lines] == [0] * len(lines)
-    assert not Path("out/tables.xlsx").exists()
+    assert not Path("out/tables.xlsx").exists() and not Path("out/config.1.toml").exists()
 
 
 def test_a_folder_from_before_the_record_is_known_by_its_contents(refuses, cli, study):

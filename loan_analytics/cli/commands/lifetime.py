@@ -20,8 +20,8 @@ def run(flags: Namespace) -> str:
     from loan_analytics.jobs.lifetime.recipe import MODEL, Lifetime, study_lifetimes
     from loan_analytics.jobs.report_result import check_results_folder
 
-    loans, options, _ = read_study(flags, LifetimeOptions)
     check_results_folder(flags.out, Lifetime)
+    loans, options, _ = read_study(flags, LifetimeOptions)
     with connect(flags):
         result = study_lifetimes(loans, options)
     result.save(flags.out)

@@ -36,19 +36,20 @@ from loan_analytics.modelfile.saving import save_model
 from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.models.lifetime.scorecard import fit_on_lifetimes, hazards_of
 from loan_analytics.notes import warn
+from loan_analytics.overwriting import CONFIG
 from loan_analytics.preprocessing.inputs import Inputs
 from loan_analytics.progress import step
 from loan_analytics.report.lifetime import lifetime_html
 from loan_analytics.target import Outcomes
 
-MODEL, _CONFIG = "models/lifetime-scorecard.model", "config.toml"
+MODEL = "models/lifetime-scorecard.model"
 _DEFAULTED = "__defaulted__"  # the label that the split sees, which must keep the open loans
-_USE_LIFETIMES = "Of the files that `portfolio` writes, give lifetimes.parquet."
+_USE_LIFETIMES = "Of the files that `portfolio` writes, give lifetimes.parquet, with --age age."
 
 
 class Lifetime(ReportResult[LifetimeFindings]):
     _TABLES: ClassVar = ["curves", "horizons", "fading", "lifetime-scorecard", "baselines"]
-    _OTHER_FILES: ClassVar = [MODEL, _CONFIG]
+    _OTHER_FILES: ClassVar = [MODEL, CONFIG]
 
     def __init__(self, findings: LifetimeFindings, model: Any, options: LifetimeOptions) -> None:
         super().__init__(findings, findings.summary(), findings.tables)
@@ -60,7 +61,7 @@ class Lifetime(ReportResult[LifetimeFindings]):
     def _write_other_files(self, draft: Path) -> None:
         save_model(self._model, draft / MODEL)
         config = config_text(self._options, reading_of(self._findings.origin), "lifetime")
-        (draft / _CONFIG).write_text(config, encoding="utf-8")
+        (draft / CONFIG).write_text(config, encoding="utf-8")
 
     def __repr__(self) -> str:
         return self._findings.text()
@@ -142,7 +143,7 @@ def _with_ages(loans: Rows, options: LifetimeOptions) -> tuple[Rows, LifetimeOpt
     if "snapshots_of" in origin_of(loans).get(LABELS, {}):
         raise InputError(f"In a snapshot, a label of 0 is no repayment. {_USE_LIFETIMES}")
     if options.entry is None:
-        warn_of_unused_entry(loans.columns, entry)
+        warn_of_unused_entry(loans, entry)
         if options.labels is not None and entry in joined.also.values():
             loans = loans.drop(columns=[entry])  # open loans come without it
     return loans, options

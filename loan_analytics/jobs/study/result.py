@@ -24,12 +24,12 @@ from loan_analytics.modelfile.saving import save_model
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.output import PathLike, write_blocks
+from loan_analytics.overwriting import CONFIG
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.reading.urls import DatabaseUrl
 from loan_analytics.report.study.text import study_text
 from loan_analytics.report.workbook import write_workbook
 
-CONFIG = "config.toml"
 _CARDS = [name for name, kind in STUDIED.items() if "sql" in kind.exports]
 
 

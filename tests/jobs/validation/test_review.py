@@ -140,11 +140,11 @@ def test_validate_against_a_saved_model(table, tmp_path, client):
 
 def test_a_study_against_its_last_round(table, cli, tmp_path, blank_charts):
     table.to_csv(path := tmp_path / "loans.csv", index=False)
-    flags = ["run", path, "--out", tmp_path / "o", "--model", "scorecard", "--id", "loan"]
+    flags = ["run", path, "--model", "scorecard", "--id", "loan"]
     flags += ["--grades", "A=0.2,B=0.5,C=1", "--benchmark", "employed"]
-    assert cli(*flags, "--cutoff", 0.4)[0] == 0
-    its = pd.read_parquet(tmp_path / "o/predictions.parquet")["scorecard"]
-    against = ["--against", tmp_path / "o/models/scorecard.model"]
+    assert cli(*flags, "--cutoff", 0.4, "--out", tmp_path / "last")[0] == 0
+    its = pd.read_parquet(tmp_path / "last/predictions.parquet")["scorecard"]
+    against = ["--against", tmp_path / "last/models/scorecard.model", "--out", tmp_path / "o"]
     assert cli(*flags, "--cutoff", 0.3, "--drop", "home", *against)[0] == 0
     summary = json.loads((tmp_path / "o/summary.json").read_text())
     tables = {n: pd.read_csv(tmp_path / f"o/tables/{n}.csv") for n in ("swap_set", "migration")}
