@@ -13,7 +13,15 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.alignment import row_hashes
-from loan_analytics.cluster.partitions import stream_objects, tally
+from loan_analytics.cluster.computing import Shared
+from loan_analytics.cluster.partitions import (
+    Rows,
+    map_objects,
+    stream_objects,
+    tally,
+    unboxing,
+    unchanged,
+)
 from loan_analytics.errors import joined, listing
 from loan_analytics.evaluation.scored import ScoredLoans, count_scores
 from loan_analytics.jobs.study.holdout import Column, Holdout
@@ -104,9 +112,7 @@ def twin_share(
     stride = -(-int(sizes["test"]) // _MOST_ROWS)
     hashes = partial(_hashes, quarters, stride)
     sought = np.hstack(list(stream_objects(hashes, lambda: test[names])))
-    order = np.argsort(sought)  # a search for sorted values is several times as fast
-    counting = partial(_count_matches, quarters, np.take_along_axis(sought, order, 1))
-    counted = np.take_along_axis(tally(counting, train[names]), np.argsort(order), 1)
+    counted = _matches_in(train[names], quarters, sought)
     matches, rows = dict(zip(_MATCHED, counted, strict=True)), sought.shape[1]
     for first, second in _HALVES if len(names) >= _ENOUGH_COLUMNS else _HALVES[:1]:
         ignored = [n for n, own in zip(names, quarters, strict=True) if own not in first + second]
@@ -133,8 +139,17 @@ def _hashes(quarters: np.ndarray, stride: int, block: pd.DataFrame) -> np.ndarra
     return np.array([np.sum([parts[each] for each in matched], axis=0) for matched in _MATCHED])
 
 
-def _count_matches(quarters: np.ndarray, sought: np.ndarray, block: pd.DataFrame) -> np.ndarray:
-    """How many of the block's rows share each of these hashes."""
+def _matches_in(train: Rows, quarters: np.ndarray, sought: np.ndarray) -> np.ndarray:
+    """How many of the training rows share each of these hashes."""
+    order = np.argsort(sought)  # a search for sorted values is several times as fast
+    # Bound to the step, they would be copied into every task, where a worker cannot spill them.
+    shared = Shared(np.take_along_axis(sought, order, 1))
+    count = partial(_count_matches, quarters)
+    counted = tally(unboxing(unchanged), lambda: map_objects(count, train, shared.stand_in()))
+    return np.take_along_axis(counted, np.argsort(order), 1)
+
+
+def _count_matches(quarters: np.ndarray, block: pd.DataFrame, sought: np.ndarray) -> np.ndarray:
     lines = zip(np.sort(_hashes(quarters, 1, block)), sought, strict=True)
     counts = [own.searchsorted(line, "right") - own.searchsorted(line) for own, line in lines]
     return np.array(counts, float)
