@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import dask
 from distributed import Client
 
+from loan_analytics.cluster.memory import release_memory
 from loan_analytics.errors import ClusterError, InputError
 from loan_analytics.progress import tell
 
@@ -53,9 +54,10 @@ class _Watch:
         self._scheduler_heard = self._had_worker = time.monotonic()
         # Each worker's last heartbeat by the scheduler's clock, and when we first saw that by ours.
         self._beats: dict[str, tuple[float, float]] = {}
+        self._paused: list[str] = []
 
     async def over(self, start: Callable[[], Awaitable[T]]) -> T:
-        work, asking = asyncio.ensure_future(start()), None
+        work, asking, freeing = asyncio.ensure_future(start()), None, None
         try:
             while not (await asyncio.wait([work], timeout=_POLL_SECONDS))[0]:
                 if self._client.status != "running":
@@ -63,17 +65,26 @@ class _Watch:
                 if asking is None or asking.done():
                     asking = asyncio.ensure_future(self._client.scheduler.identity(n_workers=-1))
                     asking.add_done_callback(self._hear)
+                if self._paused and (freeing is None or freeing.done()):
+                    freeing = asyncio.ensure_future(self._free_paused())
                 self._check()
             return work.result()
         finally:
-            for task in filter(None, (work, asking)):
+            for task in filter(None, (work, asking, freeing)):
                 task.cancel()
+
+    async def _free_paused(self) -> None:
+        """A worker that has spilled all its data can still seem full, and would never resume."""
+        with suppress(OSError):  # it may have died meanwhile
+            await self._client.run(release_memory, workers=self._paused, on_error="ignore")
 
     def _hear(self, answer: "asyncio.Future[Any]") -> None:
         if answer.cancelled() or answer.exception():
             return
         self._scheduler_heard = now = time.monotonic()
-        beats = {name: each["last_seen"] for name, each in answer.result()["workers"].items()}
+        workers = answer.result()["workers"]
+        self._paused = [name for name, each in workers.items() if each["status"] == "paused"]
+        beats = {name: each["last_seen"] for name, each in workers.items()}
         same = {name: seen for name, seen in self._beats.items() if seen[0] == beats.get(name)}
         self._beats = {name: (beat, now) for name, beat in beats.items()} | same
         if beats:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from loan_analytics.binning.derived import Derived
 from loan_analytics.cluster.by_key import KeyIndex
+from loan_analytics.cluster.memory import release_memory
 from loan_analytics.cluster.partitions import add_up
 from loan_analytics.histories.survey import (
     Survey,
@@ -101,12 +102,6 @@ def pack(
     order = np.argsort(buckets.astype(np.uint16), kind="stable")
     ends = np.cumsum(np.bincount(buckets, minlength=applications.buckets + 1))
     return [Parcel(table.take(own), matches) for own in np.split(order, ends[:-1])[:-1]]
-
-
-def release_memory() -> None:
-    """Both allocators keep what is freed, and a worker that seems to be full stops working."""
-    pa.default_memory_pool().release_unused()
-    pa.system_memory_pool().release_unused()
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:
