@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from unittest import mock
 
 import dask
@@ -31,6 +32,8 @@ def pytest_configure():
     os.environ.update(ALLOCATOR, OPENBLAS_NUM_THREADS="1")
     threadpool_limits(1, "blas")
     gc.set_threshold(100_000)
+    # A shell starts a background job deaf to Ctrl-C, which the commands under test would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():
