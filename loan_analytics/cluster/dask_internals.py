@@ -244,3 +244,18 @@ class _Tunable(_Wrapper):
 
     def _tune_down(self) -> Any:
         return self.frame
+
+
+def _new_expression(kind: type, /, *operands: Any, **named: Any) -> Any:
+    """dask asks its weak cache for an equal expression, and only then takes it out.
+
+    In between, another thread may drop it: a local scheduler shares the cache with its client.
+    """
+    try:
+        return _cached_or_new(kind, *operands, **named)
+    except KeyError:
+        return _cached_or_new(kind, *operands, **named)
+
+
+_cached_or_new = dask.SingletonExpr.__new__
+dask.SingletonExpr.__new__ = staticmethod(_new_expression)

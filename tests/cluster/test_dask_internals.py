@@ -1,6 +1,8 @@
 """A change in dask's private expressions must stop the work, and never switch a guard off."""
 
+import pickle
 from functools import partial
+from weakref import WeakValueDictionary
 
 import dask.dataframe as dd
 import pandas as pd
@@ -77,3 +79,21 @@ def test_parquet_files_stay_apart_whichever_columns_are_used(request, tmp_path, 
 def test_objects_are_not_turned_into_text():
     mixed = pd.DataFrame({"value": [1, "a", 2.5]})
     assert as_lazy(mixed).compute()["value"].tolist() == [1, "a", 2.5]
+
+
+@pytest.mark.parametrize("by_the_scheduler", [False, True])
+def test_another_thread_may_drop_a_step_while_it_is_made_again(monkeypatch, by_the_scheduler):
+    frame = dd.from_pandas(TABLE, 2)
+    held = []
+
+    class DropsWhatItFinds(WeakValueDictionary):
+        def __contains__(self, name):
+            found = super().__contains__(name)
+            held.clear()
+            return found
+
+    monkeypatch.setattr(_expr.Abs, "_instances", DropsWhatItFinds(), raising=False)
+    held.append(_expr.Abs(frame.expr))
+    name, sent = held[0]._name, pickle.dumps(held[0])
+    again = pickle.loads(sent) if by_the_scheduler else _expr.Abs(frame.expr)
+    assert (again._name, held) == (name, [])
