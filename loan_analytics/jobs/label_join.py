@@ -57,11 +57,13 @@ def join_labels(
     target: Any = TARGET,
     with_start: bool = False,
     also: Sequence[str] = (),
+    as_text: Sequence[str] = (),
 ) -> LabelledLoans:
     """`labels` is a frame, or whatever `read_loans` takes. `id` is the applications' column.
 
     Any of `also` that the labels have are joined too, or alone if `target` is None. Applications
     that match no label are then dropped, as a blank label would not tell them from open loans.
+    Those of `also` that are in `as_text` are read as they are written.
     """
     loans = as_lazy(loans)
     if is_lazy(labels) or isinstance(labels, pd.DataFrame):
@@ -70,7 +72,8 @@ def join_labels(
         paths = [os.fspath(path) for path in as_list(labels)]
         columns = list(first_look(paths, ReadingOptions()).columns)
         label_id, target, start = _label_columns(columns, id, target, bool(also))
-        dtypes = {label_id: "id"} | ({} if target is None else {target: "text"})
+        texts = [target, *(match_column(columns, name) for name in as_text)]
+        dtypes = {label_id: "id"} | {name: "text" for name in texts if name is not None}
         labels = read_table(paths, ReadingOptions(), dtypes=dtypes)
     labels = as_lazy(labels)
     if id is None:

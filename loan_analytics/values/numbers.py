@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from loan_analytics.errors import InputError
-from loan_analytics.values.categories import factorize, scalars
+from loan_analytics.values.categories import TEXT, factorize, scalars
 from loan_analytics.values.numerals import decimal_marks, read_number
 
 _DAY = pd.Timedelta(days=1)
@@ -86,6 +86,19 @@ def as_written(column: pd.Series) -> np.ndarray:
         shown = pa.array(narrow if narrow.itemsize == 4 else narrow.astype(str)).cast(pa.string())
         values[rough] = shown.cast(pa.float64()).to_numpy()
     return values
+
+
+def to_fractions(column: pd.Series, words: str) -> np.ndarray:
+    """As `as_written`, where 0.9% must not pass for 0.9. `words` say what the column must hold."""
+    if not is_numeric(column.dtype):
+        text = column.astype(TEXT)
+        if (signed := text.str.contains("%", regex=False, na=False)).any():
+            raise InputError(
+                f"Column {column.name!r} must hold {words}, but has {text[signed].iloc[0][:80]}. "
+                "It seems to be in percent: divide it by 100, and drop the sign."
+            )
+        column = text.str.replace(",", ".", regex=False)  # a fraction has no thousands
+    return as_written(column)
 
 
 def is_short(values: np.ndarray) -> np.ndarray:

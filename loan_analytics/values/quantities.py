@@ -8,7 +8,7 @@ import pandas as pd
 
 from loan_analytics.errors import InputError
 from loan_analytics.values.categories import spell
-from loan_analytics.values.numbers import as_written
+from loan_analytics.values.numbers import as_written, to_fractions
 
 MOST_MONTHS = 1200
 
@@ -19,6 +19,7 @@ class Quantity(NamedTuple):
     lowest: float
     highest: float
     whole: bool = False
+    fraction: bool = False
 
     @classmethod
     def months(cls, option: str, lowest: int = 0) -> "Quantity":
@@ -29,7 +30,7 @@ class Quantity(NamedTuple):
         """As numbers. A blank, or any value out of range, is refused."""
         if column.dtype.kind == "m":  # its days would pass for months
             raise InputError(f"{self.option} must be {self.words}, but {column.name!r} has days.")
-        values = as_written(column)
+        values = to_fractions(column, self.words) if self.fraction else as_written(column)
         if not (fits := self._fits(values)).all():
             value = values[fits.argmin()]
             where = "it" if column.name is None else f"the column {column.name!r}"

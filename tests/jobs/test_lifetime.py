@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -81,6 +82,33 @@ def test_from_one_file_to_a_forecast(cli, tmp_path):
     assert (
         "LifetimeScorecard" in cli("score", out / MODEL, tmp_path / "open.csv", "--out", "x.csv")[2]
     )
+
+
+@pytest.mark.parametrize("column", ["rate", "lgd"])  # the model uses the first
+@pytest.mark.parametrize("in_labels", [False, True])
+def test_a_fraction_may_have_a_decimal_comma_but_no_percent_sign(cli, tmp_path, column, in_labels):
+    saved = ROOT / "tests/saved/version-2-lifetime"
+    loans = pd.read_csv(saved / "rows.csv")[:3].assign(loan=[1, 2, 3], rate=0.009, lgd=[1, 0.5, 0])
+    terms = {"age": 3, "balance": 100, "remaining": 24, "lgd": "lgd", "rate": "rate"}
+    command = ["forecast", saved / "lifetime-scorecard.model", tmp_path / "loans.csv", "--id=loan"]
+    command += [*(f"--{name}={value}" for name, value in terms.items()), "--out", tmp_path / "out"]
+
+    def forecast(table):
+        written = {"sep": ";", "decimal": ",", "index": False}
+        (loans if in_labels else table).to_csv(tmp_path / "loans.csv", **written)
+        table[["loan", column]].to_csv(tmp_path / "open.csv", **written)
+        return cli(*command, *(["--labels", tmp_path / "open.csv"] if in_labels else []))
+
+    signed = loans.assign(**{column: ["0,9%", "0,5%", "0%"]})
+    status, _, message = forecast(signed)
+    assert status == 2 and re.search(f"'{column}.* has 0,9%.* in percent", message)
+    model = la.load_model(command[1])
+    with pytest.raises(la.InputError, match="in percent"):
+        la.forecast(model, signed, **terms)
+    assert forecast(loans)[0] == 0
+    expected = la.forecast(model, loans, **terms)
+    found = pd.read_parquet(tmp_path / "out/loans.parquet")
+    np.testing.assert_allclose(found[expected.columns], expected)
 
 
 def test_with_labels_and_a_history(cli, tmp_path):

@@ -37,5 +37,7 @@ class ForecastOptions(Options):
         return [self.age, self.balance, self.remaining, self.lgd, self.rate]
 
     @property
-    def term_columns(self) -> list[str]:
-        return [term for term in self.terms if isinstance(term, str)]
+    def term_columns(self) -> dict[str, str]:
+        """With the type to read each as: text for the fractions, so that a percent sign shows."""
+        types = zip(self.terms, ["float", "float", "float", "text", "text"], strict=True)
+        return {term: kind for term, kind in types if isinstance(term, str)}

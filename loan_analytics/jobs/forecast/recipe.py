@@ -69,8 +69,11 @@ def forecast_book(
     with job_notes(loans) as notes:
         if options.labels is not None:
             with step("Joining the open loans"), collect_notes() as mismatches:
-                also = options.term_columns
-                joined = join_labels(loans, options.labels, id=id, target=None, also=also)
+                types = options.term_columns
+                texts = [name for name, kind in types.items() if kind == "text"]
+                joined = join_labels(
+                    loans, options.labels, id=id, target=None, also=list(types), as_text=texts
+                )
             warn(*mismatches.texts)  # a loan that is left out or repeated changes the totals
             loans, id, terms = joined.rows, joined.id, [joined.also.get(t, t) for t in terms]
         if "definition" in origin_of(loans).get(LABELS, {}):

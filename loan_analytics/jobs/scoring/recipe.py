@@ -1,6 +1,6 @@
 """Score new applications with a saved model, a block at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -43,11 +43,15 @@ SCORES_FILE = FileKind("a file of scores", _holds_scores)
 
 
 def read_applications(
-    files: Any, reading: ReadingOptions, options: Any, inputs: Inputs, numbers: Iterable[str] = ()
+    files: Any,
+    reading: ReadingOptions,
+    options: Any,
+    inputs: Inputs,
+    also: dict[str, str] | None = None,
 ) -> tuple[Rows, Any]:
     """With each column read as the model learnt it, and the options with the id that is found.
 
-    `numbers` are further columns that the job needs, if the files have them.
+    `also` has the types of further columns that the job needs, if the files have them.
     """
     table = first_look(files, reading)  # while it lives, an archive is not unpacked again
     columns = table.columns
@@ -55,7 +59,9 @@ def read_applications(
     id = options.located(columns).id or match_column(columns, inputs.id or ID_COLUMN)
     if id is not None and types.get(id) != "text":
         types[id] = "id"
-    types = {own: "float" for name in numbers if (own := match_column(columns, name))} | types
+    for name, kind in (also or {}).items():
+        if (own := match_column(columns, name)) and (kind == "text" or own not in types):
+            types[own] = kind  # a model takes its numbers as text too
     types = dict.fromkeys(columns, "text") | types  # the rest need no notes
     return read_table(files, reading, dtypes=types, special_codes=codes), replace(options, id=id)
 

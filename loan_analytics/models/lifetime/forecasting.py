@@ -14,8 +14,8 @@ _QUANTITIES = [
     Quantity.months("age"),
     Quantity("balance", "an amount of 0 or more", 0, sys.float_info.max),
     Quantity.months("remaining"),
-    Quantity("lgd", "a share from 0 to 1 (such as 0.45)", 0, 1),
-    Quantity("rate", "a yearly rate from 0 to below 1 (such as 0.07)", 0, 1 - 1e-12),
+    Quantity("lgd", "a share from 0 to 1 (such as 0.45)", 0, 1, fraction=True),
+    Quantity("rate", "a yearly rate from 0 to below 1 (such as 0.07)", 0, 1 - 1e-12, fraction=True),
 ]
 
 
