@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL ?= $(BIN)/pip install
 # One more than two cores, because many tests wait on a cluster.
 TEST_PROCESSES ?= 3
-# The tests start many processes, and each would compile the package anew.
+# The tests start many processes, and each would compile all that it imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-spark lint bench clean
