@@ -19,7 +19,7 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 @pytest.mark.filterwarnings("ignore:.* the history")
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{n}.md" for n in PAGES)])
-def test_examples(page, cli, forked_workers, tmp_path, monkeypatch):
+def test_examples(page, cli, forked_workers, blank_charts, tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
     for name in ("sample", "tape", "applications", "returning", "earlier-loans"):
         shutil.copy(ROOT / "data" / f"{name}.csv", tmp_path / "data")

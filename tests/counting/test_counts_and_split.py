@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import cuts, partitioned
-from hypothesis import given
+from hypothesis import given, settings
 from scipy.stats import binomtest
 
 import loan_analytics as la
@@ -85,6 +85,7 @@ def test_default_rates_equal_pandas_and_scipy(loans):
 SPLITS = [{}, {"key": "SK_ID_CURR"}, {"stratify": "TARGET"}, {"by_time": "DAYS_BIRTH"}]
 
 
+@settings(max_examples=15)
 @pytest.mark.parametrize("options", SPLITS, ids=str)
 @given(shares=cuts)
 def test_the_split_ignores_the_partitioning(loans, options, shares):

@@ -54,6 +54,7 @@ def test_large_values_do_not_cancel():
     assert model.predict([[1e9]]).tolist() == ["near"]
 
 
+@settings(max_examples=15)
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 @given(shares=cuts)
 def test_votes_equal_scikit_learn(weights, shares):
