@@ -16,7 +16,7 @@ test: .venv/installed-dev .venv/compiled
 
 # The exported queries on Spark. It needs Java.
 test-spark: .venv/installed-spark
-	TEST_DIALECTS=spark $(BIN)/pytest tests/modelfile/test_sql.py -k spark
+	TEST_DIALECTS=spark $(BIN)/pytest tests/deploy/test_sql.py -k spark
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

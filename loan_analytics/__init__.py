@@ -4,75 +4,75 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from loan_analytics.bayes.binned_bayes import BinnedBayes as BinnedBayes
+    from loan_analytics.bayes.documents import read_documents as read_documents
+    from loan_analytics.bayes.naive_bayes import NaiveBayes as NaiveBayes
     from loan_analytics.binning.woe_binner import WoEBinner as WoEBinner
     from loan_analytics.cluster.connection import connect as connect
-    from loan_analytics.counting.counts import default_counts as default_counts
-    from loan_analytics.counting.counts import weekday_counts as weekday_counts
-    from loan_analytics.counting.lifetimes import default_curve as default_curve
-    from loan_analytics.counting.rates import default_rates as default_rates
-    from loan_analytics.errors import InputError as InputError
+    from loan_analytics.core.errors import InputError as InputError
+    from loan_analytics.counts.census import default_counts as default_counts
+    from loan_analytics.counts.census import weekday_counts as weekday_counts
+    from loan_analytics.counts.labels import label_defaults as label_defaults
+    from loan_analytics.counts.rates import default_rates as default_rates
+    from loan_analytics.deploy.export import export_model as export_model
+    from loan_analytics.deploy.score import score as score
     from loan_analytics.evaluation.metrics import evaluate as evaluate
     from loan_analytics.histories.history import History as History
-    from loan_analytics.jobs.scoring.applicants import score as score
-    from loan_analytics.jobs.study.recipe import run_study as run_study
-    from loan_analytics.jobs.validation.recipe import validate as validate
-    from loan_analytics.modelfile.export import export_model as export_model
+    from loan_analytics.lifetime.curves import default_curve as default_curve
+    from loan_analytics.lifetime.forecasting import forecast as forecast
+    from loan_analytics.lifetime.scorecard import LifetimeScorecard as LifetimeScorecard
     from loan_analytics.modelfile.saving import load_model as load_model
     from loan_analytics.modelfile.saving import save_model as save_model
-    from loan_analytics.models.additive.binned_bayes import BinnedBayes as BinnedBayes
-    from loan_analytics.models.additive.fine.scorecard import FineScorecard as FineScorecard
-    from loan_analytics.models.additive.scorecard import Scorecard as Scorecard
     from loan_analytics.models.fitted import stability as stability
-    from loan_analytics.models.lifetime.forecasting import forecast as forecast
-    from loan_analytics.models.lifetime.scorecard import LifetimeScorecard as LifetimeScorecard
-    from loan_analytics.models.neighbours.knn import KNNClassifier as KNNClassifier
-    from loan_analytics.models.neighbours.risk_knn import RiskKNN as RiskKNN
     from loan_analytics.models.recalibration import recalibrate as recalibrate
-    from loan_analytics.models.text.naive_bayes import NaiveBayes as NaiveBayes
-    from loan_analytics.preprocessing.min_max_scaler import MinMaxScaler as MinMaxScaler
-    from loan_analytics.reading.documents import read_documents as read_documents
+    from loan_analytics.neighbours.knn import KNNClassifier as KNNClassifier
+    from loan_analytics.neighbours.risk_knn import RiskKNN as RiskKNN
     from loan_analytics.reading.loans import read_loans as read_loans
     from loan_analytics.reading.synthetic import make_loans as make_loans
-    from loan_analytics.splitting.split import train_test_split as train_test_split
+    from loan_analytics.scaling.scaler import MinMaxScaler as MinMaxScaler
+    from loan_analytics.scorecards.fine.scorecard import FineScorecard as FineScorecard
+    from loan_analytics.scorecards.scorecard import Scorecard as Scorecard
+    from loan_analytics.split.sides import train_test_split as train_test_split
+    from loan_analytics.study.job import run_study as run_study
     from loan_analytics.tapes.tape import Tape as Tape
-    from loan_analytics.target import label_defaults as label_defaults
+    from loan_analytics.validation.job import validate as validate
 
 __version__ = "0.3.0"
 
 # Names load on first use, so that `--help` and starting workers import only what they need.
 _MODULES = {
-    "BinnedBayes": "models.additive.binned_bayes",
-    "FineScorecard": "models.additive.fine.scorecard",
+    "BinnedBayes": "bayes.binned_bayes",
+    "FineScorecard": "scorecards.fine.scorecard",
     "History": "histories.history",
-    "InputError": "errors",
-    "KNNClassifier": "models.neighbours.knn",
-    "LifetimeScorecard": "models.lifetime.scorecard",
-    "MinMaxScaler": "preprocessing.min_max_scaler",
-    "NaiveBayes": "models.text.naive_bayes",
-    "RiskKNN": "models.neighbours.risk_knn",
-    "Scorecard": "models.additive.scorecard",
+    "InputError": "core.errors",
+    "KNNClassifier": "neighbours.knn",
+    "LifetimeScorecard": "lifetime.scorecard",
+    "MinMaxScaler": "scaling.scaler",
+    "NaiveBayes": "bayes.naive_bayes",
+    "RiskKNN": "neighbours.risk_knn",
+    "Scorecard": "scorecards.scorecard",
     "Tape": "tapes.tape",
     "WoEBinner": "binning.woe_binner",
     "connect": "cluster.connection",
-    "default_counts": "counting.counts",
-    "default_curve": "counting.lifetimes",
-    "default_rates": "counting.rates",
+    "default_counts": "counts.census",
+    "default_curve": "lifetime.curves",
+    "default_rates": "counts.rates",
     "evaluate": "evaluation.metrics",
-    "export_model": "modelfile.export",
-    "forecast": "models.lifetime.forecasting",
-    "label_defaults": "target",
+    "export_model": "deploy.export",
+    "forecast": "lifetime.forecasting",
+    "label_defaults": "counts.labels",
     "load_model": "modelfile.saving",
     "make_loans": "reading.synthetic",
-    "read_documents": "reading.documents",
+    "read_documents": "bayes.documents",
     "read_loans": "reading.loans",
     "recalibrate": "models.recalibration",
-    "run_study": "jobs.study.recipe",
+    "run_study": "study.job",
     "save_model": "modelfile.saving",
-    "score": "jobs.scoring.applicants",
+    "score": "deploy.score",
     "stability": "models.fitted",
-    "train_test_split": "splitting.split",
-    "validate": "jobs.validation.recipe",
-    "weekday_counts": "counting.counts",
+    "train_test_split": "split.sides",
+    "validate": "validation.job",
+    "weekday_counts": "counts.census",
 }
 __all__ = sorted(_MODULES)
 

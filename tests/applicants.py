@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 import loan_analytics as la
+from loan_analytics.core.special_codes import blank_out
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Policy
-from loan_analytics.values.special_codes import blank_out
 
 ODD_NAME = 'o\'k "x" \\ `y` [z] <&>; --'
 ODD_VALUES = ["O'Brien", 'say "no"', "back\\slash\\", "'); DROP TABLE t; --", "a<b & 50%", "é", "e"]

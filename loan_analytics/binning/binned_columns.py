@@ -12,7 +12,7 @@ from loan_analytics.binning.evidence import weights_of_evidence
 from loan_analytics.binning.merging import best_cuts
 from loan_analytics.binning.rules import Rule
 from loan_analytics.binning.sample_weights import SampleWeights
-from loan_analytics.columns import BLANK
+from loan_analytics.core.columns import BLANK
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,10 @@ from loan_analytics.binning.bins import Bins, raw_columns
 from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.binning.rules import locate_rules
 from loan_analytics.cluster.partitions import Rows
-from loan_analytics.columns import WEIGHT, by_column
-from loan_analytics.preprocessing.estimator import TableEstimator, check_is_fitted, with_labels
-from loan_analytics.preprocessing.inputs import Inputs
-from loan_analytics.preprocessing.written_values import (
+from loan_analytics.core.columns import WEIGHT, by_column
+from loan_analytics.estimators.base import TableEstimator, check_is_fitted, with_labels
+from loan_analytics.estimators.inputs import Inputs
+from loan_analytics.estimators.written_values import (
     blank_words,
     joined_codes,
     without_words,

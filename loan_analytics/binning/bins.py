@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.binning.derived import Derived
-from loan_analytics.columns import BLANK
-from loan_analytics.counting.sketches import range_labels
-from loan_analytics.values.categories import key_of, to_categories
-from loan_analytics.values.numbers import as_written
+from loan_analytics.core.columns import BLANK
+from loan_analytics.core.numbers import as_written
+from loan_analytics.core.values import key_of, to_categories
+from loan_analytics.counts.sketches import range_labels
 
 OTHER = "(other)"
 _FEW_EDGES = 48

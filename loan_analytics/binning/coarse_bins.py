@@ -24,9 +24,9 @@ from loan_analytics.binning.merging import (
 )
 from loan_analytics.binning.rules import MAX_CATEGORIES, Rule
 from loan_analytics.binning.sample_weights import SampleWeights
-from loan_analytics.columns import BLANK
-from loan_analytics.errors import InputError, listing
-from loan_analytics.values.categories import key_of
+from loan_analytics.core.columns import BLANK
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.values import key_of
 
 _SMALL_SHARE = 0.01  # of the rows, in a bin without strong evidence
 _RARE_SHARE = 0.005  # of the rows, in a category that stands by itself without strong evidence

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.reading.dates import DateStyle, month_numbers, to_dates
-from loan_analytics.values.numbers import as_written
-from loan_analytics.values.special_codes import blank_out
+from loan_analytics.core.dates import DateStyle, month_numbers, to_dates
+from loan_analytics.core.numbers import as_written
+from loan_analytics.core.special_codes import blank_out
 
 OF_DATES = ("days", "months")
 

@@ -13,14 +13,14 @@ from loan_analytics.binning.order import evident_order
 from loan_analytics.binning.rules import MAX_CATEGORIES, Rule
 from loan_analytics.binning.sample_weights import sum_weights, weights_of
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
-from loan_analytics.columns import BLANK, LABEL, WEIGHT
-from loan_analytics.counting.sketches import CategorySketch, NumberSketch
-from loan_analytics.errors import InputError, listing, nearest
-from loan_analytics.notes import remark
-from loan_analytics.reading.dates import DateStyle
-from loan_analytics.values.categories import key_of, merge_spellings, spell, usual_spellings
-from loan_analytics.values.numbers import as_written, is_numeric, numeric_codes
-from loan_analytics.values.special_codes import blank_out
+from loan_analytics.core.columns import BLANK, LABEL, WEIGHT
+from loan_analytics.core.dates import DateStyle
+from loan_analytics.core.errors import InputError, listing, nearest
+from loan_analytics.core.notes import remark
+from loan_analytics.core.numbers import as_written, is_numeric, numeric_codes
+from loan_analytics.core.special_codes import blank_out
+from loan_analytics.core.values import key_of, merge_spellings, spell, usual_spellings
+from loan_analytics.counts.sketches import CategorySketch, NumberSketch
 
 FINE_BINS = 32
 

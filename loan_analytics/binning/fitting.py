@@ -21,11 +21,11 @@ from loan_analytics.binning.fine_bins import (
 from loan_analytics.binning.rules import ALL_COLUMNS, locate_rules, read_rules, rule_of
 from loan_analytics.binning.sample_weights import SampleWeights, weights_of
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
-from loan_analytics.columns import AGE, ENTRY, LABEL, TIME_AT_RISK, WEIGHT, by_column
-from loan_analytics.errors import InputError, listing
-from loan_analytics.notes import remark, warn
-from loan_analytics.preprocessing.written_values import check_decimal_marks
-from loan_analytics.target import class_codes, sorted_classes, spells_binary
+from loan_analytics.core.columns import AGE, ENTRY, LABEL, TIME_AT_RISK, WEIGHT, by_column
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.notes import remark, warn
+from loan_analytics.counts.labels import class_codes, sorted_classes, spells_binary
+from loan_analytics.estimators.written_values import check_decimal_marks
 
 
 def learn_binning(

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from string import ascii_lowercase
 
-from loan_analytics.values.categories import key_of
+from loan_analytics.core.values import key_of
 
 _GRADE = re.compile(r"(([a-h])\2{0,2})([1-9]?)([+-]?)")
 _NUMBER = re.compile(r"((?:(?<![\w%])-)?\d+(?:,\d{3})*(?:\.\d+)?)(k?)")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
 
-from loan_analytics.columns import BLANK, as_list, find_column, match_column
-from loan_analytics.errors import (
+from loan_analytics.core.columns import BLANK, as_list, find_column, match_column
+from loan_analytics.core.errors import (
     InputError,
     check_between,
     check_choice,

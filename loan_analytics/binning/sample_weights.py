@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from loan_analytics.columns import LABEL, WEIGHT
-from loan_analytics.errors import InputError
-from loan_analytics.target import count_classes
-from loan_analytics.values.numbers import to_floats
+from loan_analytics.core.columns import LABEL, WEIGHT
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.numbers import to_floats
+from loan_analytics.counts.labels import count_classes
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from loan_analytics.binning.bins import Bins
-from loan_analytics.values.blanks import BLANK_WORDS
-from loan_analytics.values.categories import key_of, spell
-from loan_analytics.values.numbers import numeric_codes
-from loan_analytics.values.numerals import TRUTHS
+from loan_analytics.core.blanks import BLANK_WORDS
+from loan_analytics.core.numbers import numeric_codes
+from loan_analytics.core.numerals import TRUTHS
+from loan_analytics.core.values import key_of, spell
 
 HARD_SPACE = "\u00a0"
 DOTTED_I = "İ"  # its lower case has two characters, of which some systems keep the first

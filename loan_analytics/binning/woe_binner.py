@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.binned_estimator import BinnedEstimator
 from loan_analytics.binning.bins import look_up
-from loan_analytics.preprocessing.transformer import TableTransformer
-from loan_analytics.progress import step
+from loan_analytics.core.progress import step
+from loan_analytics.estimators.transformer import TableTransformer
 
 
 class WoEBinner(BinnedEstimator, TableTransformer):

@@ -13,15 +13,15 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
-from loan_analytics import progress
 from loan_analytics.cli.flags import build_parser
 from loan_analytics.cli.session import starts_a_cluster
 from loan_analytics.cluster.head_start import head_start
-from loan_analytics.errors import ClusterError, InputError
-from loan_analytics.notes import collect_notes
-from loan_analytics.overwriting import job_files
+from loan_analytics.core import progress
+from loan_analytics.core.errors import ClusterError, InputError
+from loan_analytics.core.notes import collect_notes
+from loan_analytics.core.overwriting import job_files
+from loan_analytics.core.stopping import stoppable
 from loan_analytics.reading.urls import without_passwords
-from loan_analytics.stopping import stoppable
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TypeVar
 
 import loan_analytics
 from loan_analytics.cli import commands
-from loan_analytics.options import Options
+from loan_analytics.core.options import Options
 from loan_analytics.reading.urls import without_passwords
 
 Described = TypeVar("Described", bound=Options)

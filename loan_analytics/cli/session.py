@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import loan_analytics as la
-from loan_analytics.errors import check_whole
-from loan_analytics.stopping import uninterrupted
+from loan_analytics.core.errors import check_whole
+from loan_analytics.core.stopping import uninterrupted
 
 # Up to this much text is one partition, which workers could not share.
 _SMALL_BYTES = 32_000_000

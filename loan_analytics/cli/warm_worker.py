@@ -7,13 +7,13 @@ gc.disable()
 for _name in (
     "reading.loans",
     "binning.fitting",
-    "jobs.study.loading",
-    "jobs.study.screening",
-    "jobs.study.sides",
+    "study.loading",
+    "study.screening",
+    "study.sides",
     "models.binned_rows",
-    "models.neighbours.votes",
+    "neighbours.votes",
 ):
     importlib.import_module(f"loan_analytics.{_name}")
-importlib.import_module("loan_analytics.compiled").start_numba()
+importlib.import_module("loan_analytics.core.compiled").start_numba()
 gc.freeze()
 gc.enable()

@@ -26,8 +26,8 @@ from loan_analytics.cluster.partitions import (
     tally,
     transform_blocks,
 )
-from loan_analytics.errors import InputError
-from loan_analytics.values.categories import factorize
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.values import factorize
 
 _APART = (
     "The rows and their labels do not line up. Take both from one frame, as in "

@@ -19,8 +19,8 @@ from loan_analytics.cluster.dask_internals import untuned
 from loan_analytics.cluster.origins import copy_origin
 from loan_analytics.cluster.versions import check_versions
 from loan_analytics.cluster.watching import blaming_a_lost_scheduler, is_lost, watched
-from loan_analytics.errors import ClusterError
-from loan_analytics.spool import Spool
+from loan_analytics.core.errors import ClusterError
+from loan_analytics.core.spool import Spool
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ from distributed import Client, Nanny
 from loan_analytics.cluster.head_start import ALLOCATOR, SAFE_PATH, restore_environment
 from loan_analytics.cluster.versions import check_versions
 from loan_analytics.cluster.watching import watched
-from loan_analytics.errors import InputError, check_whole, listing
+from loan_analytics.core.errors import InputError, check_whole, listing
 
 _CONNECT_SECONDS = 5
 # Each process costs about 300 MB of imports, and the kernels release the GIL.

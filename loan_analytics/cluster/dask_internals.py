@@ -17,7 +17,7 @@ from dask.dataframe.dask_expr._util import _BackendData
 from dask.dataframe.dask_expr.io import FromMapProjectable, FromPandas
 from dask.dataframe.dask_expr.io.parquet import ReadParquet
 
-from loan_analytics.errors import ClusterError
+from loan_analytics.core.errors import ClusterError
 
 _DELAYED = {"_DelayedExpr", "DelayedsExpr"}
 _RENAMING = {"RenameFrame", "RenameSeries", "ColumnsSetter", "AddPrefix", "AddSuffix", "ToFrame"}

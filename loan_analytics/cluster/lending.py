@@ -14,7 +14,7 @@ from typing import Any
 import distributed
 
 from loan_analytics.cluster.computing import current_client
-from loan_analytics.errors import ClusterError
+from loan_analytics.core.errors import ClusterError
 
 _PATIENCE = 300  # seconds
 _awaited: dict[str, queue.SimpleQueue[bytes]] = {}

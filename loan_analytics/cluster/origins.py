@@ -5,7 +5,7 @@ from typing import Any
 import dask.dataframe as dd
 
 from loan_analytics.cluster.dask_internals import Step, steps_of
-from loan_analytics.columns import READING
+from loan_analytics.core.columns import READING
 
 SpecialCodes = dict[Any, list[str]]
 

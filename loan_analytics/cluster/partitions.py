@@ -14,7 +14,7 @@ from loan_analytics.cluster import dask_internals
 from loan_analytics.cluster.computing import compute, concat_filled, stream
 from loan_analytics.cluster.origins import StatesOrigin, meta_with_origin
 from loan_analytics.cluster.relay import relaying_notes, return_address
-from loan_analytics.errors import InputError
+from loan_analytics.core.errors import InputError
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary, WeakSet
 import distributed
 
 from loan_analytics.cluster.computing import current_client
-from loan_analytics.errors import InputWarning
-from loan_analytics.notes import Note, Notes, Severity, collect_notes, current_notes
+from loan_analytics.core.errors import InputWarning
+from loan_analytics.core.notes import Note, Notes, Severity, collect_notes, current_notes
 
 _TOPIC = "loan-analytics-notes"
 _addresses: WeakKeyDictionary[Notes, str] = WeakKeyDictionary()
@@ -25,7 +25,7 @@ def return_address() -> str | None:
     client = current_client()
     if client is not None and client not in _subscribed:
         _subscribed.add(client)
-        client.subscribe_topic(_TOPIC, _deliver)
+        client.subscribe_topic(_TOPIC, _deliver_notes)
     return _addresses.setdefault(notes, uuid.uuid4().hex)
 
 
@@ -48,7 +48,7 @@ def relaying_notes(address: str | None) -> Iterator[None]:
             worker.log_event(_TOPIC, [address, note.text, note.severity.value])
 
 
-def _deliver(event: tuple[float, Any]) -> None:
+def _deliver_notes(event: tuple[float, Any]) -> None:
     _, (address, text, severity) = event
     for reference in _addresses.keyrefs():
         notes = reference()

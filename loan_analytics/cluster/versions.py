@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 from distributed import Client
 
 import loan_analytics
-from loan_analytics.errors import InputError
+from loan_analytics.core.errors import InputError
 
 _checked: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 

@@ -11,8 +11,8 @@ import dask
 from distributed import Client
 
 from loan_analytics.cluster.memory import release_memory
-from loan_analytics.errors import ClusterError, InputError
-from loan_analytics.progress import tell
+from loan_analytics.core.errors import ClusterError, InputError
+from loan_analytics.core.progress import tell
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from loan_analytics.errors import InputError
-from loan_analytics.values.categories import to_text
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.values import to_text
 
 
 @dataclass(frozen=True)

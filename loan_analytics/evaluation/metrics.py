@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.partitions import is_lazy, tally
-from loan_analytics.columns import LABEL, WEIGHT
-from loan_analytics.counting.outcome_counts import to_weights
-from loan_analytics.errors import InputError, check_amounts, check_share
+from loan_analytics.core.columns import LABEL, WEIGHT
+from loan_analytics.core.errors import InputError, check_amounts, check_share
+from loan_analytics.core.numbers import to_floats
+from loan_analytics.counts.labels import Outcomes
+from loan_analytics.counts.outcomes import to_weights
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.target import Outcomes
-from loan_analytics.values.numbers import to_floats
 
 
 @dataclass(frozen=True)

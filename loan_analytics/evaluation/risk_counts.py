@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.counting.outcome_counts import Z95, OutcomeCounts
+from loan_analytics.counts.outcomes import Z95, OutcomeCounts
 
 FINE, COARSE = 2**16, 2**12  # the most cells, for a whole table and for each part of one
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loan_analytics.counting.outcome_counts import Z95
+from loan_analytics.counts.outcomes import Z95
 from loan_analytics.evaluation.risk_counts import RiskCounts
 
 MOST_SCORES = 2**20  # that are told apart

@@ -9,9 +9,9 @@ from scipy.special import chdtrc
 
 from loan_analytics.binning.binned_columns import BinnedColumn
 from loan_analytics.binning.bins import BinNumbers, Bins
-from loan_analytics.errors import InputError
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.values import key_of
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.values.categories import key_of
 
 SHIFTED = 0.25
 SIGNIFICANT = 0.01

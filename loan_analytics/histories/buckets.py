@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.memory import release_memory
+from loan_analytics.core.values import factorize, key_of, to_text
+from loan_analytics.estimators.history_definition import Feature, HistoryDefinition
 from loan_analytics.histories import kernels
 from loan_analytics.histories.aggregates import LATEST, SECONDS_PER_DAY, Totals, as_ages, finish
 from loan_analytics.histories.messages import tie_error
 from loan_analytics.histories.parcels import Parcel, Rows
-from loan_analytics.preprocessing.history_definition import Feature, HistoryDefinition
-from loan_analytics.values.categories import factorize, key_of, to_text
 
 
 class Bucket:

@@ -9,16 +9,16 @@ import pandas as pd
 
 from loan_analytics.binning.derived import OF_DATES
 from loan_analytics.binning.rules import locate_rules
-from loan_analytics.columns import as_list, check_names, find_column, named_like_id
-from loan_analytics.errors import InputError, listing
+from loan_analytics.core.columns import as_list, check_names, find_column, named_like_id
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.notes import remark, warn
+from loan_analytics.core.numbers import numeric_codes
+from loan_analytics.core.numerals import Numerals
+from loan_analytics.core.values import key_of, merge_spellings, spell
+from loan_analytics.estimators.history_definition import Feature, HistoryDefinition
 from loan_analytics.histories.aggregates import AGGREGATES, LATEST, OF_NUMBERS, OF_ROWS
 from loan_analytics.histories.options import HistoryOptions
 from loan_analytics.histories.survey import Survey
-from loan_analytics.notes import remark, warn
-from loan_analytics.preprocessing.history_definition import Feature, HistoryDefinition
-from loan_analytics.values.categories import key_of, merge_spellings, spell
-from loan_analytics.values.numbers import numeric_codes
-from loan_analytics.values.numerals import Numerals
 
 _COMMONEST = 8
 _FEW_VALUES = 50  # are no free text, however few the rows

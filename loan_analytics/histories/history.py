@@ -5,9 +5,9 @@ from typing import Any
 
 from loan_analytics.cluster.computing import collect
 from loan_analytics.cluster.partitions import Rows, Table, as_lazy, is_lazy
+from loan_analytics.core.progress import step
 from loan_analytics.histories.options import HistoryOptions
 from loan_analytics.histories.scan import learn_features
-from loan_analytics.progress import step
 
 
 class History:

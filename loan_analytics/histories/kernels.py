@@ -7,7 +7,7 @@ where a key has many rows and many applications. Rows may come in any order.
 
 import numpy as np
 
-from loan_analytics.compiled import kernel
+from loan_analytics.core.compiled import kernel
 
 ROWS, SUM, ERROR, MIN, MAX, TIME, LAST = range(7)  # a node's fields
 

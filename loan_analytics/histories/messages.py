@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from loan_analytics.errors import InputError, listing
-from loan_analytics.notes import remark, warn
-from loan_analytics.preprocessing.history_definition import HistoryDefinition
-from loan_analytics.values.categories import spell
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.notes import remark, warn
+from loan_analytics.core.values import spell
+from loan_analytics.estimators.history_definition import HistoryDefinition
 
 
 @contextmanager

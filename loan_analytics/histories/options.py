@@ -6,9 +6,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from loan_analytics.binning.rules import DERIVATIONS, read_rules
-from loan_analytics.columns import as_list
-from loan_analytics.errors import InputError, check_between, check_switch, listing
-from loan_analytics.options import COLUMNS, NAMES, TABLE, TRUTH, Form, Options, checking, option
+from loan_analytics.core.columns import as_list
+from loan_analytics.core.errors import InputError, check_between, check_switch, listing
+from loan_analytics.core.options import (
+    COLUMNS,
+    NAMES,
+    TABLE,
+    TRUTH,
+    Form,
+    Options,
+    checking,
+    option,
+)
 from loan_analytics.reading.urls import DatabaseUrl
 
 

@@ -11,6 +11,11 @@ from loan_analytics.binning.derived import Derived
 from loan_analytics.cluster.by_key import KeyIndex
 from loan_analytics.cluster.memory import release_memory
 from loan_analytics.cluster.partitions import add_up
+from loan_analytics.core.notes import remark
+from loan_analytics.core.numbers import as_written, is_numeric, is_short
+from loan_analytics.core.special_codes import blank_out
+from loan_analytics.core.values import TEXT, factorize, spell, to_keys, to_text
+from loan_analytics.estimators.history_definition import HistoryDefinition
 from loan_analytics.histories.survey import (
     Survey,
     as_datetimes,
@@ -18,11 +23,6 @@ from loan_analytics.histories.survey import (
     to_months,
     to_times,
 )
-from loan_analytics.notes import remark
-from loan_analytics.preprocessing.history_definition import HistoryDefinition
-from loan_analytics.values.categories import TEXT, factorize, spell, to_keys, to_text
-from loan_analytics.values.numbers import as_written, is_numeric, is_short
-from loan_analytics.values.special_codes import blank_out
 
 _KEY = "__key__"
 _EXAMPLES = 3

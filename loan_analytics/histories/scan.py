@@ -26,15 +26,15 @@ from loan_analytics.cluster.partitions import (
     unboxing,
     unchanged,
 )
-from loan_analytics.columns import find_columns
+from loan_analytics.core.columns import find_columns
+from loan_analytics.core.values import TEXT
+from loan_analytics.estimators.history_definition import HistoryDefinition
 from loan_analytics.histories import choosing
 from loan_analytics.histories.aggregates import LATEST
 from loan_analytics.histories.messages import naming, no_match_error, tell
 from loan_analytics.histories.options import HistoryOptions
 from loan_analytics.histories.parcels import Applications, Matches, pack, survey_rows
 from loan_analytics.histories.survey import Survey, to_times
-from loan_analytics.preprocessing.history_definition import HistoryDefinition
-from loan_analytics.values.categories import TEXT
 
 _BUCKETS = 32  # as many as dask shuffles in one stage
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from loan_analytics.counting.sketches import CategorySketch
-from loan_analytics.reading.dates import DateClues, DateStyle, lacks_day, looks_like_date, to_dates
-from loan_analytics.values.blanks import BLANK_NUMBERS
-from loan_analytics.values.categories import TEXT, factorize, to_keys, to_text
-from loan_analytics.values.numbers import as_written, is_numeric, numeric_codes
-from loan_analytics.values.numerals import Numerals
+from loan_analytics.core.blanks import BLANK_NUMBERS
+from loan_analytics.core.dates import DateClues, DateStyle, lacks_day, looks_like_date, to_dates
+from loan_analytics.core.numbers import as_written, is_numeric, numeric_codes
+from loan_analytics.core.numerals import Numerals
+from loan_analytics.core.values import TEXT, factorize, to_keys, to_text
+from loan_analytics.counts.sketches import CategorySketch
 
 _NO_CLUES = DateClues(frozenset(), frozenset(), {})
 _NO_CATEGORIES = CategorySketch(pd.Series(index=pd.Index([], TEXT), dtype=int), Numerals.WHOLE)

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.partitions import Rows
-from loan_analytics.columns import find_columns
-from loan_analytics.counting.outcome_counts import OutcomeCounts
-from loan_analytics.errors import InputError
+from loan_analytics.core.columns import find_columns
+from loan_analytics.core.errors import InputError
+from loan_analytics.counts.outcomes import OutcomeCounts
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.scored import ScoredLoans, auc_difference, cells_of, count_scores
-from loan_analytics.findings.against import SWAPS, AUCDifference, Comparison
+from loan_analytics.jobs.findings_against import SWAPS, AUCDifference, Comparison
 from loan_analytics.jobs.histories import with_features
 from loan_analytics.modelfile.saving import load_model
-from loan_analytics.models.additive.card import Card
-from loan_analytics.models.additive.terms import Term
+from loan_analytics.models.cards import Card
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Policy
+from loan_analytics.models.terms import Term
 
 _TRIAL_APPROVAL_RATE = 0.8  # where neither model has a cut-off
 

@@ -11,15 +11,15 @@ from loan_analytics.cluster.alignment import in_fixed_order
 from loan_analytics.cluster.computing import collect
 from loan_analytics.cluster.origins import meta_with_origin
 from loan_analytics.cluster.partitions import Rows, as_lazy, is_lazy, map_blocks, meta_of
-from loan_analytics.columns import as_list, match_column
-from loan_analytics.errors import InputError, NoRows, listing
+from loan_analytics.core.columns import as_list, match_column
+from loan_analytics.core.errors import InputError, NoRows, listing
+from loan_analytics.core.notes import warn
+from loan_analytics.core.progress import step
+from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.histories.history import History
 from loan_analytics.histories.messages import naming
 from loan_analytics.histories.scan import HistoryFeatures, compute_features, learn_features
 from loan_analytics.jobs.inputs import first_look, repeat_reading_notes
-from loan_analytics.notes import warn
-from loan_analytics.preprocessing.inputs import Inputs
-from loan_analytics.progress import step
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.reading.urls import DatabaseUrl

@@ -6,11 +6,11 @@ from typing import Any
 
 from loan_analytics.cluster.origins import origin_of
 from loan_analytics.cluster.partitions import Rows
-from loan_analytics.columns import NAME_TARGET
-from loan_analytics.errors import InputError, MissingColumn
+from loan_analytics.core.columns import NAME_TARGET
+from loan_analytics.core.errors import InputError, MissingColumn
+from loan_analytics.core.notes import Notes, collect_notes, current_notes, pass_on
+from loan_analytics.core.overwriting import job_files, will_read
 from loan_analytics.jobs.options import CountOptions
-from loan_analytics.notes import Notes, collect_notes, current_notes, pass_on
-from loan_analytics.overwriting import job_files, will_read
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
 

@@ -27,14 +27,14 @@ from loan_analytics.cluster.partitions import (
     unboxing,
     unchanged,
 )
-from loan_analytics.columns import ID_COLUMN, LABELS, as_list, find_column, match_column
-from loan_analytics.errors import InputError, listing
+from loan_analytics.core.columns import ID_COLUMN, LABELS, as_list, find_column, match_column
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.notes import remark
+from loan_analytics.core.values import spell, to_keys, to_text
 from loan_analytics.jobs.inputs import first_look, repeat_reading_notes
-from loan_analytics.notes import remark
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.tapes.definition import START, TARGET
-from loan_analytics.values.categories import spell, to_keys, to_text
 
 _EXAMPLES = 5
 

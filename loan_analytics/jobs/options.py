@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-from loan_analytics.columns import ID_COLUMN, NAME_TARGET, WEEKDAY_COLUMN, match_column
-from loan_analytics.options import VALUES, Options, column, option
+from loan_analytics.core.columns import ID_COLUMN, NAME_TARGET, WEEKDAY_COLUMN, match_column
+from loan_analytics.core.options import VALUES, Options, column, option
 
 _option = partial(option, group="columns")
 

@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from loan_analytics.errors import InputError
-from loan_analytics.overwriting import FileKind, will_read
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.overwriting import FileKind, will_read
 
 FORMAT = "loan_analytics model"
 VERSION = 2

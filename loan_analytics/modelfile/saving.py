@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 import loan_analytics
-from loan_analytics.errors import InputError, listing
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.output import PathLike, whole_file
+from loan_analytics.core.values import spell
+from loan_analytics.estimators.base import check_is_fitted
 from loan_analytics.modelfile.archive import MODEL_FILE, Newer, read_archive, write_archive
 from loan_analytics.modelfile.checks import check_values
 from loan_analytics.modelfile.migrations import migrated
-from loan_analytics.models.additive.card_model import CardModel
 from loan_analytics.models.fitted import Fitted, is_pipeline
 from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.models.policy import Policy
-from loan_analytics.output import PathLike, whole_file
-from loan_analytics.preprocessing.estimator import check_is_fitted
-from loan_analytics.values.categories import spell
+from loan_analytics.scorecards.card_model import CardModel
 
 
 def save_model(

@@ -1,1 +1,1 @@
-"""The models. `kinds.py` lists them, and `fitted.py` is how jobs see one."""
+"""What all models of default risk share, and how a job sees any of them."""

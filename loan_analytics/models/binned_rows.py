@@ -14,11 +14,11 @@ from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.binning.sample_weights import weights_of
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
-from loan_analytics.columns import AGE, ENTRY, LABEL, WEIGHT
+from loan_analytics.core.columns import AGE, ENTRY, LABEL, WEIGHT
+from loan_analytics.counts.labels import class_codes
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.models.additive.terms import AdditiveModel, Term
 from loan_analytics.models.logistic import Design, Regression, Sums, logistic_sums, minimise
-from loan_analytics.target import class_codes
+from loan_analytics.models.terms import AdditiveModel, Term
 
 PENALTY = 5.0
 NO_LINK = "no link to default beyond chance"

@@ -10,15 +10,15 @@ import pandas as pd
 
 from loan_analytics.binning.sample_weights import weights_of
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
-from loan_analytics.columns import LABEL, WEIGHT
-from loan_analytics.errors import InputError
+from loan_analytics.core.columns import LABEL, WEIGHT
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.values import TEXT
+from loan_analytics.counts.labels import class_codes
+from loan_analytics.estimators.base import TableEstimator, with_labels
 from loan_analytics.evaluation.stability import Baseline
-from loan_analytics.models.additive.card import Card
-from loan_analytics.models.additive.terms import AdditiveModel
+from loan_analytics.models.cards import Card
 from loan_analytics.models.policy import DevelopmentMetrics, Policy
-from loan_analytics.preprocessing.estimator import TableEstimator, with_labels
-from loan_analytics.target import class_codes
-from loan_analytics.values.categories import TEXT
+from loan_analytics.models.terms import AdditiveModel
 
 
 class Classifier:

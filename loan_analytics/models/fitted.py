@@ -14,18 +14,18 @@ from loan_analytics.binning.binned_estimator import BinnedEstimator
 from loan_analytics.binning.bins import Bins
 from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
-from loan_analytics.columns import match_column
-from loan_analytics.errors import InputError, listing
+from loan_analytics.core.columns import match_column
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.estimators.base import TableEstimator, check_is_fitted
+from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.evaluation.stability import Baseline, ColumnBaseline
-from loan_analytics.models.additive.card import Card
-from loan_analytics.models.additive.terms import AdditiveModel
+from loan_analytics.models.cards import Card
 from loan_analytics.models.classifier import TableClassifier
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.models.policy import DevelopmentMetrics, Policy
 from loan_analytics.models.predictor import Predictor, carried
 from loan_analytics.models.risk_model import RiskModel
-from loan_analytics.preprocessing.estimator import TableEstimator, check_is_fitted
-from loan_analytics.preprocessing.inputs import Inputs
+from loan_analytics.models.terms import AdditiveModel
 
 
 class Fitted:

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from loan_analytics.binning.sample_weights import weights_of
 from loan_analytics.cluster.partitions import Rows, tally
-from loan_analytics.columns import LABEL
+from loan_analytics.core.columns import LABEL
 
 # For a block, gives the inputs of any run of its rows: a row of ones, then a row for each input.
 Design = Callable[[pd.DataFrame], Callable[[slice], np.ndarray]]

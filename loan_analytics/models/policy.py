@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from loan_analytics.errors import InputError, check_share
+from loan_analytics.core.errors import InputError, check_share
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,6 @@ def _named(names: list[str], highest: list[Any], risks: Any) -> Any:
     import numpy as np
     import pandas as pd
 
-    from loan_analytics.values.categories import TEXT
+    from loan_analytics.core.values import TEXT
 
     return pd.array(names, dtype=TEXT).take(np.searchsorted(highest, np.asarray(risks)))

@@ -9,13 +9,13 @@ import pandas as pd
 from scipy.special import logit
 
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally
-from loan_analytics.columns import LABEL, WEIGHT
-from loan_analytics.errors import InputError, listing
+from loan_analytics.core.columns import LABEL, WEIGHT
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.counts.labels import Outcomes
+from loan_analytics.estimators.base import with_labels
 from loan_analytics.evaluation.risk_counts import FINE, RiskCounts
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.logistic import fit_logistic, with_ones
-from loan_analytics.preprocessing.estimator import with_labels
-from loan_analytics.target import Outcomes
 
 _LEAST_SLOPE = 1e-6  # less is rounding
 _LEAST_RISK = 1e-15

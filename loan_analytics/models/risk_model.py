@@ -7,15 +7,15 @@ import numpy as np
 from scipy.special import expit, logit
 
 from loan_analytics.binning.binned_estimator import BinnedEstimator
-from loan_analytics.errors import listing
+from loan_analytics.core.errors import listing
+from loan_analytics.core.notes import remark
+from loan_analytics.core.progress import step
+from loan_analytics.estimators.base import check_is_fitted, record_inputs
+from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline, ColumnBaseline
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.classifier import TableClassifier
-from loan_analytics.notes import remark
-from loan_analytics.preprocessing.estimator import check_is_fitted, record_inputs
-from loan_analytics.preprocessing.inputs import Inputs
-from loan_analytics.progress import step
 
 
 class RiskModel(TableClassifier, BinnedEstimator):

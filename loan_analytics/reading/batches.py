@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from loan_analytics.cluster.lending import borrow, lend
-from loan_analytics.errors import InputError, listing
+from loan_analytics.core.errors import InputError, listing
 from loan_analytics.reading.copies import Extent, Scratch
 from loan_analytics.reading.sources import Source
 from loan_analytics.reading.typed import INDEX_COLUMN, Span, TypedFile

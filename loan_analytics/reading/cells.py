@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loan_analytics.reading.dates import DateStyle, parse_dates
-from loan_analytics.values.blanks import BLANK_NUMBERS
-from loan_analytics.values.categories import TEXT
-from loan_analytics.values.numerals import CURRENCY, NUMBER, TRUTHS, matches, undressed
+from loan_analytics.core.blanks import BLANK_NUMBERS
+from loan_analytics.core.dates import DateStyle, parse_dates
+from loan_analytics.core.numerals import CURRENCY, NUMBER, TRUTHS, matches, undressed
+from loan_analytics.core.values import TEXT
 
 # "whole" is for whole numbers that are known to have no blank.
 DTYPES: dict[str, Any] = {

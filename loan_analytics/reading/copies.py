@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any, NamedTuple, TypeVar
 
-from loan_analytics.errors import InputError
+from loan_analytics.core.errors import InputError
 
 T = TypeVar("T")
 

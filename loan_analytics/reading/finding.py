@@ -12,11 +12,11 @@ from typing import Any
 import fsspec
 from dask.utils import natural_sort_key
 
-from loan_analytics.columns import as_list
-from loan_analytics.errors import InputError, listing, nearest
-from loan_analytics.notes import remark
-from loan_analytics.overwriting import will_read
-from loan_analytics.progress import step
+from loan_analytics.core.columns import as_list
+from loan_analytics.core.errors import InputError, listing, nearest
+from loan_analytics.core.notes import remark
+from loan_analytics.core.overwriting import will_read
+from loan_analytics.core.progress import step
 from loan_analytics.reading.copies import Copy, Scratch
 from loan_analytics.reading.formats import FOLDER_FORMATS, wanted_in_folder
 from loan_analytics.reading.sources import Source, version_of

@@ -8,12 +8,13 @@ import dask.dataframe as dd
 import pandas as pd
 
 from loan_analytics.cluster.origins import Origin
-from loan_analytics.columns import LABELS, READING
-from loan_analytics.errors import InputError
-from loan_analytics.notes import collect_notes, pass_on
-from loan_analytics.options import taking
+from loan_analytics.core.columns import LABELS, READING
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.notes import collect_notes, pass_on
+from loan_analytics.core.options import taking
+from loan_analytics.core.special_codes import blank_out
 from loan_analytics.reading.cells import to_frame
-from loan_analytics.reading.databases.query import open_query
+from loan_analytics.reading.databases import open_query
 from loan_analytics.reading.delimited.inference import declared_kind
 from loan_analytics.reading.delimited.planning import plan_text
 from loan_analytics.reading.finding import find_sources
@@ -23,7 +24,6 @@ from loan_analytics.reading.plain_text import encoding_named
 from loan_analytics.reading.plan import Plan, Request, block_bytes, by_column, lazy_frame
 from loan_analytics.reading.sources import Source, map_sources
 from loan_analytics.reading.typed import TypedFile, plan_typed
-from loan_analytics.values.special_codes import blank_out
 
 
 @taking(ReadingOptions)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from loan_analytics.errors import InputError
-from loan_analytics.options import (
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.options import (
     TABLE,
     TRUTH,
     WORDS,

@@ -16,8 +16,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from loan_analytics.errors import InputError
-from loan_analytics.progress import step
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.progress import step
 from loan_analytics.reading.copies import Copy, changed
 from loan_analytics.reading.formats import PLAIN, format_of, refuse_other_than_text
 from loan_analytics.reading.plan import share_count

@@ -9,8 +9,8 @@ import pandas as pd
 from dask.utils import parse_bytes
 
 from loan_analytics.cluster.partitions import Rows, from_blocks
-from loan_analytics.columns import find_column, match_column
-from loan_analytics.errors import InputError, listing
+from loan_analytics.core.columns import find_column, match_column
+from loan_analytics.core.errors import InputError, listing
 from loan_analytics.reading.sources import Source
 
 MAX_COLUMNS = 10_000

@@ -12,8 +12,8 @@ from typing import Any
 
 from fsspec.implementations.local import LocalFileSystem
 
-from loan_analytics.errors import InputError, listing
-from loan_analytics.notes import Notes, collect_notes, pass_on
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.notes import Notes, collect_notes, pass_on
 from loan_analytics.reading.copies import Copy, Scratch, changed
 
 _SIGNS_OF_CHANGE = ("mtime", "ino", "created", "Last-Modified", "LastModified", "last_modified")

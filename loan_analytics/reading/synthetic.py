@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.partitions import from_blocks
-from loan_analytics.columns import READING
-from loan_analytics.errors import check_whole
-from loan_analytics.values.categories import TEXT
+from loan_analytics.core.columns import READING
+from loan_analytics.core.errors import check_whole
+from loan_analytics.core.values import TEXT
 
 _BLOCK_ROWS = 40_000
 _NOT_EMPLOYED = 365_243

@@ -14,12 +14,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loan_analytics.errors import InputError
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.numbers import as_written
 from loan_analytics.reading.cells import DTYPES, Format, Misfit, convert, to_frame
 from loan_analytics.reading.copies import changed
 from loan_analytics.reading.plan import Piece, Plan, Request, by_column, match_files
 from loan_analytics.reading.sources import Source
-from loan_analytics.values.numbers import as_written
 
 CELL_BYTES = 4  # about what a value takes as text, so that a blocksize means the same
 INDEX_COLUMN = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0|")

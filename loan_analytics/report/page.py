@@ -4,6 +4,7 @@ import platform
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib.metadata import version
+from importlib.resources import files
 from typing import Any, NamedTuple
 
 import jinja2
@@ -60,10 +61,16 @@ def _formatter(pattern: str) -> Any:
     return lambda value: "–" if pd.isna(value) else pattern.format(value)
 
 
+def _template_text(name: str) -> str:
+    """Read `study/card.html` from the templates of `study`, and a bare name from ours."""
+    package, _, file = name.rpartition("/")
+    return (files(loan_analytics) / (package or "report") / "templates" / file).read_text("utf-8")
+
+
 @cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("loan_analytics.report"),
+        loader=jinja2.FunctionLoader(_template_text),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from loan_analytics.counting.counts import Census
+from loan_analytics.counts.census import Census
 from loan_analytics.evaluation.classification import ClassificationScores
 
 _FEW_LABELS = 10

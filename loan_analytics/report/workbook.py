@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from loan_analytics.errors import InputError
+from loan_analytics.core.errors import InputError
 
 _MOST_ROWS, _WIDEST = 2**20 - 1, 60
 # What XML cannot hold, and what Excel would take for its own way to spell that.

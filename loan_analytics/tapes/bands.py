@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from loan_analytics.values.categories import spell
+from loan_analytics.core.values import spell
 
 _MOST_NUMBERS = 10
 _DAYS_FROM, _DAYS = 15, 30  # a threshold this high counts days late, not months

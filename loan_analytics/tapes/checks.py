@@ -1,12 +1,12 @@
 """What a user should know about a tape before trusting its figures."""
 
-from loan_analytics.columns import as_list
-from loan_analytics.errors import listing, nearest
+from loan_analytics.core.columns import as_list
+from loan_analytics.core.errors import listing, nearest
+from loan_analytics.core.values import key_of
 from loan_analytics.tapes import tables
 from loan_analytics.tapes.definition import NAMED_VALUES
 from loan_analytics.tapes.labels import LabelCounts
 from loan_analytics.tapes.scan import Scan
-from loan_analytics.values.categories import key_of
 
 _LISTED = 20
 _MANY_VANISHED = 0.2  # as a share of the loans that are old enough for a label

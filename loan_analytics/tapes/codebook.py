@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from loan_analytics.columns import BLANK
+from loan_analytics.core.columns import BLANK
+from loan_analytics.core.values import key_of, usual_spellings
 from loan_analytics.tapes.bands import band_names, usual_edges
 from loan_analytics.tapes.definition import Definition
 from loan_analytics.tapes.months import Calendar, read_months
-from loan_analytics.values.categories import key_of, usual_spellings
 
 _MOST_WORDS = 8  # that a report shows apart
 _OTHER = "(other)"

@@ -11,7 +11,8 @@ import pandas as pd
 from loan_analytics.cluster.computing import concat_filled
 from loan_analytics.cluster.origins import Origin
 from loan_analytics.cluster.partitions import map_blocks, tally, unboxing
-from loan_analytics.columns import LABELS, READING
+from loan_analytics.core.columns import LABELS, READING
+from loan_analytics.core.values import TEXT
 from loan_analytics.tapes.codebook import Codebook
 from loan_analytics.tapes.definition import AS_OF, START, TARGET
 from loan_analytics.tapes.labels import (
@@ -24,7 +25,6 @@ from loan_analytics.tapes.labels import (
 from loan_analytics.tapes.scan import Scan
 from loan_analytics.tapes.spells import NEVER
 from loan_analytics.tapes.timelines import Timelines
-from loan_analytics.values.categories import TEXT
 
 # More rows are shuffled, which holds several copies of each partition.
 _MOST_ROWS_IN_ONE, _ROWS_PER_PARTITION = 4_000_000, 1_000_000

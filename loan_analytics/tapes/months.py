@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.errors import InputError
-from loan_analytics.reading.dates import (
+from loan_analytics.core.dates import (
     PERIODS,
     DateClues,
     DateStyle,
@@ -19,7 +18,8 @@ from loan_analytics.reading.dates import (
     period_label,
     to_dates,
 )
-from loan_analytics.values.categories import TEXT, key_of
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.values import TEXT, key_of
 
 MOST_MONTHS = 2400
 MONTH_BITS = MOST_MONTHS.bit_length()

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.by_key import bucket_positions, hash_ids
-from loan_analytics.errors import InputError
-from loan_analytics.reading.dates import without_clock
-from loan_analytics.values.categories import TEXT, factorize, key_of, to_categories
-from loan_analytics.values.numbers import is_numeric, to_finite
+from loan_analytics.core.dates import without_clock
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.numbers import is_numeric, to_finite
+from loan_analytics.core.values import TEXT, factorize, key_of, to_categories
 
 _MOST_VALUES = {"status": 10_000, "exit": 1000, "month": 100_000, "start": 100_000}
 _BLANK_CENTS = np.iinfo(np.int32).min

@@ -9,12 +9,12 @@ import pandas as pd
 
 from loan_analytics.cluster import by_key
 from loan_analytics.cluster.partitions import Lazy, meta_of, tally, unboxing
-from loan_analytics.errors import InputError
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.values import spell
 from loan_analytics.tapes.codebook import Codebook
 from loan_analytics.tapes.definition import Definition
 from loan_analytics.tapes.parcels import ValueCounts, pack
 from loan_analytics.tapes.timelines import TapeCounts, Timelines, follow_loans
-from loan_analytics.values.categories import spell
 
 
 class Schedule(NamedTuple):

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.computing import concat_filled
-from loan_analytics.counting.incidence import cumulative_incidence, thin_start_warning, well_seen
-from loan_analytics.notes import warn
+from loan_analytics.core.notes import warn
+from loan_analytics.core.values import TEXT, key_of
+from loan_analytics.counts.incidence import cumulative_incidence, thin_start_warning, well_seen
 from loan_analytics.tapes.scan import Scan
-from loan_analytics.values.categories import TEXT, key_of
 
 
 def vintages(scan: Scan, period: str) -> pd.DataFrame:

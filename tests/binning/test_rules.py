@@ -4,7 +4,7 @@ import pytest
 from helpers import partitioned
 
 import loan_analytics as la
-from loan_analytics.errors import InputWarning
+from loan_analytics.core.errors import InputWarning
 from loan_analytics.models.fitted import Fitted
 
 MODELS = [la.Scorecard, la.BinnedBayes, la.RiskKNN]

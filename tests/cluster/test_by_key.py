@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loan_analytics.cluster import by_key
-from loan_analytics.values.categories import TEXT, key_of, to_keys
+from loan_analytics.core.values import TEXT, key_of, to_keys
 
 SPELLINGS = ["1001", " 01001", "1001.0", "-7", "-0", "0", "3.5", "AB1", "ab1", "9" * 19, "", None]
 IDS = [

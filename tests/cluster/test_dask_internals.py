@@ -13,7 +13,7 @@ import loan_analytics as la
 from loan_analytics.cluster import dask_internals
 from loan_analytics.cluster.computing import compute, persist, stream
 from loan_analytics.cluster.partitions import as_lazy
-from loan_analytics.errors import ClusterError
+from loan_analytics.core.errors import ClusterError
 
 TABLE = pd.DataFrame({"ref": range(8), "rate": range(8), "TARGET": [0, 1] * 4})
 

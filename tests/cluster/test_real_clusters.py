@@ -21,7 +21,7 @@ import loan_analytics as la
 from loan_analytics.cli import main
 from loan_analytics.cluster import watching
 from loan_analytics.cluster.computing import stream
-from loan_analytics.errors import ClusterError
+from loan_analytics.core.errors import ClusterError
 
 
 @pytest.fixture

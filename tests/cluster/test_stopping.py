@@ -13,7 +13,7 @@ import pytest
 from helpers import ROOT
 from waiting import has_ended, until
 
-from loan_analytics.output import whole_folder
+from loan_analytics.core.output import whole_folder
 
 COMMAND = [sys.executable, "-m", "loan_analytics"]
 SAVED = ROOT / "tests" / "saved" / "version-1-coded"

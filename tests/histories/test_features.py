@@ -7,7 +7,7 @@ import pytest
 from earlier_loans import DAY, OPTIONS, lazily, tables
 
 import loan_analytics as la
-from loan_analytics.notes import collect_notes
+from loan_analytics.core.notes import collect_notes
 
 
 @pytest.fixture(autouse=True)

@@ -13,14 +13,14 @@ from earlier_loans import OPTIONS, lazily, tables
 from helpers import ROOT
 
 import loan_analytics as la
+from loan_analytics.core.notes import collect_notes
+from loan_analytics.deploy.one_history import RowHistory
+from loan_analytics.deploy.sql_dialects import dialect_named
+from loan_analytics.deploy.sql_history import FAULTS, history_steps
+from loan_analytics.estimators.history_definition import HistoryDefinition
+from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.histories.scan import learn_features
-from loan_analytics.jobs.scoring.one_history import RowHistory
-from loan_analytics.modelfile.history_sql import FAULTS, history_steps
-from loan_analytics.modelfile.sql_dialects import dialect_named
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.notes import collect_notes
-from loan_analytics.preprocessing.history_definition import HistoryDefinition
-from loan_analytics.preprocessing.inputs import Inputs
 
 LOANS, ROWS = ROOT / "data/returning.csv", ROOT / "data/earlier-loans.csv"
 EARLIER = {"key": "customer", "time": "opened", "as_of": "applied", "windows": [90]}

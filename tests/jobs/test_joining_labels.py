@@ -8,10 +8,10 @@ from helpers import cuts, partitioned
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loan_analytics.errors import InputError
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.notes import collect_notes
 from loan_analytics.jobs.label_join import join_labels
-from loan_analytics.jobs.study.options import StudyOptions
-from loan_analytics.notes import collect_notes
+from loan_analytics.study.options import StudyOptions
 
 LOANS = pd.DataFrame({"loan": ["007", "8", "x1", None], "income": [1.0, 2, 3, 4]})
 LABELS = pd.DataFrame({"loan": ["X1", "7", "9"], "start": [3, 4, 5], "TARGET": [0, 1, 1]})

@@ -11,14 +11,14 @@ from sklearn.pipeline import make_pipeline
 import loan_analytics as la
 from loan_analytics.binning.bins import BinNumbers
 from loan_analytics.binning.fitting import learn_binning
-from loan_analytics.columns import LABEL
+from loan_analytics.core.columns import LABEL
+from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.evaluation.stability import Drift
-from loan_analytics.evaluation.verdicts import RED, check_drift
 from loan_analytics.models.binned_rows import BinnedRows
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Policy
 from loan_analytics.models.risk_model import fit_on_bins
-from loan_analytics.preprocessing.inputs import Inputs
+from loan_analytics.validation.backtests import RED, check_drift
 
 
 @pytest.fixture(scope="module")

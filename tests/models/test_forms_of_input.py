@@ -12,7 +12,7 @@ import pytest
 from helpers import partitioned
 
 import loan_analytics as la
-from loan_analytics.errors import InputWarning
+from loan_analytics.core.errors import InputWarning
 
 EDGES = {"rate": [9.9, 14.7, 20.3]}
 FORMS = {

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import CategoricalNB
 
 import loan_analytics as la
-from loan_analytics.errors import InputWarning
+from loan_analytics.core.errors import InputWarning
 
 MODELS = [la.Scorecard, la.RiskKNN, la.BinnedBayes]
 FEW = ["DAYS_BIRTH", "REGION_RATING_CLIENT", "NAME_EDUCATION_TYPE", "DAYS_LAST_PHONE_CHANGE"]

@@ -9,7 +9,7 @@ from helpers import ROOT
 
 import loan_analytics as la
 from loan_analytics.cli.flags import build_parser
-from loan_analytics.options import Options
+from loan_analytics.core.options import Options
 
 
 def signature(function):

@@ -5,7 +5,7 @@ import pytest
 from helpers import INPUTS
 
 import loan_analytics as la
-from loan_analytics.errors import InputWarning
+from loan_analytics.core.errors import InputWarning
 
 
 def column(write, values, sep=",", **options):

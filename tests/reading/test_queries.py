@@ -22,7 +22,8 @@ from helpers import port_of
 
 import loan_analytics as la
 from loan_analytics.cluster.computing import persist
-from loan_analytics.reading.databases import drivers, query
+from loan_analytics.reading import databases as query
+from loan_analytics.reading import drivers
 from loan_analytics.reading.urls import DatabaseUrl
 
 PASSWORD = "s3cr@t/#?:x"

@@ -12,7 +12,7 @@ import pytest
 from helpers import INPUTS, ROOT
 
 import loan_analytics as la
-from loan_analytics.errors import InputWarning
+from loan_analytics.core.errors import InputWarning
 from loan_analytics.reading.delimited import parsing
 
 

@@ -6,7 +6,7 @@ import pytest
 from helpers import REAL, needs_real_data
 
 import loan_analytics as la
-from loan_analytics.errors import InputWarning
+from loan_analytics.core.errors import InputWarning
 
 pyreadstat = pytest.importorskip("pyreadstat")
 WRITERS = {"xpt": "write_xport", "dta": "write_dta", "sav": "write_sav", "por": "write_por"}

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import loan_analytics as la
 from loan_analytics.cluster import by_key
-from loan_analytics.errors import InputWarning
+from loan_analytics.core.errors import InputWarning
 from loan_analytics.tapes import frames, tables
 
 COLUMNS = {"id": "loan", "month": "month", "status": "status"}

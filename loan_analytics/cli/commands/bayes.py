@@ -2,9 +2,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from loan_analytics.bayes.options import TextOptions
 from loan_analytics.cli.flags import add_options, options_from
 from loan_analytics.cli.session import connect
-from loan_analytics.jobs.text.options import TextOptions
 from loan_analytics.reading.options import ReadingOptions
 
 SUMMARY = "naive Bayes on texts"
@@ -19,8 +19,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> str | None:
-    from loan_analytics.jobs.text.recipe import FILES, classify_texts, read_texts
-    from loan_analytics.overwriting import check_folder
+    from loan_analytics.bayes.job import FILES, classify_texts, read_texts
+    from loan_analytics.core.overwriting import check_folder
 
     reading, options = options_from(flags, ReadingOptions), options_from(flags, TextOptions)
     texts = read_texts(flags.train, reading, options)

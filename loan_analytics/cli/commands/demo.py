@@ -3,7 +3,7 @@ from pathlib import Path
 
 import loan_analytics as la
 from loan_analytics.cli.commands.run import study
-from loan_analytics.jobs.study.options import StudyOptions
+from loan_analytics.study.options import StudyOptions
 
 SUMMARY = "run on synthetic loans"
 WORKERS_IMPORT = "loan_analytics.cli.warm_worker"

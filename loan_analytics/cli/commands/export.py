@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from loan_analytics.cli.flags import add_options, options_from
-from loan_analytics.modelfile.export_options import ExportOptions
+from loan_analytics.deploy.export_options import ExportOptions
 
 SUMMARY = "write a saved card as an SQL query or as PMML"
 WORKERS_IMPORT = None
@@ -17,7 +17,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> str:
-    from loan_analytics.modelfile.export import export_model
+    from loan_analytics.deploy.export import export_model
     from loan_analytics.modelfile.saving import load_for_scoring
 
     options, model = options_from(flags, ExportOptions), load_for_scoring(flags.model)

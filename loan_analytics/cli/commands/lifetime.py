@@ -2,10 +2,10 @@ from argparse import ArgumentParser, Namespace
 
 from loan_analytics.cli.commands.run import add_study_flags, read_study
 from loan_analytics.cli.session import connect
-from loan_analytics.jobs.lifetime.options import LifetimeOptions
+from loan_analytics.lifetime.options import LifetimeOptions
 
 SUMMARY = "fit and test a model of default and repayment in each month of a loan's life"
-WORKERS_IMPORT = "loan_analytics.jobs.lifetime.tables"
+WORKERS_IMPORT = "loan_analytics.lifetime.tables"
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -17,8 +17,8 @@ def files_read(flags: Namespace) -> list[str] | None:
 
 
 def run(flags: Namespace) -> str:
-    from loan_analytics.jobs.lifetime.recipe import MODEL, Lifetime, study_lifetimes
-    from loan_analytics.jobs.report_result import check_results_folder
+    from loan_analytics.lifetime.job import MODEL, Lifetime, study_lifetimes
+    from loan_analytics.report.result import check_results_folder
 
     check_results_folder(flags.out, Lifetime)
     loans, options, _ = read_study(flags, LifetimeOptions)

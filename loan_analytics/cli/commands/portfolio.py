@@ -3,8 +3,8 @@ from pathlib import Path
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
 from loan_analytics.cli.session import connect
-from loan_analytics.jobs.portfolio.options import PortfolioOptions
 from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.tapes.options import PortfolioOptions
 
 SUMMARY = "turn a monthly tape into labels, vintages and roll rates"
 WORKERS_IMPORT = "loan_analytics.tapes.frames"
@@ -19,8 +19,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> str:
-    from loan_analytics.jobs.portfolio.recipe import BEHAVIOUR, Portfolio, analyse_tape, read_tape
-    from loan_analytics.jobs.report_result import check_results_folder
+    from loan_analytics.report.result import check_results_folder
+    from loan_analytics.tapes.job import BEHAVIOUR, Portfolio, analyse_tape, read_tape
 
     reading, options = options_from(flags, ReadingOptions), options_from(flags, PortfolioOptions)
     check_results_folder(flags.out, Portfolio)

@@ -6,10 +6,10 @@ from typing import Any
 from loan_analytics.cli.flags import add_files, add_options, options_from
 from loan_analytics.cli.session import connect
 from loan_analytics.histories.options import with_files
-from loan_analytics.jobs.study.config.loading import read_config
-from loan_analytics.jobs.study.options import StudyOptions
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.study.config import read_config
+from loan_analytics.study.options import StudyOptions
 
 SUMMARY = "count, split, fit and evaluate models, and report"
 WORKERS_IMPORT = "loan_analytics.cli.warm_worker"
@@ -48,8 +48,8 @@ def read_study(
     options = options_from(flags, description, **stored)
     reading = options_from(flags, ReadingOptions, **stored_reading)
 
-    from loan_analytics.jobs.study.files import read_for_study
-    from loan_analytics.jobs.study.histories import open_histories
+    from loan_analytics.study.files import read_for_study
+    from loan_analytics.study.histories import open_histories
 
     loans, options = read_for_study(flags.files, reading, options)
     return loans, replace(options, history=open_histories(options.history, reading)), reading
@@ -67,9 +67,9 @@ def run(flags: Namespace) -> str:
 
 
 def study(flags: Namespace, loans: Any, options: StudyOptions, **typed: Any) -> str:
-    from loan_analytics.jobs.report_result import check_results_folder
-    from loan_analytics.jobs.study.recipe import study_loans  # while the workers import too
-    from loan_analytics.jobs.study.result import Invocation, Study
+    from loan_analytics.report.result import check_results_folder
+    from loan_analytics.study.job import study_loans  # while the workers import too
+    from loan_analytics.study.result import Invocation, Study
 
     invocation = Invocation(**typed)
     unwritten = [

@@ -3,12 +3,12 @@ from pathlib import Path
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
 from loan_analytics.cli.session import connect
-from loan_analytics.errors import InputError
-from loan_analytics.jobs.scoring.options import ScoringOptions
+from loan_analytics.core.errors import InputError
+from loan_analytics.deploy.options import ScoringOptions
 from loan_analytics.reading.options import ReadingOptions
 
 SUMMARY = "score new applications with a saved model"
-WORKERS_IMPORT = "loan_analytics.jobs.scoring.warm_worker"
+WORKERS_IMPORT = "loan_analytics.cli.warm_scorer"
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -24,11 +24,11 @@ def files_read(flags: Namespace) -> list[str]:
 
 
 def run(flags: Namespace) -> str:
+    from loan_analytics.core.overwriting import check_file
+    from loan_analytics.deploy.score_files import SCORES_FILE, Scores, read_applications
     from loan_analytics.jobs.histories import read_histories, with_features
-    from loan_analytics.jobs.scoring.recipe import SCORES_FILE, Scores, read_applications
     from loan_analytics.modelfile.saving import load_for_scoring
     from loan_analytics.models.fitted import Fitted
-    from loan_analytics.overwriting import check_file
 
     reading, options = options_from(flags, ReadingOptions), options_from(flags, ScoringOptions)
     model, out = Fitted(load_for_scoring(flags.model)), flags.out

@@ -5,13 +5,13 @@ from typing import Any
 
 from loan_analytics.cli.flags import add_files, add_options, options_from
 from loan_analytics.cli.session import connect
-from loan_analytics.errors import InputError
-from loan_analytics.jobs.validation.options import ValidationOptions
-from loan_analytics.overwriting import check_file
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.overwriting import check_file
 from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.validation.options import ValidationOptions
 
 SUMMARY = "check a model's ranking, calibration and stability, period by period"
-WORKERS_IMPORT = "loan_analytics.jobs.validation.blocks"
+WORKERS_IMPORT = "loan_analytics.validation.blocks"
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -24,14 +24,14 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> str:
+    from loan_analytics.core.output import whole_file
     from loan_analytics.jobs.against import load
     from loan_analytics.jobs.histories import read_histories
-    from loan_analytics.jobs.report_result import check_results_folder
-    from loan_analytics.jobs.validation.recipe import read_for_validation, validate_loans
-    from loan_analytics.jobs.validation.result import Validation
     from loan_analytics.modelfile.archive import MODEL_FILE
     from loan_analytics.modelfile.saving import save_model
-    from loan_analytics.output import whole_file
+    from loan_analytics.report.result import check_results_folder
+    from loan_analytics.validation.job import read_for_validation, validate_loans
+    from loan_analytics.validation.result import Validation
 
     path, files = flags.model, flags.files
     if "risk" in flags and path is not None and not path.endswith(".model"):

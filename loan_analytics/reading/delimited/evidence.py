@@ -8,10 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loan_analytics.reading.dates import DateClues
-from loan_analytics.values.blanks import SPREADSHEET_ERRORS
-from loan_analytics.values.categories import TEXT
-from loan_analytics.values.numerals import (
+from loan_analytics.core.blanks import SPREADSHEET_ERRORS
+from loan_analytics.core.dates import DateClues
+from loan_analytics.core.numerals import (
     LEADING_ZERO,
     NUMBER,
     POINT_CURRENCY,
@@ -19,6 +18,7 @@ from loan_analytics.values.numerals import (
     matches,
     undressed,
 )
+from loan_analytics.core.values import TEXT
 
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 

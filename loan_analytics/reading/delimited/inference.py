@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.columns import named_like_id
-from loan_analytics.errors import InputError, listing
+from loan_analytics.core.columns import named_like_id
+from loan_analytics.core.errors import InputError, listing
 from loan_analytics.reading.cells import Format
 from loan_analytics.reading.delimited.evidence import Evidence, Survey, Trait
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
-from loan_analytics.errors import InputError, listing
-from loan_analytics.notes import remark
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.notes import remark
 from loan_analytics.reading.cells import looks_like_number
 from loan_analytics.reading.delimited.records import Records, split_cells, split_rows
 from loan_analytics.reading.delimited.totals import find_totals, is_suspect

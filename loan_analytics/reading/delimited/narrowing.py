@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
-from loan_analytics.compiled import kernel
+from loan_analytics.core.compiled import kernel
 
 _QUOTE, _FEED, _RETURN = b'"\n\r'
 _STRIDE = 64

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from loan_analytics.errors import InputError
+from loan_analytics.core.blanks import BLANKS
+from loan_analytics.core.errors import InputError
 from loan_analytics.reading.cells import Format, Misfit, convert, to_frame
 from loan_analytics.reading.delimited.layout import FileLayout
 from loan_analytics.reading.delimited.records import split_rows
 from loan_analytics.reading.plain_text import count_line_ends
-from loan_analytics.values.blanks import BLANKS
 
 # Arrow is twice as fast on pieces that stay in cache, unless they hold only a few rows.
 _PIECE_BYTES = 2**19

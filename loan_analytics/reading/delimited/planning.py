@@ -3,8 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-from loan_analytics.errors import InputError, NoRows
-from loan_analytics.notes import remark
+from loan_analytics.core.errors import InputError, NoRows
+from loan_analytics.core.notes import remark
+from loan_analytics.core.numbers import numeric_codes
+from loan_analytics.core.values import spell
 from loan_analytics.reading.cells import DTYPES, Format
 from loan_analytics.reading.delimited.evidence import Survey
 from loan_analytics.reading.delimited.inference import (
@@ -20,8 +22,6 @@ from loan_analytics.reading.formats import format_of
 from loan_analytics.reading.plain_text import open_text
 from loan_analytics.reading.plan import Piece, Plan, Request, by_column, match_files
 from loan_analytics.reading.sources import Source, map_sources
-from loan_analytics.values.categories import spell
-from loan_analytics.values.numbers import numeric_codes
 
 _FILES_AT_A_TIME = 64
 

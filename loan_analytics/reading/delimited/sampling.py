@@ -7,7 +7,8 @@ from itertools import accumulate, groupby
 import numpy as np
 import pyarrow as pa
 
-from loan_analytics.errors import InputError
+from loan_analytics.core.blanks import BLANKS, SPREADSHEET_ERRORS
+from loan_analytics.core.errors import InputError
 from loan_analytics.reading.delimited.layout import FileLayout
 from loan_analytics.reading.delimited.parsing import (
     is_tidy,
@@ -18,7 +19,6 @@ from loan_analytics.reading.delimited.parsing import (
 )
 from loan_analytics.reading.plain_text import count_line_ends
 from loan_analytics.reading.sources import map_sources
-from loan_analytics.values.blanks import BLANKS, SPREADSHEET_ERRORS
 
 _SAMPLE_BYTES = 2**20
 _SAMPLE_BYTES_PER_COLUMN = 2**10

@@ -4,8 +4,8 @@ import math
 import re
 from contextlib import suppress
 
+from loan_analytics.core.numerals import read_number
 from loan_analytics.reading.cells import looks_like_number
-from loan_analytics.values.numerals import read_number
 
 Cells = list[str]
 

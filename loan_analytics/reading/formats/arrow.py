@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from loan_analytics.errors import InputError
+from loan_analytics.core.errors import InputError
 from loan_analytics.reading.batches import stored
 from loan_analytics.reading.plan import Request
 from loan_analytics.reading.sources import Source

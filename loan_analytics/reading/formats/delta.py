@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from loan_analytics.errors import InputError
-from loan_analytics.reading.formats.parquet import open_parquet
+from loan_analytics.core.errors import InputError
+from loan_analytics.reading.formats.columnar import open_parquet
 from loan_analytics.reading.plan import Request
 from loan_analytics.reading.sources import Source, version_of
 from loan_analytics.reading.typed import TypedFile

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loan_analytics.columns import named_like_id
-from loan_analytics.errors import InputError, listing
-from loan_analytics.notes import remark
+from loan_analytics.core.columns import named_like_id
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.notes import remark
 from loan_analytics.reading.plan import Request
 from loan_analytics.reading.sources import Source
 from loan_analytics.reading.typed import Span, TypedFile

@@ -11,8 +11,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import IO, Any
 
-from loan_analytics.errors import InputError, listing
-from loan_analytics.notes import warn
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.notes import warn
 from loan_analytics.reading.sources import Source
 
 _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*\]')

@@ -1,0 +1,1 @@
+"""Naive Bayes from grouped word counts, on texts and on binned columns."""

@@ -1,0 +1,1 @@
+"""What every part needs: errors, notes, options, values, dates and safe output."""

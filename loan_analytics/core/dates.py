@@ -1,0 +1,248 @@
+"""Read dates as people write them. A whole column decides what one value leaves open."""
+
+import datetime
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.cluster.partitions import Rows, tally
+from loan_analytics.core.blanks import BLANK_NUMBERS
+from loan_analytics.core.date_parts import CLOCK, DateParts
+from loan_analytics.core.errors import InputError, check_choice
+from loan_analytics.core.values import TEXT, factorize
+
+PERIODS = {"month": 1, "quarter": 3, "year": 12}  # their lengths in months
+_LONGEST_TERM = 40  # years: no loan matures later than this from now
+_USUAL_LAST_YEAR = 2068
+
+
+@dataclass(frozen=True)
+class DateStyle:
+    """How a column's dates are written. `DateStyle(**asdict(style))` takes it through JSON."""
+
+    day_first: bool | None = None  # None if no value is written like 25/03/2015
+    last_year: int = _USUAL_LAST_YEAR  # two-digit years fall in the hundred years up to this one
+    note: str = ""  # what to tell the user about a choice that could be wrong
+
+    @classmethod
+    def infer(cls, column: Rows) -> "DateStyle":
+        """From a column or its distinct values, as a named Series. A lazy one takes one pass."""
+        return tally(DateClues.from_column, column).style(column.name)
+
+
+@dataclass(frozen=True)
+class DateClues:
+    """What some of a column's values show of its style. `tally` can add them up."""
+
+    years: frozenset[int]
+    short_years: frozenset[int]
+    examples: dict[str, str]  # the least value of each telling kind
+
+    @classmethod
+    def from_column(cls, column: pd.Series) -> "DateClues":
+        if _holds_datetimes(column):
+            return cls(_whole(column.dt.year.to_numpy(float, na_value=np.nan)), frozenset(), {})
+        text = _distinct(column)[1]
+        parts = DateParts.from_text(text)
+        # 2000 was a leap year, so 29-Feb-00 passes.
+        real = ~np.isnat(parts.dates(True, 2099)) | ~np.isnat(parts.dates(False, 2099))
+        kinds = {
+            "no date": ~real & (text != "").to_numpy(),
+            "day first": parts.first > 12,
+            "month first": parts.second > 12,
+            "ambiguous": parts.ambiguous,
+            "serial": ~np.isnan(parts.serial),
+            "month and year": text.str.fullmatch(r"1[0-2](19|20)\d\d").to_numpy(bool),
+        }
+        examples = {kind: text[which].min() for kind, which in kinds.items() if which.any()}
+        return cls(_whole(parts.year), _whole(parts.short_year), examples)
+
+    @classmethod
+    def merged(cls, parts: list["DateClues"]) -> "DateClues":
+        examples = sorted((pair for part in parts for pair in part.examples.items()), reverse=True)
+        return cls(
+            frozenset().union(*(part.years for part in parts)),
+            frozenset().union(*(part.short_years for part in parts)),
+            dict(examples),
+        )
+
+    @property
+    def misfit(self) -> str | None:
+        """A value that is no date, whichever of day and month comes first."""
+        return self.examples.get("no date")
+
+    def style(self, column: Hashable) -> DateStyle:
+        if self.misfit:
+            raise _no_date(self.misfit, column)
+        notes = [self.century_note(column)]
+        if serial := self.examples.get("serial"):
+            if month := self.examples.get("month and year"):
+                raise InputError(
+                    f"Column {column!r} has the month {month!r}, so {serial!r} may be one that has "
+                    "lost its leading zero. Write the months with six digits, or as 2020-01."
+                )
+            day = parse_dates(pd.Series([serial]), None).iloc[0]
+            notes.append(
+                f"The numbers in {column!r} are read as Excel's dates: {serial} is {day:%Y-%m-%d}."
+            )
+        return DateStyle(self.day_first(column), self.last_year(), " ".join(notes).strip())
+
+    def century_note(self, column: Hashable) -> str:
+        """Nothing, if all two-digit years fall between 2000 and now."""
+        last = self.last_year()
+        read = sorted(last - (last - year) % 100 for year in self.short_years)
+        if not read or 2000 <= read[0] <= read[-1] <= _this_year():
+            return ""
+        return (
+            f"The two-digit years in {column!r} are read as {read[0]} to {read[-1]}. If that is "
+            "wrong, write them with four digits."
+        )
+
+    def day_first(self, column: Hashable) -> bool | None:
+        one, other = self.examples.get("day first"), self.examples.get("month first")
+        if one and other:
+            raise InputError(
+                f"Column {column!r} has the day first in {one!r} and the month first in {other!r}. "
+                "Write all its dates one way."
+            )
+        if one or other:
+            return bool(one)
+        if "ambiguous" in self.examples:
+            raise _ambiguous(self.examples["ambiguous"], column)
+        return None
+
+    def last_year(self) -> int:
+        """The end of a century that has the column in its middle, so that later rows fit too."""
+        if self.short_years:
+            first, last = _span_of(self.short_years, _this_year())
+            return last + (99 - (last - first)) // 2
+        return int(np.median(list(self.years))) + 50 if self.years else _USUAL_LAST_YEAR
+
+
+def to_dates(column: pd.Series, style: DateStyle) -> pd.Series:
+    """Text, numbers or datetimes as local `datetime64[us]`, with NaT for blanks.
+
+    A month, quarter or year is its first day.
+    """
+    if _holds_datetimes(column):
+        return column.dt.tz_localize(None).astype("datetime64[us]")
+    codes, text = _distinct(column)
+    parts = DateParts.from_text(text)
+    dates = parts.dates(style.day_first, style.last_year)
+    if (misfits := np.isnat(dates) & (text != "").to_numpy()).any():
+        at = misfits.argmax()
+        undecided = style.day_first is None and parts.ambiguous[at]
+        raise (_ambiguous if undecided else _no_date)(text.iloc[at], column.name)
+    dates = np.append(dates, np.datetime64("NaT", "us"))[codes]
+    return pd.Series(dates, index=column.index, name=column.name)
+
+
+def month_numbers(dates: pd.Series) -> np.ndarray:
+    """Twelve times the year, plus the months since January; NaN for blanks."""
+    return (dates.dt.year * 12 + dates.dt.month - 1).to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def period_label(month_number: int, period: str) -> str:
+    """`2015-03`, `2015Q1` or `2015`. As text, such labels sort in time order."""
+    check_choice("period", period, list(PERIODS))
+    year, month = divmod(int(month_number), 12)
+    within = {"month": f"-{month + 1:02}", "quarter": f"Q{month // 3 + 1}", "year": ""}
+    return f"{year:04}{within[period]}"
+
+
+def period_labels(dates: pd.Series, period: str) -> pd.Series:
+    """The `period_label` of each date, with blanks kept."""
+    codes, months = pd.factorize(month_numbers(dates))
+    labels = pd.array([period_label(month, period) for month in months], dtype=TEXT)
+    return pd.Series(labels.take(codes, allow_fill=True), index=dates.index, name=dates.name)
+
+
+def are_compact_dates(numbers: Iterable[float]) -> bool:
+    """Whether a column's distinct numbers are all dates like 20200131, or all months like 202001.
+
+    Amounts fail, since few numbers end in a month and a day.
+    """
+    values = pd.Series(
+        numbers if isinstance(numbers, np.ndarray) else list(numbers), dtype=np.float64
+    ).dropna()
+    lengths = (values.between(190001, 209912), values.between(19000101, 20991231))
+    if values.empty or not any(fits.all() for fits in lengths):
+        return False
+    return bool(parse_dates(_distinct(values)[1], None).notna().all())
+
+
+def looks_like_date(text: pd.Series) -> pd.Series:
+    """Where nobody asked for a date, an Excel serial number does not count as one."""
+    if not text.str.contains("[0-9]").any():  # on a wide table, parsing every column takes seconds
+        return pd.Series(False, index=text.index)
+    parts = DateParts.from_text(text)
+    return pd.Series(parts.has_year & ~(parts.month > 12) & (parts.month != 0), index=text.index)
+
+
+def lacks_day(text: pd.Series) -> pd.Series:
+    parts = DateParts.from_text(text)
+    return pd.Series(parts.has_year & np.isnan(parts.day) & np.isnan(parts.first), index=text.index)
+
+
+def without_clock(text: pd.Series) -> pd.Series:
+    return text.astype(TEXT).str.strip().str.replace(CLOCK, "", regex=True)
+
+
+def parse_dates(
+    text: pd.Series, day_first: bool | None, last_year: int = _USUAL_LAST_YEAR
+) -> pd.Series:
+    """As `to_dates` for text, with NaT for whatever is no date."""
+    return pd.Series(DateParts.from_text(text).dates(day_first, last_year), index=text.index)
+
+
+def _span_of(short_years: frozenset[int], now: int) -> tuple[int, int]:
+    """The first and last year. They lie in the past, unless they run on through the present."""
+    years = np.sort([now - (now - year) % 100 for year in short_years])
+    if years[0] + 100 > now + 2:
+        return int(years[0]), int(years[-1])
+    # The widest gap between them is then where the column ends.
+    end = int(np.diff(years, append=years[0] + 100).argmax())
+    first, last = int(np.append(years, years[0] + 100)[end + 1]), int(years[end]) + 100
+    return (first, last) if last <= now + _LONGEST_TERM else (first - 100, last - 100)
+
+
+def _this_year() -> int:
+    return datetime.date.today().year
+
+
+def _holds_datetimes(column: pd.Series) -> bool:
+    return isinstance(column.array, pd.arrays.DatetimeArray)
+
+
+def _distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each row's index into the distinct values as text; -1 or "" for a blank."""
+    codes, values = factorize(column)
+    if values.dtype != TEXT:
+        values = [_written(value) for value in values.tolist()]
+    text = pd.Series(values, dtype=TEXT).str.strip()
+    return codes, text.mask(text.str.lower().isin(BLANK_NUMBERS), "")
+
+
+def _written(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _whole(numbers: np.ndarray) -> frozenset[int]:
+    return frozenset(np.unique(numbers[~np.isnan(numbers)]).astype(int).tolist())
+
+
+def _no_date(value: str, column: Hashable) -> InputError:
+    return InputError(
+        f"{value[:80]!r} in {column!r} is not a date, or not in the order of the others. "
+        "Correct it, or make it blank."
+    )
+
+
+def _ambiguous(value: str, column: Hashable) -> InputError:
+    return InputError(
+        f"Column {column!r} is ambiguous: in {value!r} the day or the month could come first. "
+        f"Say which with the dtypes option (--type {column}=date-dmy or date-mdy)."
+    )

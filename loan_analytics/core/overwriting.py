@@ -1,0 +1,224 @@
+"""What a job may replace: its own kind of results, and never a file that it reads.
+
+Readers call `will_read`, and `output.py` calls `check_file` and `check_folder` before it writes. A
+command calls those two first thing as well, so that it is refused before any work.
+"""
+
+import json
+import os
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from loan_analytics.core.errors import InputError, listing
+
+PathLike = str | os.PathLike[str]
+
+# In a folder of results: for each kind of job, the files that it wrote there, with their checksums.
+RECORD = ".loan-analytics.json"
+CONFIG = "config.toml"
+# Results that the next job into their folder may read, since it writes their contents back.
+_FED_BACK = (CONFIG, "bayes.model")
+_HEAD_BYTES = 2**24
+
+
+class FileKind(NamedTuple):
+    """A kind of result that is a single file."""
+
+    name: str  # such as "a saved model"
+    recognises: Callable[[Path], bool]
+
+
+@dataclass
+class JobFiles:
+    read: set[str] = field(default_factory=set)
+    replaced: set[Path] = field(default_factory=set)
+    planned: dict[str, str] = field(default_factory=dict)  # each output, and what it is to hold
+
+
+_current: ContextVar[JobFiles | None] = ContextVar("job_files", default=None)
+
+
+@contextmanager
+def job_files() -> Iterator[JobFiles]:
+    """Keep track of the block's files, along with those of any such block around it."""
+    files = _current.get() or JobFiles()
+    token = _current.set(files)
+    try:
+        yield files
+    finally:
+        _current.reset(token)
+
+
+def will_read(*paths: PathLike) -> None:
+    with job_files() as files:
+        files.read.update(map(os.path.abspath, paths))
+        _refuse_inputs(files.replaced, paths)
+
+
+def check_file(path: PathLike, kind: FileKind) -> None:
+    """Refuse to write a file in place of anything but an earlier one of its kind."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    _will_write([path], kind.name, replaced=[path])
+    if path.exists() and not (path.is_file() and _is_empty_or(kind, path)):
+        raise InputError(
+            f"That would overwrite {path}, which is not {kind.name}. Choose another name, or move "
+            "it away."
+        )
+
+
+def check_folder(folder: PathLike, job: str, names: Collection[str]) -> list[str]:
+    """Refuse to write `names` in place of other files than `job`'s earlier ones, and give those."""
+    folder = Path(folder)
+    check_writable(folder)
+    checksums = _earlier(folder, job)
+    own = [name for name in checksums if _is_own(folder / name, checksums[name])]
+    replaced = [folder / name for name in own if name not in _FED_BACK]
+    _will_write([folder / name for name in names], f"the results in {folder}", replaced)
+    if foreign := [name for name in names if name not in own and os.path.lexists(folder / name)]:
+        raise InputError(
+            f"The results would replace {listing(foreign)} in {folder}: files that this kind of "
+            f"job did not write, or that were changed since. Choose another folder, such as "
+            f"{folder / job}, or move them away."
+        )
+    return own
+
+
+def has_unused_edits(folder: Path, job: str) -> bool:
+    """Whether the folder's config was edited, and this job has not read it."""
+    path, written = folder / CONFIG, _record(folder).get(job, {}).get(CONFIG)
+    if written is None or not path.is_file() or written == checksum_of(path):
+        return False
+    with job_files() as files:
+        return _identity(path) not in map(_identity, files.read)
+
+
+def check_writable(folder: PathLike) -> None:
+    existing = next(path for path in (Path(folder), *Path(folder).parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise InputError(f"Cannot write into {folder}: {existing} is a file. Choose a folder.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write into {folder}: permission denied. Choose another place.")
+
+
+def record_text(folder: Path, job: str, checksums: dict[str, int]) -> str:
+    return json.dumps(_record(folder) | {job: checksums}, indent=2, sort_keys=True) + "\n"
+
+
+def checksum_of(path: Path) -> int:
+    found = 0
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            found = zlib.crc32(chunk, found)
+    return found
+
+
+def holds(path: Path, *marks: bytes) -> bool:
+    """Whether the start of a file has all of these in it."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    return all(mark in head for mark in marks)
+
+
+def _will_write(paths: list[Path], what: str, replaced: list[Path]) -> None:
+    for folder in sorted({path.parent for path in paths}):
+        check_writable(folder)
+    with job_files() as files:
+        _refuse_inputs([*replaced, *(p for p in paths if p.name not in _FED_BACK)], files.read)
+        files.replaced.update(replaced)
+        for path in paths:
+            real = Path(os.path.realpath(path))
+            for other, its in files.planned.items():
+                if its != what and Path(other).is_relative_to(real):
+                    taken = "a file" if Path(other) == real else "a folder"
+                    raise InputError(f"{path} is {taken} for {its}. Choose another name.")
+            files.planned[str(real)] = what
+
+
+def _refuse_inputs(outputs: Iterable[Path], inputs: Iterable[PathLike]) -> None:
+    """It compares the files themselves, whatever links and spellings lead to them."""
+    at_stake = {_identity(path): path for path in outputs}
+    at_stake.pop(None, None)
+    for each in inputs if at_stake else ():
+        if path := at_stake.get(_identity(each)):
+            raise InputError(
+                f"The results would overwrite or remove the input {path}. Choose another place."
+            )
+
+
+def _identity(path: PathLike) -> tuple[int, int] | None:
+    with suppress(OSError):
+        found = os.stat(path)
+        return found.st_dev, found.st_ino
+    return None
+
+
+def _is_empty_or(kind: FileKind, path: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return not path.stat().st_size or kind.recognises(path)
+    return False
+
+
+def _is_own(path: Path, checksum: int | None) -> bool:
+    """Whether it is as it was written, or of a kind that is meant to be edited or saved again."""
+    if not path.is_file():
+        return False
+    return path.suffix in (".toml", ".model") or checksum is None or checksum == checksum_of(path)
+
+
+def _record(folder: Path) -> dict[str, dict[str, int]]:
+    with suppress(OSError, ValueError, TypeError, AttributeError):
+        return {job: dict(own) for job, own in json.loads((folder / RECORD).read_bytes()).items()}
+    return {}
+
+
+def _earlier(folder: Path, job: str) -> dict[str, int | None]:
+    """The job's files and their checksums. Before there were records, their contents must tell."""
+    if job in (record := _record(folder)):
+        return dict(record[job])
+    report = ["summary.json", "report.html"]
+    summary, names = folder / "summary.json", []
+    if job == "study" and holds(summary, b'"default_counts"', b'"weekday_counts"', b'"test_rows"'):
+        names = [*report, "config.toml", "predictions.parquet", *_tables(_STUDY_TABLES)]
+        for model in ("knn", "binned-bayes", "risk-knn", "scorecard", "fine-scorecard"):
+            if holds(summary, f'"{model}": {{'.encode()):
+                names += [f"models/{model}.model", f"{model}.sql", *_tables(model)]
+        for table, header in _OPTIONAL_TABLES.items():
+            names += _tables(table) * holds(folder / "tables" / f"{table}.csv", header)
+        stages = [f"stages/{name}" for name in _STAGES.split()]
+        names += stages * all((folder / name).exists() for name in stages)
+        names += ["tables.xlsx"] * holds(folder / "report.html", b" --excel</pre>")
+    elif job == "validation" and holds(summary, b'"unripe_periods"', b'"verdicts"'):
+        names = [*report, *_tables("grades periods columns")]
+    elif job == "portfolio" and holds(summary, b'"too_young_defaults"', b'"transitions"'):
+        names = [*report, "labels.parquet", *_tables("vintages roll_rates")]
+    elif job == "bayes" and holds(folder / "vocabulary_size.tsv", b"vocabulary_size\n"):
+        names = _BAYES_FILES.split()
+    return dict.fromkeys(names)
+
+
+def _tables(names: str) -> list[str]:
+    return [f"tables/{name}.csv" for name in names.split()]
+
+
+# What the releases without a record wrote. These lists never grow.
+_STUDY_TABLES = "comparison gains calibration cutoffs stability columns bins coefficients"
+_OPTIONAL_TABLES = {
+    "default_rates": b"column,segment,count,defaults,",
+    "grades": b"model,grade,highest_risk,",
+    "groups": b"column,model,group,count,",
+    "proxies": b"column,card_column,cramers_v,",
+    "swap_set": b"benchmark,set,count,",
+}
+_STAGES = """default_counts.tsv weekday_counts.tsv min_max.tsv scaled_train.parquet
+    scaled_test.parquet predicted.tsv"""
+_BAYES_FILES = """words_per_label.tsv vocabulary_size.tsv word_probabilities.tsv bayes.model
+    predictions.tsv per_word.tsv"""

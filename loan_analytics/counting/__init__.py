@@ -1,1 +1,0 @@
-"""Counts and default rates by value, band or weekday."""

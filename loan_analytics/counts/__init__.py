@@ -1,0 +1,1 @@
+"""Counts of defaults and weekdays, and default rates by segment."""

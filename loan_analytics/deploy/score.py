@@ -1,0 +1,127 @@
+"""`score`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from operator import is_
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import dask.dataframe as dd
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from loan_analytics.cluster.partitions import transform_blocks
+from loan_analytics.core.columns import find_columns
+from loan_analytics.core.errors import InputError, check_share
+from loan_analytics.deploy.one_applicant import RowScorer
+from loan_analytics.deploy.one_history import RowHistory
+from loan_analytics.jobs.histories import with_features
+from loan_analytics.jobs.scoring import Scorer
+from loan_analytics.models.fitted import Fitted
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    """It must not refer to its model, which would then never be freed."""
+
+    parts: list[Any]  # of the model, when this was made
+    blocks: Scorer
+    one_row: RowScorer | None
+    histories: dict[str, RowHistory]
+
+
+# Kept beside the models, and not on them, where pickling and scikit-learn's checks would see it.
+_COMPILED: WeakKeyDictionary[Any, _Compiled] = WeakKeyDictionary()
+
+
+def score(
+    model: Any,
+    applications: Mapping[str, Any] | pd.Series | pd.DataFrame | dd.DataFrame,
+    *,
+    cutoff: float | None = None,
+    history: Mapping[str, Any] | None = None,
+) -> dict[str, Any] | pd.Series | pd.DataFrame | dd.DataFrame:
+    """Score applications: what the command `score` writes, without the id.
+
+    One applicant gets the same answer, to the bit, alone as in a table.
+
+    Parameters
+    ----------
+    model : estimator | Pipeline
+        A fitted model of default risk, such as `load_model` gives.
+    applications : dict | pd.Series | pd.DataFrame | dd.DataFrame
+        One applicant, or a table of them, with the raw columns that count in the model.
+    cutoff : float, optional
+        The highest risk that is approved, in place of any that is stored with the model.
+    history : dict, optional
+        For a model with features of a `History`, its rows under its name: a frame or, for one
+        applicant, a list of dicts. Applications that hold those features already need none.
+
+    Returns
+    -------
+    dict | pd.Series | pd.DataFrame | dd.DataFrame
+        Of the same type as `applications`, so lazy for dask. It has `risk`; for a card, `points`
+        and `reason_1` to `reason_4`; with a cut-off, `decision`; with stored grades, `grade`; and
+        `unfamiliar`, which names the columns whose value training never or hardly saw.
+
+    Examples
+    --------
+    >>> from loan_analytics import Scorecard
+    >>> loans = pd.DataFrame({"home": ["own"] * 100 + ["rent"] * 100})
+    >>> card = Scorecard(whole_points=True).fit(loans, [1] * 10 + [0] * 90 + [1] * 40 + [0] * 60)
+    >>> answer = score(card, {"home": "Rent"}, cutoff=0.2)
+    >>> answer["points"], answer["decision"], answer["reason_1"]
+    (502.0, 'decline', 'home')
+    """
+    if cutoff is not None:
+        check_share("cutoff", cutoff)
+    compiled = _compiled(model)
+    inputs = compiled.blocks.model.inputs
+    if isinstance(applications, Mapping):
+        for name, rows in inputs.to_compute(applications, history).items():
+            applications = {**applications, **compiled.histories[name](applications, rows)}
+        if compiled.one_row is not None:
+            return compiled.one_row(applications, cutoff)
+        keys = find_columns(applications, inputs.columns)
+        frame = pd.DataFrame({key: [applications[key]] for key in keys})
+        (results,) = _score_table(model, compiled.blocks, frame, cutoff).to_dict("records")
+        return {name: None if pd.isna(value) else value for name, value in results.items()}
+    if isinstance(applications, pd.Series):
+        answer = score(model, dict(applications), cutoff=cutoff, history=history)
+        return pd.Series(answer, name=applications.name)
+    if isinstance(applications, list | str) or hasattr(applications, "__fspath__"):
+        raise InputError(
+            f"applications must be a dict or a frame, not a {type(applications).__name__}. Use "
+            "pandas.DataFrame(rows) for a list, and read_loans(path) for a file."
+        )
+    return _score_table(
+        model, compiled.blocks, with_features(applications, inputs, history), cutoff
+    )
+
+
+def _score_table(model: Any, scorer: Scorer, table: Any, cutoff: float | None) -> Any:
+    return transform_blocks(scorer.with_cutoff(cutoff).scores, Fitted(model).raw_rows(table))
+
+
+def _compiled(model: Any) -> _Compiled:
+    """Fitting and recalibration both replace attributes, which shows here."""
+    if not isinstance(model, BaseEstimator):
+        raise InputError(
+            f"model must be a fitted model, not a {type(model).__name__}. load_model(path) "
+            "reads one from its file."
+        )
+    parts, known = _parts(model), _COMPILED.get(model)
+    if known is None or len(parts) != len(known.parts) or not all(map(is_, parts, known.parts)):
+        scorer = Scorer(Fitted(model).raw_predictor)
+        log_odds = scorer.model.log_odds
+        one_row = RowScorer(scorer, log_odds) if log_odds else None
+        histories = {n: RowHistory(n, each) for n, each in scorer.model.inputs.histories.items()}
+        known = _COMPILED[model] = _Compiled(parts, scorer, one_row, histories)
+    return known
+
+
+def _parts(model: Any) -> list[Any]:
+    if isinstance(model, Pipeline):
+        return [part for _, step in model.steps for part in (step, *_parts(step))]
+    return list(getattr(model, "__dict__", {}).values())

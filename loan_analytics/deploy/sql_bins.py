@@ -1,0 +1,215 @@
+"""The SQL that reads raw values, and tells which bin each falls in."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from loan_analytics.binning.bins import Bins
+from loan_analytics.binning.derived import Derived
+from loan_analytics.binning.spellings import DOTTED_I, HARD_SPACE, Spellings, lower_forms
+from loan_analytics.core.numbers import numeric_codes
+
+# A test and its bin. The first that holds counts, and the last has no test.
+Tests = list[tuple[str, int]]
+
+# Among numbers and dates. DuckDB would turn a longer list into a join for every column.
+_BLANKS = ["", "nan", "na", "n/a"]
+_DATE_PARTS = {"yyyy": "1, 4", "mm": "6, 2", "dd": "9, 2"}
+_MOST_IN_A_LIST = 1000  # Oracle's limit
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a database reads values, in its own SQL. `{text}` is trimmed and in lower case."""
+
+    text: str = "CAST({raw} AS VARCHAR)"
+    date: str = ""  # in place of `text`, where that may not write a date as YYYY-MM-DD
+    # Through its text, a boolean can be cast and a float32 is the decimal that it shows.
+    # Some print too few of a double's digits for that.
+    number: str = "CAST(REPLACE({text}, '%', '') AS DOUBLE PRECISION)"
+    misread: str = ""  # for one that casts any text to a number: the test that it is none
+    bytewise: str = "{}"  # makes a comparison mind accents
+    double: str = "DOUBLE PRECISION"
+    merges_steps: bool = False  # pastes each step of a query into the next, unless it has a LIMIT
+    write: Callable[[str], str] = str  # translates standard SQL
+
+
+_DIGITS = "'0123456789'"
+_AFTER_DECIMAL = f"LTRIM(LTRIM(LTRIM(LTRIM({{text}}, '+-'), {_DIGITS}), '.'), {_DIGITS})"
+# For a bare expression, which DuckDB, SQLite and PostgreSQL must all take.
+_STANDARD = Dialect(
+    number="CAST({raw} AS DOUBLE PRECISION)",
+    misread=f"(RTRIM({_AFTER_DECIMAL}, {_DIGITS}) NOT IN ('', '%', 'e', 'e+', 'e-', 'inf', "
+    "'infinity') OR {number} = 0 AND LTRIM({text}, '+-.') NOT LIKE '0%')",
+)
+
+
+class BinTests(dict[Bins, Tests]):
+    """Each column's tests, written when first asked for.
+
+    In a query, `keep(kind, column, sql)` gives a value a name, so that it is worked out once.
+    """
+
+    def __init__(
+        self,
+        codes: dict[str, list[str]],
+        dialect: Dialect = _STANDARD,
+        keep: Callable[[str, str, str], str] = lambda kind, column, sql: sql,
+    ) -> None:
+        self._codes, self._dialect, self._keep, self._write = codes, dialect, keep, dialect.write
+        self._is_bare = dialect is _STANDARD
+        self.faults: dict[str, None] = {}  # the tests for a value that cannot be read
+
+    def __missing__(self, bins: Bins) -> Tests:
+        self[bins] = self._of_text(bins) if bins.edges is None else self._of_number(bins)
+        return self[bins]
+
+    def _of_text(self, bins: Bins) -> Tests:
+        name, bytewise = bins.name, self._dialect.bytewise.format
+        known = Spellings.from_bins(bins, self._codes.get(name, []))
+        text = self._dialect.text.format(raw=self._raw(name))
+        tests = []
+        for n, spellings in known.exact.items():
+            spelt = self._keep("raw", name, bytewise(f"TRIM({text})"))
+            tests.append((self._is_in(self._keep("value", name, spelt), spellings), n))
+        word = self._keep("text", name, bytewise(self._as_key(text)))
+        blank = f"{word} IS NULL OR {self._is_in(word, known.words[len(bins) - 1])}"
+        blank, value = self._unless_blank("value", name, blank, word)
+        by_bin: dict[int, list[str]] = {len(bins) - 1: [blank]}
+        for n, words in known.words.items():
+            by_bin.setdefault(n, [self._is_in(value, words)])
+        with_point = f"CASE WHEN {word} LIKE '%.%' THEN NULLIF({word}, '.') ELSE {word} || '.' END"
+        for n, numerals in known.numerals.items():
+            numeral = self._keep("numeral", name, self._write(f"TRIM({with_point}, '0')"))
+            by_bin.setdefault(n, []).append(self._is_in(numeral, numerals))
+        tests += [(" OR ".join(each), n) for n, each in by_bin.items()]
+        return [*tests, ("", bins.ordinary)]
+
+    def _as_key(self, text: str) -> str:
+        """So that case and spaces make no difference."""
+        for old, new in (HARD_SPACE, " "), (DOTTED_I, DOTTED_I.lower()), ("  ", " "), ("  ", " "):
+            text = f"REPLACE({text}, {self._texts([old])}, {self._texts([new])})"
+        return f"TRIM(LOWER({text}))"
+
+    def _of_number(self, bins: Bins) -> Tests:
+        edges = [] if bins.edges is None else bins.edges.tolist()
+        if bins.derived:
+            blank, value = self._derived(bins.name, bins.derived)
+        else:
+            blank, value = self._number(bins.name, [], may_be_flag=edges in ([1], [0.5]))
+        specials = enumerate(bins.specials, bins.first_special)
+        return [
+            (blank, len(bins) - 1),
+            *((f"{value} = {number(float(code))}", n) for n, code in specials),
+            *((f"{value} < {number(edge)}", n) for n, edge in enumerate(edges)),
+            ("", len(edges)),
+        ]
+
+    def _number(self, name: str, codes: list[str], may_be_flag: bool) -> tuple[str, str]:
+        """The test for a blank, and the value if it is none."""
+        codes, dialect = [*self._codes.get(name, []), *codes], self._dialect
+        raw, text = self._raw(name), self._text(name, dialect.text)
+        if "{raw}" in dialect.number:
+            raw = self._keep("raw", name, raw)
+        value = dialect.number.format(raw=raw, text=text)
+        truths = f"CASE {text} WHEN 'true' THEN 1 WHEN 'false' THEN 0"
+        if not self._is_bare:
+            value = f"{truths} ELSE {value} END"
+        elif may_be_flag:
+            # PostgreSQL casts no boolean to a double, and SQLite prints a hair under 1 as 1.0.
+            value = f"{truths} WHEN '1.0' THEN CAST({raw} AS INTEGER)"
+            value += f" ELSE {dialect.number.format(raw=text)} END"
+        blank = self._is_blank(f"NULLIF({text}, '-nan')", codes)
+        if misread := dialect.misread.format(raw=raw, text=text, number=value):
+            readable = f"{blank} OR {text} IN ('true', 'false')"
+            self.faults[f"CASE WHEN {readable} THEN 0 WHEN {misread} THEN 1 END = 1"] = None
+        if numbers := ", ".join(map(number, numeric_codes(codes))):  # OR might cast a blank word
+            blank = f"CASE WHEN {blank} THEN 1 WHEN {value} IN ({numbers}) THEN 1 ELSE 0 END = 1"
+        return self._unless_blank("value", name, blank, value)
+
+    def _derived(self, name: str, derived: Derived) -> tuple[str, str]:
+        inputs = [(each, derived.codes.get(each, [])) for each in derived.inputs]
+        if derived.styles:
+            start, end = (self._date(each, codes, derived.how) for each, codes in inputs)
+            value = f"({end} - {start})"
+            value = value if derived.how == "days" else _whole(value, 32)
+            value = self._keep("derived", name, self._write(value))
+            return f"{value} IS NULL", value
+        read = (self._number(each, codes, may_be_flag=False) for each, codes in inputs)
+        a, b = (_null_if(blank, value) if self._is_bare else value for blank, value in read)
+        value = f"({a} / NULLIF({b}, 0))" if derived.how == "ratio" else f"({a} - {b})"
+        blank = f"COALESCE(LOWER({self._dialect.text.format(raw=value)}), 'nan') LIKE '%nan'"
+        return self._unless_blank("derived", name, blank, value)
+
+    def _date(self, name: str, codes: list[str], how: str) -> str:
+        """A count of days; for months, with 32 to every month. Arithmetic needs no dialect."""
+        text = self._text(name, self._dialect.date or self._dialect.text)
+        start = self._write(f"SUBSTR({text}, 1, 10)")
+        blank = self._is_blank(start, [*self._codes.get(name, []), *codes])
+        year, month, day = (f"CAST(SUBSTR({text}, {at}) AS INTEGER)" for at in _DATE_PARTS.values())
+        digits = f"CAST(REPLACE(SUBSTR({text}, 1, 10), '-', '') AS INTEGER)"
+        shaped = f"REPLACE({text}, 't', ' ') || ' ' LIKE '____-__-__ %'"
+        is_leap = f"{year} % 4 = 0 AND ({year} % 100 > 0 OR {year} % 400 = 0)"
+        last_day = f"CASE WHEN {month} IN (4, 6, 9, 11) THEN 30 WHEN {month} <> 2 THEN 31"
+        last_day += f" WHEN {is_leap} THEN 29 ELSE 28 END"
+        exists = f"{digits} > 9999999 AND {month} BETWEEN 1 AND 12"
+        exists += f" AND {day} BETWEEN 1 AND {last_day}"
+        fault = self._write(f"CASE WHEN NOT ({shaped}) THEN 1 WHEN {exists} THEN 0 ELSE 1 END")
+        self.faults[f"CASE WHEN {blank} THEN 0 ELSE {fault} END = 1"] = None
+        no_date = f"{blank} OR NOT ({self._write(shaped)})"
+        year, month, day = (
+            self._keep(kind, name, _null_if(no_date, self._write(part)))
+            for kind, part in zip(_DATE_PARTS, (year, month, day), strict=True)
+        )
+        if how == "months":
+            return f"(384 * {year} + 32 * {month} + {day})"
+        # In years that start in March, so that a leap day comes last.
+        year = f"({year} - CASE WHEN {month} < 3 THEN 1 ELSE 0 END)"
+        leaps = f"{_whole(year, 4)} - {_whole(year, 100)} + {_whole(year, 400)}"
+        return f"(365 * {year} + {leaps} + {_whole(f'153 * (({month} + 9) % 12) + 2', 5)} + {day})"
+
+    def _unless_blank(self, kind: str, name: str, blank: str, value: str) -> tuple[str, str]:
+        """In a query, a blank becomes NULL once and for all."""
+        if self._is_bare:
+            return blank, value
+        value = self._keep(kind, name, _null_if(blank, value))
+        return f"{value} IS NULL", value
+
+    def _is_blank(self, text: str, codes: list[str]) -> str:
+        words = (form for code in codes for form in lower_forms(code))
+        return self._is_in(f"COALESCE({text}, 'nan')", list(dict.fromkeys([*_BLANKS, *words])))
+
+    def _is_in(self, value: str, words: list[str]) -> str:
+        lists = (words[at : at + _MOST_IN_A_LIST] for at in range(0, len(words), _MOST_IN_A_LIST))
+        return " OR ".join(f"{value} IN ({self._texts(each)})" for each in lists)
+
+    def _texts(self, values: Iterable[str]) -> str:
+        return ", ".join(self._write(literal(value)) for value in values)
+
+    def _raw(self, name: str) -> str:
+        """SQLite takes a bare name that it cannot find for a text, so a query names the table."""
+        return quoted(name) if self._is_bare else self._write(f"a.{quoted(name)}")
+
+    def _text(self, name: str, form: str) -> str:
+        return self._keep("text", name, f"TRIM(LOWER({form.format(raw=self._raw(name))}))")
+
+
+def _null_if(test: str, value: str) -> str:
+    return f"CASE WHEN {test} THEN NULL ELSE {value} END"
+
+
+def _whole(value: str, divisor: int) -> str:
+    return f"FLOOR(({value}) / {divisor}e0)"
+
+
+def number(value: float) -> str:
+    """With an exponent, which makes it a double and not a decimal."""
+    digits = repr(float(value)).removesuffix(".0")
+    return digits if "e" in digits else f"{digits}e0"
+
+
+def literal(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

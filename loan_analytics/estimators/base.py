@@ -1,0 +1,213 @@
+"""What all estimators share: take dask, pandas or NumPy input, and match columns by name.
+
+Only the public classes derive from scikit-learn's. The modules of their bases, such as this one,
+import it where they call it, so that a saved card scores without it.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+from inspect import signature
+from numbers import Integral
+from types import SimpleNamespace
+from typing import Any
+
+import dask.array
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from loan_analytics.cluster.alignment import with_column
+from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.partitions import Rows, is_lazy, transform_blocks
+from loan_analytics.core.columns import LABEL, check_names, find_columns
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.special_codes import blank_out
+from loan_analytics.estimators.history_definition import HistoryDefinition
+from loan_analytics.estimators.inputs import Inputs
+from loan_analytics.estimators.written_values import check_decimal_marks, codes_still_blank
+
+
+class TableEstimator:
+    _takes_text = False
+
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+    _codes_as_blanks: dict[str, list[str]]  # special codes that are read as blanks
+    _id: str | None = None
+    _fitted_with: SimpleNamespace  # see `options_of`
+    _histories: Mapping[str, HistoryDefinition] = {}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = self._takes_text
+        return tags
+
+    @property
+    def _columns(self) -> list[str]:
+        if hasattr(self, "feature_names_in_"):
+            return list(self.feature_names_in_)
+        return _numbered(self.n_features_in_)
+
+    def _learn_columns(self, X: Any) -> Rows:
+        """Record the training columns, and return them as a frame."""
+        frame = self._as_frame(X)
+        if not len(frame.columns):
+            raise InputError("There are no columns to learn from.")
+        if frame.columns.has_duplicates:
+            raise InputError("Some columns have the same name. Give each only once.")
+        named = _is_named(frame)
+        columns = list(frame.columns) if named else _numbered(len(frame.columns))
+        codes = codes_still_blank(frame, origin_of(frame).get("special_codes", {}))
+        if not self._takes_text:
+            check_decimal_marks(frame, list(frame.columns))
+        record_inputs(self, Inputs(columns, special_codes=codes, named=named))
+        return self._in_order(frame, columns)
+
+    def _needed(self) -> list[str]:
+        """The training columns that make a difference to the result."""
+        return self._columns
+
+    def _inputs(self) -> Inputs:
+        return self._inputs_for(self._needed())
+
+    def _inputs_for(self, columns: list[str]) -> Inputs:
+        codes = {
+            name: self._codes_as_blanks[name] for name in columns if name in self._codes_as_blanks
+        }
+        named = hasattr(self, "feature_names_in_")
+        histories = {name: each.within(columns) for name, each in self._histories.items()}
+        histories = {name: each for name, each in histories.items() if each.features}
+        return Inputs(columns, special_codes=codes, id=self._id, named=named, histories=histories)
+
+    def _match_columns(self, X: Any, names: list[str] | None = None) -> Rows:
+        """These training columns of `X`, or the needed ones, under their training names."""
+        check_is_fitted(self)
+        return self._in_order(self._as_frame(X), self._needed() if names is None else names)
+
+    def _in_order(self, frame: Rows, names: list[str]) -> Rows:
+        if hasattr(self, "feature_names_in_") and _is_named(frame):
+            found = find_columns(frame.columns, names)
+        elif len(frame.columns) == self.n_features_in_:
+            by_position = dict(zip(self._columns, frame.columns, strict=True))
+            found = [by_position[name] for name in names]
+        else:
+            raise InputError(
+                f"X has {len(frame.columns)} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        frame = frame[found or list(frame.columns[:1])]  # dask loses the rows of no columns
+        if len(frame.columns) > max(1, len(names)):
+            raise InputError("Some columns have the same name. Give each only once.")
+        if found != names:
+            frame = frame.rename(columns=dict(zip(found, names, strict=True)))
+        if codes := self._inputs_for(names).special_codes:
+            frame = transform_blocks(partial(blank_out, codes=codes), frame)
+        return frame
+
+    def _as_frame(self, X: Any) -> Rows:
+        if isinstance(X, dask.array.Array):
+            X = dd.from_dask_array(X)
+        if isinstance(X, dd.DataFrame):
+            return X
+        if isinstance(X, dd.Series):
+            raise InputError("X must be a table. For one column, write frame[['NAME']].")
+        if not isinstance(X, pd.DataFrame | pd.Series) and hasattr(X, "__arrow_c_stream__"):
+            with as_input_errors():  # Polars, Arrow and the like, whose names must be kept
+                X = pa.table(X).to_pandas(ignore_metadata=True)
+        elif isinstance(X, np.ndarray) and X.dtype.names:
+            X = pd.DataFrame(X)
+        if not isinstance(X, pd.DataFrame):
+            from sklearn.utils.validation import check_array
+
+            with as_input_errors():
+                dtype = None if self._takes_text else "numeric"
+                X = pd.DataFrame(check_array(X, dtype=dtype, ensure_all_finite=False), copy=False)
+        return X.infer_objects()
+
+    def _state(self) -> dict[str, Any]:
+        """What `save_model` stores: plain values and arrays. Subclasses add what they learnt."""
+        names = self._columns if hasattr(self, "feature_names_in_") else None
+        reading: dict[str, Any] = {"special_codes": self._codes_as_blanks, "id": self._id}
+        if histories := self._inputs_for(self._needed()).histories:
+            reading["histories"] = {name: asdict(each) for name, each in histories.items()}
+        return {"columns": names, "width": self.n_features_in_, "reading": reading}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._fitted_with = options_of(self)
+        self.n_features_in_ = int(state["width"])
+        self._codes_as_blanks, self._id = (
+            state["reading"]["special_codes"],
+            state["reading"].get("id"),
+        )
+        histories = state["reading"].get("histories", {})
+        self._histories = {n: HistoryDefinition.restore(each) for n, each in histories.items()}
+        if state["columns"] is not None:
+            self.feature_names_in_ = np.asarray(state["columns"], dtype=object)
+
+
+def check_is_fitted(estimator: Any) -> None:
+    """Raise scikit-learn's error if it is not. One that can say that it is spares the import."""
+    if not (hasattr(estimator, "__sklearn_is_fitted__") and estimator.__sklearn_is_fitted__()):
+        from sklearn.utils import validation
+
+        validation.check_is_fitted(estimator)
+
+
+def record_inputs(estimator: TableEstimator, inputs: Inputs) -> None:
+    """Set an estimator's training columns, and how new rows are to be read.
+
+    `fit` learns them from its table. A job that read the table itself knows more, such as the id.
+    """
+    estimator.n_features_in_ = len(inputs.columns)
+    estimator.__dict__.pop("feature_names_in_", None)
+    if inputs.named:
+        estimator.feature_names_in_ = np.asarray(inputs.columns, dtype=object)
+    codes = inputs.special_codes
+    estimator._codes_as_blanks = {name: codes[name] for name in inputs.columns if name in codes}
+    estimator._id, estimator._histories = inputs.id, inputs.histories
+    estimator._fitted_with = options_of(estimator)
+
+
+def options_of(estimator: Any) -> SimpleNamespace:
+    """A fit keeps these for predicting and saving, so that `set_params` waits for the next fit."""
+    names = signature(type(estimator)).parameters
+    return SimpleNamespace(**{name: getattr(estimator, name) for name in names})
+
+
+def with_labels(frame: Rows, y: Any, name: str = LABEL) -> Rows:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    if isinstance(y, dask.array.Array):
+        y = dd.from_dask_array(y)
+    if isinstance(y, dd.DataFrame):
+        raise InputError("y must be one column, such as frame['TARGET'].")
+    if not is_lazy(y) and not isinstance(y, pd.Series):
+        from sklearn.utils.validation import column_or_1d
+
+        with as_input_errors():
+            y = column_or_1d(y, warn=True)
+    return with_column(frame, name, y)
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _numbered(width: int) -> list[str]:
+    return [f"x{position}" for position in range(width)]
+
+
+def _is_named(frame: Rows) -> bool:
+    """Columns are named, or else just numbered."""
+    if len(frame.columns) and all(isinstance(name, Integral) for name in frame.columns):
+        return False
+    check_names(frame.columns)
+    return True

@@ -1,1 +1,0 @@
-"""The job of `forecast`: the expected defaults and losses of a book of open loans."""

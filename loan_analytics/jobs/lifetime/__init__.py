@@ -1,1 +1,0 @@
-"""The job of `lifetime`: fit a `LifetimeScorecard`, and test it."""

@@ -1,1 +1,0 @@
-"""The job of `score`, for files, frames and single applicants."""

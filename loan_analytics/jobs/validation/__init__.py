@@ -1,1 +1,0 @@
-"""The job of `validate`: is a model still right, period by period?"""

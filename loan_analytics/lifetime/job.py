@@ -1,0 +1,155 @@
+"""`lifetime`, top to bottom."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
+from loan_analytics.core.columns import AGE, ENTRY, LABEL, LABELS
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.notes import warn
+from loan_analytics.core.overwriting import CONFIG
+from loan_analytics.core.progress import step
+from loan_analytics.counts.labels import Outcomes
+from loan_analytics.estimators.inputs import Inputs
+from loan_analytics.jobs.histories import is_as_of, with_all_features
+from loan_analytics.jobs.inputs import job_notes
+from loan_analytics.jobs.label_join import join_labels
+from loan_analytics.lifetime.curves import (
+    checked_outcomes,
+    count_ages,
+    warn_of_unused_entry,
+    with_lifetimes,
+)
+from loan_analytics.lifetime.lifetime import LifetimeFindings
+from loan_analytics.lifetime.options import LifetimeOptions
+from loan_analytics.lifetime.report import lifetime_html
+from loan_analytics.lifetime.scorecard import fit_on_lifetimes, hazards_of
+from loan_analytics.lifetime.tables import tables_on
+from loan_analytics.modelfile.saving import save_model
+from loan_analytics.models.kinds import BY_CLASS
+from loan_analytics.report.result import ReportResult
+from loan_analytics.study import histories, screening, sides
+from loan_analytics.study.files import reading_of, settle_codes
+from loan_analytics.study.fitting import binning_of, screen_columns
+from loan_analytics.study.leaks import leaks_alone
+from loan_analytics.study.loading import Table
+from loan_analytics.study.twins import twin_share
+from loan_analytics.study.writing import config_text
+
+MODEL = "models/lifetime-scorecard.model"
+_DEFAULTED = "__defaulted__"  # the label that the split sees, which must keep the open loans
+_USE_LIFETIMES = "Of the files that `portfolio` writes, give lifetimes.parquet, with --age age."
+
+
+class Lifetime(ReportResult[LifetimeFindings]):
+    _TABLES: ClassVar = ["curves", "horizons", "fading", "lifetime-scorecard", "baselines"]
+    _OTHER_FILES: ClassVar = [MODEL, CONFIG]
+
+    def __init__(self, findings: LifetimeFindings, model: Any, options: LifetimeOptions) -> None:
+        super().__init__(findings, findings.summary(), findings.tables)
+        self._model, self._options = model, options
+
+    def _page(self, folder: Path) -> str:
+        return lifetime_html(self._findings)
+
+    def _write_other_files(self, draft: Path) -> None:
+        save_model(self._model, draft / MODEL)
+        config = config_text(self._options, reading_of(self._findings.origin), "lifetime")
+        (draft / CONFIG).write_text(config, encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return self._findings.text()
+
+
+def study_lifetimes(loans: Rows, options: LifetimeOptions) -> Lifetime:
+    with job_notes(loans) as notes:
+        origin, given = origin_of(loans), options
+        loans, options = _with_ages(loans, options)
+        loans, drawn = with_all_features(loans, options.history)
+        columns = list(loans.columns)
+        options = replace(options, history=histories.as_tables(options.history)).located(columns)
+        loans, settled, origin = settle_codes(loans, options, origin, is_as_read=True)
+        options = replace(options, special_codes=settled.special_codes)
+
+        with step("Reading and splitting"):
+            rows = transform_blocks(partial(_prepared, options), loans[options.needed(columns)])
+            table = Table.load(rows, options.id)
+            checked_outcomes(table[options.target], options.bad, options.good)
+            counts, total = tally(count_ages, table[[ENTRY, AGE, LABEL]])
+            splitting = replace(options, target=_DEFAULTED)
+            train, test, both = sides.split(table, Outcomes(), splitting)
+            sizes = sides.sizes(train, test, both, splitting)["count"]
+
+        with step("Fitting the model"):
+            profiles, unusable = screen_columns(train, options, columns)
+            features = [name for name in profiles if name not in unusable]
+            raw, binning_options = binning_of(train, features, options.in_force())
+            model = BY_CLASS["LifetimeScorecard"].build(options).set_params(**binning_options)
+            definitions = {name: each.definition for name, each in drawn.items()}
+            codes = origin["special_codes"]
+            inputs = Inputs(raw, special_codes=codes, id=options.id, histories=definitions)
+            fit_on_lifetimes(model, train[[*raw, ENTRY, AGE, LABEL]], inputs, features)
+            hazards = hazards_of(model)
+            in_use = [column.bins.name for column in hazards.columns_in_use()]
+            screening.tell_of_lookalikes(profiles, in_use, options.group is not None)
+            warn(*leaks_alone(hazards.default.binning), *leaks_alone(hazards.repayment.binning))
+
+        with step("Testing the model"):
+            tables = tables_on(test[[*raw, ENTRY, AGE, LABEL]], hazards)
+            twins = twin_share({name: profiles[name] for name in features}, train, test, sizes)
+            warn(twins.warning() if twins else None)
+        table.check_unchanged()
+        ended = {"defaults": int(counts.defaults.sum()), "repaid": int(counts.repaid.sum())}
+        options = replace(options, age=given.age, entry=given.entry)
+        findings = LifetimeFindings(
+            train_rows=int(sizes["training"]),
+            test_rows=int(sizes["test"]),
+            outcomes=ended | {"open": total - sum(ended.values())},
+            evidence=hazards.evidence,
+            tables=tables | {"lifetime-scorecard": model.table(), "baselines": hazards.baselines()},
+            notes=notes,
+            options=options.shown(),
+            origin=origin,
+        )
+        warn(findings.misses())
+    return Lifetime(findings, model, options)
+
+
+def _with_ages(loans: Rows, options: LifetimeOptions) -> tuple[Rows, LifetimeOptions]:
+    """With any labels joined, and the options naming the columns that came from them."""
+    entry = options.entry or "entry"
+    if options.labels is not None:
+        with step("Joining the labels"):
+            joined = join_labels(
+                loans,
+                options.labels,
+                id=options.id,
+                target=options.target,
+                with_start=options.names_column("start") or is_as_of("start", options.history),
+                also=[options.age, entry],
+            )
+        of_a_tape = "definition" in origin_of(joined.rows).get(LABELS, {})
+        if of_a_tape and options.age not in joined.also:
+            raise InputError(f"The labels have no {options.age!r}. {_USE_LIFETIMES}")
+        age, entry = (joined.also.get(name, name) for name in (options.age, entry))
+        options = replace(options.with_labels(joined), age=age, entry=options.entry and entry)
+        loans = joined.rows
+    if "snapshots_of" in origin_of(loans).get(LABELS, {}):
+        raise InputError(f"In a snapshot, a label of 0 is no repayment. {_USE_LIFETIMES}")
+    if options.entry is None:
+        warn_of_unused_entry(loans, entry)
+        if options.labels is not None and entry in joined.also.values():
+            loans = loans.drop(columns=[entry])  # open loans come without it
+    return loans, options
+
+
+def _prepared(options: LifetimeOptions, block: pd.DataFrame) -> pd.DataFrame:
+    outcomes = Outcomes.from_options(options.bad, options.good)
+    block = with_lifetimes(outcomes, options.target, options.age, options.entry, block)
+    return block.assign(**{_DEFAULTED: (block[LABEL] == 1).astype(np.int8)})

@@ -1,1 +1,0 @@
-"""Models whose log-odds are a sum of terms."""

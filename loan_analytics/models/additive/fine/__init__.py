@@ -1,1 +1,0 @@
-"""`FineScorecard`: a logistic additive model with smoothing priors. Start at `fitting.py`."""

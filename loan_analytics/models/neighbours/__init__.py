@@ -1,1 +1,0 @@
-"""Models that ask the nearest training rows."""

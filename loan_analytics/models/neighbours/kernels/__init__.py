@@ -1,5 +1,0 @@
-"""Exact nearest neighbours, from arrays to arrays.
-
-Every path ranks by one formula: float64 squared differences, added in column order, with ties going
-to the lower row number. So neither the path nor the sharding can change an answer.
-"""

@@ -1,1 +1,0 @@
-"""What every estimator does with its input, and min-max scaling."""

@@ -1,0 +1,1 @@
+"""Min-max scaling of lazy frames."""

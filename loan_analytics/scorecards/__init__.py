@@ -1,0 +1,1 @@
+"""The points scorecard, and the fine one with curves and pairs."""

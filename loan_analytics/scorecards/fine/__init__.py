@@ -1,0 +1,1 @@
+"""The fine scorecard: a smooth curve for each column, and tables for pairs of columns."""

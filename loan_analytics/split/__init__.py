@@ -1,0 +1,1 @@
+"""The split into training and test rows, which is the same under any partitioning."""

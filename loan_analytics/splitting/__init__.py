@@ -1,1 +1,0 @@
-"""Split rows into a training and a test side."""

@@ -1,0 +1,1 @@
+"""The main job: count, split, fit and compare models, and report."""

@@ -1,0 +1,198 @@
+"""A study's answer in plain words."""
+
+import pandas as pd
+
+from loan_analytics.core.errors import joined, listing
+from loan_analytics.jobs.report_against import comparison_text
+from loan_analytics.report.page import points
+from loan_analytics.study.findings import Benchmark, StudyFindings, card_columns, points_at
+from loan_analytics.study.weak_bins import HANDFUL, thin_bins, unconfirmed_columns
+
+CHOICES = (0.7, 0.8, 0.9, 0.95)  # the approval rates to choose from, where there is no policy
+_MOST_NAMED = 3
+
+
+def answer(f: StudyFindings) -> list[str]:
+    """Which model to use, how sure that is, what its policy does, and how benchmarks compare."""
+    paragraphs = [" ".join(sentences) for sentences in evidence(f).values() if sentences]
+    return [*decision(f), *([] if has_policy(f) else [_choices(f)]), *paragraphs]
+
+
+def decision(f: StudyFindings) -> list[str]:
+    return [
+        f"{_ranking(f)} {_rivals(f)}".strip(),
+        _policy(f) if has_policy(f) else cutoff_source(f),
+    ]
+
+
+def evidence(f: StudyFindings) -> dict[str, list[str]]:
+    """Sentences, under their titles."""
+    rivals = [_benchmark(name, each) for name, each in f.benchmarks.items()]
+    return {
+        "Cross-validation": _folds(f),
+        "The saved model": [comparison_text(f.against)] if f.against else [],
+        "Benchmarks": rivals,
+        "Weak points": _weak_points(f),
+    }
+
+
+def has_policy(f: StudyFindings) -> bool:
+    return "cutoff" in f.options or "gain" in f.options
+
+
+def cutoffs_near(f: StudyFindings, approval_rates: tuple[float, ...]) -> pd.DataFrame:
+    """Lines of the table of cut-offs, and any policy's own."""
+    table, at = f.result.cutoffs, f.result.at_cutoff
+    nearest = {(table["approval_rate"] - rate).abs().idxmin() for rate in approval_rates}
+    found = table.loc[list(nearest)].to_dict("records")
+    if has_policy(f):
+        chosen = f.result.effect | {"approved": at.true_negatives + at.false_negatives}
+        found = [*(line for line in found if line["approved"] != chosen["approved"]), chosen]
+    lines = pd.DataFrame(found).sort_values("cutoff")
+    lines["points"] = pd.array([points_at(f.result.card, c) for c in lines["cutoff"]], dtype=object)
+    return lines
+
+
+def accuracy_remark(f: StudyFindings) -> str | None:
+    evaluations = {name: result.evaluation for name, result in f.results.items()}
+    behind = [n for n, r in evaluations.items() if r.accuracy <= r.baseline_accuracy]
+    if not behind:
+        return None
+    baseline = f.result.evaluation.baseline_accuracy
+    return (
+        f"On accuracy, {joined(behind)} {'does' if len(behind) == 1 else 'do'} not beat the "
+        f"baseline of approving everyone, which is right {baseline:.1%} of the time. "
+        "Judge a model by its AUC and its cut-off instead."
+    )
+
+
+def _ranking(f: StudyFindings) -> str:
+    test, card = f.result.evaluation, f.result.card
+    measured = (
+        f"AUC {test.auc:.3f}, 95% interval {test.auc_low:.3f} to {test.auc_high:.3f}; "
+        f"{f.result.train_auc:.3f} on the training rows"
+    )
+    if not f.beats_chance:
+        basis = f.choice.basis or f"on {f.test_rows:,} loans that none had seen"
+        return (
+            f"No model is recommended: {basis}, each may be no better than chance. "
+            f"The figures that follow are for {f.shown} ({measured})."
+        )
+    opening = "The recommended model is" if len(f.results) > 1 else "The model is"
+    columns = len(card_columns(card)) if card else 0
+    size = f", a card of {columns:,} column{'s' * (columns != 1)}" if card else ""
+    return (
+        f"{opening} {f.shown}{size}. Of {f.test_rows:,} loans that it had not seen, take one that "
+        f"defaulted and one that was repaid: it calls the right one riskier {test.auc:.0%} of "
+        f"the time, where a coin toss gets 50% ({measured})."
+    )
+
+
+def _rivals(f: StudyFindings) -> str:
+    ranking, behind = f.choice.ranking, f.choice.behind
+    if not f.beats_chance or not behind:
+        return ""
+    it = f"{f.choice.basis[0].upper()}{f.choice.basis[1:]}, it" if f.choice.basis else "It"
+    if f.shown in behind:
+        lead = behind[f.shown]
+        why = "which could be chance" if not lead.is_clear else "but it is level with a finer card"
+        return f"It is simpler than {lead.of}. {it} trails that by {lead.interval()}, {why}."
+    lead = behind[ranking[1]]
+    verdict = "is more than chance would give" if lead.is_clear else "could be chance"
+    text = f"{it} ranks applicants best: its lead of {lead.interval()} over {lead.over} {verdict}."
+    if (plainest := f.choice.card) is not None and plainest not in ranking[:2]:
+        text += f" The simpler {plainest} gives up {behind[plainest].interval()}."
+    return text
+
+
+def _folds(f: StudyFindings) -> list[str]:
+    aucs = [f"{own.mean():.3f} ± {own.std():.3f} for {name}" for name, own in f.folds.items()]
+    told = (
+        f"Over {len(f.folds)} folds of the training rows, the AUC's mean and standard deviation are"
+    )
+    return [f"{told} {joined(aucs)}."] if aucs else []
+
+
+def _policy(f: StudyFindings) -> str:
+    effect = f.result.effect
+    below = "" if f.points is None else f" (a score below {points(f.points)})"
+    text = f"Declining every risk above {effect['cutoff']:.1%}{below} would approve "
+    if effect["default_rate"] is None:
+        text += "none of those loans. "
+    else:
+        text += (
+            f"{effect['approval_rate']:.0%} of those loans, and take the default rate from "
+            f"{effect['default_rate_before']:.1%} to {effect['default_rate']:.1%}. It would avoid "
+            f"{effect['defaults_avoided']:.0%} of the defaults and turn away "
+            f"{effect['goods_declined']:.0%} of the good loans. "
+        )
+    if "profit" in effect:
+        now, before = (_earned(effect[name]) for name in ("profit", "profit_before"))
+        text += f"It makes {now}, against {before} for approving everyone. "
+    return text + cutoff_source(f)
+
+
+def _choices(f: StudyFindings) -> str:
+    each = [
+        f"{line.cutoff:.1%} would approve {line.approval_rate:.0%}, of whom "
+        f"{line.default_rate:.1%} default"
+        for line in cutoffs_near(f, CHOICES).itertuples()
+    ]
+    return f"On the test loans, a cut-off of {'; '.join(each)}."
+
+
+def _weak_points(f: StudyFindings) -> list[str]:
+    sentences = []
+    if thin := thin_bins(f):
+        named = [
+            f"{each.column} {each.bin}, with {each.defaults:,.0f} in {each.loans:,.0f} loans and "
+            f"{abs(each.lead):.0f} points {'over' if each.lead > 0 else 'under'} average"
+            for each in thin[:_MOST_NAMED]
+        ]
+        more = [f"and {len(thin) - len(named):,} more"] * (len(thin) > len(named))
+        sentences.append(
+            f"On {f.choice.card}, some bins rest on a handful of defaults, fewer than "
+            f"{HANDFUL}: {'; '.join(named + more)}. The rules min_defaults, blank and other can "
+            "mend that."
+        )
+    if names := unconfirmed_columns(f):
+        sentences.append(
+            f"On {f.choice.card}, the test rates do not follow the training rates in "
+            f"{listing(names)}: they show under half the differences. Consider fewer bins, or "
+            "dropping such a column."
+        )
+    return sentences
+
+
+def _earned(profit: float) -> str:
+    return f"a {'loss' if profit < 0 else 'profit'} of {abs(profit):,.0f}"
+
+
+def cutoff_source(f: StudyFindings) -> str:
+    if "cutoff" in f.options:
+        return "This cut-off was given as the policy."
+    if "gain" in f.options:
+        return "This cut-off made most profit on the training rows."
+    return (
+        "No cut-off is set. Choose one and give its risk as --cutoff, or have it chosen for "
+        "profit with --gain and --loss."
+    )
+
+
+def _benchmark(name: str, found: Benchmark) -> str:
+    lead, swaps = found.difference, found.swaps.set_index("set")
+    how = (
+        f"leads it by {lead.interval()}" if lead.size >= 0 else f"trails it by {lead.interval(-1)}"
+    )
+    sure = "" if abs(lead.size) > lead.margin else ", which could be chance"
+    text = (
+        f"The benchmark {name} has an AUC of {found.figures['auc']:.3f}, and {lead.of} {how}{sure}."
+    )
+    into, out = swaps.loc["newly approved"], swaps.loc["newly declined"]
+    if into["count"] and out["count"]:
+        text += (
+            f" At the same approval rate, the {into['share']:.0%} of applicants who are newly "
+            f"approved defaulted at {into['rate']:.1%}, and those newly declined at "
+            f"{out['rate']:.1%}."
+        )
+    return text

@@ -1,0 +1,144 @@
+"""Fit the study's models on the training rows."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from loan_analytics.binning.fitting import learn_binning
+from loan_analytics.binning.rules import ALL_COLUMNS, read_rules
+from loan_analytics.cluster.partitions import tally, transform_blocks
+from loan_analytics.core.columns import LABEL, WEIGHT
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.notes import remark
+from loan_analytics.core.numbers import is_numeric
+from loan_analytics.core.special_codes import blank_out
+from loan_analytics.core.values import spell
+from loan_analytics.estimators.base import record_inputs
+from loan_analytics.estimators.history_definition import HistoryDefinition
+from loan_analytics.estimators.inputs import Inputs
+from loan_analytics.models.binned_rows import BinnedRows
+from loan_analytics.models.kinds import Kind
+from loan_analytics.models.risk_model import fit_on_bins
+from loan_analytics.models.selection import NO_GAIN, admit_features
+from loan_analytics.study import counting, screening
+from loan_analytics.study.leaks import probable_leaks
+from loan_analytics.study.loading import Subset
+from loan_analytics.study.options import StudyOptions
+
+
+def screen_columns(
+    train: Subset, options: StudyOptions, columns: list[str]
+) -> tuple[dict[str, screening.Profile], dict[str, str]]:
+    """A profile of each candidate, and the reason for each one that is left out."""
+    profiles = screening.profile(train[options.candidates(columns)], options.special_codes)
+    unusable = {} if options.features else screening.unusable(train.dtypes, profiles)
+    unusable = {n: why for n, why in unusable.items() if not options.vouches_for(n)}
+    for reason in dict.fromkeys(unusable.values()):
+        names = listing(name for name in unusable if unusable[name] == reason)
+        remark(f"Left out of the models: {names} ({reason}).")
+    if len(unusable) == len(profiles) and not options.in_force().derived:
+        raise InputError("No column is left to learn from. Name some with --features.")
+    return profiles, unusable
+
+
+def binning_of(
+    train: Subset, features: list[str], options: StudyOptions
+) -> tuple[list[str], dict[str, Any]]:
+    """The raw columns that the features and rules need, and the options that concern those."""
+    rules = read_rules(options.rules)
+    derived = {name: rule.derived[1:] for name, rule in rules.items() if rule.derived}
+    binned = {*features, *derived}
+    needed = {*features, *(name for inputs in derived.values() for name in inputs)}
+    raw = [name for name in train.dtypes if name in needed]
+    return raw, {
+        "rules": {n: options.rules[n] for n in rules if n in binned | {ALL_COLUMNS}} or None,
+        "special_codes": {n: c for n, c in options.special_codes.items() if n in needed | binned}
+        or None,
+    }
+
+
+class Fitter:
+    """Bins the training rows once, for all the models that need it."""
+
+    def __init__(
+        self,
+        train: Subset,
+        both: Subset,
+        features: list[str],
+        options: StudyOptions,
+        codes_as_blanks: dict[str, list[str]],
+        histories: dict[str, HistoryDefinition] | None = None,
+    ) -> None:
+        """`codes_as_blanks` are the special codes that reading has already made blank."""
+        self._train, self._both, self.features = train, both, features
+        self._histories = histories or {}
+        self._options, self._codes_as_blanks = options, codes_as_blanks
+        self._raw, self._binning_options = binning_of(train, features, options)
+        weighted = options.weight is not None
+        roles = {options.target: LABEL} | ({options.weight: WEIGHT} if weighted else {})
+        self._rows = train[[*self._raw, *roles]].rename(columns=roles)
+        of_histories = {name for history in self._histories.values() for name in history.names}
+        self.binning = learn_binning(
+            self._rows,
+            names=features,
+            sampled=weighted,
+            apart=of_histories,
+            **self._binning_options,
+        )
+        if of_histories.intersection(features):
+            rows_for = partial(BinnedRows.from_raw, self._rows)
+            self.binning = admit_features(rows_for, self.binning, of_histories)
+        kept = {bins.name for bins in self.binning.bins}
+        self.refused = {name: NO_GAIN for name in features if name not in kept}
+        self.numeric = [
+            bins.name
+            for bins in self.binning.bins
+            if not bins.derived and (bins.edges is not None or is_numeric(train.dtypes[bins.name]))
+        ]
+
+    @cached_property
+    def binned(self) -> BinnedRows:
+        return BinnedRows.from_raw(self._rows, self.binning)
+
+    def leaks(self) -> list[str]:
+        return probable_leaks(self.binning, lambda: self.binned)
+
+    def fit(self, kind: Kind) -> Any:
+        model = kind.build(self._options)
+        if not kind.binned:
+            return self._fit_scaled(kind, model)
+        model.set_params(**self._binning_options)
+        fit_on_bins(model, self.binned, self._inputs(self._raw, self._codes_as_blanks))
+        return model
+
+    def _inputs(self, columns: list[str], codes: dict[str, list[str]]) -> Inputs:
+        return Inputs(columns, special_codes=codes, id=self._options.id, histories=self._histories)
+
+    def _fit_scaled(self, kind: Kind, model: Any) -> Any:
+        from sklearn.pipeline import make_pipeline
+
+        from loan_analytics.scaling.scaler import MinMaxScaler
+
+        if not self.numeric:
+            raise InputError(f"{kind.name} needs columns of numbers, and there is none.")
+        # A distance to a code or to infinity means nothing, so here they are blanks.
+        infinities = dict.fromkeys(self._with_infinities(), ("inf", "-inf"))
+        if infinities:
+            remark(f"{kind.name} takes the infinite values in {listing(infinities)} as blanks.")
+        codes: dict[str, list[str]] = {}
+        for name in self.numeric:
+            for source in (self._codes_as_blanks, self._options.special_codes, infinities):
+                for code in source.get(name, []):
+                    codes.setdefault(name, []).append(spell(code))
+        X = self._train[self.numeric]
+        if codes:
+            X = transform_blocks(partial(blank_out, codes=codes), X)
+        scaler = MinMaxScaler().fit(X)
+        record_inputs(scaler, self._inputs(self.numeric, codes))
+        model.fit(scaler.transform(X), self._train[self._options.target])
+        return make_pipeline(scaler, model)
+
+    def _with_infinities(self) -> list[str]:
+        found = tally(counting.count_infinities, self._both[self.numeric])
+        return [self.numeric[place] for place in np.flatnonzero(found)]

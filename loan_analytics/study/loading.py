@@ -1,0 +1,181 @@
+"""Parse the input once, and keep one copy of it in the workers' memory for all that follows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dask.dataframe.utils import UNKNOWN_CATEGORIES
+
+from loan_analytics.cluster.alignment import in_order_of_content, with_positions
+from loan_analytics.cluster.computing import persist
+from loan_analytics.cluster.partitions import (
+    Lazy,
+    Rows,
+    map_blocks,
+    map_objects,
+    meta_of,
+    tally,
+    transform_blocks,
+    unboxing,
+)
+from loan_analytics.core.columns import POSITION
+from loan_analytics.core.errors import ClusterError
+from loan_analytics.counts.labels import Outcomes
+from loan_analytics.study.packing import Packed, widest
+
+_PLACE = f"{POSITION} in its block"
+_TRAINING, _TEST = 1, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`table[names]` is a lazy frame, or column, that unpacks no others."""
+
+    blocks: Lazy  # of `Packed`
+    dtypes: dict[str, Any]
+    id: str
+    checksum: int
+
+    @classmethod
+    def load(
+        cls, loans: Rows, id_column: str | None, meanwhile: Callable[[], None] | None = None
+    ) -> "Table":
+        """Without an id, rows get their position. `meanwhile` runs while the workers read."""
+        if id_column is None:
+            loans = with_positions(_numbered, loans, _numbered(meta_of(loans), np.arange(0)))
+        else:
+            loans = in_order_of_content(loans)
+        (blocks,) = persist(map_objects(partial(Packed.from_block, id_column or POSITION), loans))
+        if meanwhile:
+            meanwhile()
+        # Each block takes its narrowest types, and only then can all agree on common ones.
+        dtypes, checksum = tally(unboxing(_described), blocks, _described_together)
+        return cls(blocks, dtypes, id_column or POSITION, checksum)
+
+    def check_unchanged(self) -> None:
+        """Rows meet their sides and outcomes by position, so a lost block must return as it was."""
+        if tally(unboxing(_checksum), self.blocks) != self.checksum:
+            raise ClusterError(
+                "A worker was lost, and its rows came back changed or in another order, as they "
+                "can after a sort. Run again, or write the table to Parquet and read that."
+            )
+
+    def __getitem__(self, names: Any) -> Rows:
+        if not isinstance(names, list):
+            return self[[names]][names]
+        return self._frame({name: self.dtypes[name] for name in names})
+
+    def _frame(self, dtypes: dict[str, Any]) -> Rows:
+        return map_blocks(unboxing(partial(_all_rows, dtypes)), self.blocks, meta=_empty(dtypes))
+
+    def labelled(self, target: str, outcomes: Outcomes, *others: str | None) -> Rows:
+        """A few columns of the rows that have an outcome, labelled 0 or 1, for `sides`."""
+        names = [name for name in dict.fromkeys([target, *others]) if name is not None]
+        return transform_blocks(partial(_with_outcome, target, outcomes), self[names])
+
+    def sides(self, target: str, train: Rows, test: Rows) -> tuple["Subset", "Subset", "Subset"]:
+        """The training rows, the test rows and both, given a split of `labelled`."""
+        (assignments,) = persist(map_objects(partial(_assign, target), train, test))
+        dtypes = self.dtypes | {target: np.dtype(int)}
+        side = partial(Subset, self.blocks, dtypes, self.id, self.checksum, assignments, target)
+        return side(_TRAINING), side(_TEST), side(_TRAINING | _TEST)
+
+
+@dataclass(frozen=True, eq=False)
+class Subset(Table):
+    """Some of the rows, labelled 0 or 1 and indexed by their id."""
+
+    assignments: Lazy  # each row's side, times two, plus its label
+    target: str
+    which: int  # `_TRAINING`, `_TEST`, or both bits
+
+    def _frame(self, dtypes: dict[str, Any]) -> Rows:
+        id = self.id, self.dtypes[self.id]
+        meta = _empty(dtypes, pd.Index(_nothing(id[1])))
+        unpack = partial(_assigned_rows, dtypes, id, self.target, self.which)
+        return map_blocks(unboxing(unpack), self.blocks, self.assignments, meta=meta)
+
+    def divided(
+        self, key: str | None, is_test: Callable[[pd.Series], np.ndarray]
+    ) -> tuple["Subset", "Subset"]:
+        """Split these rows again, by a column or by their position."""
+        assign = unboxing(partial(_assign_again, self.which, is_test))
+        (again,) = persist(map_objects(assign, self.assignments, self[key or self.id]))
+        side = partial(replace, self, assignments=again)
+        return side(which=_TRAINING), side(which=_TEST)
+
+
+def _checksum(block: Packed) -> int:
+    return block.checksum
+
+
+def _described(block: Packed) -> tuple[dict[str, Any], int]:
+    return block.dtypes(), block.checksum
+
+
+def _described_together(parts: list[tuple[dict[str, Any], int]]) -> tuple[dict[str, Any], int]:
+    dtypes, checksums = zip(*parts, strict=True)
+    return widest(dtypes), sum(checksums)
+
+
+def _numbered(block: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
+    # Not `assign`, which warns on a wide table.
+    return pd.concat([block, pd.DataFrame({POSITION: positions}, block.index)], axis=1)
+
+
+def _nothing(dtype: Any) -> Any:
+    if isinstance(dtype, pd.CategoricalDtype):
+        return pd.Categorical([], [UNKNOWN_CATEGORIES])
+    return pd.Series(dtype=dtype).array
+
+
+def _empty(dtypes: dict[str, Any], index: pd.Index | None = None) -> pd.DataFrame:
+    arrays = {dtype: _nothing(dtype) for dtype in set(dtypes.values())}
+    return pd.DataFrame({name: arrays[dtype] for name, dtype in dtypes.items()}, index)
+
+
+def _all_rows(dtypes: dict[str, Any], block: Packed) -> pd.DataFrame:
+    return pd.DataFrame(
+        {n: block.column(n, dtype, None) for n, dtype in dtypes.items()}, copy=False
+    )
+
+
+def _with_outcome(target: str, outcomes: Outcomes, block: pd.DataFrame) -> pd.DataFrame:
+    labels = outcomes.of_rows(block[target])
+    known = ~np.isnan(labels)
+    found = {target: labels[known].astype(int), _PLACE: np.flatnonzero(known)}
+    return (block if known.all() else block[known]).assign(**found)
+
+
+def _assign(target: str, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
+    places = [side[_PLACE].to_numpy() for side in (train, test)]
+    assignments = np.zeros(1 + max(own.max(initial=0) for own in places), np.int8)
+    for own, side, which in zip(places, (train, test), (_TRAINING, _TEST), strict=True):
+        assignments[own] = 2 * which + side[target].to_numpy()
+    return assignments
+
+
+def _assign_again(
+    which: int, is_test: Callable[[pd.Series], np.ndarray], earlier: np.ndarray, keys: pd.Series
+) -> np.ndarray:
+    rows, assignments = np.flatnonzero(earlier & 2 * which), np.zeros_like(earlier)
+    assignments[rows] = 2 * np.where(is_test(keys), _TEST, _TRAINING) + (earlier[rows] & 1)
+    return assignments
+
+
+def _assigned_rows(
+    dtypes: dict[str, Any], id: tuple[str, Any], target: str, which: int, block: Packed,
+    assigned: pd.Series,
+) -> pd.DataFrame:  # fmt: skip
+    assignments = assigned.iloc[0]
+    rows = np.flatnonzero((assignments & 2 * which) > 0)
+    columns = {}
+    for name, dtype in dtypes.items():
+        if name == target:
+            columns[name] = (assignments[rows] & 1).astype(dtype)
+        else:
+            columns[name] = block.column(name, dtype, rows)
+    return pd.DataFrame(columns, pd.Index(block.column(*id, rows), copy=False), copy=False)

@@ -1,0 +1,155 @@
+"""Find test rows that equal a training row in all or most columns, as one borrower's loans do.
+
+Coarse columns give such twins by chance. To tell how many, the columns are cut into two halves,
+which are taken as independent: a row with a twins in one half and b in the other, among n training
+rows, can expect a * b / n whole ones. That allows for any dependence within a half.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from loan_analytics.cluster.alignment import row_hashes
+from loan_analytics.cluster.computing import Shared
+from loan_analytics.cluster.partitions import (
+    Rows,
+    map_objects,
+    stream_objects,
+    tally,
+    unboxing,
+    unchanged,
+)
+from loan_analytics.core.errors import joined, listing
+from loan_analytics.evaluation.scored import ScoredLoans, count_scores
+from loan_analytics.study.holdout import Column, Holdout
+from loan_analytics.study.loading import Subset
+from loan_analytics.study.screening import Profile
+
+_MOST_ROWS = 2**15  # test rows that are looked at, evenly spread
+_LEAST_TWINS, _LEAST_SHARE = 10, 0.05  # beyond those of chance
+_FAR_MORE = 3
+_FEWEST_OF_EACH = 5
+# The two halves that must match, as quarters of the columns: first all of them, and then all but
+# one quarter, which may hold what differs between one borrower's loans.
+_HALVES = [("01", "23"), ("1", "23"), ("0", "23"), ("01", "3"), ("01", "2")]
+_MATCHED = list(dict.fromkeys(each for a, b in _HALVES for each in (a + b, a, b)))
+# A match that leaves a quarter out needs this many columns. And with more twins than this, a row
+# more likely shares a region's or a month's figures with them.
+_ENOUGH_COLUMNS, _MOST_NEAR_TWINS = 6, 10
+
+
+@dataclass(frozen=True, eq=False)
+class TwinShare:
+    share: float  # of the test rows
+    by_chance: float
+    ignored: list[str]  # the columns in which twins may differ
+    stride: int  # between the test rows that were looked at
+    has_none: np.ndarray  # for each of those
+
+    def warning(self, without_them: str = "") -> str:
+        but = f" but perhaps {listing(self.ignored, 4)}" if self.ignored else ""
+        return (
+            f"{self.share:.0%} of the test rows have a twin among the training rows, equal in "
+            f"every column{but}, where chance would give {self.by_chance:.0%}. Borrowers probably "
+            f"have several rows, which flatters every AUC shown. {without_them}Keep a borrower's "
+            "rows together with --group COLUMN, or remove the repeats."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Twins:
+    found: TwinShare
+    others: ScoredLoans  # the test rows that have none, with each model's risks
+    models: list[str]
+
+    def batches(self, *models: str) -> Iterator[ScoredLoans]:
+        scores = [self.others.scores[self.models.index(name)] for name in models]
+        yield ScoredLoans(scores, self.others.labels, self.others.weights)
+
+    @property
+    def others_suffice(self) -> bool:
+        return bool(np.bincount(self.others.labels, minlength=2).min() >= _FEWEST_OF_EACH)
+
+    def warning(self) -> str:
+        without = "Too few test rows have no twin for an AUC, so the simplest model is taken."
+        if self.others_suffice:
+            aucs = []
+            for name in self.models:
+                counts = count_scores(self.batches(name))
+                low, high = counts.auc_interval()
+                aucs.append(f"{counts.auc():.2f} for {name} ({low:.2f} to {high:.2f})")
+            without = (
+                f"On {len(self.others.labels):,} test rows with no twin, the AUC is "
+                f"{joined(aucs)}, and the choice of model rests on those."
+            )
+        return self.found.warning(f"{without} ")
+
+
+def find_twins(
+    profiles: dict[str, Profile],
+    train: Subset,
+    holdout: Holdout,
+    risks: dict[str, Column],
+    sizes: pd.Series,
+) -> Twins | None:
+    """As `twin_share`, with each model's risks for the test rows that have no twin."""
+    if (found := twin_share(profiles, train, holdout.rows, sizes)) is None:
+        return None
+    others = holdout.sample(found.stride, *risks.values()).where(found.has_none)
+    return Twins(found, others.without_zero_weights(), list(risks))
+
+
+def twin_share(
+    profiles: dict[str, Profile], train: Subset, test: Subset, sizes: pd.Series
+) -> TwinShare | None:
+    """None, unless far more than chance would give. `sizes` are each side's rows."""
+    names, quarters = list(profiles), _quarters(list(profiles.values()))
+    if len(names) < 2:
+        return None
+    stride = -(-int(sizes["test"]) // _MOST_ROWS)
+    hashes = partial(_hashes, quarters, stride)
+    sought = np.hstack(list(stream_objects(hashes, lambda: test[names])))
+    counted = _matches_in(train[names], quarters, sought)
+    matches, rows = dict(zip(_MATCHED, counted, strict=True)), sought.shape[1]
+    for first, second in _HALVES if len(names) >= _ENOUGH_COLUMNS else _HALVES[:1]:
+        ignored = [n for n, own in zip(names, quarters, strict=True) if own not in first + second]
+        whole = matches[first + second]
+        by_chance = -np.expm1(-matches[first] * matches[second] / sizes["training"]).sum()
+        twins = np.count_nonzero(whole[whole <= _MOST_NEAR_TWINS] if ignored else whole)
+        if twins >= max(_FAR_MORE * by_chance, by_chance + max(_LEAST_TWINS, _LEAST_SHARE * rows)):
+            share = np.count_nonzero(whole) / rows
+            return TwinShare(share, by_chance / rows, ignored, stride, whole == 0)
+    return None
+
+
+def _quarters(profiles: list[Profile]) -> np.ndarray:
+    """Each column's quarter. They tell rows apart about equally well, so flags count for less."""
+    sizes = np.log([max(2, each.variety) for each in profiles])
+    return (4 * (np.cumsum(sizes) - sizes / 2) // sizes.sum()).astype(int).astype(str)
+
+
+def _hashes(quarters: np.ndarray, stride: int, block: pd.DataFrame) -> np.ndarray:
+    """A line for each of `_MATCHED`."""
+    rows = block.iloc[::stride]
+    parts = {each: row_hashes(rows.loc[:, quarters == each]) for each in "0123"}
+    parts = {each: pd.util.hash_array(own + np.uint64(each)) for each, own in parts.items()}
+    return np.array([np.sum([parts[each] for each in matched], axis=0) for matched in _MATCHED])
+
+
+def _matches_in(train: Rows, quarters: np.ndarray, sought: np.ndarray) -> np.ndarray:
+    """How many of the training rows share each of these hashes."""
+    order = np.argsort(sought)  # a search for sorted values is several times as fast
+    # Bound to the step, they would be copied into every task, where a worker cannot spill them.
+    shared = Shared(np.take_along_axis(sought, order, 1))
+    count = partial(_count_matches, quarters)
+    counted = tally(unboxing(unchanged), lambda: map_objects(count, train, shared.stand_in()))
+    return np.take_along_axis(counted, np.argsort(order), 1)
+
+
+def _count_matches(quarters: np.ndarray, block: pd.DataFrame, sought: np.ndarray) -> np.ndarray:
+    lines = zip(np.sort(_hashes(quarters, 1, block)), sought, strict=True)
+    counts = [own.searchsorted(line, "right") - own.searchsorted(line) for own, line in lines]
+    return np.array(counts, float)

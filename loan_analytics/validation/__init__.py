@@ -1,0 +1,1 @@
+"""Checking a model's ranking, calibration and stability on later loans."""

@@ -1,0 +1,278 @@
+"""`validate`, top to bottom."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from loan_analytics.cluster.alignment import with_column
+from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.partitions import Rows, add_up, as_lazy, is_lazy, stream_objects, tally
+from loan_analytics.core.columns import BLANK, LABEL, OTHER_RISK, WEIGHT, find_columns, match_column
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.notes import Notes, remark, warn
+from loan_analytics.core.options import taking
+from loan_analytics.core.progress import step
+from loan_analytics.core.spool import Spool
+from loan_analytics.counts.labels import Outcomes
+from loan_analytics.counts.segments import Segments
+from loan_analytics.jobs.against import compare_models, load, name_of, with_its_features
+from loan_analytics.jobs.findings_against import Comparison
+from loan_analytics.jobs.histories import with_features
+from loan_analytics.jobs.inputs import first_look, job_notes
+from loan_analytics.jobs.label_join import join_labels
+from loan_analytics.models.fitted import Fitted
+from loan_analytics.models.policy import DevelopmentMetrics, Policy
+from loan_analytics.models.recalibration import fit_recalibration
+from loan_analytics.reading.loans import read_table
+from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.validation import notes
+from loan_analytics.validation.blocks import GRADE, RISK, TIME, Counter, Counts, PeriodCounts
+from loan_analytics.validation.cohort import FEWEST_OUTCOMES
+from loan_analytics.validation.cohorts import Cohorts
+from loan_analytics.validation.options import ValidationOptions
+from loan_analytics.validation.periods import in_time_order, periods_of
+from loan_analytics.validation.result import Validation
+from loan_analytics.validation.validation import ValidationFindings
+
+_MOST_SEGMENTS = 200
+
+
+@taking(ValidationOptions)
+def validate(loans: Rows, options: ValidationOptions) -> Validation:
+    """Judge a model's ranking, calibration and stability: overall, by grade and by period.
+
+    It keeps counts only, and reads the loans once, unless `labels`, `by` or `against` is given.
+
+    Parameters
+    ----------
+    loans : dask or pandas DataFrame
+        A row for each loan, with the model's columns or a column of risks. With no label, only
+        stability is judged.
+    {options}
+
+    Returns
+    -------
+    Validation
+        It displays in Jupyter, and has `summary`, `tables`, `figures()` and `save(folder)`.
+
+    Examples
+    --------
+    >>> loans = pd.DataFrame({"pd": [0.05, 0.2] * 1000, "TARGET": ([0, 1] + [0] * 3) * 400})
+    >>> validate(loans, risk="pd").summary["verdicts"]["calibration"]
+    'red'
+    """
+    return validate_loans(loans, options, load(options.model), load(options.against))
+
+
+def read_for_validation(
+    files: Any, reading: ReadingOptions, options: ValidationOptions, models: list[Fitted]
+) -> Rows:
+    """The models' numbers are read as numbers. The rest is text, so that a percent sign shows.
+
+    A column that several models use is read as the first one learnt it.
+    """
+    table = first_look(files, reading)  # while it lives, an archive is not unpacked again
+    columns = list(table.columns)
+    if options.labels is None and not options.history:  # or else more columns are to come
+        options.located(columns)
+    types = {
+        name: "id" if options.names_column(name, ["by_time", "id"]) else "text"
+        for name in columns
+        if options.names_column(name, ["by_time"])
+        or not options.names_column(name, ["by", "weight"])
+    }
+    codes: dict[str, list[str]] = {}
+    for model in reversed(models):
+        own_types, own_codes = model.inputs.reading(columns)
+        types |= own_types
+        codes = {name: each for name, each in codes.items() if name not in own_types} | own_codes
+    return read_table(files, reading, dtypes=types, special_codes=codes)
+
+
+def validate_loans(
+    loans: Rows,
+    options: ValidationOptions,
+    model: Fitted | None,
+    other: Fitted | None,
+    recalibrating: bool = False,
+) -> Validation:
+    """`other` is the model of `against`. `recalibrating` also fits a copy, and compares that."""
+    loans = loans if isinstance(loans, pd.DataFrame) else as_lazy(loans)
+    with job_notes(loans) as said:
+        if options.labels is not None:
+            loans, options = _with_labels(loans, options, model)
+        others_columns = (
+            with_its_features(other, as_lazy(loans), options.history) if other else None
+        )
+        if model is not None:
+            loans = with_features(loans, model.inputs, options.history)
+        options = options.located(list(loans.columns))
+        findings = _examine(loans, options, model, said)
+        loans, comparisons = as_lazy(loans), []
+        if other is not None:
+            names = name_of(options.model) or str(options.risk), name_of(options.against)
+            comparisons.append(_compare(loans, options, names, model, other, others_columns))
+        if model is not None and recalibrating:
+            findings = replace(
+                findings, recalibration=(fit := fit_recalibration(findings.mature.counts))
+            )
+            names = "the recalibrated model", name_of(options.model)
+            comparisons.append(
+                _compare(loans, options, names, Fitted(model.recalibrated(*fit)), model, loans)
+            )
+    return Validation(replace(findings, comparisons=comparisons))
+
+
+def _with_labels(
+    loans: Rows, options: ValidationOptions, model: Fitted | None
+) -> tuple[Rows, ValidationOptions]:
+    id = options.id or (model and match_column(loans.columns, model.inputs.id))
+    with step("Joining the labels"):
+        with_start = options.names_column("start")
+        joined = join_labels(
+            loans, options.labels, id=id, target=options.target, with_start=with_start
+        )
+    return joined.rows, replace(options, id=joined.id, target=joined.target)
+
+
+def _compare(
+    loans: Rows,
+    options: ValidationOptions,
+    names: Any,
+    model: Fitted | None,
+    other: Fitted,
+    others_columns: Any,
+) -> Comparison:
+    """The paired difference takes several passes over both risks, so the client spools them."""
+    counter = _counter(options, model)
+
+    def build() -> Rows:
+        rows = other.risks(others_columns).to_frame(OTHER_RISK)
+        if model is not None:
+            rows = with_column(rows, RISK, model.risks(loans))
+        for role in counter.names.keys() & {RISK, LABEL, WEIGHT}:
+            rows = with_column(rows, role, loans[counter.names[role]])
+        return rows
+
+    with step("Comparing"):
+        batches = partial(iter, Spool(stream_objects(counter.scored, build)))
+        policy, card = (model.policy, model.card) if model else (Policy(), None)
+        return compare_models(batches, names, policy, card, other)
+
+
+def _examine(
+    loans: Rows, options: ValidationOptions, model: Fitted | None, said: Notes
+) -> ValidationFindings:
+    with step("Validating"):
+        counter = _with_segments(_counter(options, model), loans, options.by)
+        counts = _count(loans, counter, model)
+    if not counts.periods:
+        blank = f"Every row has a blank in {options.risk!r}. Name a column of probabilities."
+        raise InputError(
+            blank
+            if counts.unrated
+            else f"The table has no rows{' of any weight' * bool(options.weight)}."
+        )
+
+    parts = _by_period(counts, options)
+    cohorts = Cohorts(parts, counts.risks, counter, model)
+    whole = cohorts.combine("all", list(parts))
+    periods = [cohorts.combine(name, [name]) for name in parts]
+    mature = {each.name: each for each in periods if not each.immature}
+    ranked = [
+        place for place, (name, each) in enumerate(mature.items()) if each.ranks and name != BLANK
+    ]
+    earlier = list(mature)[: max(ranked, default=0)]
+    sets_aside = (
+        len(mature) < len(parts) and sum(e.outcomes for e in mature.values()) >= FEWEST_OUTCOMES
+    )
+    later = [name for name in parts if name not in cohorts.reference]
+    labels = (counts.labels, counter.outcomes, options.target)
+    warn(*notes.label_doubts(*labels, whole), *notes.unrated(counts.unrated, options.risk))
+    remark(*notes.about_labels(*labels), *notes.about_periods(periods, whole, options.by_time))
+    return ValidationFindings(
+        whole=whole,
+        periods=periods,
+        mature=cohorts.combine("mature", list(mature)) if sets_aside else whole,
+        earlier=cohorts.combine("earlier", earlier) if earlier else None,
+        compared=cohorts.combine("later", later) if cohorts.reference else whole,
+        segments=cohorts.of_segments(counts.segments),
+        mature_segments=cohorts.segment_totals(list(mature if sets_aside else parts)),
+        reference=cohorts.reference,
+        columns=cohorts.columns,
+        grades=cohorts.grades,
+        graded_by="column" if options.grade else "policy" if counter.policy else "deciles",
+        squared_error=counts.squared_error,
+        baseline=None if model is None else model.baseline,
+        development=DevelopmentMetrics() if model is None else model.development,
+        notes=said,
+        options=_shown(options),
+        origin=origin_of(loans),
+    )
+
+
+def _counter(options: ValidationOptions, model: Fitted | None) -> Counter:
+    roles = {RISK: options.risk, LABEL: options.target, GRADE: options.grade, TIME: options.by_time}
+    roles[WEIGHT] = options.weight
+    names: Any = {role: name for role, name in roles.items() if name is not None}
+    counter = Counter(names, Outcomes.from_options(options.bad, options.good), options.period)
+    if model is None:
+        return counter
+    points = model.card.points if model.card else None
+    return replace(
+        counter,
+        model=model.predictor,
+        points=points and replace(points, terms=[term for term in points.terms if term.varies]),
+        policy=model.policy if model.policy.grades and options.grade is None else None,
+        cutoff=model.policy.cutoff,
+    )
+
+
+def _with_segments(counter: Counter, loans: Rows, columns: list[str]) -> Counter:
+    names = {f"__by_{name}__": name for name in columns}
+    segments = {role: Segments.from_column(loans[name]) for role, name in names.items()}
+    for role, own in segments.items():
+        if len(own.labels) - 1 > _MOST_SEGMENTS:
+            raise InputError(
+                f"Column {names[role]!r} has more than {_MOST_SEGMENTS} values, too many for "
+                "by (--by). Group them first."
+            )
+    return replace(counter, names=counter.names | names, segments=segments)
+
+
+def _count(loans: Rows, counter: Counter, model: Fitted | None) -> Counts:
+    features = find_columns(loans.columns, model.inputs.columns) if model else []
+    used = loans[list(dict.fromkeys([*features, *counter.names.values()]))]
+    if used.columns.has_duplicates:
+        raise InputError("Some columns have the same name. Give each only once.")
+
+    def build() -> Rows:
+        X = used[features] if features else loans[list(used.columns[:1]) or list(loans.columns[:1])]
+        rows = X if model is None else model.rows(X)
+        for role, name in counter.names.items():
+            rows = with_column(rows, role, used[name])
+        return rows
+
+    return tally(counter.count, build if is_lazy(loans) else build(), counter.merge)
+
+
+def _by_period(counts: Counts, options: ValidationOptions) -> dict[str, PeriodCounts]:
+    """The parts in time order."""
+    if counts.clues is None:
+        return {"all": counts.periods[""]}
+    style = counts.clues.style(options.by_time)
+    remark(style.note)
+    found: dict[str, PeriodCounts] = {}
+    labels = periods_of(list(counts.periods), style, options.period, options.by_time)
+    for label, part in zip(labels, counts.periods.values(), strict=True):
+        found[label] = add_up([found[label], part]) if label in found else part
+    return {label: found[label] for label in in_time_order(found)}
+
+
+def _shown(options: ValidationOptions) -> dict[str, Any]:
+    models = {"model": name_of(options.model), "against": name_of(options.against)}
+    labels = "given" if hasattr(options.labels, "columns") else options.labels
+    history = dict.fromkeys(options.history, "given")
+    return replace(options, **models, labels=labels, history=history).shown()

@@ -1,1 +1,0 @@
-"""What a raw value means, for files, frames and saved models alike."""
