@@ -11,28 +11,28 @@ if TYPE_CHECKING:
     from loan_analytics.cluster.connection import connect as connect
     from loan_analytics.core.errors import InputError as InputError
     from loan_analytics.counts.census import default_counts as default_counts
+    from loan_analytics.counts.census import default_rates as default_rates
     from loan_analytics.counts.census import weekday_counts as weekday_counts
     from loan_analytics.counts.labels import label_defaults as label_defaults
-    from loan_analytics.counts.rates import default_rates as default_rates
     from loan_analytics.deploy.export import export_model as export_model
     from loan_analytics.deploy.score import score as score
     from loan_analytics.evaluation.metrics import evaluate as evaluate
     from loan_analytics.histories.history import History as History
     from loan_analytics.lifetime.curves import default_curve as default_curve
-    from loan_analytics.lifetime.forecasting import forecast as forecast
+    from loan_analytics.lifetime.forecast import forecast as forecast
     from loan_analytics.lifetime.scorecard import LifetimeScorecard as LifetimeScorecard
     from loan_analytics.modelfile.saving import load_model as load_model
     from loan_analytics.modelfile.saving import save_model as save_model
+    from loan_analytics.models.fitted import recalibrate as recalibrate
     from loan_analytics.models.fitted import stability as stability
-    from loan_analytics.models.recalibration import recalibrate as recalibrate
     from loan_analytics.neighbours.knn import KNNClassifier as KNNClassifier
     from loan_analytics.neighbours.risk_knn import RiskKNN as RiskKNN
     from loan_analytics.reading.loans import read_loans as read_loans
     from loan_analytics.reading.synthetic import make_loans as make_loans
     from loan_analytics.scaling.scaler import MinMaxScaler as MinMaxScaler
-    from loan_analytics.scorecards.fine.scorecard import FineScorecard as FineScorecard
+    from loan_analytics.scorecards.fine_scorecard import FineScorecard as FineScorecard
     from loan_analytics.scorecards.scorecard import Scorecard as Scorecard
-    from loan_analytics.split.sides import train_test_split as train_test_split
+    from loan_analytics.split import train_test_split as train_test_split
     from loan_analytics.study.job import run_study as run_study
     from loan_analytics.tapes.tape import Tape as Tape
     from loan_analytics.validation.job import validate as validate
@@ -42,7 +42,7 @@ __version__ = "0.3.0"
 # Names load on first use, so that `--help` and starting workers import only what they need.
 _MODULES = {
     "BinnedBayes": "bayes.binned_bayes",
-    "FineScorecard": "scorecards.fine.scorecard",
+    "FineScorecard": "scorecards.fine_scorecard",
     "History": "histories.history",
     "InputError": "core.errors",
     "KNNClassifier": "neighbours.knn",
@@ -56,21 +56,21 @@ _MODULES = {
     "connect": "cluster.connection",
     "default_counts": "counts.census",
     "default_curve": "lifetime.curves",
-    "default_rates": "counts.rates",
+    "default_rates": "counts.census",
     "evaluate": "evaluation.metrics",
     "export_model": "deploy.export",
-    "forecast": "lifetime.forecasting",
+    "forecast": "lifetime.forecast",
     "label_defaults": "counts.labels",
     "load_model": "modelfile.saving",
     "make_loans": "reading.synthetic",
     "read_documents": "bayes.documents",
     "read_loans": "reading.loans",
-    "recalibrate": "models.recalibration",
+    "recalibrate": "models.fitted",
     "run_study": "study.job",
     "save_model": "modelfile.saving",
     "score": "deploy.score",
     "stability": "models.fitted",
-    "train_test_split": "split.sides",
+    "train_test_split": "split",
     "validate": "validation.job",
     "weekday_counts": "counts.census",
 }

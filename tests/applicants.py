@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import loan_analytics as la
-from loan_analytics.core.special_codes import blank_out
+from loan_analytics.core.values import blank_out
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Policy
 

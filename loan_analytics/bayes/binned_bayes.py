@@ -8,16 +8,20 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from loan_analytics.bayes.bin_words import FOLDS, as_words, count_by_fold, held_out_evidence
-from loan_analytics.bayes.word_counts import WordCounts
-from loan_analytics.binning.binned_columns import BinnedColumn, woe_under_rule
+from loan_analytics.bayes.word_counts import (
+    FOLDS,
+    WordCounts,
+    as_words,
+    count_by_fold,
+    held_out_evidence,
+)
+from loan_analytics.binning.bins import BinnedColumn, woe_under_rule
 from loan_analytics.cluster.alignment import with_positions
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import is_lazy, meta_of, tally
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.models.binned_rows import NO_LINK, BinnedRows
-from loan_analytics.models.logistic import fit_platt
-from loan_analytics.models.model import AdditiveEstimator
+from loan_analytics.models.binned_rows import NO_LINK, BinnedRows, fit_platt
+from loan_analytics.models.risk_model import AdditiveEstimator
 
 LEAST_INFORMATION = 0.01
 MOST_CORRELATION = 0.6

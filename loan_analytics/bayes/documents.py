@@ -13,10 +13,10 @@ from loan_analytics.core.errors import InputError
 from loan_analytics.core.values import TEXT
 from loan_analytics.reading.cells import to_frame
 from loan_analytics.reading.delimited.records import Records, split_rows
-from loan_analytics.reading.finding import find_sources
 from loan_analytics.reading.formats import TEXT_ENDINGS, format_of
+from loan_analytics.reading.loans import find_sources
 from loan_analytics.reading.plain_text import encoding_named, open_text
-from loan_analytics.reading.plan import Piece, Plan, block_bytes, lazy_frame
+from loan_analytics.reading.sources import Piece, Plan, block_bytes, lazy_frame
 
 
 def read_documents(

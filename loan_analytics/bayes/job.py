@@ -10,10 +10,14 @@ import pandas as pd
 import pyarrow as pa
 
 from loan_analytics.bayes.documents import read_documents
-from loan_analytics.bayes.naive_bayes import NaiveBayes
+from loan_analytics.bayes.naive_bayes import (
+    NaiveBayes,
+    commonest_label,
+    telling_words,
+    word_verdicts,
+)
 from loan_analytics.bayes.options import TextOptions
 from loan_analytics.bayes.word_counts import count_block
-from loan_analytics.bayes.word_evidence import commonest_label, telling_words, word_verdicts
 from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.computing import stream
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
@@ -24,13 +28,11 @@ from loan_analytics.core.output import whole_folder, write_blocks, write_rows
 from loan_analytics.core.progress import step
 from loan_analytics.core.values import key_of, to_text
 from loan_analytics.counts.census import count_values
-from loan_analytics.evaluation.classification import ClassificationScores, count_pairs
+from loan_analytics.evaluation.metrics import ClassificationScores, count_pairs
 from loan_analytics.modelfile.saving import load_model, save_model
 from loan_analytics.reading.loans import read_table
-from loan_analytics.reading.options import ReadingOptions
-from loan_analytics.reading.urls import DatabaseUrl
-from loan_analytics.report.terminal import bayes_text
-from loan_analytics.split.sides import train_test_split
+from loan_analytics.reading.options import DatabaseUrl, ReadingOptions
+from loan_analytics.split import train_test_split
 
 FILES = ["words_per_label.tsv", "vocabulary_size.tsv", "word_probabilities.tsv", "bayes.model"]
 FILES += ["predictions.tsv", "per_word.tsv"]
@@ -176,3 +178,31 @@ def per_word(model: NaiveBayes, documents: Rows | None) -> pd.DataFrame:
         unlabelled = documents[["text"]].assign(**{LABEL: 0})
         words = tally(partial(count_block, model.tokens), unlabelled).words
     return word_verdicts(model, words)
+
+
+_FEW_LABELS = 10
+
+
+def bayes_text(
+    words: pd.Series,
+    vocabulary: int,
+    telling: dict[str, list[str]],
+    marks: dict[str, ClassificationScores | None],
+) -> str:
+    lines = ["label\twords\tmost telling"]
+    lines += [
+        f"{label}\t{total}\t{', '.join(telling[str(label)])}" for label, total in words.items()
+    ]
+    lines += ["", f"Distinct words: {vocabulary}"]
+    for name, mark in marks.items():
+        if mark is not None:
+            lines += [
+                "",
+                f"Tested on {mark.documents:,} documents ({name})",
+                f"Accuracy: {mark.accuracy:.4f}; majority baseline, always {mark.majority_label}: "
+                f"{mark.baseline_accuracy:.4f}",
+                f"F1, mean over the labels: {mark.f1.mean():.4f}",
+            ]
+            if len(mark.f1) <= _FEW_LABELS:
+                lines += [f"F1 of {label}: {f1:.4f}" for label, f1 in mark.f1.items()]
+    return "\n".join(lines)

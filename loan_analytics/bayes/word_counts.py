@@ -9,10 +9,95 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import coo_array, csr_array
 
-from loan_analytics.bayes.tokens import BagOfWords, occurrences, tokenise
 from loan_analytics.cluster.computing import concat_filled
 from loan_analytics.core.columns import LABEL
+from loan_analytics.core.values import TEXT
 from loan_analytics.counts.labels import class_codes, count_classes
+from loan_analytics.models.binned_rows import bin_numbers
+from loan_analytics.split import draws
+
+# Cut texts into words with Arrow kernels.
+
+TOKENS = ["words", "commas", "characters"]
+_CODE_BITS = 21
+_WHITESPACE = r"[\s\pZ\x0b\x1c-\x1f\x85]"
+
+
+@dataclass(frozen=True, eq=False)
+class BagOfWords:
+    """The document-term matrix, as the product `pieces @ piece_words`.
+
+    Texts are first cut cheaply into pieces. The costly work then falls on distinct pieces alone.
+    """
+
+    pieces: csr_array  # documents × distinct pieces
+    piece_words: csr_array  # distinct pieces × words
+    words: pa.Array
+
+
+def tokenise(texts: pd.Series, tokens: str) -> BagOfWords:
+    text = pa.array(texts.astype(TEXT), pa.large_string()).fill_null("")
+    if isinstance(text, pa.ChunkedArray):
+        text = text.combine_chunks()
+    if tokens == "characters":
+        return _characters(text)
+    split = pc.split_pattern(text, ",") if tokens == "commas" else pc.ascii_split_whitespace(text)
+    pieces = split.values.dictionary_encode()
+    if tokens == "commas":
+        inner = pc.split_pattern(pieces.dictionary, "，")
+        words, min_length = pc.utf8_trim_whitespace(inner.values), 1
+    else:  # as the pattern \b\w\w+\b
+        inner = pc.split_pattern_regex(_lower(pieces.dictionary), r"[^\pL\pN_]+")
+        words, min_length = inner.values, 2
+    kept = pc.utf8_length(words).to_numpy() >= min_length
+    words = words.filter(kept).dictionary_encode()
+    starts = np.append(0, np.cumsum(kept))[inner.offsets.to_numpy()]
+    return BagOfWords(
+        occurrences(pieces.indices.to_numpy(), split.offsets.to_numpy(), len(pieces.dictionary)),
+        occurrences(words.indices.to_numpy(), starts, len(words.dictionary)),
+        words.dictionary,
+    )
+
+
+def occurrences(columns: np.ndarray, starts: np.ndarray, width: int) -> csr_array:
+    """A matrix with a 1 for each entry; repeats add up in any product."""
+    return csr_array((np.ones(len(columns)), columns, starts), shape=(len(starts) - 1, width))
+
+
+def whole_words(pieces: csr_array, words: pa.Array) -> BagOfWords:
+    """A bag whose pieces are its words."""
+    size = len(words)
+    return BagOfWords(pieces, occurrences(np.arange(size), np.arange(size + 1), size), words)
+
+
+def _lower(text: pa.Array) -> pa.Array:
+    """As `str.lower`, which differs from Arrow on a dotted capital I and on a final sigma."""
+    special = pc.match_substring_regex(text, "[İΣ]")
+    by_python = pa.array([each.lower() for each in text.filter(special).to_pylist()], text.type)
+    return pc.replace_with_mask(pc.utf8_lower(text), special, by_python)
+
+
+def _characters(text: pa.Array) -> BagOfWords:
+    """Single characters and pairs, as CountVectorizer(analyzer="char", ngram_range=(1, 2))."""
+    text = pc.replace_substring_regex(_lower(text), f"{_WHITESPACE}{{2,}}", " ")
+    text = pc.if_else(pc.utf8_is_space(text), "", text)
+    lengths = pc.utf8_length(text).to_numpy()
+    joined = "".join(text.to_pylist()).encode("utf-32-le")
+    points = np.frombuffer(joined, "<u4").astype(np.int64) + 1
+    ends = np.cumsum(lengths)
+    keys = np.column_stack([points, points | (np.roll(points, -1) << _CODE_BITS)])
+    kept = np.ones(keys.shape, bool)
+    kept[ends[lengths > 0] - 1, 1] = False  # no pair spans two documents
+    encoded = pa.array(keys[kept]).dictionary_encode()
+    distinct = encoded.dictionary.to_numpy()
+    letters = np.column_stack([distinct % 2**_CODE_BITS, distinct >> _CODE_BITS])
+    # NumPy would take U+0000 for padding, so it reads as U+FFFD.
+    letters = np.where(letters == 1, 0xFFFD, np.maximum(letters - 1, 0)).astype("<u4")
+    words = pa.array(letters.view("<U2").ravel()).cast(pa.large_string()).dictionary_encode()
+    starts = np.append(0, np.cumsum(np.maximum(2 * lengths - 1, 0)))
+    columns = words.indices.to_numpy()[encoded.indices.to_numpy()]
+    return whole_words(occurrences(columns, starts, len(words.dictionary)), words.dictionary)
+
 
 _SLICE_BYTES = 2**23
 _SLICE_DOCUMENTS = 200_000
@@ -131,3 +216,34 @@ def _slices(texts: pd.Series) -> Iterator[slice]:
     size = max(1, texts.memory_usage(index=False, deep=True))
     step = max(1, min(_SLICE_DOCUMENTS, len(texts) * _SLICE_BYTES // size + 1))
     return (slice(start, start + step) for start in range(0, len(texts) or 1, step))
+
+
+# The block steps of `BinnedBayes`, in which each `column=bin` is a word.
+
+FOLDS = 5
+_FOLD = "__fold__"
+_FOLD_SEED = 0xF01D
+
+
+def as_words(
+    kept: list[int], firsts: np.ndarray, block: pd.DataFrame, positions: np.ndarray
+) -> pd.DataFrame:
+    """Each row's word numbers, its label and its fold. `firsts` is each column's first word."""
+    numbers = block.iloc[:, kept].to_numpy(dtype=np.int32) + firsts.astype(np.int32)
+    words = pd.DataFrame(numbers, index=block.index, columns=block.columns[kept])
+    folds = (draws(positions, _FOLD_SEED) * FOLDS).astype(np.int8)
+    return words.assign(**{LABEL: block[LABEL].to_numpy(), _FOLD: folds})
+
+
+def count_by_fold(words: pa.Array, block: pd.DataFrame) -> WordCounts:
+    """Counts under the label 2 * fold + outcome."""
+    numbers = bin_numbers(block, block.shape[1] - 2).T
+    starts = np.arange(len(block) + 1) * numbers.shape[1]
+    bag = whole_words(occurrences(numbers.ravel(), starts, len(words)), words)
+    return WordCounts.from_bag(bag, 2 * block[_FOLD] + block[LABEL])
+
+
+def held_out_evidence(tables: np.ndarray, block: pd.DataFrame) -> np.ndarray:
+    """Each row's summed log-odds, from the table that was counted without its fold."""
+    folds = block[_FOLD].to_numpy()
+    return tables[folds, bin_numbers(block, block.shape[1] - 2)].sum(axis=0)

@@ -6,20 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.binning.binned_columns import Binning
-from loan_analytics.binning.bins import Bins, raw_columns
+from loan_analytics.binning.bins import Binning, Bins, raw_columns
 from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.binning.rules import locate_rules
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.core.columns import WEIGHT, by_column
-from loan_analytics.estimators.base import TableEstimator, check_is_fitted, with_labels
-from loan_analytics.estimators.inputs import Inputs
-from loan_analytics.estimators.written_values import (
+from loan_analytics.estimators.base import (
+    TableEstimator,
     blank_words,
+    check_is_fitted,
     joined_codes,
+    with_labels,
     without_words,
     words_of,
 )
+from loan_analytics.estimators.inputs import Inputs
 
 
 class BinnedEstimator(TableEstimator):

@@ -3,29 +3,221 @@
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
-from loan_analytics.binning.binned_columns import BinnedColumn, Binning
-from loan_analytics.binning.bins import BinNumbers, Bins, raw_columns
-from loan_analytics.binning.coarse_bins import coarse_classing, min_rows
-from loan_analytics.binning.derived import OF_DATES
-from loan_analytics.binning.evidence import benjamini_hochberg
+from loan_analytics.binning.bins import (
+    OF_DATES,
+    BinnedColumn,
+    Binning,
+    BinNumbers,
+    Bins,
+    raw_columns,
+    woe_under_rule,
+)
+from loan_analytics.binning.evidence import (
+    SMALL_BIN_COST,
+    SampleWeights,
+    association_p_value,
+    benjamini_hochberg,
+    best_cuts,
+    bin_costs,
+    falls_short,
+    iv_by_bin,
+    log_likelihood_ratio,
+    weights_of,
+    weights_of_evidence,
+    without_luck,
+)
 from loan_analytics.binning.fine_bins import (
+    BinsToCount,
     fine_classing,
     initial_bins,
     sketch_columns,
 )
-from loan_analytics.binning.rules import ALL_COLUMNS, locate_rules, read_rules, rule_of
-from loan_analytics.binning.sample_weights import SampleWeights, weights_of
+from loan_analytics.binning.rules import (
+    ALL_COLUMNS,
+    MAX_CATEGORIES,
+    Rule,
+    locate_rules,
+    read_rules,
+    rule_of,
+)
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
-from loan_analytics.core.columns import AGE, ENTRY, LABEL, TIME_AT_RISK, WEIGHT, by_column
+from loan_analytics.core.columns import AGE, BLANK, ENTRY, LABEL, TIME_AT_RISK, WEIGHT, by_column
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.notes import remark, warn
+from loan_analytics.core.values import key_of
 from loan_analytics.counts.labels import class_codes, sorted_classes, spells_binary
-from loan_analytics.estimators.written_values import check_decimal_marks
+from loan_analytics.estimators.base import check_decimal_marks
+
+# Coarse classing: from the outcomes in a column's fine bins, its bins and their evidence.
+
+_SMALL_SHARE = 0.01  # of the rows, in a bin without strong evidence
+_RARE_SHARE = 0.005  # of the rows, in a category that stands by itself without strong evidence
+_MIN_ROWS = 20  # in any bin, where the table is large enough
+_FEW_CATEGORIES = 8  # so few leave little to luck, and tell little of one another
+_LEAST_GAIN = 3.0  # in log-likelihood, of a column of many categories without its luck
+_MOSTLY = 0.8  # of the categories
+_CONTRADICTION = 0.001  # as a p-value
+
+
+def min_rows(weights: SampleWeights) -> float:
+    return min(_MIN_ROWS * weights.mean, weights.total / 5) * (1 - 1e-9)
+
+
+def coarse_classing(
+    column: BinsToCount, rule: Rule, counted: dict[Bins, np.ndarray], weights: SampleWeights
+) -> BinnedColumn:
+    """`counted` has the weights of each bin's goods and bads, and of a sample their numbers too."""
+    fine, fine_counts = column.fine, counted[column.fine]
+    # Bins that were fitted to noise look good on the same rows, so the screen tests the fine ones.
+    screened, screened_counts = _pool_rare(replace(fine, ordered_groups=0), fine_counts, weights)
+    p_value = association_p_value(_effective(screened_counts, weights), screened.in_order)
+    if _are_mere_letters(fine, _effective(fine_counts, weights), rule):
+        fine = replace(fine, ordered_groups=0)
+    fine, fine_counts = _pool_rare(fine, fine_counts, weights)
+
+    bins, counts, luck = _bins_and_luck(fine, fine_counts, column.given, counted, rule, weights)
+    effective = _effective(counts, weights)
+    woe = woe_under_rule(bins, rule, effective - luck)
+    gain = log_likelihood_ratio(effective - luck, effective.sum(axis=0)).sum()
+    rare = None
+    if column.seen is not None:
+        rare = tuple(category for category in column.seen if key_of(category) not in bins.by_key)
+    return BinnedColumn(
+        bins,
+        counts[:, :2],
+        woe=woe,
+        iv=iv_by_bin(effective, _own_woe(bins, effective - luck)),
+        rule=replace(rule, reasons=_reasons_by_bin(bins, rule)),
+        rows=counts[:, 2:] if counts.shape[1] > 2 else None,
+        rare=rare,
+        admitted=not luck.any() or bool(gain >= _LEAST_GAIN),
+        p_value=p_value,
+        shrinkage=woe - woe_under_rule(bins, rule, effective) if luck.any() else 0.0,
+        fine=fine,
+        fine_counts=fine_counts[:, :2],
+    )
+
+
+def _effective(counts: np.ndarray, weights: SampleWeights) -> np.ndarray:
+    return counts[:, :2] * weights.effective_per_weight
+
+
+def _own_woe(bins: Bins, effective: np.ndarray) -> np.ndarray:
+    """Before the rules impose any."""
+    woe = weights_of_evidence(bins.as_printed(effective), effective.sum(axis=0))
+    return np.append(woe, woe[bins.of_category(BLANK)]) if bins.blank_joins else woe
+
+
+def _pool_rare(bins: Bins, counts: np.ndarray, weights: SampleWeights) -> tuple[Bins, np.ndarray]:
+    """Move rare categories to "other", unless their evidence is strong or they have neighbours."""
+    if bins.edges is not None:
+        return bins, counts
+    own, rest = counts[: bins.ordinary], counts[bins.ordinary :].copy()
+    effective, rows = _effective(counts, weights), weights.loans_in(own)
+    strong = (
+        log_likelihood_ratio(effective[: bins.ordinary], effective.sum(axis=0)) >= SMALL_BIN_COST
+    )
+    stays = (rows >= _RARE_SHARE * weights.total) | strong
+    stays |= (~stays).sum() == 1 and not rest[0].any()  # nothing to pool it with
+    stays &= rows >= min_rows(weights)
+    stays[np.argsort(-rows * stays, kind="stable")[MAX_CATEGORIES:]] = False
+    stays[: bins.in_order] = True
+    rest[0] += own[~stays].sum(axis=0)
+    return replace(bins, groups=tuple(compress(bins.groups, stays))), np.vstack([own[stays], rest])
+
+
+def _are_mere_letters(bins: Bins, effective: np.ndarray, rule: Rule) -> bool:
+    """A, B and C are taken for grades, unless their default rates clearly follow no one trend."""
+    names = [group[0] for group in bins.groups[: bins.in_order]]
+    if rule.order or rule.trend or not names or max(map(len, names)) > 1:
+        return False
+    own, totals = effective[: len(names)], effective.sum(axis=0)
+    cuts = (best_cuts(own, totals, 0.0, trend) for trend in ("rising", "falling"))
+    kept = max(log_likelihood_ratio(np.add.reduceat(own, [0, *c]), totals).sum() for c in cuts)
+    lost = max(0, log_likelihood_ratio(own, totals).sum() - kept)
+    return bool(chdtrc(len(names) - 1, 2 * lost) < _CONTRADICTION)
+
+
+def _bins_and_luck(
+    fine: Bins,
+    counts: np.ndarray,
+    given: Bins | None,
+    counted: dict[Bins, np.ndarray],
+    rule: Rule,
+    weights: SampleWeights,
+) -> tuple[Bins, np.ndarray, np.ndarray]:
+    """The bins, their counts, and how much of their effective counts new rows would not repeat.
+
+    Many categories that are grouped by their own default rates bring their luck with them. So do
+    given groups that are mostly the same, as in the file that a study writes.
+    """
+    many = not fine.in_order and fine.ordinary > _FEW_CATEGORIES
+    if given is not None and not many:
+        return given, counted[given], np.zeros((len(given), 2))
+    effective = _effective(counts, weights)
+    expected = effective.copy()
+    if many:
+        expected[: fine.ordinary] = without_luck(effective[: fine.ordinary])
+    learnt, merged = _merge(fine, counts, expected, rule, weights)
+    bins, merged = (learnt, merged) if given is None else (given, counted[given])
+    luck = np.zeros((len(bins), 2))
+    if many:
+        categories = [group[0] for group in fine.groups]
+        places = np.array([bins.of_category(category) for category in categories])
+        if np.mean(places == [learnt.of_category(category) for category in categories]) >= _MOSTLY:
+            np.add.at(luck, places, (effective - expected)[: fine.ordinary])
+    return bins, merged, luck
+
+
+def _merge(
+    bins: Bins, counts: np.ndarray, expected: np.ndarray, rule: Rule, weights: SampleWeights
+) -> tuple[Bins, np.ndarray]:
+    """Merge neighbours in order; and, apart from those, categories that are neighbours in risk."""
+    totals, rows = expected.sum(axis=0), weights.loans_in(counts)
+    defaults = counts[:, 3] if counts.shape[1] > 2 else _effective(counts, weights)[:, 1]
+    least_rows, small_rows = min_rows(weights), _SMALL_SHARE * weights.total
+    if rule.min_share is not None:
+        least_rows = small_rows = rule.min_share * weights.total
+
+    def runs_of(places: np.ndarray, trend: str | None, taken: int) -> list[np.ndarray]:
+        costs = bin_costs(rows[places], least_rows, small_rows)
+        costs[falls_short(defaults[places], rule.min_defaults or 0)] = np.inf
+        most = None if rule.max_bins is None else max(1, rule.max_bins - taken)
+        cuts = best_cuts(expected[places], totals, costs, trend, most)
+        return np.split(places, cuts) if len(places) else []
+
+    others = np.arange(bins.in_order, bins.ordinary)
+    others = others[np.argsort(-weights_of_evidence(expected[others], totals), kind="stable")]
+    by_risk = runs_of(others, "rising", (rule.max_bins or 0) // 2 if bins.in_order else 0)
+    in_order = runs_of(np.arange(bins.in_order), rule.trend, len(by_risk))
+    merged = np.vstack(
+        [*(counts[r].sum(axis=0) for r in in_order + by_risk), counts[bins.ordinary :]]
+    )
+    if bins.edges is not None:
+        return replace(bins, edges=bins.edges[[run[0] - 1 for run in in_order[1:]]]), merged
+    groups = [tuple(bins.groups[place][0] for place in run) for run in in_order]
+    groups += [tuple(sorted(bins.groups[place][0] for place in run)) for run in by_risk]
+    return replace(bins, groups=tuple(groups), ordered_groups=len(in_order)), merged
+
+
+def _reasons_by_bin(bins: Bins, rule: Rule) -> dict[str, str]:
+    """The rule's `reasons`, with each code spelt as its bin spells it."""
+    known = {key_of(value): value for value in (*bins.specials, BLANK)}
+    for value in rule.reasons:
+        if key_of(value) not in known:
+            raise InputError(
+                f"rules.{bins.name}.reasons can word only {listing(known.values())}, not "
+                f"{value!r}. If that is a code, add it to special_codes. Among numbers, a code "
+                f"that is a word counts as {BLANK}."
+            )
+    return {known[key_of(value)]: words for value, words in rule.reasons.items()}
 
 
 def learn_binning(

@@ -21,7 +21,7 @@ from loan_analytics.core.errors import ClusterError, InputError
 from loan_analytics.core.notes import collect_notes
 from loan_analytics.core.overwriting import job_files
 from loan_analytics.core.stopping import stoppable
-from loan_analytics.reading.urls import without_passwords
+from loan_analytics.reading.options import without_passwords
 
 
 def main(argv: Sequence[str] | None = None) -> int:

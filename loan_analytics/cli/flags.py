@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 import loan_analytics
 from loan_analytics.cli import commands
 from loan_analytics.core.options import Options
-from loan_analytics.reading.urls import without_passwords
+from loan_analytics.reading.options import without_passwords
 
 Described = TypeVar("Described", bound=Options)
 

@@ -37,7 +37,7 @@ def connect(flags: Namespace) -> Iterator[None]:
     import dask
     from threadpoolctl import threadpool_limits
 
-    from loan_analytics.cluster.watching import blaming_a_lost_scheduler
+    from loan_analytics.cluster.connection import blaming_a_lost_scheduler
 
     if _is_small(flags) and not dask.config.get("scheduler-address", None):
         # As on a worker, or sums would differ in their last bits.

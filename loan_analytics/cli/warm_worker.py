@@ -11,7 +11,7 @@ for _name in (
     "study.screening",
     "study.sides",
     "models.binned_rows",
-    "neighbours.votes",
+    "neighbours.search",
 ):
     importlib.import_module(f"loan_analytics.{_name}")
 importlib.import_module("loan_analytics.core.compiled").start_numba()

@@ -15,8 +15,8 @@ from loan_analytics.cluster.dask_internals import (
     inputs_shuffled_differently,
     is_shuffled,
     is_sorted,
+    meta_with_origin,
 )
-from loan_analytics.cluster.origins import meta_with_origin
 from loan_analytics.cluster.partitions import (
     Lazy,
     Rows,

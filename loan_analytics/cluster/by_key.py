@@ -19,8 +19,7 @@ import pyarrow as pa
 
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import Lazy, as_lazy, map_blocks, map_objects
-from loan_analytics.core.numbers import is_numeric
-from loan_analytics.core.values import TEXT, to_keys, to_text
+from loan_analytics.core.values import TEXT, is_numeric, to_keys, to_text
 
 _WHOLE_NUMBER = "-?[0-9]{1,18}"
 _MOST_BUCKETS = 256  # so that a bucket's number is one byte, which sorts quickly

@@ -1,26 +1,35 @@
 """Run graphs and share objects, outlasting the loss of workers. All of it works with no client."""
 
 import asyncio
+import queue
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary, WeakSet
 
 import dask
 import dask.base
+import distributed
 import pandas as pd
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
-from loan_analytics.cluster.dask_internals import untuned
-from loan_analytics.cluster.origins import copy_origin
-from loan_analytics.cluster.versions import check_versions
-from loan_analytics.cluster.watching import blaming_a_lost_scheduler, is_lost, watched
-from loan_analytics.core.errors import ClusterError
-from loan_analytics.core.spool import Spool
+from loan_analytics.cluster.connection import (
+    blaming_a_lost_scheduler,
+    check_versions,
+    is_lost,
+    watched,
+)
+from loan_analytics.cluster.dask_internals import copy_origin, untuned
+from loan_analytics.core.errors import ClusterError, InputWarning
+from loan_analytics.core.notes import Note, Notes, Severity, collect_notes, current_notes
+from loan_analytics.core.output import Spool
 
 T = TypeVar("T")
 
@@ -196,3 +205,96 @@ def _give_up_or_pause(attempt: int, loss: BaseException) -> None:
             "before a worker died must be made again."
         ) from loss
     time.sleep(0.2 * (attempt - 1))
+
+
+# Bytes that only the client has. A worker asks for them through the scheduler, when it needs them.
+#
+# So they need no cluster when they are made, fill nobody's memory, and outlast the loss of a
+# worker.
+
+_PATIENCE = 300  # seconds
+_awaited: dict[str, queue.SimpleQueue[bytes]] = {}
+
+
+def lend(name: str, read: Callable[[int, int], Any]) -> None:
+    """Answer the workers' requests for `name` with `read(offset, size)`, while the client lives."""
+    with suppress(RuntimeError):
+        asyncio.get_running_loop()
+        return  # a scheduler in the client's process is passing on what the client has lent
+    if client := current_client():
+        client.subscribe_topic(name, partial(client.loop.add_callback, _answer, client, read))
+
+
+def borrow(name: str, offset: int, size: int) -> bytes:
+    """In a task: these bytes of what the client lends."""
+    ticket = uuid.uuid4().hex
+    answers = _awaited[ticket] = queue.SimpleQueue[bytes]()
+    try:
+        worker = distributed.get_worker()
+        worker.log_event(name, [worker.address, ticket, offset, size])
+        return answers.get(timeout=_PATIENCE)
+    except (ValueError, queue.Empty):
+        raise ClusterError(
+            "The rows are kept by the process that read them, which does not answer. Read them "
+            "again."
+        ) from None
+    finally:
+        del _awaited[ticket]
+
+
+async def _answer(client: Any, read: Callable[[int, int], Any], event: tuple[float, Any]) -> None:
+    _, (address, ticket, offset, size) = event
+    data = await asyncio.to_thread(read, offset, size)
+    # If the worker has died, the scheduler gives its task to another, which asks again.
+    await client.run(_deliver, ticket, data, workers=[address], on_error="ignore")
+
+
+def _deliver(ticket: str, data: bytes) -> None:
+    if answers := _awaited.get(ticket):
+        answers.put(data)
+
+
+# Bring the notes that a block step says on a worker back to whoever built the step.
+
+_TOPIC = "loan-analytics-notes"
+_addresses: WeakKeyDictionary[Notes, str] = WeakKeyDictionary()
+_subscribed: WeakSet[distributed.Client] = WeakSet()
+
+
+def return_address() -> str | None:
+    """On the client: a name for the notes that are being collected, if any are."""
+    notes = current_notes.get()
+    if notes is None:
+        return None
+    client = current_client()
+    if client is not None and client not in _subscribed:
+        _subscribed.add(client)
+        client.subscribe_topic(_TOPIC, _deliver_notes)
+    return _addresses.setdefault(notes, uuid.uuid4().hex)
+
+
+@contextmanager
+def relaying_notes(address: str | None) -> Iterator[None]:
+    """On a worker, send the block's notes as events, which reach the client before its result."""
+    try:
+        worker = distributed.get_worker()
+    except ValueError:
+        worker = None
+    if worker is None:  # dask's own threads share the caller's collection
+        yield
+        return
+    with collect_notes() as notes:
+        yield
+    for note in notes:
+        if address is None:
+            distributed.warn(note.text, InputWarning)
+        else:
+            worker.log_event(_TOPIC, [address, note.text, note.severity.value])
+
+
+def _deliver_notes(event: tuple[float, Any]) -> None:
+    _, (address, text, severity) = event
+    for reference in _addresses.keyrefs():
+        notes = reference()
+        if notes is not None and _addresses[notes] == address:
+            notes.add(Note(text, Severity(severity)))

@@ -11,9 +11,14 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster import dask_internals
-from loan_analytics.cluster.computing import compute, concat_filled, stream
-from loan_analytics.cluster.origins import StatesOrigin, meta_with_origin
-from loan_analytics.cluster.relay import relaying_notes, return_address
+from loan_analytics.cluster.computing import (
+    compute,
+    concat_filled,
+    relaying_notes,
+    return_address,
+    stream,
+)
+from loan_analytics.cluster.dask_internals import StatesOrigin, meta_with_origin
 from loan_analytics.core.errors import InputError
 
 T = TypeVar("T")

@@ -19,6 +19,7 @@ OTHER_RISK = "__other_risk__"  # by the model that ours is compared with
 # Where a frame's `attrs` tell how it was read: its files, skipped lines and special codes.
 READING = "loan_analytics"
 LABELS = "labels"  # the key, in a frame's origin, of what its labels mean
+START, AS_OF, TARGET = "start", "as_of", "TARGET"  # the columns of a tape's labels
 STORED_LABELS = "loan_analytics.labels."  # how those keys start in a Parquet file's metadata
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(sk_)?id[\W_])|[a-z](Id|ID)$")

@@ -1,17 +1,153 @@
 """A column as categories. A value has a spelling, to show, and a key, to compare by."""
 
+import math
 import re
 import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import timedelta
 from decimal import Decimal
-from typing import Any
+from enum import IntEnum
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loan_analytics.core.blanks import BLANK_WORDS
-from loan_analytics.core.numerals import TRUTHS, matches
+from loan_analytics.core.columns import READING
+from loan_analytics.core.errors import InputError
+
+# Numbers as people write them: the grammar, for one text or for an Arrow array of them.
+
+# The words that stand for no value.
+
+SPREADSHEET_ERRORS = [
+    "#DIV/0!",
+    "#NAME?",
+    "#NULL!",
+    "#NUM!",
+    "#REF!",
+    "#VALUE!",
+    "#SPILL!",
+    "#CALC!",
+]
+# "None" is missing here: it is a real category in columns such as home ownership.
+BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "\\N"]
+BLANKS += SPREADSHEET_ERRORS
+
+# These two are in lower case.
+BLANK_WORDS = frozenset(blank.lower() for blank in BLANKS)
+BLANK_NUMBERS = BLANK_WORDS | {"none", "n.a.", "?", ".", "-", "--", "–", "—"}
+
+
+CURRENCY = "[$€£¥₹]"
+_SPACE = "[ \u00a0\u202f]"
+_DRESSING = rf"^\+|^{CURRENCY}{_SPACE}*|{_SPACE}*({CURRENCY}|%)$"
+
+
+def _number_pattern(decimal: str, group: str) -> str:
+    whole = rf"[1-9]\d{{0,2}}(([{group}'’]|{_SPACE})\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}|\d+"
+    fraction = rf"[{decimal}]\d"
+    return rf"^-?((({whole})({fraction}*)?|{fraction}+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
+
+
+NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+TRUTHS = {"true": 1, "false": 0}
+# Such as a code 007 or a month 01.2020, which a number would spoil. 000 is only a padded zero.
+LEADING_ZERO = r"^0+[1-9]\d*$|^0[1-9]\.(19|20)\d\d$"
+POINT_CURRENCY = r"^\W*[$£₹]"  # written with a decimal point wherever they are used
+
+_UNDRESSING = [
+    (r"^\((.+)\)$", r"-\1"),
+    (rf"^-{CURRENCY}{_SPACE}*", "-"),
+    (_DRESSING, ""),
+    (r"^(.*\d)-$", r"-\1"),
+]
+_STEPS = [(re.compile(pattern), replacement) for pattern, replacement in _UNDRESSING]
+_FORMS = {mark: re.compile(pattern) for mark, pattern in NUMBER.items()}
+_GROUPING = {mark: re.compile(rf"[^\w+\-{mark}]") for mark in NUMBER}
+_PLAIN = re.compile(r"-?(?:0+|[1-9]\d{0,14})(\.\d+(?:e-?\d+)?)?")
+_CODE = re.compile(r"[\d\s+\-eE]+")
+_USUAL = re.compile(r"\$?(-?\d+(?:\.\d+)?)%?")
+
+
+class Numerals(IntEnum):
+    """What some texts look like. The greatest of several such findings holds for them all."""
+
+    WHOLE = 0
+    FRACTIONS = 1
+    QUANTITIES = 2  # with a currency, a percent sign or marks between thousands
+    WORDS = 3  # or codes with leading zeros
+
+    @classmethod
+    def from_texts(cls, texts: list[str]) -> "Numerals":
+        found = cls.WHOLE
+        for text in texts:
+            if plain := _PLAIN.fullmatch(text):
+                found = max(found, cls.FRACTIONS if plain[1] else cls.WHOLE)
+                continue
+            try:
+                number = read_number(text)
+            except ValueError:
+                return cls.WORDS
+            if _CODE.fullmatch(text) or text.strip().lower() in TRUTHS:
+                return cls.WORDS
+            found = max(found, cls.QUANTITIES if math.isfinite(number) else cls.WHOLE)
+        return found
+
+
+def read_number(raw: str) -> float:
+    """NaN for a blank. Raises ValueError, with the fault, for what is no number or is ambiguous.
+
+    >>> [read_number(text) for text in ("83.70%", "$1,200", "(1.200,5)", "TRUE")]
+    [83.7, 1200.0, -1200.5, 1.0]
+    """
+    if usual := _USUAL.fullmatch(raw):
+        return float(usual[1])
+    text = raw.strip().replace("−", "-")
+    if (word := text.lower()) in BLANK_NUMBERS or word in TRUTHS:
+        return float(TRUTHS.get(word, math.nan))
+    for pattern, replacement in _STEPS:
+        text = pattern.sub(replacement, text)
+    readings = [
+        float(_GROUPING[mark].sub("", text).replace(",", "."))
+        for mark, form in _FORMS.items()
+        if form.match(text)
+    ]
+    if not readings:
+        raise ValueError("which is no number")
+    has_point = re.match(POINT_CURRENCY, raw) or ("," not in text and "€" not in raw)
+    if readings[0] != readings[-1] and not has_point:
+        raise ValueError("whose mark could separate thousands or decimals")
+    return readings[0]
+
+
+def decimal_marks(texts: list[str]) -> dict[str, str]:
+    """A text for each decimal mark with which `read_number` would read any of these."""
+    raw = pa.array(texts, pa.string())
+    text = undressed(raw, ())
+    point, comma = matches(text, NUMBER["."]), matches(text, NUMBER[","])
+    read_with = {".": point & (~comma | matches(text, r"\.")), ",": comma & ~point}
+    return {mark: texts[which.argmax()] for mark, which in read_with.items() if which.any()}
+
+
+def undressed(values: pa.Array, blanks: tuple[str, ...]) -> pa.Array:
+    """Strip currency, percent and spaces, put any minus first, and make blanks null."""
+    text = pc.replace_substring(pc.utf8_trim_whitespace(values), "−", "-")
+    blank = pc.or_(
+        pc.is_in(pc.utf8_lower(text), pa.array(BLANK_NUMBERS)),
+        pc.is_in(text, pa.array(blanks, pa.string())),
+    )
+    for pattern, replacement in _UNDRESSING:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return pc.if_else(blank, None, text)
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
@@ -116,3 +252,197 @@ def merge_spellings(counts: Any) -> Any:
     """Add up the lines of one value, in a Series or a frame whose first column counts the rows."""
     usual = usual_spellings(counts if counts.ndim == 1 else counts.iloc[:, 0])
     return counts.groupby(pd.Index([usual[each] for each in counts.index], dtype=TEXT)).sum()
+
+
+# A column as numbers.
+
+_DAY = pd.Timedelta(days=1)
+
+
+def is_numeric(dtype: Any) -> bool:
+    """Booleans count, and so do durations, which are numbers of days."""
+    real = pd.api.types.is_numeric_dtype(dtype) and not pd.api.types.is_complex_dtype(dtype)
+    return real or dtype.kind == "m"
+
+
+def number_of(value: Any, column: Any) -> float:
+    """One value as `as_written` reads it: NaN for a blank."""
+    try:
+        if isinstance(value, str):
+            return read_number(value)
+        if isinstance(value, np.float32 | np.float16):
+            return float(str(value))
+        if value is None or value is pd.NA or value is pd.NaT:
+            return math.nan
+        if isinstance(value, timedelta | np.timedelta64):
+            return math.nan if pd.isna(value) else pd.Timedelta(value) / _DAY
+        return float(value)
+    except (TypeError, ValueError, OverflowError) as error:
+        why = error if isinstance(value, str) else "which is no number"
+        raise InputError(
+            f"Column {column!r} must hold numbers, but has {str(value)[:80]!r}, {why}. Correct it, "
+            "or leave the column out."
+        ) from None
+
+
+def to_floats(column: pd.Series) -> np.ndarray:
+    """The values as float64, with NaN for blanks."""
+    kind = column.dtype.kind
+    if isinstance(column.dtype, np.dtype) and kind in "biuf":
+        return column.to_numpy(dtype=np.float64)
+    if kind in "biuf":
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if kind == "m":
+        return (column / _DAY).to_numpy(dtype=np.float64, na_value=np.nan)
+    codes, distinct = factorize(column)
+    numbers = None
+    if isinstance(column.dtype, pd.StringDtype):
+        with suppress(pa.ArrowInvalid):  # plain numbers need no look at each
+            numbers = np.asarray(pa.array(distinct).cast(pa.float64()))
+    if numbers is None:
+        values = scalars(distinct)
+        numbers = np.array([number_of(value, column.name) for value in values], float)
+        texts = [value for value in values if isinstance(value, str)]
+        if any("," in text or text.count(".") > 1 for text in texts):
+            check_one_mark(decimal_marks(texts), column.name)
+    return np.append(numbers, np.nan)[codes]
+
+
+def check_one_mark(marks: dict[str, str], column: Any) -> None:
+    """Beside 850,25 a 1.200 is not 1.2, but a value must not change with its neighbours."""
+    if len(marks) > 1:
+        raise InputError(
+            f"Column {column!r} has {marks[','][:80]!r}, with a decimal comma, and "
+            f"{marks['.'][:80]!r}, which by itself has a decimal point. Turn the column into "
+            "numbers first, as read_loans does with its decimal and special_codes options."
+        )
+
+
+def as_written(column: pd.Series) -> np.ndarray:
+    """As `to_floats`, but a float32 is the decimal that it shows: 9.9, and not 9.8999996."""
+    values = to_floats(column)
+    if column.dtype.kind != "f" or column.dtype.itemsize >= 8:
+        return values
+    if len(rough := np.flatnonzero(~is_short(values))):
+        narrow = values[rough].astype(f"f{column.dtype.itemsize}")
+        shown = pa.array(narrow if narrow.itemsize == 4 else narrow.astype(str)).cast(pa.string())
+        values[rough] = shown.cast(pa.float64()).to_numpy()
+    return values
+
+
+def to_fractions(column: pd.Series, words: str) -> np.ndarray:
+    """As `as_written`, where 0.9% must not pass for 0.9. `words` say what the column must hold."""
+    if not is_numeric(column.dtype):
+        text = column.astype(TEXT)
+        if (signed := text.str.contains("%", regex=False, na=False)).any():
+            raise InputError(
+                f"Column {column.name!r} must hold {words}, but has {text[signed].iloc[0][:80]}. "
+                "It seems to be in percent: divide it by 100, and drop the sign."
+            )
+        column = text.str.replace(",", ".", regex=False)  # a fraction has no thousands
+    return as_written(column)
+
+
+def is_short(values: np.ndarray) -> np.ndarray:
+    """Whether each is blank, or a half or whole number that a float32 both holds and shows."""
+    doubled = 2 * values
+    return ((doubled == np.rint(doubled)) & (np.abs(values) < 2**23)) | np.isnan(values)
+
+
+def to_finite(column: pd.Series) -> np.ndarray:
+    """As `to_floats`, refusing values that no distance or range can be taken of."""
+    values = to_floats(column)
+    if not _in_range(values):
+        raise InputError(
+            f"Column {column.name!r} holds an infinite value (inf, or beyond 1e150). "
+            "Make it blank, or leave the column out."
+        )
+    return values
+
+
+def to_matrix(frame: pd.DataFrame) -> np.ndarray:
+    """`to_finite` for all columns. It may be a view of the frame."""
+    if (frame.dtypes == np.float64).all() and _in_range(values := frame.to_numpy()):
+        return values
+    return np.array([to_finite(column) for _, column in frame.items()]).T
+
+
+def _in_range(values: np.ndarray) -> bool:
+    lowest, highest = (f.reduce(values, axis=None, initial=0) for f in (np.fmin, np.fmax))
+    return bool(lowest >= -1e150 and highest <= 1e150)
+
+
+def numeric_codes(codes: Iterable[Any]) -> np.ndarray:
+    """Those of the values that are numbers, in order."""
+    numbers = []
+    for code in codes:
+        with suppress(InputError):
+            numbers.append(number_of(code, None))
+    return np.unique([number for number in numbers if not math.isnan(number)]).astype(float)
+
+
+# Numbers that have a meaning, and so a range: a loan's age, its balance, a rate.
+
+MOST_MONTHS = 1200
+
+
+class Quantity(NamedTuple):
+    option: str  # through which the user gives it
+    words: str  # what it must be
+    lowest: float
+    highest: float
+    whole: bool = False
+    fraction: bool = False
+
+    @classmethod
+    def months(cls, option: str, lowest: int = 0) -> "Quantity":
+        words = f"a whole number of months from {lowest} to {MOST_MONTHS}"
+        return cls(option, words, lowest, MOST_MONTHS, whole=True)
+
+    def of_column(self, column: pd.Series) -> pd.Series:
+        """As numbers. A blank, or any value out of range, is refused."""
+        if column.dtype.kind == "m":  # its days would pass for months
+            raise InputError(f"{self.option} must be {self.words}, but {column.name!r} has days.")
+        values = to_fractions(column, self.words) if self.fraction else as_written(column)
+        if not (fits := self._fits(values)).all():
+            value = values[fits.argmin()]
+            where = "it" if column.name is None else f"the column {column.name!r}"
+            raise InputError(
+                f"{self.option} must be {self.words} for every loan, but {where} has "
+                f"{'a blank' if np.isnan(value) else spell(value)}. Correct it, or leave out "
+                "those loans."
+            )
+        return pd.Series(values.astype(np.int16 if self.whole else float), column.index)
+
+    def of_number(self, value: Any) -> Any:
+        if isinstance(value, bool) or not isinstance(value, Real) or not self._fits(float(value)):
+            raise InputError(f"{self.option} must be {self.words}, not {value}.")
+        return np.int16(float(value)) if self.whole else float(value)
+
+    def _fits(self, values: Any) -> Any:
+        fits = (values >= self.lowest) & (values <= self.highest)
+        return fits & (values == np.floor(values)) if self.whole else fits
+
+
+# Values that stand for "no value".
+
+
+def blank_out(frame: pd.DataFrame, codes: dict[Any, list[Any]]) -> pd.DataFrame:
+    """Turn special codes into blanks, and note on the frame that we did."""
+    frame = frame.copy(deep=False)
+    for name in frame.columns.intersection(list(codes)):
+        column = frame[name]
+        if is_numeric(column.dtype):
+            values = as_written(column)
+            frame[name] = np.where(np.isin(values, numeric_codes(codes[name])), np.nan, values)
+        else:
+            rows, spellings = to_categories(column)
+            keys, numbers = set(map(key_of, codes[name])), set(numeric_codes(codes[name]))
+            special = [
+                key_of(each) in keys or bool(numbers and numbers & set(numeric_codes([each])))
+                for each in spellings
+            ]
+            frame[name] = column.mask(np.array([*special, False])[rows])
+    spelt = {name: [spell(code) for code in values] for name, values in codes.items()}
+    frame.attrs = {READING: {"special_codes": spelt}}
+    return frame

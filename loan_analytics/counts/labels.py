@@ -14,8 +14,7 @@ from loan_analytics.cluster.partitions import Table, as_lazy, is_lazy, transform
 from loan_analytics.core.columns import as_list, find_column
 from loan_analytics.core.errors import InputError, listing, nearest
 from loan_analytics.core.notes import warn
-from loan_analytics.core.numbers import numeric_codes
-from loan_analytics.core.values import key_of, spell, to_categories
+from loan_analytics.core.values import key_of, numeric_codes, spell, to_categories
 
 _BLANK_LABELS = (
     "Some rows have a blank label (y contains NaN). Leave them out first, with label_defaults or "

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.partitions import add_up
-from loan_analytics.core.numerals import Numerals
-from loan_analytics.core.values import TEXT, spell, to_categories
+from loan_analytics.core.values import TEXT, Numerals, spell, to_categories
 
 _MOST_KEYS = 4096
 MOST_CATEGORIES = 10_000

@@ -7,10 +7,9 @@ from typing import Any
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.output import PathLike, whole_file
 from loan_analytics.core.overwriting import FileKind, holds, job_files
-from loan_analytics.deploy.export_options import ExportOptions
+from loan_analytics.deploy.options import ExportOptions
 from loan_analytics.deploy.pmml import pmml_of
-from loan_analytics.deploy.sql import query_of
-from loan_analytics.deploy.sql_check import check_query_of
+from loan_analytics.deploy.sql import check_query_of, query_of
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.scorecards.card_model import CardModel

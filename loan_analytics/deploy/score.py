@@ -14,9 +14,8 @@ from sklearn.pipeline import Pipeline
 from loan_analytics.cluster.partitions import transform_blocks
 from loan_analytics.core.columns import find_columns
 from loan_analytics.core.errors import InputError, check_share
-from loan_analytics.deploy.one_applicant import RowScorer
-from loan_analytics.deploy.one_history import RowHistory
-from loan_analytics.jobs.histories import with_features
+from loan_analytics.deploy.one_applicant import RowHistory, RowScorer
+from loan_analytics.jobs.inputs import with_features
 from loan_analytics.jobs.scoring import Scorer
 from loan_analytics.models.fitted import Fitted
 

@@ -2,13 +2,10 @@
 
 from functools import reduce
 
-from loan_analytics.binning.bins import Bins
-from loan_analytics.binning.derived import Derived
-from loan_analytics.deploy.points_sql import unless
-from loan_analytics.deploy.sql_bins import BinTests, Dialect, number, quoted
-from loan_analytics.deploy.sql_steps import Names, Step, chained
-from loan_analytics.estimators.history_definition import Feature, HistoryDefinition
-from loan_analytics.estimators.inputs import Inputs
+from loan_analytics.binning.bins import Bins, Derived
+from loan_analytics.deploy.sql_bins import BinTests, Dialect, number, quoted, unless
+from loan_analytics.deploy.sql_dialects import Names, Step, chained
+from loan_analytics.estimators.inputs import Feature, HistoryDefinition, Inputs
 from loan_analytics.histories.aggregates import (
     AGGREGATES,
     LATEST,

@@ -12,7 +12,7 @@ from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.partitions import is_lazy, tally
 from loan_analytics.core.columns import LABEL, WEIGHT
 from loan_analytics.core.errors import InputError, check_amounts, check_share
-from loan_analytics.core.numbers import to_floats
+from loan_analytics.core.values import to_floats, to_text
 from loan_analytics.counts.labels import Outcomes
 from loan_analytics.counts.outcomes import to_weights
 from loan_analytics.evaluation.risk_counts import RiskCounts
@@ -253,3 +253,36 @@ def _count_block(block: pd.DataFrame) -> RiskCounts:
         raise InputError(f"A risk must be a probability from 0 to 1, not {risks[~valid][0]}.")
     weights = to_weights(block[WEIGHT], "sample_weight") if WEIGHT in block else None
     return RiskCounts.from_risks(risks, labels, weights)
+
+
+# Accuracy and F1 for any number of labels, from counts of (label, prediction) pairs.
+
+
+@dataclass(frozen=True)
+class ClassificationScores:
+    """How predictions compare with known labels."""
+
+    documents: int
+    accuracy: float
+    majority_label: str  # of the training documents
+    baseline_accuracy: float  # of always answering that
+    f1: pd.Series  # for each label
+
+    @classmethod
+    def from_pairs(cls, pairs: pd.Series, majority_label: str) -> "ClassificationScores":
+        if not pairs.sum():
+            raise InputError("There is no labelled document to test on. Use a larger --test-size.")
+        actual, called = (pairs.groupby(level=level).sum() for level in (0, 1))
+        right = pairs[[label == guess for label, guess in pairs.index]].droplevel(1)
+        return cls(
+            documents=int(pairs.sum()),
+            accuracy=right.sum() / pairs.sum(),
+            majority_label=majority_label,
+            baseline_accuracy=actual.get(majority_label, 0) / pairs.sum(),
+            f1=(2 * right).div(actual.add(called, fill_value=0), fill_value=0),
+        )
+
+
+def count_pairs(block: pd.DataFrame) -> pd.Series:
+    texts = {name: to_text(column).array for name, column in block.items()}
+    return pd.DataFrame(texts).groupby(["label", "predicted"]).size()

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from loan_analytics.binning.binned_columns import BinnedColumn
-from loan_analytics.binning.bins import BinNumbers, Bins
+from loan_analytics.binning.bins import BinnedColumn, BinNumbers, Bins
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.values import key_of
 from loan_analytics.evaluation.risk_counts import RiskCounts

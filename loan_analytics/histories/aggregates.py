@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loan_analytics.core.values import spell
-from loan_analytics.estimators.history_definition import Feature, HistoryDefinition
+from loan_analytics.estimators.inputs import Feature, HistoryDefinition
 
 SECONDS_PER_DAY = 86_400.0
 # A database adds in any order. Sums keep this many digits, so that their last bits, which follow

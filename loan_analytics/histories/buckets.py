@@ -7,13 +7,83 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster.memory import release_memory
+from loan_analytics.cluster.connection import release_memory
+from loan_analytics.core.compiled import kernel
 from loan_analytics.core.values import factorize, key_of, to_text
-from loan_analytics.estimators.history_definition import Feature, HistoryDefinition
-from loan_analytics.histories import kernels
+from loan_analytics.estimators.inputs import Feature, HistoryDefinition
 from loan_analytics.histories.aggregates import LATEST, SECONDS_PER_DAY, Totals, as_ages, finish
-from loan_analytics.histories.messages import tie_error
+from loan_analytics.histories.choosing import tie_error
 from loan_analytics.histories.parcels import Parcel, Rows
+
+# Add rows up for applications, without pairing the two.
+#
+# The applications are sorted by key and date, so those for which a row counts are neighbours: a
+# span. A row is added to the few nodes of a segment tree that cover its span, so the work does not
+# multiply where a key has many rows and many applications. Rows may come in any order.
+
+ROWS, SUM, ERROR, MIN, MAX, TIME, LAST = range(7)  # a node's fields
+
+
+@kernel
+def first_above(
+    limits: np.ndarray, starts: np.ndarray, keys: np.ndarray, times: np.ndarray
+) -> np.ndarray:
+    """For each row, the first application of its key whose limit is above the row's time."""
+    found = np.empty(len(keys), np.int32)
+    for row in range(len(keys)):
+        low, high = starts[keys[row]], starts[keys[row] + 1]
+        while low < high:
+            middle = (low + high) // 2
+            above = limits[middle] > times[row]
+            low, high = (low if above else middle + 1), (middle if above else high)
+        found[row] = low
+    return found
+
+
+@kernel
+def accumulate(
+    first: np.ndarray, end: np.ndarray, values: np.ndarray, times: np.ndarray, applications: int
+) -> np.ndarray:
+    """A node for each application. A row counts from its `first` to just before its `end`."""
+    nodes = np.zeros((2 * applications, 7))
+    nodes[:, MIN], nodes[:, MAX], nodes[:, TIME] = np.inf, -np.inf, -np.inf
+    for row in range(len(values)):
+        value, time = values[row], times[row]
+        if np.isnan(value):
+            continue
+        low, high = first[row] + applications, end[row] + applications
+        while low + 1 < high:
+            if low % 2:
+                _merge(nodes, low, 1.0, value, 0.0, value, value, time, value)
+            if high % 2:
+                _merge(nodes, high - 1, 1.0, value, 0.0, value, value, time, value)
+            low, high = (low + 1) // 2, high // 2
+        if low < high:
+            _merge(nodes, low, 1.0, value, 0.0, value, value, time, value)
+    for node in range(2, 2 * applications):
+        if nodes[node // 2, ROWS]:
+            rows, total, error, least, most, time, last = nodes[node // 2]
+            _merge(nodes, node, rows, total, error, least, most, time, last)
+    return nodes[applications:]
+
+
+@kernel
+def _merge(
+    nodes: np.ndarray, node: int, rows: float, total: float, error: float, least: float,
+    most: float, time: float, last: float,
+) -> None:  # fmt: skip
+    # Knuth's two-sum keeps what rounding loses, so that the order of the rows does not show.
+    before = nodes[node, SUM]
+    after = before + total
+    added = after - before
+    nodes[node, ERROR] += (before - (after - added)) + (total - added) + error
+    nodes[node, SUM] = after
+    nodes[node, ROWS] += rows
+    nodes[node, MIN] = min(nodes[node, MIN], least)
+    nodes[node, MAX] = max(nodes[node, MAX], most)
+    later = (time > nodes[node, TIME]) | ((time == nodes[node, TIME]) & (last > nodes[node, LAST]))
+    nodes[node, LAST] = last if later else nodes[node, LAST]
+    nodes[node, TIME] = max(nodes[node, TIME], time)
 
 
 class Bucket:
@@ -34,7 +104,7 @@ class Bucket:
         self._ends[None] = self._starts.astype(np.int32)[self._keys + 1]
 
     def _first_above(self, limits: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return kernels.first_above(limits, self._starts, self._keys, times)
+        return first_above(limits, self._starts, self._keys, times)
 
     def _first_known(self, column: str | None) -> np.ndarray:
         first = self._first
@@ -47,11 +117,11 @@ class Bucket:
             assert window is not None
             self._ends[window] = self._first_above(self._now - window * self._unit, self.rows.times)
         times = self.rows.times if self.history.time else np.zeros(len(values))
-        nodes = kernels.accumulate(first, self._ends[window], values, times, len(self.positions))
-        rows = nodes[:, kernels.ROWS].copy()
+        nodes = accumulate(first, self._ends[window], values, times, len(self.positions))
+        rows = nodes[:, ROWS].copy()
         nodes[rows == 0] = np.nan
-        total = nodes[:, kernels.SUM] + nodes[:, kernels.ERROR]
-        return Totals(rows, total, *nodes[:, [kernels.MIN, kernels.MAX, kernels.LAST]].T)
+        total = nodes[:, SUM] + nodes[:, ERROR]
+        return Totals(rows, total, *nodes[:, [MIN, MAX, LAST]].T)
 
     @cached_property
     def without_rows(self) -> int:

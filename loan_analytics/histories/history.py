@@ -1,13 +1,159 @@
 """`History`."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
-from loan_analytics.cluster.computing import collect
-from loan_analytics.cluster.partitions import Rows, Table, as_lazy, is_lazy
+import numpy as np
+import pandas as pd
+
+from loan_analytics.cluster import by_key
+from loan_analytics.cluster.alignment import in_fixed_order
+from loan_analytics.cluster.computing import collect, persist
+from loan_analytics.cluster.dask_internals import origin_of
+from loan_analytics.cluster.partitions import (
+    Lazy,
+    Rows,
+    Table,
+    add_up,
+    as_lazy,
+    is_lazy,
+    map_blocks,
+    map_objects,
+    meta_of,
+    tally,
+    unboxing,
+    unchanged,
+)
+from loan_analytics.core.columns import find_columns
 from loan_analytics.core.progress import step
+from loan_analytics.core.values import TEXT
+from loan_analytics.estimators.inputs import HistoryDefinition
+from loan_analytics.histories import choosing
+from loan_analytics.histories.aggregates import LATEST
+from loan_analytics.histories.choosing import naming, no_match_error, tell
 from loan_analytics.histories.options import HistoryOptions
-from loan_analytics.histories.scan import learn_features
+from loan_analytics.histories.parcels import (
+    Applications,
+    Matches,
+    Survey,
+    pack,
+    survey_rows,
+    to_times,
+)
+
+# Read a history once, and bring each application its features.
+#
+# The rows go to buckets of keys, where they are aggregated, and the features go back to the
+# applications' blocks. Only the applications' keys and dates are ever in one place.
+
+_BUCKETS = 32  # as many as dask shuffles in one stage
+
+
+class HistoryFeatures(NamedTuple):
+    frame: Lazy  # partitioned as the applications are
+    definition: HistoryDefinition
+    applications: int
+    without_rows: int  # of those, with no row that counts
+
+
+def learn_features(
+    rows: Any, options: HistoryOptions, applications: Any, name: str | None = None
+) -> HistoryFeatures:
+    """All the features that the rows give. Their names start with the history's, if it has one."""
+    origin = origin_of(rows)
+    codes = origin.get("special_codes", {})
+    history, columns = choosing.locate(options, [*rows.columns], [*applications.columns], codes)
+    applications = _narrow(applications, history)
+    as_of = None
+    if history.as_of is not None:
+        as_of = tally(Survey.from_column, applications[history.as_of])
+        history = replace(history, as_of_style=as_of.style(history.as_of))
+    raw = choosing.to_survey(history, columns)
+
+    def choose(parcels: Lazy, index: Lazy, time: Survey | None) -> HistoryDefinition:
+        timed = choosing.with_clock(history, time, as_of)
+        boxes = map_objects(partial(survey_rows, timed, raw), parcels, index)
+        prefix = "" if name is None else f"{name}_"
+        survey = tally(unboxing(unchanged), boxes)
+        found = choosing.with_features(timed, options, columns, survey, prefix)
+        return choosing.with_declared_dates(found, origin.get("options", {}).get("dtypes", {}))
+
+    return _scan(rows, history, [*history.columns, *raw], applications, name, choose)
+
+
+def compute_features(
+    rows: Any, history: HistoryDefinition, applications: Any, name: str
+) -> HistoryFeatures:
+    """Those of a stored definition."""
+    applications = _narrow(applications, history)
+    return _scan(rows, history, history.columns, applications, name, lambda *_: history)
+
+
+def _scan(
+    rows: Any,
+    history: HistoryDefinition,
+    columns: list[str],
+    applications: Any,
+    name: str | None,
+    choose: Callable[[Lazy, Lazy, Survey | None], HistoryDefinition],
+) -> HistoryFeatures:
+    from loan_analytics.histories import buckets  # with Numba, which other jobs can do without
+
+    title, columns = "the history" + (f" {name!r}" if name else ""), list(dict.fromkeys(columns))
+    with naming(title):
+        rows = _select(rows, [history.key, *columns])
+    blocks = max(rows.npartitions, applications.npartitions)
+    count = max(min(blocks, _BUCKETS), by_key.bucket_count(blocks))
+    whole = applications.repartition(npartitions=1)
+    (index,) = persist(map_objects(partial(Applications.from_rows, history, count), whole))
+    parcels = by_key.to_parcels(partial(pack, history, columns), rows, count, index)
+    matches: Matches = tally(_first_counts, parcels)
+    lengths, undated = tally(partial(_count_applications, history), applications, _stack)
+    # A stored definition also serves where either table is empty.
+    if not matches.matched and ((matches.rows and sum(lengths)) or not history.features):
+        raise no_match_error(title, history, matches.strangers)
+    history = choose(parcels, index, matches.time)
+
+    aggregate = partial(buckets.aggregate, history, np.cumsum(lengths))
+    results = by_key.to_parcels(aggregate, by_key.by_bucket(parcels, count), len(lengths), index)
+    del parcels  # so that the workers drop each one once it is used
+    counts = tally(_first_counts, results)
+    tell(title, history, matches, counts, sum(lengths), undated)
+
+    types = {
+        each.name: TEXT if each.aggregate == LATEST and each.column in history.text else float
+        for each in history.features
+    }
+    meta = pd.DataFrame(columns=list(types), index=meta_of(applications).index).astype(types)
+    returned = by_key.by_bucket(results, len(lengths))
+    frame: Any = map_blocks(buckets.assemble, applications, returned, meta=meta)
+    return HistoryFeatures(frame, history, sum(lengths), counts["without"])
+
+
+def _select(rows: Any, names: list[str]) -> Any:
+    names = list(dict.fromkeys(names))
+    found = find_columns(rows.columns, names)
+    return rows[found].rename(columns=dict(zip(found, names, strict=True)))
+
+
+def _narrow(applications: Any, history: HistoryDefinition) -> Any:
+    return persist(_select(in_fixed_order(applications), history.application_columns))[0]
+
+
+def _first_counts(partition: pd.DataFrame) -> Any:
+    return add_up([parcel.counts for parcel in by_key.first_parcels(partition)])
+
+
+def _count_applications(history: HistoryDefinition, block: pd.DataFrame) -> tuple[list[int], int]:
+    if history.as_of is None:
+        return [len(block)], 0
+    return [len(block)], int(np.isnan(to_times(block[history.as_of], history.as_of_style)).sum())
+
+
+def _stack(parts: list[tuple[list[int], int]]) -> tuple[list[int], int]:
+    return [length for lengths, _ in parts for length in lengths], sum(n for _, n in parts)
 
 
 class History:

@@ -18,7 +18,7 @@ from loan_analytics.core.options import (
     checking,
     option,
 )
-from loan_analytics.reading.urls import DatabaseUrl
+from loan_analytics.reading.options import DatabaseUrl
 
 
 def _windows(label: str, given: Any) -> list[Any]:

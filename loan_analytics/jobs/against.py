@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,97 @@ import pandas as pd
 
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.core.columns import find_columns
-from loan_analytics.core.errors import InputError
+from loan_analytics.core.errors import InputError, listing
 from loan_analytics.counts.outcomes import OutcomeCounts
-from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.evaluation.scored import ScoredLoans, auc_difference, cells_of, count_scores
-from loan_analytics.jobs.findings_against import SWAPS, AUCDifference, Comparison
-from loan_analytics.jobs.histories import with_features
+from loan_analytics.evaluation.risk_counts import (
+    RiskCounts,
+    ScoredLoans,
+    auc_difference,
+    cells_of,
+    count_scores,
+)
+from loan_analytics.jobs.inputs import with_features
 from loan_analytics.modelfile.saving import load_model
-from loan_analytics.models.cards import Card
+from loan_analytics.models.cards import Card, Term
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Policy
-from loan_analytics.models.terms import Term
+
+# What setting one model beside another on the same loans found.
+
+# The sets of a swap: whether the model approves, and whether the other does.
+SWAPS = {
+    "approved by both": (True, True),
+    "newly approved": (True, False),
+    "newly declined": (False, True),
+    "declined by both": (False, False),
+}
+
+
+@dataclass(frozen=True)
+class AUCDifference:
+    """Of one AUC over another, on the same rows."""
+
+    of: str
+    over: str
+    size: float
+    margin: float  # at 95%
+
+    @property
+    def is_clear(self) -> bool:
+        return self.size > self.margin + 1e-12
+
+    def fields(self) -> dict[str, Any]:
+        bounds = {"difference_low": self.size - self.margin}
+        bounds["difference_high"] = self.size + self.margin
+        return {"compared_with": self.of, "auc_difference": self.size} | bounds
+
+    def interval(self, sign: int = 1) -> str:
+        low, high = sign * self.size - self.margin, sign * self.size + self.margin
+        return f"{sign * self.size:z.3f} (95% interval {low:z.3f} to {high:z.3f})"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Comparison:
+    ours: str
+    other: str
+    auc: float | None  # the other's; None unless the loans have both outcomes
+    difference: AUCDifference | None
+    cutoff: float
+    other_cutoff: float | None  # without one, it approves the same share
+    swaps: pd.DataFrame
+    graded: bool  # or else deciles of risk take the place of grades
+    migration: pd.DataFrame  # a row for every pair of grades
+    changes: pd.DataFrame | None  # from the other card to ours, if both are cards
+
+    def approval_rate(self, newly: str) -> float:
+        """Ours with the "newly approved", and the other's with the "newly declined"."""
+        return float(self.swaps.set_index("set")["share"][["approved by both", newly]].sum())
+
+    @property
+    def changed_grade(self) -> int:
+        moves = self.migration
+        return int(moves["loans"][moves["from"] != moves["to"]].sum())
+
+    def summary(self) -> dict[str, Any]:
+        fields = self.difference.fields() if self.difference else {}
+        approved = None if self.other_cutoff is None else self.approval_rate("newly declined")
+        return {
+            "auc": self.auc,
+            **{
+                key: fields.get(key)
+                for key in ("auc_difference", "difference_low", "difference_high")
+            },
+            "approval_rate": approved,
+            "our_approval_rate": self.approval_rate("newly approved"),
+            "changed_grade": self.changed_grade,
+        }
+
+    def tables(self, earlier_swaps: pd.DataFrame | None = None) -> dict[str, pd.DataFrame]:
+        swaps = pd.DataFrame({"benchmark": "against"}, self.swaps.index).join(self.swaps)
+        swaps = pd.concat([earlier_swaps, swaps], ignore_index=True)
+        moves = self.migration[self.migration["loans"] > 0].reset_index(drop=True)
+        return {"swap_set": swaps, "migration": moves}
+
 
 _TRIAL_APPROVAL_RATE = 0.8  # where neither model has a cut-off
 
@@ -154,3 +234,55 @@ def _changes(before: Card, after: Card) -> pd.DataFrame:
 
 def _bin_labels(term: Term | None) -> list[str]:
     return [] if term is None else [label for bins in term.bins for label in bins.labels()]
+
+
+# A comparison of two models, in words and for its template.
+
+
+def comparison_text(found: Comparison) -> str:
+    sentences = []
+    if lead := found.difference:
+        how = (
+            f"leads it by {lead.interval()}"
+            if lead.size >= 0
+            else f"trails it by {lead.interval(-1)}"
+        )
+        how += "" if abs(lead.size) > lead.margin else ", which could be chance"
+        how = "ranks as well" if abs(lead.size) + lead.margin < 5e-4 else how
+        sentences.append(
+            f"The AUC of {found.other} on these loans is {found.auc:.3f}, and {found.ours} {how}."
+        )
+    ours, its = map(found.approval_rate, ("newly approved", "newly declined"))
+    if found.other_cutoff is None:
+        sentences.append(f"As {found.other} has no cut-off, here both approve {ours:.1%}.")
+    else:
+        sentences.append(
+            f"Approvals go from {its:.1%} with {found.other} to {ours:.1%} with {found.ours}."
+        )
+    for name, swap in found.swaps.set_index("set").iterrows():
+        if name.startswith("newly") and swap["share"]:
+            outcome = "" if pd.isna(swap["rate"]) else f", and defaulted at {swap['rate']:.1%}"
+            loans = swap["count"] + swap.get("no_outcome", 0)
+            sentences.append(
+                f"{swap['share']:.1%} of the loans ({loans:,.0f}) are {name}{outcome}."
+            )
+    sentences.append(
+        f"Of {found.migration['loans'].sum():,} loans, {found.changed_grade:,} change "
+        f"{'grade' if found.graded else 'decile of risk'}."
+    )
+    if found.changes is not None:
+        changed = found.changes[found.changes["change"] != ""].groupby("change")["column"]
+        sentences += [f"Columns {change}: {listing(names)}." for change, names in changed]
+        sentences += [] if len(changed) else ["The two cards have the same columns and bins."]
+    return " ".join(sentences)
+
+
+def comparison_summary(comparisons: list[Comparison]) -> dict[str, Any]:
+    """For `study/against.html`."""
+    shown = []
+    for found in comparisons:
+        moves = found.migration.set_index(["from", "to"])["loans"]
+        shown.append(
+            {"found": found, "text": comparison_text(found), "moves": moves.unstack(sort=False)}
+        )
+    return {"comparisons": shown} if shown else {}

@@ -11,12 +11,10 @@ from loan_analytics.cluster.partitions import Rows, as_lazy, meta_of, tally, tra
 from loan_analytics.core.columns import AGE, ENTRY, LABEL, NAME_TARGET, find_column, match_column
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.notes import warn
-from loan_analytics.core.numbers import is_numeric
-from loan_analytics.core.quantities import MOST_MONTHS, Quantity
-from loan_analytics.core.values import to_categories
-from loan_analytics.counts.incidence import cumulative_incidence, thin_start_warning
+from loan_analytics.core.values import MOST_MONTHS, Quantity, is_numeric, to_categories
+from loan_analytics.counts.census import Segments
 from loan_analytics.counts.labels import Outcomes
-from loan_analytics.counts.segments import Segments
+from loan_analytics.counts.outcomes import cumulative_incidence, thin_start_warning
 
 AGES = MOST_MONTHS + 1  # the length of every array by age
 _ENOUGH_LOANS = 100

@@ -1,27 +1,134 @@
 """Fit the hazards of default and of repayment. Workers import it, so it needs no scikit-learn."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import cho_solve_banded, cholesky_banded
 
-from loan_analytics.binning.bins import BinNumbers, Bins
+from loan_analytics.binning.bins import Binning, BinNumbers, Bins
 from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
 from loan_analytics.core.columns import LABEL, TIME_AT_RISK
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.notes import warn
-from loan_analytics.lifetime.baseline import smooth_hazard
-from loan_analytics.lifetime.cox import CoxRows
 from loan_analytics.lifetime.curves import AGES, AgeCounts, Lifetimes, count_ages
 from loan_analytics.lifetime.hazards import Hazard, Hazards
-from loan_analytics.models.binned_rows import bin_numbers
-from loan_analytics.models.cards import Scale
-from loan_analytics.models.selection import admit_features, select_columns
-from loan_analytics.models.terms import AdditiveModel
+from loan_analytics.models.binned_rows import (
+    BinnedRows,
+    Design,
+    Sums,
+    admit_features,
+    bin_numbers,
+    select_columns,
+)
+from loan_analytics.models.cards import AdditiveModel, Scale
+
+# A smooth hazard by age, by Whittaker-Henderson graduation of Poisson counts.
+
+HELD_MONTHS = 12  # beyond the evidence, the hazard is the average of its last so many months
+_SMOOTHNESS = 10 ** np.arange(5, -1.1, -0.5)
+_TENSION = 1 / 12**2  # so that where there are no events, a trend levels off in about a year
+_MOST_STEPS = 100
+
+
+def smooth_hazard(events: np.ndarray, exposure: np.ndarray, last: int) -> np.ndarray:
+    """The events for each unit of exposure at every age, given the `last` age of the evidence.
+
+    Before any loan was seen, it is that of the first age seen; but no loan ends at age 0 unless
+    some were seen then.
+    """
+    first = int(np.flatnonzero(exposure > 0)[0])
+    hazard = np.zeros(len(events))
+    hazard[first : last + 1] = _graduate(events[first : last + 1], exposure[first : last + 1])
+    hazard[1:first] = hazard[first]
+    recent = slice(max(first, last + 1 - HELD_MONTHS), last + 1)
+    expected = hazard[recent] @ exposure[recent] + events[last + 1 :].sum()
+    hazard[last + 1 :] = expected / exposure[recent.start :].sum()
+    return hazard
+
+
+def _graduate(events: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+    """Penalise the log hazard's bends and slopes, at the greatest marginal likelihood."""
+    if len(events) < 3 or not events.any():
+        return np.full(len(events), events.sum() / exposure.sum())
+    bends, slopes = (np.diff(np.eye(len(events)), order, axis=0) for order in (2, 1))
+    roughness = bends.T @ bends + _TENSION * slopes.T @ slopes
+    bands = np.array([np.pad(roughness.diagonal(k), (k, 0)) for k in (2, 1, 0)])
+    log_hazard = np.full(len(events), np.log(events.sum() / exposure.sum()))
+    best, greatest = log_hazard, -np.inf
+    for weight in _SMOOTHNESS:
+        for _ in range(_MOST_STEPS):
+            expected = exposure * np.exp(log_hazard)
+            hessian = weight * bands
+            hessian[-1] += expected
+            root = cholesky_banded(hessian)
+            gradient = events - expected - weight * (roughness @ log_hazard)
+            step = cho_solve_banded((root, False), gradient)
+            log_hazard = log_hazard + step / max(1, np.abs(step).max())
+            if np.abs(step).max() < 1e-6:
+                break
+        likelihood = events @ log_hazard - exposure @ np.exp(log_hazard)
+        likelihood -= weight * (log_hazard @ roughness @ log_hazard) / 2
+        likelihood += (len(events) - 1) * np.log(weight) / 2 - np.log(root[-1]).sum()  # Laplace
+        if likelihood > greatest:
+            best, greatest = log_hazard, likelihood
+    return np.exp(best)
+
+
+# Cox regression with Breslow's ties, on binned rows. A pass never expands a loan into months.
+
+_CACHED_ROWS = 16_384
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CoxRows(BinnedRows):
+    """The label says whether a loan ended in the event at hand."""
+
+    events: np.ndarray  # by age
+    baseline: np.ndarray  # the hazard by age at the latest pass, which the next Hessian uses
+
+    @classmethod
+    def from_lifetimes(
+        cls, raw: Rows, events: np.ndarray, at_risk: np.ndarray, binning: Binning
+    ) -> "CoxRows":
+        rows, baseline = BinnedRows.from_raw(raw, binning), events / at_risk.clip(1)
+        return cls(binning, raw, rows.used, rows.codes, events=events, baseline=baseline)
+
+    def sums_at(self, design: Design, point: np.ndarray) -> Sums:
+        """Of the partial likelihood. It has a baseline for an intercept, so that is left idle."""
+        count = partial(_risk_set_sums, design, np.append(0, point[1:]), self.baseline)
+        observed, by_age, products = tally(count, self.codes)
+        ages = np.flatnonzero(self.events)
+        events, exposure, sums = self.events[ages], by_age[0, ages], by_age[:, ages]
+        loss = events @ np.log(exposure / events) - observed[1:] @ point[1:]
+        gradient = sums @ (events / exposure) - observed
+        hessian = products - (sums * self.baseline[ages] / exposure) @ sums.T
+        hessian *= events.sum() / products[0, 0]
+        hessian[0, 0] = 1
+        self.baseline[ages] = events / exposure
+        return float(loss), gradient, hessian
+
+
+def _risk_set_sums(
+    design: Design, point: np.ndarray, baseline: np.ndarray, block: pd.DataFrame
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sums of the inputs: of the events; at each age, by hazard ratio; and of their products."""
+    inputs_of, lifetimes = design(block), Lifetimes.from_block(block)
+    observed, by_age = np.zeros(len(point)), np.zeros((len(point), AGES))
+    products = np.zeros((len(point), len(point)))
+    for start in range(0, len(block), _CACHED_ROWS):
+        part = slice(start, start + _CACHED_ROWS)
+        inputs, loans = inputs_of(part), lifetimes.rows(part)
+        weighted = inputs * np.exp(point @ inputs)
+        observed += inputs @ loans.label
+        by_age += [loans.sum_at_risk(values) for values in weighted]
+        products += (weighted * loans.sum_over_ages(baseline)) @ inputs.T
+    return observed, by_age, products
+
 
 # Which way a column moves the risk of default says nothing of repayment.
 _RULES_ON_DEFAULT = ("trend", "blank", "other", "keep")

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.dask_internals import origin_of
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
 from loan_analytics.core.columns import AGE, ENTRY, LABEL, LABELS
 from loan_analytics.core.errors import InputError
@@ -17,30 +17,28 @@ from loan_analytics.core.overwriting import CONFIG
 from loan_analytics.core.progress import step
 from loan_analytics.counts.labels import Outcomes
 from loan_analytics.estimators.inputs import Inputs
-from loan_analytics.jobs.histories import is_as_of, with_all_features
-from loan_analytics.jobs.inputs import job_notes
-from loan_analytics.jobs.label_join import join_labels
+from loan_analytics.jobs.inputs import is_as_of, job_notes, join_labels, with_all_features
 from loan_analytics.lifetime.curves import (
     checked_outcomes,
     count_ages,
     warn_of_unused_entry,
     with_lifetimes,
 )
-from loan_analytics.lifetime.lifetime import LifetimeFindings
 from loan_analytics.lifetime.options import LifetimeOptions
-from loan_analytics.lifetime.report import lifetime_html
+from loan_analytics.lifetime.report import LifetimeFindings, lifetime_html
 from loan_analytics.lifetime.scorecard import fit_on_lifetimes, hazards_of
 from loan_analytics.lifetime.tables import tables_on
 from loan_analytics.modelfile.saving import save_model
 from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.report.result import ReportResult
-from loan_analytics.study import histories, screening, sides
-from loan_analytics.study.files import reading_of, settle_codes
+from loan_analytics.study import inputs as histories
+from loan_analytics.study import screening, sides
 from loan_analytics.study.fitting import binning_of, screen_columns
-from loan_analytics.study.leaks import leaks_alone
+from loan_analytics.study.inputs import reading_of, settle_codes
 from loan_analytics.study.loading import Table
+from loan_analytics.study.result import config_text
+from loan_analytics.study.screening import leaks_alone
 from loan_analytics.study.twins import twin_share
-from loan_analytics.study.writing import config_text
 
 MODEL = "models/lifetime-scorecard.model"
 _DEFAULTED = "__defaulted__"  # the label that the split sees, which must keep the open loans

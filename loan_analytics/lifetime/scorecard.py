@@ -16,10 +16,14 @@ from loan_analytics.core.columns import AGE, ENTRY, LABEL, as_list, find_column
 from loan_analytics.core.errors import InputError, check_between, check_switch, check_whole
 from loan_analytics.core.notes import warn
 from loan_analytics.core.progress import step
-from loan_analytics.core.quantities import Quantity
+from loan_analytics.core.values import Quantity
 from loan_analytics.counts.labels import Outcomes
-from loan_analytics.estimators.base import check_is_fitted, record_inputs, with_labels
-from loan_analytics.estimators.docstrings import parameters_from
+from loan_analytics.estimators.base import (
+    check_is_fitted,
+    parameters_from,
+    record_inputs,
+    with_labels,
+)
 from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.lifetime.curves import warn_of_unused_entry
 from loan_analytics.lifetime.fitting import fit_hazards

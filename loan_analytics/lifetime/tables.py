@@ -10,11 +10,12 @@ from scipy.special import expit
 from loan_analytics.binning.bins import BinNumbers
 from loan_analytics.cluster.partitions import Rows, add_up, tally
 from loan_analytics.core.notes import warn
-from loan_analytics.counts.incidence import cumulative_incidence
-from loan_analytics.counts.outcomes import Z95
+from loan_analytics.counts.outcomes import Z95, cumulative_incidence
 from loan_analytics.evaluation.risk_counts import FINE, RiskCounts
+from loan_analytics.evaluation.stability import ColumnBaseline
+from loan_analytics.jobs.scoring import ID, unfamiliar_columns
 from loan_analytics.lifetime.curves import AGES, AgeCounts, Lifetimes
-from loan_analytics.lifetime.hazards import Hazards
+from loan_analytics.lifetime.hazards import BALANCE, Hazards
 
 _HORIZONS = (6, 12, 24, 36, 48, 60, 84, 120)
 _BANDS = 5
@@ -116,3 +117,34 @@ def _fading(defaults: np.ndarray, moments: np.ndarray) -> pd.DataFrame:
             first, last = ages[own][[0, -1]]
             lines.append([first, last, events[own].sum(), slope, slope - reach, slope + reach])
     return pd.DataFrame(lines, columns=["age_from", "age_to", "defaults", "slope", "low", "high"])
+
+
+# Forecast one block of loans. Workers import it, so it needs no scikit-learn.
+
+
+class Totals(NamedTuple):
+    loans: int
+    balance: float
+    unfamiliar: int
+    months: np.ndarray
+
+
+def forecast_block(
+    hazards: Hazards, stress: float, block: pd.DataFrame
+) -> tuple[pd.DataFrame, Totals]:
+    found = BinNumbers(block)
+    loans, months = hazards.losses(found, stress)
+    columns = [ColumnBaseline.from_binned(column) for column in hazards.columns_in_use()]
+    loans["unfamiliar"] = unfamiliar_columns(columns, found)[0]
+    if ID in block:
+        loans.insert(0, ID, block[ID].array)
+    unfamiliar = int(loans["unfamiliar"].count())
+    return loans, Totals(len(block), float(block[BALANCE].sum()), unfamiliar, months)
+
+
+def loans_of(forecast: tuple[pd.DataFrame, Totals]) -> pd.DataFrame:
+    return forecast[0]
+
+
+def totals_of(forecast: tuple[pd.DataFrame, Totals]) -> Totals:
+    return forecast[1]

@@ -1,6 +1,6 @@
 """`save_model` and `load_model`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,48 @@ from loan_analytics.core.values import spell
 from loan_analytics.estimators.base import check_is_fitted
 from loan_analytics.modelfile.archive import MODEL_FILE, Newer, read_archive, write_archive
 from loan_analytics.modelfile.checks import check_values
-from loan_analytics.modelfile.migrations import migrated
 from loan_analytics.models.fitted import Fitted, is_pipeline
 from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.models.policy import Policy
 from loan_analytics.scorecards.card_model import CardModel
+
+# Bring the description of an estimator from an earlier format up to today's, a step at a time.
+
+Described = dict[str, Any]
+
+
+def migrated(described: Described, version: int) -> Described:
+    for step in _STEPS[version - 1 :]:
+        step(described)
+    return described
+
+
+def _from_version_1(described: Described) -> None:
+    """It stored counts alone, a table for each column, and measured reasons from the best bin."""
+    state = described["state"]
+    columns = state.get("binning", {}).get("columns", [])
+    for column in columns:
+        counts = np.array(column["counts"], dtype=float)
+        totals = counts.sum(axis=0)
+        pure = (counts == 0).any(axis=1, keepdims=True)
+        shares = (counts + pure * 0.5 * totals / totals.min()) / totals
+        column["woe"] = np.where(counts.any(axis=1), np.log(shares[:, 0] / shares[:, 1]), 0.0)
+        column["iv"] = (counts[:, 0] / totals[0] - counts[:, 1] / totals[1]) * column["woe"]
+        if column["edges"] is None and not counts[len(column["groups"])].any():
+            column["rare"] = []
+    tables = state.pop("log_odds", None)
+    if tables is not None:
+        state["terms"] = [{"column": place, "table": table} for place, table in enumerate(tables)]
+    if described["kind"] == "Scorecard":
+        described["options"]["reasons_against"] = "best"
+        state["regression"] = [
+            [column["name"], [float(np.ptp(table) / np.ptp(column["woe"])), None, None]]
+            for column, table in zip(columns, tables, strict=True)
+            if np.ptp(table)
+        ]
+
+
+_STEPS: list[Callable[[Described], None]] = [_from_version_1]
 
 
 def save_model(

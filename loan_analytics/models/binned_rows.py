@@ -1,24 +1,137 @@
 """Training rows reduced to their bin numbers and kept in memory, for the passes that follow."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.linalg
 from scipy.special import expit
 
-from loan_analytics.binning.binned_columns import BinnedColumn, Binning
-from loan_analytics.binning.bins import BinNumbers, Bins
-from loan_analytics.binning.sample_weights import weights_of
+from loan_analytics.binning.bins import BinnedColumn, Binning, BinNumbers, Bins
+from loan_analytics.binning.evidence import weights_of
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.core.columns import AGE, ENTRY, LABEL, WEIGHT
+from loan_analytics.core.errors import InputError
 from loan_analytics.counts.labels import class_codes
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.models.logistic import Design, Regression, Sums, logistic_sums, minimise
-from loan_analytics.models.terms import AdditiveModel, Term
+from loan_analytics.models.cards import AdditiveModel, Term
+
+# Logistic regression by Newton steps, each one pass of sums over the partitions.
+
+# For a block, gives the inputs of any run of its rows: a row of ones, then a row for each input.
+Design = Callable[[pd.DataFrame], Callable[[slice], np.ndarray]]
+# The loss, its gradient and its Hessian.
+Sums = tuple[float, np.ndarray, np.ndarray]
+
+_CACHED_ROWS = 4096
+_MOST_PASSES = 50
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    point: np.ndarray  # the intercept, and then the coefficients
+    # Near it, the penalised loss is x' hessian x / 2 - linear_term' x.
+    hessian: np.ndarray
+    linear_term: np.ndarray
+
+    def profiled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The Hessian and linear term of the coefficients, with the intercept at its optimum."""
+        on_intercept = self.hessian[1:, 0] / self.hessian[0, 0]
+        hessian = self.hessian[1:, 1:] - np.outer(on_intercept, self.hessian[0, 1:])
+        return hessian, self.linear_term[1:] - on_intercept * self.linear_term[0]
+
+
+def fit_logistic(
+    rows: Rows, design: Design, start: np.ndarray, penalty: float, floors: np.ndarray
+) -> Regression:
+    return minimise(partial(logistic_sums, rows, design), start, penalty, floors)
+
+
+def logistic_sums(rows: Rows, design: Design, point: np.ndarray) -> Sums:
+    return tally(partial(newton_sums, design, point), rows)
+
+
+def minimise(
+    sums_at: Callable[[np.ndarray], Sums],
+    start: np.ndarray,
+    penalty: np.ndarray | float,
+    floors: np.ndarray,
+    optimism: np.ndarray | float = 0.0,
+) -> Regression:
+    """A loss, under an L2 penalty, with no coefficient below its floor.
+
+    `optimism` is the log-likelihood that a unit of each coefficient gains only on these rows.
+    """
+    ridge = np.append(1e-9, np.full(len(start) - 1, penalty))
+    point, best_loss = start, np.inf
+    best = Regression(start, np.diag(ridge), ridge * start)
+    for _ in range(_MOST_PASSES):
+        loss, gradient, hessian = sums_at(point)
+        loss += ridge @ point**2 / 2 + (optimism * point).sum()
+        gradient = gradient + optimism
+        if loss > best_loss * (1 + 1e-12):
+            point = (point + best.point) / 2  # the step overshot
+            continue
+        best = Regression(point, hessian + np.diag(ridge), hessian @ point - gradient)
+        point, best_loss = _bounded_step(best, floors), loss
+        # Newton's error squares with each step, so this one lands within about 1e-8.
+        if np.abs(point - best.point).max() < _TOLERANCE:
+            return replace(best, point=point)
+    return best
+
+
+def fit_platt(
+    rows: Rows, log_odds: Callable[[pd.DataFrame], np.ndarray], start: float
+) -> np.ndarray:
+    """Platt's calibration: the intercept and slope that turn a score into true log-odds."""
+    design = partial(with_ones, log_odds)
+    return fit_logistic(rows, design, np.array([start, 0.0]), 0.1, np.zeros(1)).point
+
+
+def cached_parts(design: Design, block: pd.DataFrame) -> Iterator[tuple[Any, Any, Any]]:
+    """The inputs, labels and weights of runs of rows that fit the processor's cache."""
+    inputs, labels, weights = design(block), block[LABEL].to_numpy(), weights_of(block)
+    for start in range(0, len(block), _CACHED_ROWS):
+        part = slice(start, start + _CACHED_ROWS)
+        yield inputs(part), labels[part], 1.0 if weights is None else weights[part]
+
+
+def newton_sums(design: Design, point: np.ndarray, block: pd.DataFrame) -> Sums:
+    loss, gradient, hessian = 0.0, np.zeros(len(point)), np.zeros((len(point), len(point)))
+    for inputs, labels, weight in cached_parts(design, block):
+        log_odds = point @ inputs
+        risk = expit(log_odds)
+        loss += float((weight * (np.logaddexp(0, log_odds) - labels * log_odds)).sum())
+        gradient += inputs @ (weight * (risk - labels))
+        inputs *= np.sqrt(weight * risk * (1 - risk))
+        hessian += inputs @ inputs.T
+    return loss, gradient, hessian
+
+
+def with_ones(log_odds: Callable[[pd.DataFrame], np.ndarray], block: pd.DataFrame) -> Any:
+    """Once `log_odds` is bound, the `Design` of an intercept and a slope."""
+    inputs = np.vstack([np.ones(len(block)), log_odds(block)])
+    return lambda part: inputs[:, part]
+
+
+def _bounded_step(near: Regression, floors: np.ndarray) -> np.ndarray:
+    """The minimum of the quadratic model, with only the intercept free of a floor."""
+    from scipy.optimize import nnls  # slow to import, and workers never need it
+
+    coefficients = floors
+    if len(floors):
+        hessian, linear_term = near.profiled()
+        root = scipy.linalg.cholesky(hessian)
+        target = scipy.linalg.solve_triangular(root, linear_term - hessian @ floors, "T")
+        coefficients = floors + nnls(root, target, maxiter=100 * len(near.point))[0]
+    intercept = (near.linear_term[0] - near.hessian[0, 1:] @ coefficients) / near.hessian[0, 0]
+    return np.append(intercept, coefficients)
+
 
 PENALTY = 5.0
 NO_LINK = "no link to default beyond chance"
@@ -161,3 +274,118 @@ def _count_risks(bins: list[Bins], log_odds: AdditiveModel, block: pd.DataFrame)
     weights = weights_of(block)
     labels = block[LABEL].to_numpy()
     return RiskCounts.rounded(log_odds.risks(found), labels, 1 if weights is None else weights)
+
+
+# Choose a card's columns one at a time, on the quadratic model around the fit of all of them.
+#
+# That model needs no pass over the rows beyond those of the fit.
+
+MOST_CORRELATION = 0.7
+_LEAST_GAIN = 1.0  # in log-likelihood
+_FEATURE_PENALTY = 75.0  # for a history's features, on top of the model's own
+_LEAST_FEATURE_GAIN = 0.75
+NO_GAIN = "adds nothing to the other columns"
+
+
+def select_columns(
+    rows: BinnedRows, penalty: float, most: int | None
+) -> tuple[list[int], dict[str, str]]:
+    """The chosen places, in the table's order, and why each other place is not."""
+    names = [column.bins.name for column in rows.used]
+    if most is None or not names:
+        return list(range(len(names))), {}
+    if len(chosen := rows.kept) > most:
+        raise InputError(f"The rules keep {len(chosen)} columns, but max_columns is {most}.")
+    correlated = np.abs(rows.correlations) > MOST_CORRELATION
+    hessian, linear_term = rows.regress(penalty).profiled()
+    while True:
+        gains = _gains(hessian, linear_term, chosen, rows.kept)
+        gains[correlated[chosen].any(axis=0)] = 0
+        if len(chosen) == most or gains.max() < _LEAST_GAIN:
+            break
+        chosen.append(int(gains.argmax()))
+    exclusion_reasons = {}
+    for place in sorted(set(range(len(names))) - set(chosen)):
+        twin = next((names[other] for other in chosen if correlated[place, other]), None)
+        weaker = "beyond max_columns" if gains[place] >= _LEAST_GAIN else NO_GAIN
+        exclusion_reasons[names[place]] = weaker if twin is None else f"nearly repeats {twin}"
+    return sorted(chosen), exclusion_reasons
+
+
+def admit_features(
+    rows_for: Callable[[Binning], BinnedRows], binning: Binning, features: Collection[str]
+) -> Binning:
+    """Shrink a history's features, and keep those that add to the other columns, one at a time.
+
+    They are many, weak and alike, so together they would overfit. A strict test alone does not mend
+    that: it passes the luckiest few, at their full weight. A rule can vouch for a feature.
+    """
+    columns = [
+        replace(column, extra_penalty=_FEATURE_PENALTY) if column.bins.name in features else column
+        for column in binning.columns
+    ]
+    refused = {c for c in columns if c.extra_penalty and not (c.rule.keep or c.rule.gives_bins)}
+    rows = rows_for(replace(binning, columns=columns))
+    if refused.intersection(rows.used):
+        regression = rows.regress(PENALTY)
+        hessian, linear_term = regression.profiled()
+        on_trial = np.array([column in refused for column in rows.used])
+        chosen = np.flatnonzero(~on_trial & (regression.point[1:] > 0)).tolist()
+        while True:
+            gains = _gains(hessian, linear_term, chosen, chosen) * on_trial
+            if gains.max() < _LEAST_FEATURE_GAIN:
+                break
+            chosen.append(int(gains.argmax()))
+        refused -= {rows.used[place] for place in chosen}
+    kept = [column for column in columns if column not in refused]
+    return replace(binning, columns=kept or columns[:1])  # a model needs a column
+
+
+def _gains(
+    hessian: np.ndarray, linear_term: np.ndarray, chosen: list[int], kept: list[int]
+) -> np.ndarray:
+    """What adding each column would gain, or 0 if any coefficient would have the wrong sign."""
+    inverse = np.linalg.inv(hessian[np.ix_(chosen, chosen)])
+    coefficients = inverse @ linear_term[chosen]
+    projection = inverse @ hessian[chosen]  # of each column on the chosen ones
+    information = hessian.diagonal() - (hessian[chosen] * projection).sum(axis=0)
+    information = np.maximum(information, 1e-9)
+    added = (linear_term - coefficients @ hessian[chosen]) / information  # its own coefficient
+    others = (coefficients[:, None] - projection * added)[len(kept) :]
+    right_signs = (added > 0) & (others > 0).all(axis=0)
+    # Rounded, so that the order of a sum over partitions cannot decide between equal columns.
+    gains = np.where(right_signs, added**2 * information / 2, 0).round(6)
+    gains[chosen] = 0
+    return gains
+
+
+# The standard errors and variance inflation factors of a regression's coefficients.
+
+_NEARLY_ZERO = 1e-12  # keeps identical columns from making a matrix singular
+
+
+def standard_errors_and_vif(rows: BinnedRows, places: list[int], point: np.ndarray) -> np.ndarray:
+    """For each place, the standard error and the variance inflation factor."""
+    sampled = bool((rows.binning.effective_per_weight != 1).any())
+    sums = tally(partial(_sums, rows.design(places), point, sampled), rows.codes)
+    covariance = _inverse(sums[1])
+    if sampled:  # the sandwich estimate, since a weight is then no number of loans
+        covariance = covariance @ sums[2] @ covariance
+    vif = _inverse(as_correlations(sums[0])).diagonal()
+    return np.column_stack([np.sqrt(np.abs(covariance.diagonal()[1:])), vif])
+
+
+def _inverse(matrix: np.ndarray) -> np.ndarray:
+    return np.linalg.inv(matrix + np.diag(_NEARLY_ZERO * matrix.diagonal() + 1e-300))
+
+
+def _sums(design: Design, point: np.ndarray, sampled: bool, block: pd.DataFrame) -> np.ndarray:
+    """Sums of products of the inputs: plain, by the risk's variance, and by squared residuals."""
+    sums = np.zeros((2 + sampled, len(point), len(point)))
+    for inputs, labels, weight in cached_parts(design, block):
+        risk = expit(point @ inputs)
+        factors = [weight, weight * risk * (1 - risk), (weight * (labels - risk)) ** 2]
+        for total, factor in zip(sums, factors, strict=False):
+            scaled = inputs * np.sqrt(factor)
+            total += scaled @ scaled.T
+    return sums

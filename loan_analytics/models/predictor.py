@@ -9,9 +9,8 @@ import pandas as pd
 from loan_analytics.binning.bins import BinNumbers
 from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.evaluation.stability import Baseline
-from loan_analytics.models.cards import REASONS, Card
+from loan_analytics.models.cards import REASONS, AdditiveModel, Card
 from loan_analytics.models.policy import Policy
-from loan_analytics.models.terms import AdditiveModel
 
 
 @dataclass(frozen=True, eq=False)

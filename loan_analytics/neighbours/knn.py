@@ -15,18 +15,25 @@ from loan_analytics.cluster.computing import concat_filled
 from loan_analytics.cluster.partitions import Rows, is_lazy, stream_objects
 from loan_analytics.core.columns import LABEL
 from loan_analytics.core.errors import InputError, check_choice, check_whole
-from loan_analytics.core.numbers import to_matrix
 from loan_analytics.core.progress import step
+from loan_analytics.core.values import to_matrix
 from loan_analytics.counts.labels import class_codes, count_classes, sorted_classes
 from loan_analytics.counts.sketches import NumberSketch
 from loan_analytics.estimators.base import with_labels
 from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline, ColumnBaseline
-from loan_analytics.models.classifier import TableClassifier
-from loan_analytics.neighbours.search import Aggregate, as_pairs, search, search_leave_one_out
-from loan_analytics.neighbours.shards import Columns, Shards
-from loan_analytics.neighbours.votes import class_shares, training_block
-from loan_analytics.split.hashing import draws
+from loan_analytics.models.risk_model import TableClassifier
+from loan_analytics.neighbours.search import (
+    Aggregate,
+    Columns,
+    Shards,
+    as_pairs,
+    class_shares,
+    search,
+    search_leave_one_out,
+    training_block,
+)
+from loan_analytics.split import draws
 
 _BASELINE_ROWS = 10_000
 

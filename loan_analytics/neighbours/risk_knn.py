@@ -11,8 +11,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from loan_analytics.binning.binned_columns import Binning
-from loan_analytics.binning.bins import Bins, look_up, raw_columns
+from loan_analytics.binning.bins import Binning, Bins, look_up, raw_columns
 from loan_analytics.binning.woe_binner import WoEBinner
 from loan_analytics.cluster.alignment import with_positions
 from loan_analytics.cluster.computing import collect
@@ -20,25 +19,25 @@ from loan_analytics.cluster.partitions import Rows, is_lazy, meta_of, transform_
 from loan_analytics.core.columns import LABEL, POSITION
 from loan_analytics.core.errors import InputError, check_whole
 from loan_analytics.core.notes import remark
-from loan_analytics.core.numbers import as_written
-from loan_analytics.core.values import to_text
+from loan_analytics.core.values import as_written, to_text
 from loan_analytics.counts.labels import class_codes
-from loan_analytics.estimators.docstrings import parameters_from
+from loan_analytics.estimators.base import parameters_from
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.models.binned_rows import PENALTY, BinnedRows
-from loan_analytics.models.logistic import fit_platt
+from loan_analytics.models.binned_rows import NO_GAIN, PENALTY, BinnedRows, fit_platt
 from loan_analytics.models.risk_model import RiskModel
-from loan_analytics.models.selection import NO_GAIN
-from loan_analytics.neighbours.search import Aggregate, Unordered, search, search_leave_one_out
-from loan_analytics.neighbours.shards import Shards
-from loan_analytics.neighbours.votes import (
+from loan_analytics.neighbours.search import (
+    Aggregate,
+    Shards,
+    Unordered,
     bernoulli_sample,
     calibrated_risk,
     defaults_among,
     neighbour_log_odds,
     past_loans,
+    search,
+    search_leave_one_out,
 )
-from loan_analytics.split.hashing import draws
+from loan_analytics.split import draws
 
 _TUNING_ROWS = 10_000
 _MAX_NEIGHBOURS = 1000

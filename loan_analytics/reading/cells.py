@@ -10,10 +10,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loan_analytics.core.blanks import BLANK_NUMBERS
-from loan_analytics.core.dates import DateStyle, parse_dates
-from loan_analytics.core.numerals import CURRENCY, NUMBER, TRUTHS, matches, undressed
-from loan_analytics.core.values import TEXT
+from loan_analytics.core.values import (
+    BLANK_NUMBERS,
+    CURRENCY,
+    NUMBER,
+    TEXT,
+    TRUTHS,
+    matches,
+    undressed,
+)
+from loan_analytics.reading.dates import DateStyle, parse_dates
 
 # "whole" is for whole numbers that are known to have no blank.
 DTYPES: dict[str, Any] = {

@@ -1,27 +1,165 @@
 """Run a query once, and keep its rows for every pass."""
 
+import json
+import os
 import re
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from fsspec.implementations.local import LocalFileSystem
 
 from loan_analytics.core.columns import as_list
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.overwriting import will_read
 from loan_analytics.core.progress import step
-from loan_analytics.reading import drivers
-from loan_analytics.reading.batches import stored
-from loan_analytics.reading.copies import Scratch
-from loan_analytics.reading.options import Query
-from loan_analytics.reading.sources import Source
-from loan_analytics.reading.typed import TypedFile
-from loan_analytics.reading.urls import DatabaseUrl
+from loan_analytics.reading.options import DatabaseUrl, Query
+from loan_analytics.reading.sources import Scratch, Source
+from loan_analytics.reading.typed import TypedFile, stored
+
+# Each database's rows as Arrow batches, with the types that they would have in a Parquet file.
+
+Batches = Generator[pa.RecordBatch]
+
+_CELLS_AT_A_TIME = 2**15
+_MOST_DAYS = 10**7  # from 1970
+# ConnectorX prints its faults, and retries a wrong password for half a minute. In a process of its
+# own it can be heard, and stopped. The URL comes on standard input, which no other user can see.
+_CONNECTORX = """
+import json, sys
+import connectorx, pyarrow
+try:
+    batches = connectorx.read_sql(**json.load(sys.stdin), return_type="arrow_stream")
+    print("started", file=sys.stderr, flush=True)
+    with pyarrow.ipc.new_stream(sys.stdout.buffer, batches.schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+except Exception as error:
+    sys.exit(" ".join(str(error).split()))
+"""
+_NOISE = re.compile(r"^\[.*?\] |^thread '.*panicked at .*|^note: .*")
+
+
+def from_postgresql(url: DatabaseUrl, query: str, source: Source) -> Batches:
+    adbc = source.library("adbc_driver_postgresql.dbapi", "sql")
+    with adbc.connect(url.with_password()) as connection, connection.cursor() as cursor:
+        cursor.execute("SET TRANSACTION READ ONLY")
+        cursor.execute(query)
+        for batch in cursor.fetch_record_batch():
+            yield _converted(batch, _postgresql_column)
+
+
+def from_sqlite(url: DatabaseUrl, query: str, source: Source) -> Batches:
+    """Arrow's drivers fix a column's type by its first rows, but here each value has its own."""
+    with closing(sqlite3.connect(f"{sqlite_path(url).as_uri()}?mode=ro", uri=True)) as connection:
+        cursor = connection.execute(query)
+        names = [column[0] for column in cursor.description]
+        while rows := cursor.fetchmany(_CELLS_AT_A_TIME // len(names)):
+            yield pa.record_batch([_sqlite_column(each) for each in zip(*rows, strict=True)], names)
+
+
+def from_connectorx(url: DatabaseUrl, query: str, source: Source) -> Batches:
+    source.library("connectorx", "sql")
+    request = {"conn": url.with_password(), "query": query}
+    if url.scheme == "mysql":
+        request["pre_execution_query"] = "SET SESSION TRANSACTION READ ONLY"
+    pipes: Any = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    quiet = os.environ | {"RUST_BACKTRACE": "0", "RUST_LOG": "error"}
+    command = [sys.executable, "-P", "-W", "ignore", "-c", _CONNECTORX]
+    child: Any = subprocess.Popen(command, env=quiet, **pipes)
+    with child:
+        try:
+            with child.stdin:
+                child.stdin.write(json.dumps(request).encode())
+            if (said := _next_message(child)) != "started":
+                raise ConnectionError(said)
+            with suppress(pa.ArrowInvalid, OSError):  # a stream cut short: the status will tell
+                for batch in pa.ipc.open_stream(child.stdout):
+                    yield _converted(batch, _connectorx_column)
+            child.stdout.close()
+            if child.wait():
+                raise ConnectionError(_next_message(child))
+        finally:
+            child.kill()
+
+
+def sqlite_path(url: DatabaseUrl) -> Path:
+    """As in SQLAlchemy, sqlite:///loans.db is in this folder. A path from the root may be meant."""
+    path = Path(url.place.removeprefix("/"))
+    return (Path(url.place) if os.path.isfile(url.place) and not path.exists() else path).absolute()
+
+
+def _next_message(child: Any) -> str:
+    lines = (_NOISE.sub("", line.decode(errors="replace")).strip() for line in child.stderr)
+    return next(filter(None, lines), "the driver stopped")
+
+
+def _converted(batch: pa.RecordBatch, convert: Callable[..., pa.Array]) -> pa.RecordBatch:
+    return pa.record_batch(list(map(convert, batch.columns, batch.schema)), batch.schema.names)
+
+
+def _postgresql_column(values: pa.Array, field: pa.Field) -> pa.Array:
+    kind = field.metadata[b"POSTGRESQL:type"].decode()
+    if kind == "numeric":
+        return _from_decimal_text(values.storage)
+    if kind == "bpchar":
+        return pc.utf8_rtrim(values, " ")
+    # Money would come in cents, and an infinite date as one long ago.
+    if kind in ("money", "interval") or isinstance(field.type, pa.OpaqueType):
+        raise InputError(
+            f"Column {field.name!r} is of the type {kind}, which is not read. Cast it to numeric "
+            "or text in the query."
+        )
+    if kind.startswith(("date", "timestamp")):
+        whole, per_day = (pa.int32(), 1) if kind == "date" else (pa.int64(), 86_400 * 10**6)
+        if pc.any(pc.greater(pc.abs(values.view(whole)), _MOST_DAYS * per_day)).as_py():
+            raise InputError(
+                f"Column {field.name!r} has an infinite date. Make it NULL in the query."
+            )
+    return values
+
+
+def _connectorx_column(values: pa.Array, field: pa.Field) -> pa.Array:
+    if pa.types.is_decimal(field.type):  # all have ten places, whatever the database says
+        with suppress(pa.ArrowInvalid):
+            return values.cast(pa.int64())
+    if pa.types.is_large_binary(field.type):  # MySQL's BIT(1)
+        bits = pc.index_in(values, pa.array([b"\0", b"\1"], field.type))
+        if bits.null_count == values.null_count:
+            return bits.cast(pa.bool_()) if bits.null_count < len(bits) else pa.nulls(len(bits))
+    return values
+
+
+def _from_decimal_text(values: pa.Array) -> pa.Array:
+    """The driver does not tell a decimal's scale, so its digits must."""
+    if pc.any(pc.match_substring_regex(values, "[.NI]")).as_py():  # NaN and Infinity too
+        return values.cast(pa.float64())
+    with suppress(pa.ArrowInvalid):
+        return values.cast(pa.int64())
+    return values  # ids too long for an integer
+
+
+def _sqlite_column(values: Sequence[Any]) -> pa.Array:
+    """Among numbers, an empty text is a blank, as SQLite's own import of a CSV file leaves it."""
+    with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+        if not pa.types.is_string((found := pa.array(values)).type) or any(values):
+            return found
+    with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+        return pa.array([None if value == "" else value for value in values])
+    return pa.array([None if value is None else str(value) for value in values])
+
 
 _SELECT = re.compile(r"(?is)(?:[\s(]|--[^\n]*|/\*(?!M?!).*?\*/)*+(select|with|values|table)\b")
 # PostgreSQL's driver puts the query in brackets, so it may not end in this or in a comment.
 _LAST_SEMICOLON = re.compile(r";(?:[\s;]|--[^\n']*+)*+\Z")
-_DRIVERS = {"postgresql": drivers.from_postgresql, "sqlite": drivers.from_sqlite}
+_DRIVERS = {"postgresql": from_postgresql, "sqlite": from_sqlite}
 
 
 def open_query(paths: Any, query: Query, blocksize: int) -> list[TypedFile]:
@@ -41,9 +179,9 @@ def open_query(paths: Any, query: Query, blocksize: int) -> list[TypedFile]:
 def _run(url: DatabaseUrl, query: str, blocksize: int) -> list[TypedFile]:
     source = Source(str(url), None, "", "", 0, {}, None, 0, Scratch())
     if url.scheme == "sqlite":
-        source = replace(source, filesystem=LocalFileSystem(), path=str(drivers.sqlite_path(url)))
+        source = replace(source, filesystem=LocalFileSystem(), path=str(sqlite_path(url)))
         will_read(source.path)
-    batches = _DRIVERS.get(url.scheme, drivers.from_connectorx)(url, query, source)
+    batches = _DRIVERS.get(url.scheme, from_connectorx)(url, query, source)
     try:
         with step(f"Querying {url}"):
             files = stored(source, batches, blocksize)

@@ -18,10 +18,8 @@ import numpy as np
 
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.progress import step
-from loan_analytics.reading.copies import Copy, changed
 from loan_analytics.reading.formats import PLAIN, format_of, refuse_other_than_text
-from loan_analytics.reading.plan import share_count
-from loan_analytics.reading.sources import Source
+from loan_analytics.reading.sources import Copy, Source, changed, share_count
 
 MAX_ROW_BYTES = 4 * 2**20
 TOO_LONG = (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from loan_analytics.core.numbers import to_finite
+from loan_analytics.core.values import to_finite
 
 
 class Extremes(NamedTuple):

@@ -8,15 +8,14 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from loan_analytics.binning.binned_columns import bin_table
+from loan_analytics.binning.bins import bin_table
 from loan_analytics.binning.evidence import iv_by_bin, weights_of_evidence
 from loan_analytics.core.errors import check_between, check_choice, check_switch, check_whole
-from loan_analytics.deploy.points_sql import sum_of_cases
+from loan_analytics.deploy.sql_bins import sum_of_cases
 from loan_analytics.estimators.base import check_is_fitted
 from loan_analytics.models.binned_rows import PENALTY
-from loan_analytics.models.cards import Card, Scale
-from loan_analytics.models.model import AdditiveEstimator
-from loan_analytics.models.terms import AdditiveModel, Term
+from loan_analytics.models.cards import AdditiveModel, Card, Scale, Term
+from loan_analytics.models.risk_model import AdditiveEstimator
 
 
 class CardModel(AdditiveEstimator):

@@ -9,11 +9,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from loan_analytics.binning.woe_binner import WoEBinner
 from loan_analytics.core.errors import check_between
-from loan_analytics.estimators.docstrings import parameters_from
+from loan_analytics.estimators.base import parameters_from
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.models.binned_rows import BinnedRows
-from loan_analytics.models.inference import standard_errors_and_vif
-from loan_analytics.models.selection import NO_GAIN, select_columns
+from loan_analytics.models.binned_rows import (
+    NO_GAIN,
+    BinnedRows,
+    select_columns,
+    standard_errors_and_vif,
+)
 from loan_analytics.scorecards.card_model import CardModel
 
 

@@ -12,7 +12,11 @@ from loan_analytics.core.overwriting import will_read
 from loan_analytics.histories.options import HistoryTable
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.study.options import StudyOptions
-from loan_analytics.study.study_config import HISTORY, READING, RULES
+
+# A study as one TOML file. Its keys follow from the descriptions of the options.
+
+READING, RULES, HISTORY = "reading", "rules", "history"  # its tables
+
 
 _MOST_BYTES = 16 * 2**20
 _FLAGS_ONLY = ["config", "excel", "file", "files", "out", "scheduler", "workers"]

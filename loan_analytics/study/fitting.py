@@ -1,30 +1,33 @@
 """Fit the study's models on the training rows."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.binning.rules import ALL_COLUMNS, read_rules
 from loan_analytics.cluster.partitions import tally, transform_blocks
 from loan_analytics.core.columns import LABEL, WEIGHT
 from loan_analytics.core.errors import InputError, listing
-from loan_analytics.core.notes import remark
-from loan_analytics.core.numbers import is_numeric
-from loan_analytics.core.special_codes import blank_out
-from loan_analytics.core.values import spell
+from loan_analytics.core.notes import collect_notes, remark
+from loan_analytics.core.progress import step
+from loan_analytics.core.values import blank_out, is_numeric, spell
 from loan_analytics.estimators.base import record_inputs
-from loan_analytics.estimators.history_definition import HistoryDefinition
-from loan_analytics.estimators.inputs import Inputs
-from loan_analytics.models.binned_rows import BinnedRows
+from loan_analytics.estimators.inputs import HistoryDefinition, Inputs
+from loan_analytics.models.binned_rows import NO_GAIN, BinnedRows, admit_features
+from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import Kind
 from loan_analytics.models.risk_model import fit_on_bins
-from loan_analytics.models.selection import NO_GAIN, admit_features
-from loan_analytics.study import counting, screening
-from loan_analytics.study.leaks import probable_leaks
+from loan_analytics.split import draws, keys_of
+from loan_analytics.study import screening
+from loan_analytics.study import sides as counting
 from loan_analytics.study.loading import Subset
 from loan_analytics.study.options import StudyOptions
+from loan_analytics.study.screening import probable_leaks
+from loan_analytics.study.sides import ColumnRoles, Holdout, Tested
 
 
 def screen_columns(
@@ -142,3 +145,42 @@ class Fitter:
     def _with_infinities(self) -> list[str]:
         found = tally(counting.count_infinities, self._both[self.numeric])
         return [self.numeric[place] for place in np.flatnonzero(found)]
+
+
+# Cross-validate on the training rows. Each fold learns its own bins and chooses its columns.
+
+
+def cross_validate(
+    train: Subset, kinds: list[Kind], fitter_for: Callable[[Subset], Fitter], options: StudyOptions
+) -> list[Tested]:
+    """Each fold's rows, with the risks that the models of the other folds give them."""
+    found, folds = [], options.folds or 0
+    for fold in range(folds):
+        # The notes of a fold would repeat those of the study.
+        with step(f"Fold {fold + 1} of {folds}"), collect_notes():
+            in_fold = partial(_in_fold, fold, folds, options.seed)
+            others, own = train.divided(options.split_key, in_fold)
+            holdout = Holdout.from_rows(own, ColumnRoles.from_options(options))
+            _check_outcomes(holdout, folds)
+            fitter, risks = fitter_for(others), {}
+            for kind in kinds:
+                model = Fitted(fitter.fit(kind))
+                risks[kind.name] = holdout.risks(model)
+                model.free_workers()
+            found.append(Tested(holdout, risks))
+    return found
+
+
+def _in_fold(fold: int, folds: int, seed: int, keys: pd.Series) -> np.ndarray:
+    # Another seed than the split's, whose low draws have all gone to the test rows.
+    return np.floor(draws(keys_of(keys), seed + 1) * folds) == fold
+
+
+def _check_outcomes(holdout: Holdout, folds: int) -> None:
+    labels = (batch.without_zero_weights().labels for batch in holdout.batches())
+    rows = sum((np.bincount(each, minlength=2) for each in labels), np.zeros(2, int))
+    if rows.min() < 2:
+        raise InputError(
+            f"One of the {folds} folds has {rows[0]:,} repaid and {rows[1]:,} defaulted loans, and "
+            "an AUC needs two of each. Use fewer folds (--folds)."
+        )

@@ -1,37 +1,178 @@
 """The first steps of a study: join, read, count and split its loans."""
 
 import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import loan_analytics
 from loan_analytics.cluster.alignment import in_fixed_order, with_column
-from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.dask_internals import Origin, origin_of
 from loan_analytics.cluster.partitions import Rows
-from loan_analytics.core.columns import LABELS, OTHER_RISK
+from loan_analytics.core.columns import LABELS, OTHER_RISK, TARGET, as_list, find_column
 from loan_analytics.core.errors import InputError
-from loan_analytics.core.notes import remark
+from loan_analytics.core.notes import collect_notes, remark, warn
+from loan_analytics.core.output import Spool
 from loan_analytics.core.progress import step
+from loan_analytics.core.values import is_numeric
 from loan_analytics.counts.census import Census, take_census
 from loan_analytics.counts.labels import Outcomes
-from loan_analytics.histories.scan import HistoryFeatures
+from loan_analytics.estimators.base import (
+    blank_words,
+    codes_still_blank,
+    joined_codes,
+    without_words,
+    words_of,
+)
+from loan_analytics.evaluation.risk_counts import auc_difference, count_scores
+from loan_analytics.histories.aggregates import in_words
+from loan_analytics.histories.choosing import naming
+from loan_analytics.histories.history import History, HistoryFeatures
 from loan_analytics.jobs.against import load, with_its_features
-from loan_analytics.jobs.histories import is_as_of, with_all_features
-from loan_analytics.jobs.label_join import join_labels
+from loan_analytics.jobs.inputs import (
+    first_look,
+    is_as_of,
+    join_labels,
+    read_labelled,
+    shared_by,
+    with_all_features,
+)
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.models.kinds import Kind
-from loan_analytics.study import histories, sides
-from loan_analytics.study.counting import ColumnRoles
-from loan_analytics.study.files import settle_codes
-from loan_analytics.study.holdout import Holdout
+from loan_analytics.models.kinds import STUDIED, Kind
+from loan_analytics.reading.loans import read_table
+from loan_analytics.reading.options import DatabaseUrl, ReadingOptions
+from loan_analytics.study import sides
+from loan_analytics.study.fitting import Fitter
 from loan_analytics.study.loading import Subset, Table
 from loan_analytics.study.options import StudyOptions
-from loan_analytics.study.snapshots import check_split
-from loan_analytics.tapes.definition import TARGET
+from loan_analytics.study.sides import Column, ColumnRoles, Holdout, check_split
+
+# A study of files, as `run` starts it.
+
+
+def read_for_study(
+    paths: Any, reading: ReadingOptions, options: StudyOptions
+) -> tuple[Rows, StudyOptions]:
+    """Reading must know of a code that is a word among numbers, or it takes it for a fault."""
+    if words := words_of(options.special_codes):
+        trial = replace(reading, special_codes=joined_codes(reading.special_codes, words))
+        table = first_look(paths, trial)  # while it lives, an archive is not unpacked again
+        types = {name: table.dtypes[find_column(table.columns, name)] for name in words}
+        words = {name: own for name, own in words.items() if is_numeric(types[name])}
+        reading = replace(reading, special_codes=joined_codes(reading.special_codes, words))
+    if options.labels is not None:  # the columns are known only once they are joined
+        dtypes = {} if options.id is None else {options.id: "id"}
+        return read_table(paths, reading, dtypes=dtypes), options
+    loans = read_labelled(paths, reading, options)
+    return loans, options if options.history else options.located(list(loans.columns))
+
+
+def settle_codes(
+    loans: Rows, options: StudyOptions, origin: Origin, is_as_read: bool
+) -> tuple[Rows, StudyOptions, Origin]:
+    """Afterwards `origin` has the codes that are blanks, and `options` those that get bins."""
+    blanked = origin.get("special_codes", {})
+    if not is_as_read:
+        blanked = codes_still_blank(loans, blanked)
+    loans, words = blank_words(loans, options.special_codes, options.candidates(loans.columns))
+    options = replace(options, special_codes=without_words(options.special_codes, words))
+    return loans, options, Origin(origin | {"special_codes": joined_codes(blanked, words)})
+
+
+def reading_of(origin: dict[str, Any]) -> ReadingOptions:
+    """How to read the study's table again."""
+    known = {each.name for each in ReadingOptions.described()}
+    given = {name: value for name, value in origin.get("options", {}).items() if name in known}
+    given["header"] = given.get("header", "infer") or False
+    return ReadingOptions(**given, special_codes=origin.get("special_codes"))
+
+
+# A study's histories: to and from the tables of its file, and what each adds to the card.
+
+
+def open_histories(tables: Mapping[str, Any], reading: ReadingOptions) -> dict[str, History]:
+    """From the tables `[history.NAME]`."""
+    opened = {}
+    for name, table in tables.items():
+        options = dict(table)
+        files, own = options.pop("files"), replace(shared_by(reading), **options.pop("reading", {}))
+        own = replace(own, query=options.pop("query", own.query))
+        with naming(f"the history {name!r}"):
+            rows = read_table(files, own, {as_list(table["key"])[-1]: "id"})
+        opened[name] = History(rows, **options)
+        without_password = [str(DatabaseUrl.parse(each) or each) for each in as_list(files)]
+        opened[name]._table = table | {"files": without_password}
+    return opened
+
+
+def as_tables(histories: Mapping[str, History]) -> dict[str, dict[str, Any]]:
+    """The reverse of `open_histories`. Rows that came from no file have no `files`."""
+    tables = {}
+    for name, history in histories.items():
+        origin = origin_of(history._rows)
+        reading, usual = vars(reading_of(origin)), vars(ReadingOptions())
+        table: dict[str, Any] = {"files": [file["name"] for file in origin.get("files", [])]}
+        table |= {"query": reading["query"]} | history._options.shown()
+        reading = reading | {"query": None}
+        table |= {"reading": {key: value for key, value in reading.items() if value != usual[key]}}
+        tables[name] = history._table or {key: value for key, value in table.items() if value}
+    return tables
+
+
+def feature_words(histories: Mapping[str, HistoryFeatures]) -> dict[str, str]:
+    """What each feature is."""
+    return {
+        feature.name: in_words(feature, name, found.definition)
+        for name, found in histories.items()
+        for feature in found.definition.features
+    }
+
+
+def gains(
+    histories: Mapping[str, HistoryFeatures],
+    fitter: Fitter,
+    refitter: Callable[[StudyOptions], Fitter],
+    options: StudyOptions,
+    holdout: Holdout,
+) -> pd.DataFrame:
+    """A row for each history, with the test AUC of a plain card that is fitted without it."""
+
+    def risks_of(fitter: Fitter) -> Column:
+        return holdout.risks(Fitted(fitter.fit(STUDIED["scorecard"])))
+
+    lines, risks = [], risks_of(fitter)
+    counts = count_scores(holdout.batches(risks))
+    for name, found in histories.items():
+        own = set(found.definition.names)
+        if own.isdisjoint([*fitter.features, *sum(options.derived.values(), ())]):
+            warn(f"The options leave out every feature of the history {name!r}. See features.")
+        own |= {rule for rule, inputs in options.derived.items() if own.intersection(inputs)}
+        if {*fitter.features, *options.in_force().derived} <= own:
+            without = Spool(np.zeros(len(block)) for block in risks)
+        else:
+            with collect_notes():  # they would be about a card that nobody sees
+                without = risks_of(refitter(replace(options, drop=[*options.drop, *own])))
+        fewer = count_scores(holdout.batches(without))
+        gain, margin = auc_difference(holdout.batches(risks, without), counts, fewer)
+        lines.append(
+            {
+                "history": name,
+                "applications": found.applications,
+                "without_rows": found.without_rows,
+                "features": len(found.definition.features),
+                "auc_without": fewer.auc(),
+                "auc": counts.auc(),
+                "auc_difference": gain,
+                "difference_low": gain - margin,
+                "difference_high": gain + margin,
+            }
+        )
+    return pd.DataFrame(lines)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +207,7 @@ def load_data(loans: Rows, options: StudyOptions, is_as_read: bool) -> StudyData
     if other is not None:
         rows = {name: history._rows for name, history in options.history.items()}
         applications = with_its_features(other, applications, rows)
-    options = replace(options, history=histories.as_tables(options.history))
+    options = replace(options, history=as_tables(options.history))
     columns = list(loans.columns)
     options = options.located(columns)
     _check_names_are_free(options)

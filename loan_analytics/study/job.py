@@ -10,35 +10,26 @@ from typing import Any
 from loan_analytics.cluster.partitions import Rows, as_lazy
 from loan_analytics.core.columns import OTHER_RISK
 from loan_analytics.core.notes import Notes, remark, warn
-from loan_analytics.core.numbers import to_floats
 from loan_analytics.core.options import taking
 from loan_analytics.core.progress import step
-from loan_analytics.jobs.against import compare_models, name_of
-from loan_analytics.jobs.findings_against import Comparison
+from loan_analytics.core.values import to_floats
+from loan_analytics.jobs.against import Comparison, compare_models, name_of
 from loan_analytics.jobs.inputs import job_notes
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import Kind
-from loan_analytics.study import (
-    benchmarks,
-    groups,
-    histories,
-    learnt_bins,
-    screening,
-    sides,
-    tables,
-)
-from loan_analytics.study.choice import choose, fold_aucs
-from loan_analytics.study.comparison import evaluate_model, with_policy
-from loan_analytics.study.findings import Benchmark, ModelResult, StudyFindings
-from loan_analytics.study.fitting import Fitter, screen_columns
-from loan_analytics.study.folds import cross_validate
-from loan_analytics.study.holdout import Column, Predictions, Tested
+from loan_analytics.study import comparison as benchmarks
+from loan_analytics.study import inputs as histories
+from loan_analytics.study import result as learnt_bins
+from loan_analytics.study import screening, sides, tables
+from loan_analytics.study import tables as groups
+from loan_analytics.study.comparison import choose, evaluate_model, fold_aucs, with_policy
+from loan_analytics.study.findings import Benchmark, ModelResult, StudyFindings, warnings_of
+from loan_analytics.study.fitting import Fitter, cross_validate, screen_columns
 from loan_analytics.study.inputs import StudyData, load_data
 from loan_analytics.study.loading import Subset
 from loan_analytics.study.options import StudyOptions
 from loan_analytics.study.result import Invocation, Study
-from loan_analytics.study.stages import write_stages
-from loan_analytics.study.study_warnings import warnings_of
+from loan_analytics.study.sides import Column, Predictions, Tested, write_stages
 from loan_analytics.study.twins import find_twins
 
 _MOST_DATES = 3

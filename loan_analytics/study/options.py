@@ -21,12 +21,21 @@ from loan_analytics.core.options import (
     whole,
 )
 from loan_analytics.histories.options import HISTORIES
-from loan_analytics.jobs.forms import CAP, DIGESTS, FILES, GRADES, MODELS, RULES, SAVED_MODEL, TIME
-from loan_analytics.jobs.options import CountOptions
+from loan_analytics.jobs.options import (
+    CAP,
+    DIGESTS,
+    FILES,
+    GRADES,
+    MODELS,
+    RULES,
+    SAVED_MODEL,
+    TIME,
+    CountOptions,
+)
 from loan_analytics.models.kinds import STUDIED, Kind
 
 if TYPE_CHECKING:  # the flags are built without importing dask
-    from loan_analytics.jobs.label_join import LabelledLoans
+    from loan_analytics.jobs.inputs import LabelledLoans
 
 _column, _model, _card, _split, _decision = (
     partial(option, group=group) for group in ("columns", "models", "cards", "split", "decisions")

@@ -2,9 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib.ticker import MaxNLocator
+from scipy.special import logit
 
-from loan_analytics.jobs.report_against import comparison_summary
+from loan_analytics.binning.bins import Bins
+from loan_analytics.evaluation.metrics import counts_of
+from loan_analytics.jobs.against import comparison_summary
+from loan_analytics.models.cards import Card, Term
 from loan_analytics.report.page import Section, fields, page_html, repeat_summary, sections_of
 from loan_analytics.study.answer import (
     CHOICES,
@@ -16,12 +22,196 @@ from loan_analytics.study.answer import (
     evidence,
     has_policy,
 )
-from loan_analytics.study.cards import card_summary
 from loan_analytics.study.charts import draw_all
-from loan_analytics.study.drawings import distribution
-from loan_analytics.study.findings import StudyFindings
+from loan_analytics.study.findings import (
+    HANDFUL,
+    ModelResult,
+    StudyFindings,
+    card_columns,
+    is_whole,
+    points_at,
+    thin_bins,
+    unconfirmed_columns,
+)
+
+# Small drawings as plain numbers, which templates turn into SVG. A card can need hundreds.
+
+Drawing = dict[str, Any]  # places run from 0 to 100, rightwards and downwards
+
+_FEWEST_BARS, _MOST_BARS, _TAIL = 16, 36, 0.002
+_EDGES_SHOWN = 4
+
+
+def distribution(result: ModelResult, with_cutoff: bool) -> Drawing:
+    """The shares of the good and of the bad loans at each score, or else at each risk."""
+    counts, card, cutoff = counts_of(result.evaluation), result.card, result.at_cutoff.threshold
+    values, line = counts.risks, cutoff if card is None else points_at(card, cutoff)
+    if card is not None:
+        values = card.scale.score_at(0) - card.scale.factor * logit(values.clip(1e-12, 1 - 1e-12))
+        values = values.round(6)
+    ends = values[np.searchsorted(np.cumsum(counts.known) / counts.known.sum(), [_TAIL, 1 - _TAIL])]
+    low, high = ends.min(), max(ends.max(), ends.min() + (0.01 if card is None else 8))
+    whole = card is not None and is_whole(card)
+    bars = int(np.clip(counts.outcomes.bad_rows.sum() ** 0.5, _FEWEST_BARS, _MOST_BARS))
+    ticks = MaxNLocator(bars, steps=[1, 2, 3, 4, 5, 10], integer=whole).tick_values(low, high)
+    step = ticks[1] - ticks[0]
+    edges = ticks[0] + step * np.arange((high - ticks[0]) // step + 2)
+    places = (np.searchsorted(edges, values, "right") - 1).clip(0, len(edges) - 2)
+    shares = [np.bincount(places, c, len(edges) - 1) / c.sum() for c in (counts.goods, counts.bads)]
+    top, across = 1.15 * np.max(shares), (edges[0], edges[-1])
+    marked = with_cutoff and line is not None and low <= line <= edges[-1]
+    return {
+        "areas": [f"0,100 {_steps(_placed(each, top, 0))} 100,100" for each in shares],
+        "across": _ticks(
+            *across, 10, "{:z.4g}" if card else "{:z.0%}" if high > 0.1 else "{:z.1%}"
+        ),
+        "up": _ticks(top, 0, 4, "{:z.0%}"),
+        "line": _placed(line, *across) if marked else None,
+    }
+
+
+def curve(term: Term, reach: float) -> Drawing:
+    """A number's points, range by range. All curves span `reach` points, so that they compare."""
+    (bins,) = term.bins
+    assert bins.edges is not None
+    values = term.table[: bins.ordinary]
+    middle = (values.max() + values.min()) / 2
+    top, bottom = middle + 0.55 * reach, middle - 0.55 * reach
+    cuts = np.linspace(0, len(bins.edges) + 1, _EDGES_SHOWN + 2)[1:-1].round().astype(int)
+    cuts = np.unique(cuts[(cuts > 0) & (cuts <= len(bins.edges))])
+    return {
+        "steps": _steps(_placed(values, top, bottom)),
+        "across": [(_placed(n, 0, len(values)), _brief(bins.edges[n - 1])) for n in cuts],
+        "up": _ticks(top, bottom, 4, "{:z.4g}"),
+    }
+
+
+def _placed(value: Any, start: float, end: float) -> Any:
+    return np.round(100 * (value - start) / (end - start), 1)
+
+
+def _steps(heights: np.ndarray) -> str:
+    edges = np.linspace(0, 100, len(heights) + 1).round(1).repeat(2)[1:-1]
+    return " ".join(f"{x:g},{y:g}" for x, y in zip(edges, heights.repeat(2), strict=True))
+
+
+def _ticks(start: float, end: float, most: int, form: str) -> list[tuple[float, str]]:
+    low, high = sorted((start, end))
+    values = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high)
+    return [(_placed(v, start, end), form.format(v)) for v in values if low <= v <= high]
+
+
+def _brief(number: float) -> str:
+    if abs(number) >= 1e6:
+        return f"{number / 1e6:.4g}M"
+    return f"{number / 1e3:.4g}k" if abs(number) >= 1e4 else f"{number:.4g}"
+
+
+# The summaries from which cards are printed and drawn.
 
 Summary = dict[str, Any]
+
+_FORMULAS = {
+    "ratio": "{} ÷ {}",
+    "difference": "{} − {}",
+    "days": "days from {} to {}",
+    "months": "months from {} to {}",
+}
+
+
+def card_summary(f: StudyFindings, name: str) -> Summary:
+    result = f.results[name]
+    card, cutoff = result.card, result.at_cutoff.threshold
+    assert card is not None
+    whole = is_whole(card)
+    terms = sorted((term for term in card.points.terms if term.varies), key=_spread, reverse=True)
+    singles = [term for term in terms if len(term.bins) == 1]
+    curved = [t for t in singles if result.complexity and t.bins[0].edges is not None]
+    reach = max((np.ptp(term.table[: term.bins[0].ordinary]) for term in curved), default=0) or 1
+    thin, unconfirmed = (
+        (thin_bins(f), unconfirmed_columns(f)) if name == f.choice.card else ([], [])
+    )
+
+    def titled(term: Term) -> Summary:
+        own = {each.bin: each for each in thin if each.column == term.name}
+        return _titled(f, card, term) | {"thin": own, "unconfirmed": term.name in unconfirmed}
+
+    return {
+        "name": name,
+        "handful": HANDFUL,
+        "scale": card.scale,
+        "whole": whole,
+        "columns": len(card_columns(card)),
+        "base": sum(term.table.flat[0] for term in card.points.terms if not term.varies),
+        "cutoff": cutoff,
+        "passing": points_at(card, cutoff),
+        "against": card.against,
+        "coefficients": None if result.complexity else f.tables.get("coefficients"),
+        "difference": f.choice.finer.get(name),
+        "tables": [
+            titled(term) | _table(term, f.cells[term.bins])
+            for term in singles
+            if term not in curved
+        ],
+        "curves": [titled(term) | _curve(term, reach, whole) for term in curved],
+        "pairs": [_heat_map(term) for term in terms if len(term.bins) == 2],
+    }
+
+
+def _spread(term: Term) -> float:
+    """How far its points lie from their mean, over the training rows."""
+    return float(np.average(np.abs(term.table - term.mean), weights=term.rows))
+
+
+def _titled(f: StudyFindings, card: Card, term: Term) -> Summary:
+    derived = term.bins[0].derived
+    formula = derived and _FORMULAS[derived.how].format(*derived.inputs)
+    formula = formula or f.feature_words.get(term.name)
+    rule = card.rules[term.name]
+    return {"name": term.name, "formula": formula, "reason": rule.reason, "reasons": rule.reasons}
+
+
+def _table(term: Term, tested: np.ndarray) -> Summary:
+    labels, points, trained = term.as_printed()
+    counts = np.stack([trained, term.bins[0].as_printed(tested)], axis=1)  # by bin, side, outcome
+    rows = counts.sum(axis=2)
+    shares, rates = rows / rows.sum(axis=0), counts[..., 1] / np.where(rows > 0, rows, np.nan)
+    # A bin of a few loans can have any rate, and must not squash the others' bars.
+    longest = rates[shares >= 0.01].max(initial=0) or 1
+    fields = {
+        "bin": labels,
+        "points": points.tolist(),
+        "shares": shares.tolist(),
+        "rates": rates.tolist(),
+        "bars": (100 * np.nan_to_num(rates) / longest).clip(0, 100).round().tolist(),
+    }
+    lines = [dict(zip(fields, line, strict=True)) for line in zip(*fields.values(), strict=True)]
+    return {"lines": lines}
+
+
+def _curve(term: Term, reach: float, whole: bool) -> Summary:
+    """With the bins that a curve cannot show; or with all, where the print must be the model."""
+    lines = list(zip(term.bins[0].labels(), term.table, strict=True))
+    return curve(term, reach) | {"lines": lines[0 if whole else term.bins[0].ordinary :]}
+
+
+def _heat_map(term: Term) -> Summary:
+    """Of the ranges and groups that training rows fall in."""
+    down, across = (np.flatnonzero(term.rows.sum(axis=axis)) for axis in (1, 0))
+    values = term.table[np.ix_(down, across)]
+    shades = (values - term.mean) / (np.abs(values - term.mean).max() or 1)
+    cells = np.stack([values, shades.round(2)], axis=-1).tolist()
+    return {
+        "columns": term.columns,
+        "across": _labels(term.bins[1], across),
+        "lines": list(zip(_labels(term.bins[0], down), cells, strict=True)),
+    }
+
+
+def _labels(bins: Bins, places: np.ndarray) -> list[str]:
+    labels = bins.labels()
+    return [labels[place] for place in places]
+
 
 _COLUMNS_WITH_BINS, _PROXIES = 6, 3
 _APPROVAL_RATES = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1)

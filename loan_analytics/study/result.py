@@ -1,34 +1,190 @@
 """What `run_study` returns."""
 
+import hashlib
 import os
 import shlex
 import shutil
 import tempfile
 import weakref
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
+import tomlkit
 
+from loan_analytics.binning.rules import read_rules
+from loan_analytics.core.columns import as_list
+from loan_analytics.core.errors import listing
+from loan_analytics.core.options import Option
 from loan_analytics.core.output import PathLike, write_blocks
 from loan_analytics.core.overwriting import CONFIG
 from loan_analytics.modelfile.saving import save_model
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import STUDIED
-from loan_analytics.reading.options import ReadingOptions
-from loan_analytics.reading.urls import DatabaseUrl
-from loan_analytics.report.result import ReportResult
-from loan_analytics.report.workbook import write_workbook
-from loan_analytics.study.files import reading_of
+from loan_analytics.reading.options import DatabaseUrl, ReadingOptions
+from loan_analytics.report.result import ReportResult, write_workbook
+from loan_analytics.split import draws, keys_of
+from loan_analytics.study.answer import study_text
+from loan_analytics.study.config import HISTORY, READING, RULES
 from loan_analytics.study.findings import StudyFindings
-from loan_analytics.study.holdout import Predictions
-from loan_analytics.study.learnt_bins import with_rules
+from loan_analytics.study.inputs import reading_of
 from loan_analytics.study.options import StudyOptions
-from loan_analytics.study.stages import STAGE_FILES
-from loan_analytics.study.text import study_text
-from loan_analytics.study.writing import config_text
+from loan_analytics.study.sides import STAGE_FILES, Holdout, Predictions
+
+# Remember which bins in a study's rules were learnt, and which rows they were kept from.
+#
+# The option `learnt_on` maps a digest of the test rows to digests of the bins that were learnt
+# without them. Bins that the analyst has written or edited have no digest there.
+
+
+def rows_digest(holdout: Holdout) -> str:
+    """Of the test rows' ids and labels, in any order."""
+    total = 0
+    for block in holdout.outcomes:
+        keys = 2 * keys_of(block.index.to_series()) + holdout.roles.labels(block).astype(np.uint64)
+        total += int((draws(keys, 0) * 2**32).astype(np.int64).sum())
+    return f"rows-{total % 2**32:08x}"
+
+
+def warning(options: StudyOptions, test_rows: str, binned: list[str]) -> str | None:
+    learnt = _learnt(options)
+    if not (names := [name for name in binned if learnt.get(name, test_rows) != test_rows]):
+        return None
+    return (
+        f"The bins of {listing(names)} in the rules were learnt on another split or other data, so "
+        "they may have seen these test rows, which flatters the test AUC. Delete their edges and "
+        "groups to have them learnt again."
+    )
+
+
+def without_learnt_bins(options: StudyOptions) -> StudyOptions:
+    rules = dict(options.rules or {})
+    for name in _learnt(options):
+        rules[name] = rules[name] | {"edges": None, "groups": None}
+    return replace(options, rules=rules)
+
+
+def with_rules(options: StudyOptions, rules: dict[str, Any], test_rows: str) -> StudyOptions:
+    """With these rules, whose new bins are recorded as learnt."""
+    earlier, given = _learnt(options), _digests(options.rules)
+    record: dict[str, list[str]] = {}
+    for name, digest in _digests(rules).items():
+        if name in earlier or name not in given:
+            record.setdefault(earlier.get(name, test_rows), []).append(digest)
+    learnt_on = {rows: " ".join(sorted(digests)) for rows, digests in sorted(record.items())}
+    return replace(options, rules=rules, learnt_on=learnt_on)
+
+
+def _learnt(options: StudyOptions) -> dict[str, str]:
+    """From each column whose rule holds learnt bins, to the digest of the test rows then."""
+    record = options.learnt_on or {}
+    rows = {each: rows for rows, line in record.items() for each in str(line).split()}
+    return {name: rows[each] for name, each in _digests(options.rules).items() if each in rows}
+
+
+def _digests(rules: Any) -> dict[str, str]:
+    return {
+        name: hashlib.sha256(repr((name, rule.edges, rule.groups)).encode()).hexdigest()[:6]
+        for name, rule in read_rules(rules).items()
+        if rule.gives_bins
+    }
+
+
+# Write a study's file, laid out for a person to edit.
+
+_WIDTH, _HELP_AT = 100, 36
+_FIRST_GROUPS = ["columns", "split", "models", "cards", "decisions"]
+_OPENING = """\
+# A study of loan-analytics. Edit it, and run it again:
+#
+#     loan-analytics {command} FILE --config config.toml --out DIR
+#
+# To set an option that starts with #, remove the # and fill in its value. Each run writes this
+# file anew in its DIR, so keep comments of your own in a copy."""
+_ON_RULES = """\
+# Rules: the bins of each column on the card. Change its edges or groups, or delete that line to
+# have them learnt again. A group can hold "(blank)". A column can also have:
+#
+#     order = ["low", "high"]     its categories, of which only neighbours then merge
+#     trend = "rising"            of risk as the number grows; or "falling", "peak", "valley"
+#     max_bins = 4                limits on learnt bins, with min_share = 0.05, min_defaults = 20
+#     blank = "worst"             what a blank earns: "own", "neutral" or "worst"
+#     other = "worst"             the same, for a rare or unseen category
+#     keep = true                 forces it onto the card
+#     reason = "Debts are high"   the words for it among the reasons
+#     reasons = {"(blank)" = "No debts are stated"}   the same, for its blank and special codes
+#     ratio = ["a", "b"]          defines a new column; or difference, days, months
+#
+# Under [rules."*"], the limits, blank and other hold for all columns that do not say otherwise."""
+
+
+def config_text(options: StudyOptions, reading: ReadingOptions, command: str = "run") -> str:
+    parts = [_OPENING.format(command=command)]
+    groups: dict[str, list[Option]] = {group: [] for group in _FIRST_GROUPS}
+    for each in options.described():
+        if each.name not in (RULES, HISTORY):  # which come last, as tables
+            groups.setdefault(each.group or "other", []).append(each)
+    parts += [
+        _lines(f"# {name.title()}", own, vars(options)) for name, own in groups.items() if own
+    ]
+    # What reading leaves to its defaults stays open. Storage options hold secrets.
+    own = [each for each in reading.described() if each.name != "storage_options"]
+    given = {o.name: v for o in own if (v := getattr(reading, o.name)) != o.default}
+    parts += [_lines(f"[{READING}]", own, given), *_tables(HISTORY, options.history)]
+    parts += [_ON_RULES, *_tables(RULES, options.rules or {})]
+    return "\n\n".join(parts) + "\n"
+
+
+def _tables(title: str, tables: Mapping[str, Any]) -> Iterator[str]:
+    for name, table in tables.items():
+        lines = [_line(key, value) for key, value in table.items() if value is not None]
+        yield "\n".join([f"[{title}.{tomlkit.key(name).as_string()}]", *lines])
+
+
+def _lines(title: str, options: list[Option], values: dict[str, Any]) -> str:
+    lines = [title]
+    for each in options:
+        value, stored = values.get(each.name), each.form.stored
+        value = stored.none if value is None else value
+        if as_list(value):
+            line = _line(each.name, value)
+        elif each.flag:
+            placeholder = each.form.settings.get("metavar", each.name.upper())
+            line = f"# {each.name} = {stored.sample.format(placeholder)}"
+        else:
+            continue
+        help = each.help.replace("; repeatable", "")
+        lines.append(f"{line:{_HELP_AT}}  # {help}" if "\n" not in line else line)
+    return "\n".join(lines)
+
+
+def _line(key: str, value: Any) -> str:
+    item = _item(value)
+    if isinstance(item, tomlkit.items.Array) and len(key + item.as_string()) > _WIDTH - 3:
+        item.multiline(True)
+    return f"{key} = {item.as_string()}"
+
+
+def _item(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        table = tomlkit.inline_table()
+        table.update({str(key): _item(each) for key, each in value.items()})
+        return table
+    if isinstance(value, bool | np.bool_):
+        return tomlkit.item(bool(value))
+    if isinstance(value, Real):
+        return tomlkit.item(int(value) if isinstance(value, Integral) else float(value))
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return tomlkit.item(str(value))
+    array = tomlkit.array()
+    array.extend(map(_item, value))
+    return array
+
 
 _CARDS = [name for name, kind in STUDIED.items() if "sql" in kind.exports]
 

@@ -1,23 +1,185 @@
 """The training rows and the test rows: making them, and saying what each holds."""
 
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
+import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster.partitions import tally
-from loan_analytics.core.dates import DateClues, DateStyle, to_dates
+from loan_analytics.binning.bins import BinNumbers, Bins
+from loan_analytics.cluster.alignment import with_column
+from loan_analytics.cluster.computing import concat_filled, stream
+from loan_analytics.cluster.partitions import Rows, stream_objects, tally
+from loan_analytics.core.columns import AS_OF
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.notes import remark, warn
-from loan_analytics.core.numbers import as_written, is_numeric
-from loan_analytics.core.values import spell, to_keys
+from loan_analytics.core.output import Spool, write_blocks, write_rows
+from loan_analytics.core.values import (
+    TEXT,
+    as_written,
+    is_numeric,
+    spell,
+    to_categories,
+    to_floats,
+    to_keys,
+)
+from loan_analytics.counts.census import Census, Segments, as_days
 from loan_analytics.counts.labels import Outcomes
-from loan_analytics.counts.outcomes import OutcomeCounts
-from loan_analytics.split.sides import train_test_split
-from loan_analytics.study.counting import ColumnRoles, count_totals
+from loan_analytics.counts.outcomes import CategoryCounts, OutcomeCounts, to_weights
+from loan_analytics.evaluation.risk_counts import RiskCounts, ScoredLoans
+from loan_analytics.models.cards import AdditiveModel, Term
+from loan_analytics.models.fitted import Fitted
+from loan_analytics.reading.dates import DateClues, DateStyle, month_numbers, to_dates
+from loan_analytics.split import train_test_split
 from loan_analytics.study.loading import Subset, Table
 from loan_analytics.study.options import StudyOptions
+
+# A study's block steps. They live apart, so that the workers need not import scikit-learn.
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """Which columns hold the label, the weight and the amount. It reads those from a block."""
+
+    target: str
+    weight: str | None
+    amount: str | None
+
+    @classmethod
+    def from_options(cls, options: StudyOptions) -> "ColumnRoles":
+        return cls(options.target, options.weight, options.amount)
+
+    def narrowed(self, rows: Subset, *others: str) -> Rows:
+        names = (*others, self.target, self.weight, self.amount)
+        return rows[[name for name in dict.fromkeys(names) if name is not None]]
+
+    def labels(self, block: pd.DataFrame) -> np.ndarray:
+        return block[self.target].to_numpy()
+
+    def weights(self, block: pd.DataFrame) -> np.ndarray | None:
+        return self._sizes(block, self.weight, "weight")
+
+    def exposures(self, block: pd.DataFrame) -> np.ndarray | None:
+        """Each row's amount, times its weight."""
+        amounts, weights = self._sizes(block, self.amount, "amount"), self.weights(block)
+        return amounts if amounts is None or weights is None else amounts * weights
+
+    def count(self, groups: np.ndarray, size: int, block: pd.DataFrame) -> OutcomeCounts:
+        return OutcomeCounts.by_group(groups, size, self.labels(block), self.weights(block))
+
+    @staticmethod
+    def _sizes(block: pd.DataFrame, name: str | None, part: str) -> np.ndarray | None:
+        return None if name is None else to_weights(block[name], f"The {part} {name!r}")
+
+
+def count_categories(name: str, roles: ColumnRoles, block: pd.DataFrame) -> CategoryCounts:
+    """By spelling, with blanks under ""."""
+    codes, spellings = to_categories(block[name])
+    return CategoryCounts(["", *spellings], roles.count(codes + 1, len(spellings) + 1, block))
+
+
+def count_days(name: str, roles: ColumnRoles, block: pd.DataFrame) -> CategoryCounts:
+    counts = count_categories(name, roles, block).without_empty()
+    days = as_days(pd.Index(counts.names, TEXT)).tolist()
+    return CategoryCounts.merged([CategoryCounts(days, counts.outcomes)])
+
+
+def count_segments(
+    name: str, segments: Segments, roles: ColumnRoles, block: pd.DataFrame
+) -> OutcomeCounts:
+    return roles.count(segments.assign(block[name]), len(segments.labels), block)
+
+
+def count_cells(
+    terms: list[tuple[Bins, ...]], roles: ColumnRoles, block: pd.DataFrame
+) -> list[np.ndarray]:
+    """For each term, a table of (goods, bads) like its own `counts`."""
+    found, tables = BinNumbers(block), []
+    labels, weights = roles.labels(block), roles.weights(block)
+    for term in terms:
+        shape = [len(bins) for bins in term]
+        cells = np.ravel_multi_index([found[bins] for bins in term], shape)
+        outcomes = OutcomeCounts.by_group(cells, math.prod(shape), labels, weights)
+        tables.append(np.column_stack([outcomes.goods, outcomes.bads]).reshape(*shape, 2))
+    return tables
+
+
+def count_by_group(
+    name: str,
+    segments: Segments,
+    large: np.ndarray,
+    terms: list[Term],
+    roles: ColumnRoles,
+    block: pd.DataFrame,
+) -> tuple[list[np.ndarray], float]:
+    """For each term, the weight of each large group in each cell; and their squared weights."""
+    groups, found, weights = segments.assign(block[name]), BinNumbers(block), roles.weights(block)
+    weights = large[groups] * (1.0 if weights is None else weights)
+    places, tables = (np.cumsum(large) - 1).clip(0)[groups], []
+    for term in terms:
+        shape = (int(large.sum()), *term.table.shape)
+        cells = np.ravel_multi_index((places, *(found[bins] for bins in term.bins)), shape)
+        tables.append(np.bincount(cells, weights, np.prod(shape)).reshape(shape[0], -1))
+    return tables, float(weights @ weights)
+
+
+def count_exposures(log_odds: AdditiveModel, roles: ColumnRoles, block: pd.DataFrame) -> RiskCounts:
+    risks = log_odds.risks(BinNumbers(block))
+    return RiskCounts.rounded(risks, roles.labels(block), roles.exposures(block))
+
+
+def count_totals(roles: ColumnRoles, block: pd.DataFrame) -> OutcomeCounts:
+    """As one group. It refuses a faulty weight or amount."""
+    labels, exposures = roles.labels(block), roles.exposures(block)
+    groups = np.zeros(len(block), np.intp)
+    return OutcomeCounts.by_group(groups, 1, labels, roles.weights(block), exposures=exposures)
+
+
+def count_infinities(block: pd.DataFrame) -> np.ndarray:
+    found = np.zeros(block.shape[1], int)
+    for place, (_, column) in enumerate(block.items()):
+        found[place] = column.dtype.kind not in "iub" and np.isinf(to_floats(column)).any()
+    return found
+
+
+# Check how a study splits a tape's snapshots, in which a loan has many rows and each a window.
+
+
+def check_split(
+    labels: dict[str, str], loans: Rows, train: Subset, test: Subset, options: StudyOptions
+) -> None:
+    """`labels` is what the table's origin says of them."""
+    if "snapshots_of" not in labels or AS_OF not in loans.columns:
+        return
+    loan, window = labels["snapshots_of"], int(labels["window"])
+    if options.by_time == AS_OF and (gap := min(_months(test)) - max(_months(train))) < window:
+        warn(
+            f"The training windows overlap the test dates: each runs for {window} months, but the "
+            f"test starts {gap} after the last training date. One default can then count on both "
+            f"sides, which flatters the test. Make the snapshots with --every {window}, and start "
+            "the test at one of them with --test-from."
+        )
+    at_random = options.by_time is None and options.group is None and options.id != loan
+    if at_random and len(_months(loans)) > 1:
+        warn(
+            "A loan has a row in each snapshot, so this random split puts one loan on both sides, "
+            f"which flatters the test. Use --by-time {AS_OF}, or --group {loan}."
+        )
+
+
+def _months(rows: Rows) -> set[int]:
+    return tally(_distinct_months, rows[AS_OF], lambda parts: set().union(*parts))
+
+
+def _distinct_months(dates: pd.Series) -> set[int]:
+    dates = dates.dropna().drop_duplicates()
+    return set(map(int, month_numbers(dates) if dates.dtype.kind == "M" else dates))
+
 
 SIDES = ["training", "test"]
 _FEW_IDS = 50
@@ -102,3 +264,123 @@ def _span(ends: pd.Series) -> str:
         return f"{spell(first)} to {spell(last)}"
     form = "%Y-%m" if first.day == last.day == 1 else "%Y-%m-%d"
     return f"{first:{form}} to {last:{form}}"
+
+
+# The test rows' outcomes and risks. The client keeps them on disk, and sees a batch at a time.
+
+BATCH_ROWS = 2**19
+
+Column = Spool[np.ndarray]  # an array for each partition of the test rows
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    rows: Subset
+    roles: ColumnRoles
+    outcomes: Spool[pd.DataFrame]  # what `roles` reads, under each row's id
+
+    @classmethod
+    def from_rows(cls, rows: Subset, roles: ColumnRoles) -> "Holdout":
+        return cls(rows, roles, Spool(stream(lambda: roles.narrowed(rows))))
+
+    def risks(self, model: Fitted) -> Column:
+        predict = partial(model.risks, self.rows[model.inputs.columns or [self.roles.target]])
+        return Spool(block.to_numpy() for block in stream(predict))
+
+    def column(self, function: Callable[[pd.Series], np.ndarray], name: str) -> Column:
+        return Spool(stream_objects(function, lambda: self.rows[name]))
+
+    def batches(self, *columns: Column) -> Iterator[ScoredLoans]:
+        roles = self.roles
+        for known, scores in _batches(self.outcomes, columns):
+            yield ScoredLoans(
+                scores, roles.labels(known), roles.weights(known), roles.exposures(known)
+            )
+
+    def sample(self, stride: int, *columns: Column) -> ScoredLoans:
+        """Of each partition, the first row and every `stride` rows from there."""
+        known = concat_filled([block.iloc[::stride].copy() for block in self.outcomes])
+        scores = [np.concatenate([part[::stride].copy() for part in each]) for each in columns]
+        return ScoredLoans(scores, self.roles.labels(known), self.roles.weights(known))
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """Each model's risks for rows that it did not learn from."""
+
+    holdout: Holdout
+    risks: Mapping[str, Column]
+
+    def batches(self, *models: str) -> Iterator[ScoredLoans]:
+        return self.holdout.batches(*(self.risks[name] for name in models))
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Each test row's id, label and risks. It needs no cluster."""
+
+    outcomes: Spool[pd.DataFrame]
+    id: str
+    target: str
+    risks: Mapping[str, Column]
+
+    def blocks(self) -> Iterator[pd.DataFrame]:
+        for known, risks in _batches(self.outcomes, list(self.risks.values())):
+            columns = {self.id: known.index, self.target: known[self.target].to_numpy()}
+            yield pd.DataFrame(columns | dict(zip(self.risks, risks, strict=True)), copy=False)
+
+
+def _batches(
+    outcomes: Spool[pd.DataFrame], columns: Sequence[Column]
+) -> Iterator[tuple[pd.DataFrame, list[np.ndarray]]]:
+    """Partitions joined to about `BATCH_ROWS`, so that small ones cost no more than large ones."""
+
+    def joined(parts: list[Any]) -> tuple[pd.DataFrame, list[np.ndarray]]:
+        known, *others = zip(*parts, strict=True)
+        return concat_filled(list(known)), list(map(np.concatenate, others))
+
+    parts, rows = [], 0
+    for part in zip(outcomes, *columns, strict=True):
+        parts.append(part)
+        rows += len(part[0])
+        if rows >= BATCH_ROWS:
+            yield joined(parts)
+            parts, rows = [], 0
+    if rows:
+        yield joined(parts)
+
+
+# Write each stage of the kNN job as a file.
+
+STAGE_FILES = [
+    "default_counts.tsv",
+    "weekday_counts.tsv",
+    "min_max.tsv",
+    "scaled_train.parquet",
+    "scaled_test.parquet",
+    "predicted.tsv",
+]
+
+
+def write_stages(
+    folder: Path,
+    census: Census,
+    scaler: Any,
+    sides: tuple[Subset, Subset],
+    predictions: Predictions,
+) -> None:
+    """`predictions` are those of the one model."""
+    defaults, weekdays, extremes, *scaled, predicted = (folder / name for name in STAGE_FILES)
+    for counts, path in ((census.default_counts, defaults), (census.weekday_counts, weekdays)):
+        write_rows(pd.DataFrame(counts.items()), path, "\t", header=False)
+    ranges = {"column": scaler.feature_names_in_, "min": scaler.data_min_, "max": scaler.data_max_}
+    write_rows(pd.DataFrame(ranges), extremes, "\t")
+    id_name, target = predictions.id, predictions.target
+    for side, path in zip(sides, scaled, strict=True):
+        X = scaler.transform(side[list(scaler.feature_names_in_)])
+        blocks = stream(partial(with_column, X, target, side[target]))
+        write_blocks((block.reset_index(names=id_name) for block in blocks), path)
+    with predicted.open("w", encoding="utf-8", newline="") as file:
+        for block in predictions.blocks():
+            labels = block[[id_name]].assign(predicted=(block.iloc[:, -1] > 0.5).astype(int))
+            write_rows(labels, file, "\t", header=False)

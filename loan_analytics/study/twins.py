@@ -23,10 +23,10 @@ from loan_analytics.cluster.partitions import (
     unchanged,
 )
 from loan_analytics.core.errors import joined, listing
-from loan_analytics.evaluation.scored import ScoredLoans, count_scores
-from loan_analytics.study.holdout import Column, Holdout
+from loan_analytics.evaluation.risk_counts import ScoredLoans, count_scores
 from loan_analytics.study.loading import Subset
 from loan_analytics.study.screening import Profile
+from loan_analytics.study.sides import Column, Holdout
 
 _MOST_ROWS = 2**15  # test rows that are looked at, evenly spread
 _LEAST_TWINS, _LEAST_SHARE = 10, 0.05  # beyond those of chance

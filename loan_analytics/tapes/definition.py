@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from loan_analytics.core.columns import as_list, find_column
+from loan_analytics.core.columns import START, TARGET, as_list, find_column
 from loan_analytics.core.errors import InputError, check_between, listing
 from loan_analytics.core.values import key_of, spell
 
-START, AS_OF, TARGET = "start", "as_of", "TARGET"
 # The options that name values, by the role of the column that holds those.
 NAMED_VALUES = {"status": ["bad", "closed", "inactive"], "exit": ["exit_bad", "exit_closed"]}
 

@@ -1,13 +1,17 @@
 """`portfolio`, top to bottom."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
+import tomlkit
+
 from loan_analytics.cluster.computing import persist, stream
-from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.dask_internals import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
-from loan_analytics.core.columns import LABELS
+from loan_analytics.core.columns import AS_OF, LABELS
 from loan_analytics.core.notes import remark, warn
 from loan_analytics.core.output import write_blocks
 from loan_analytics.core.progress import step
@@ -15,13 +19,55 @@ from loan_analytics.jobs.inputs import job_notes
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.report.result import ReportResult
-from loan_analytics.tapes import checks, frames, labels, tables
-from loan_analytics.tapes.behaviour import behaviour_config
+from loan_analytics.tapes import labels, tables
+from loan_analytics.tapes import labels as frames
+from loan_analytics.tapes import tables as checks
 from loan_analytics.tapes.definition import NAMED_VALUES, Definition
 from loan_analytics.tapes.options import PortfolioOptions
-from loan_analytics.tapes.portfolio import PortfolioFindings
-from loan_analytics.tapes.report import report_html
-from loan_analytics.tapes.scan import Schedule, scan_tape
+from loan_analytics.tapes.report import PortfolioFindings, report_html
+from loan_analytics.tapes.scan import Scan, Schedule, scan_tape
+
+# The config with which `run` makes a behavioural scorecard from a tape's snapshots.
+
+_OPENING = """\
+# A behavioural scorecard, with the tape as its own history:
+#
+#     loan-analytics run snapshots.parquet --config behaviour.toml --out DIR
+#     loan-analytics score DIR/models/scorecard.model open.parquet --history tape=TAPE --out FILE
+#
+# `portfolio` writes this file anew each time, so make your changes in a copy.
+
+"""
+_WINDOW_MONTHS, _WINDOW_DAYS = [3, 12], [92, 366]
+
+
+def behaviour_config(
+    scan: Scan, schedule: Schedule, files: list[str], read_with: dict[str, Any]
+) -> str:
+    """It tests on the latest snapshot, if there are earlier ones to learn from."""
+    columns, calendar = scan.definition.columns, scan.codebook.calendar
+    study: dict[str, Any] = {"id": columns["id"]}
+    latest = calendar.last - schedule.months + 1
+    if latest - schedule.every > calendar.first:
+        date = calendar.values(np.array([latest]))[0].item()
+        study |= {"by_time": AS_OF, "test_from": date.date() if calendar.dated else date}
+
+    reading = {name: value for name, value in read_with.items() if value not in (None, "infer")}
+    reading["dtypes"] = {columns["status"]: "text"} | reading["dtypes"]
+    if calendar.day_first is not None:
+        reading["dtypes"][columns["month"]] = "date-dmy" if calendar.day_first else "date-mdy"
+    history = {
+        # A URL may hold a password, so it is left to --history.
+        "files": [os.path.abspath(file) for file in files if "://" not in file],
+        "key": columns["id"],
+        "time": columns["month"],
+        "as_of": AS_OF,
+        "windows": _WINDOW_DAYS if calendar.has_days else _WINDOW_MONTHS,
+        "columns": [columns[role] for role in ("status", "balance") if role in columns],
+        "reading": reading,
+    }
+    return _OPENING + tomlkit.dumps(study | {"history": {"tape": history}})
+
 
 # A letter may turn up among the statuses long after the rows that types are guessed from.
 _TYPES = {"id": "id", "month": "id", "status": "text", "exit": "text", "start": "id"}

@@ -8,11 +8,13 @@ import pandas as pd
 
 from loan_analytics.cluster.computing import current_client
 from loan_analytics.cluster.partitions import as_lazy
-from loan_analytics.core.dates import PERIODS
 from loan_analytics.core.errors import check_choice, check_whole
 from loan_analytics.core.notes import remark, warn
 from loan_analytics.core.progress import step
-from loan_analytics.tapes import checks, frames, labels, tables
+from loan_analytics.reading.dates import PERIODS
+from loan_analytics.tapes import labels, tables
+from loan_analytics.tapes import labels as frames
+from loan_analytics.tapes import tables as checks
 from loan_analytics.tapes.definition import Definition
 from loan_analytics.tapes.scan import Scan, Schedule, scan_tape
 

@@ -1,30 +1,136 @@
 """Count one block for a validation. What it keeps grows with the periods, and not with the rows."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
-from typing import Any
+import re
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from loan_analytics.binning.bins import BinNumbers
-from loan_analytics.binning.sample_weights import weights_of
+from loan_analytics.binning.evidence import weights_of
 from loan_analytics.cluster.partitions import add_up
-from loan_analytics.core.columns import LABEL, OTHER_RISK, WEIGHT
-from loan_analytics.core.dates import DateClues
+from loan_analytics.core.columns import BLANK, LABEL, OTHER_RISK, WEIGHT
 from loan_analytics.core.errors import InputError
-from loan_analytics.core.values import to_categories
-from loan_analytics.counts.census import count_values
+from loan_analytics.core.notes import remark
+from loan_analytics.core.values import (
+    TEXT,
+    factorize,
+    to_categories,
+    to_fractions,
+    to_text,
+    usual_spellings,
+)
+from loan_analytics.counts.census import Segments, count_values
 from loan_analytics.counts.labels import Outcomes
 from loan_analytics.counts.outcomes import CategoryCounts, OutcomeCounts, to_weights
-from loan_analytics.counts.segments import Segments
-from loan_analytics.evaluation.risk_counts import COARSE, FINE, RiskCounts
-from loan_analytics.evaluation.scored import ScoredLoans
+from loan_analytics.evaluation.risk_counts import COARSE, FINE, RiskCounts, ScoredLoans
+from loan_analytics.evaluation.stability import FEWEST_LOANS, Drift
+from loan_analytics.models.cards import AdditiveModel
+from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Policy
 from loan_analytics.models.predictor import Predictor
-from loan_analytics.models.terms import AdditiveModel
-from loan_analytics.validation.periods import stand_ins
-from loan_analytics.validation.probabilities import to_risks
+from loan_analytics.reading.dates import (
+    PERIODS,
+    DateClues,
+    DateParts,
+    DateStyle,
+    month_numbers,
+    period_labels,
+    to_dates,
+    without_clock,
+)
+from loan_analytics.validation.backtests import Cohort
+
+# Put loans into periods in one pass, though only the whole column shows how dates are written.
+#
+# A block files each loan under a stand-in: a date of the same period, which leaves open just what
+# the block cannot know. There are at most 144 of them to a year, however many dates there are.
+
+_MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
+_COUNT = r"-\d{1,5}|\d{1,3}|1[0-7]\d\d"  # of months, as on a tape: unlike a year or a date
+_LEAP_CENTURY = 2099  # in which 29-Feb-00 is a date
+
+
+def stand_ins(column: pd.Series, period: str) -> tuple[np.ndarray, list[str], DateClues]:
+    """Each row's place in a list of stand-ins, where "" is that of a blank."""
+    if isinstance(column.array, pd.arrays.DatetimeArray):
+        clues, rows = DateClues.from_column(column), np.arange(len(column))
+        months = month_numbers(to_dates(column, DateStyle()))
+        short = first = np.zeros(len(column))
+    else:
+        rows, text = _days(column)
+        if (text.str.fullmatch(_COUNT) | (text == "")).all():
+            firsts = [each and str(int(each) - int(each) % PERIODS[period]) for each in text]
+            codes, keys = pd.factorize(np.array(firsts, object))
+            return codes[rows], list(keys), DateClues.from_column(text[:0])
+        clues, parts = DateClues.from_column(text), DateParts.from_text(text)
+        orders = [kind == "day first" for kind in clues.examples if kind.endswith(" first")]
+        dates = parts.dates(orders[0] if orders else True, _LEAP_CENTURY)
+        months, short = month_numbers(pd.Series(dates)), ~np.isnan(parts.short_year)
+        first = np.where(parts.ambiguous & (not orders), parts.first, 0)
+    starts = np.where(first, months, months - months % PERIODS[period])
+    codes, keys = pd.factorize(np.nan_to_num((starts * 13 + first) * 2 + short, nan=-1))
+    return codes[rows], [_written(int(key)) for key in keys], clues
+
+
+def periods_of(written: list[str], style: DateStyle, period: str, column: Hashable) -> list[str]:
+    """The label of each stand-in's period. Whole numbers of months go by the period's first."""
+    if all(re.fullmatch(r"-?\d*", each) for each in written):
+        if any(written):
+            remark(f"The numbers in {column!r} are read as counts of months.")
+        return [each or BLANK for each in written]
+    dates = to_dates(pd.Series(written, dtype=TEXT, name=column), style)
+    return period_labels(dates, period).fillna(BLANK).tolist()
+
+
+def in_time_order(labels: Iterable[str]) -> list[str]:
+    """Blanks come last."""
+    return sorted(
+        labels,
+        key=lambda each: (each == BLANK, int(each) if re.fullmatch(r"-?\d+", each) else 0, each),
+    )
+
+
+def _days(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each row's place among the distinct days, as text. A blank is one of them."""
+    rows, distinct = factorize(column)
+    text = pd.Series(distinct) if distinct.dtype == TEXT else to_text(pd.Series(distinct))
+    places, days = pd.factorize(without_clock(text))
+    return np.append(places, -1)[rows], pd.Series([*days, ""], dtype=TEXT)
+
+
+def _written(key: int) -> str:
+    if key < 0:
+        return ""
+    (months, first), short = divmod(key // 2, 13), key % 2
+    year, month = divmod(months, 12)
+    digits = f"{year % 100:02}" if short else f"{year:04}"
+    return f"{first}/{month + 1}/{digits}" if first else f"{_MONTHS[month]}-{digits}"
+
+
+# Read anyone's column of probabilities.
+
+_WORDS = "probabilities from 0 to 1"
+
+
+def to_risks(column: pd.Series) -> np.ndarray:
+    """With NaN for blanks."""
+    risks = to_fractions(column, _WORDS)
+    lowest, highest = (f.reduce(risks, initial=0) for f in (np.fmin, np.fmax))
+    if lowest < 0:
+        _refuse(column, f"{lowest:g}", "Turn log-odds into probabilities, and a code into a blank.")
+    if highest > 100:
+        _refuse(column, f"{highest:g}", "Turn a score into probabilities, and a code into a blank.")
+    if highest > 1:
+        _refuse(column, f"{highest:.12g}", "It seems to be in percent: divide it by 100.")
+    return risks
+
+
+def _refuse(column: pd.Series, value: str, remedy: str) -> NoReturn:
+    raise InputError(f"Column {column.name!r} must hold {_WORDS}, but has {value}. {remedy}")
+
 
 RISK, GRADE, TIME = "__risk__", "__grade__", "__time__"
 _MOST_GRADES = 200
@@ -190,3 +296,126 @@ class Counter:
         for role, found, most, what in limits:
             if found > most and role in self.names:
                 raise InputError(f"Column {self.names[role]!r} has more than {most:,} {what}.")
+
+
+# From the counts of the pass to the cohorts that are judged: periods, and several together.
+
+_REFERENCE_LOANS = 500
+
+
+class Cohorts:
+    """`parts` are by period, in time order. Undated loans come last, under `BLANK`."""
+
+    def __init__(
+        self,
+        parts: dict[str, PeriodCounts],
+        risks: RiskCounts,
+        counter: Counter,
+        model: Fitted | None,
+    ) -> None:
+        self._parts, self._risks, self._counter = parts, risks, counter
+        whole = add_up(list(parts.values()))
+        self._deciles = (risks.with_outcome() if risks.known.any() else risks).deciles()
+        self._order, self._grade_names = self._order_grades(whole.grades)
+        self.grades = [name or BLANK for name in self._order]
+        # Without a model there are no training rows, so the first periods stand in for them.
+        self.reference = [] if model else self._first_periods()
+        self._reference = self._part(self.reference).risks if self.reference else None
+        self._baseline = None if model is None else model.baseline
+        self.columns = [] if model is None else model.column_names(model.baseline)
+
+    def combine(self, name: str, periods: list[str]) -> Cohort:
+        return self._cohort(name, self._part(periods))
+
+    def of_segments(self, parts: dict[str, dict[str, PeriodCounts]]) -> dict[str, list[Cohort]]:
+        """By column, in the order of its segments."""
+        return {
+            str(self._counter.names[role]): [
+                self._cohort(label, parts[role][label])
+                for label in own.labels
+                if label in parts[role]
+            ]
+            for role, own in self._counter.segments.items()
+        }
+
+    def segment_totals(self, periods: list[str]) -> dict[str, list[Cohort]]:
+        """Within these periods. Each has a single cell of risks, and so no ranking."""
+        return {
+            str(self._counter.names[role]): [
+                Cohort(label, RiskCounts(np.ones(1), totals[[place]]), totals[[place]])
+                for place, label in enumerate(self._counter.segments[role].labels)
+            ]
+            for role, totals in self._part(periods).segments.items()
+        }
+
+    def _cohort(self, name: str, part: PeriodCounts) -> Cohort:
+        if part.grades.names:
+            names = [self._grade_names[spelling] for spelling in part.grades.names]
+            grades = CategoryCounts(names, part.grades.outcomes).in_order(self._order)
+        else:
+            grades = part.risks.up_to(self._deciles)
+        drift, *columns = self._drifts(part) if _rows(grades) >= FEWEST_LOANS else [None]
+        by_column = {name: each for name, each in zip(self.columns, columns, strict=False) if each}
+        shifts = self._shifts(part, grades.total.sum())
+        return Cohort(name, part.risks, grades, drift, by_column, shifts, self._counter.cutoff)
+
+    def _part(self, periods: list[str]) -> PeriodCounts:
+        part = add_up([self._parts[period] for period in periods])
+        return replace(part, risks=self._risks) if len(periods) == len(self._parts) else part
+
+    def _order_grades(self, grades: CategoryCounts) -> tuple[list[str], dict[str, str]]:
+        """Their names, safest first, and the name of each spelling."""
+        if self._counter.policy is not None:
+            names = list(self._counter.policy.grades or {})
+            return names, {name: name for name in names}
+        if not grades.names:
+            return [str(decile + 1) for decile in range(len(self._deciles) + 1)], {}
+        usual = usual_spellings(pd.Series(grades.outcomes.total, grades.names))
+        named = [usual[spelling] for spelling in grades.names]
+        names = sorted(set(named))
+        outcomes = CategoryCounts(named, grades.outcomes).in_order(names)
+        means = (outcomes.expected + outcomes.open_expected) / outcomes.total
+        risks = dict(zip(names, means.round(12), strict=True))
+        return sorted(names, key=lambda name: (not name, risks[name])), usual
+
+    def _first_periods(self) -> list[str]:
+        """As many as hold enough loans to compare with, while a later one is left."""
+        dated = [period for period in self._parts if period != BLANK][:-1]
+        loans = np.cumsum([_rows(self._parts[period].risks.outcomes) for period in dated])
+        if not dated or loans[-1] < FEWEST_LOANS:
+            return []
+        return dated[: np.searchsorted(loans, _REFERENCE_LOANS) + 1]
+
+    def _drifts(self, part: PeriodCounts) -> list[Drift | None]:
+        """Of the risks, and then of each column."""
+        scale = _effective_per_weight(part.risks.outcomes)
+        if self._baseline is not None:
+            widths = [len(each) for each in (self._baseline.risk_counts, *self._baseline.counts)]
+            return [*self._baseline.drifts(np.split(scale * part.bins, np.cumsum(widths)[:-1]))]
+        if self._reference is None:
+            return [None]
+        deciles = self._reference.deciles()
+        then, since = self._reference.up_to(deciles).total, part.risks.up_to(deciles).total
+        rows_then = _effective_per_weight(self._reference.outcomes) * then.sum()
+        return [Drift.from_counts(then, scale * since, rows_then)]
+
+    def _shifts(self, part: PeriodCounts, loans: float) -> dict[str, float]:
+        """A pair gives half of its shift to each of its columns, as it does among the reasons."""
+        if self._counter.points is None or self._baseline is None:
+            return {}
+        names = [bins.name for bins in self._baseline.bins]
+        shown = dict(zip(names, self.columns, strict=True))
+        shifts = dict.fromkeys(self.columns, 0.0)
+        for term, points in zip(self._counter.points.terms, part.points, strict=True):
+            for name in term.columns:
+                shifts[shown[name]] += float(points / loans - term.mean) / len(term.columns)
+        return shifts
+
+
+def _rows(loans: OutcomeCounts) -> float:
+    return float((loans.known_rows + loans.open_rows).sum())
+
+
+def _effective_per_weight(loans: OutcomeCounts) -> float:
+    """What turns a sum of sampling weights into Kish's effective number of loans."""
+    return loans.total.sum() / (loans.good_squares + loans.bad_squares + loans.open_squares).sum()

@@ -2,39 +2,157 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.alignment import with_column
-from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.dask_internals import origin_of
 from loan_analytics.cluster.partitions import Rows, add_up, as_lazy, is_lazy, stream_objects, tally
 from loan_analytics.core.columns import BLANK, LABEL, OTHER_RISK, WEIGHT, find_columns, match_column
-from loan_analytics.core.errors import InputError
+from loan_analytics.core.errors import InputError, nearest
 from loan_analytics.core.notes import Notes, remark, warn
 from loan_analytics.core.options import taking
+from loan_analytics.core.output import Spool
 from loan_analytics.core.progress import step
-from loan_analytics.core.spool import Spool
+from loan_analytics.core.values import key_of, merge_spellings
+from loan_analytics.counts.census import Segments
 from loan_analytics.counts.labels import Outcomes
-from loan_analytics.counts.segments import Segments
-from loan_analytics.jobs.against import compare_models, load, name_of, with_its_features
-from loan_analytics.jobs.findings_against import Comparison
-from loan_analytics.jobs.histories import with_features
-from loan_analytics.jobs.inputs import first_look, job_notes
-from loan_analytics.jobs.label_join import join_labels
-from loan_analytics.models.fitted import Fitted
+from loan_analytics.jobs.against import Comparison, compare_models, load, name_of, with_its_features
+from loan_analytics.jobs.inputs import first_look, job_notes, join_labels, with_features
+from loan_analytics.models.fitted import Fitted, fit_recalibration
 from loan_analytics.models.policy import DevelopmentMetrics, Policy
-from loan_analytics.models.recalibration import fit_recalibration
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import ReadingOptions
-from loan_analytics.validation import notes
-from loan_analytics.validation.blocks import GRADE, RISK, TIME, Counter, Counts, PeriodCounts
-from loan_analytics.validation.cohort import FEWEST_OUTCOMES
-from loan_analytics.validation.cohorts import Cohorts
+from loan_analytics.report.result import ReportResult
+from loan_analytics.validation.backtests import (
+    FEWEST_OF_EACH,
+    FEWEST_OUTCOMES,
+    IMMATURE_SHARE,
+    Cohort,
+)
+from loan_analytics.validation.blocks import (
+    GRADE,
+    RISK,
+    TIME,
+    Cohorts,
+    Counter,
+    Counts,
+    PeriodCounts,
+    in_time_order,
+    periods_of,
+)
 from loan_analytics.validation.options import ValidationOptions
-from loan_analytics.validation.periods import in_time_order, periods_of
-from loan_analytics.validation.result import Validation
-from loan_analytics.validation.validation import ValidationFindings
+from loan_analytics.validation.report import draw_all, notebook_html, report_html, validation_text
+from loan_analytics.validation.tables import all_tables, summary
+from loan_analytics.validation.verdicts import ValidationFindings
+
+# What a validation's reader must know about its input.
+
+_NAMED = 6
+
+
+def label_doubts(
+    labels: pd.Series, outcomes: Outcomes, target: str | None, whole: Cohort
+) -> list[str]:
+    """A named label that no row has is a typo, unless the loans are too young or few to show it."""
+    if target is None:
+        return ["The table has no label, so only stability is judged. Name one with --target."]
+    written = list(labels.drop("", errors="ignore").index)
+    try:
+        outcomes.check_found(written, target)
+    except InputError as error:
+        named = (*outcomes.bad, *outcomes.good)
+        others = [each for each in written if key_of(each) not in map(key_of, named)]
+        absent = [each for each in named if key_of(each) not in map(key_of, written)]
+        too_early = whole.immature or whole.outcomes * whole.risk < FEWEST_OF_EACH
+        if not too_early or any(nearest(each, others) for each in absent):
+            raise
+        if written:
+            return [str(error)]
+    return (
+        []
+        if whole.outcomes
+        else [f"No loan has an outcome in {target!r}, so only stability is judged."]
+    )
+
+
+def unrated(rows: int, column: str | None) -> list[str]:
+    return [f"{rows:,} row(s) have a blank in {column!r} and are left out."] if rows else []
+
+
+def about_labels(labels: pd.Series, outcomes: Outcomes, target: str | None) -> list[str]:
+    if labels.empty:
+        return []
+    labels = merge_spellings(labels).sort_values(ascending=False, kind="stable")
+    meanings, notes = outcomes.read(list(labels.index), target), []
+    if len(waiting := labels[np.isnan(meanings)]):
+        notes.append(
+            f"{waiting.sum():,} loan(s) have no outcome, and count for stability alone: "
+            f"{_listed(waiting)}."
+        )
+    if outcomes.bad and not outcomes.good and len(repaid := labels[meanings == 0]) > 1:
+        notes.append(
+            f"These all count as repaid: {_listed(repaid)}. If some are still open, name the "
+            "others with --good."
+        )
+    return notes
+
+
+def _listed(labels: pd.Series) -> str:
+    return ", ".join(f"{label or BLANK} {rows:,}" for label, rows in labels[:_NAMED].items())
+
+
+def about_periods(periods: list[Cohort], whole: Cohort, column: str | None) -> list[str]:
+    notes = [
+        f"{each.loans:,} loan(s) have no date in {column!r}. They count overall, and as {BLANK}."
+        for each in periods
+        if each.name == BLANK
+    ]
+    immature = [each.name for each in periods if each.immature]
+    if immature and whole.outcomes:
+        earlier = f" and {len(immature) - _NAMED} earlier" if len(immature) > _NAMED else ""
+        which = ", ".join(immature[-_NAMED:]) + earlier if column else "the whole table"
+        notes.append(
+            f"Immature: {which}. Over {IMMATURE_SHARE:.0%} of the loans there have no outcome "
+            "yet, so the default rate is biased."
+        )
+    return notes
+
+
+# What `validate` returns.
+
+
+class Validation(ReportResult[ValidationFindings]):
+    """The results of one validation. It needs no cluster any more.
+
+    Attributes
+    ----------
+    summary : dict
+        The contents of summary.json, with the `verdicts`.
+    tables : dict
+        From name to DataFrame, as in the folder `tables`.
+    """
+
+    _TABLES: ClassVar = ["grades", "periods", "columns", "segments", "swap_set", "migration"]
+
+    def __init__(self, findings: ValidationFindings) -> None:
+        super().__init__(findings, summary(findings), all_tables(findings))
+
+    def _charts(self) -> dict[str, Any]:
+        return draw_all(self._findings)
+
+    def _page(self, folder: Path) -> str:
+        return report_html(self._findings)
+
+    def __repr__(self) -> str:
+        return validation_text(self._findings)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._findings)
+
 
 _MOST_SEGMENTS = 200
 
@@ -190,8 +308,8 @@ def _examine(
     )
     later = [name for name in parts if name not in cohorts.reference]
     labels = (counts.labels, counter.outcomes, options.target)
-    warn(*notes.label_doubts(*labels, whole), *notes.unrated(counts.unrated, options.risk))
-    remark(*notes.about_labels(*labels), *notes.about_periods(periods, whole, options.by_time))
+    warn(*label_doubts(*labels, whole), *unrated(counts.unrated, options.risk))
+    remark(*about_labels(*labels), *about_periods(periods, whole, options.by_time))
     return ValidationFindings(
         whole=whole,
         periods=periods,

@@ -9,8 +9,7 @@ from loan_analytics.core.columns import match_column
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.options import COLUMNS, Form, Options, choice, column, option
 from loan_analytics.histories.options import HISTORIES
-from loan_analytics.jobs.forms import FILES, SAVED_MODEL
-from loan_analytics.jobs.options import LabelOptions
+from loan_analytics.jobs.options import FILES, SAVED_MODEL, LabelOptions
 
 _column = partial(option, group="columns")
 

@@ -9,10 +9,9 @@ import pandas as pd
 
 from loan_analytics.evaluation.metrics import Evaluation, summarise
 from loan_analytics.evaluation.stability import FEWEST_LOANS, psi
-from loan_analytics.validation import evaluation_backtests as backtests
-from loan_analytics.validation.cohort import FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
-from loan_analytics.validation.validation import ValidationFindings
-from loan_analytics.validation.verdicts import answers
+from loan_analytics.validation import backtests
+from loan_analytics.validation.backtests import FEWEST_OF_EACH, FEWEST_OUTCOMES, Cohort
+from loan_analytics.validation.verdicts import ValidationFindings, answers
 
 _FIGURES = ["loans", "outcomes", "defaults", "rate", "risk", "auc", "psi", "jeffreys_p"]
 

@@ -7,7 +7,7 @@ from helpers import partitioned
 from scipy.special import expit, logit
 
 import loan_analytics as la
-from loan_analytics.binning.order import evident_order
+from loan_analytics.binning.fine_bins import evident_order
 from loan_analytics.core.errors import InputWarning
 
 YEARS = ["< 1 year", "1 year", *(f"{n} years" for n in range(2, 10)), "10+ years"]

@@ -10,8 +10,14 @@ from hypothesis import strategies as st
 from scipy.special import xlogy
 
 import loan_analytics as la
-from loan_analytics.binning.evidence import weights_of_evidence
-from loan_analytics.binning.merging import BIN_COST, SMALL_BIN_COST, TURN_COST, best_cuts, bin_costs
+from loan_analytics.binning.evidence import (
+    BIN_COST,
+    SMALL_BIN_COST,
+    TURN_COST,
+    best_cuts,
+    bin_costs,
+    weights_of_evidence,
+)
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import pytest
 
 import loan_analytics as la
 from loan_analytics.cluster.computing import persist
-from loan_analytics.cluster.origins import origin_of
+from loan_analytics.cluster.dask_internals import origin_of
 
 CODES = {"days": ["999"]}
 EXTRA = pd.DataFrame({"ref": [1, 2, 3], "extra": 1.0})

@@ -3,7 +3,7 @@ import pandas as pd
 from distributed import Status
 
 import loan_analytics as la
-from loan_analytics.cluster import watching
+from loan_analytics.cluster import connection as watching
 from loan_analytics.cluster.partitions import tally
 
 

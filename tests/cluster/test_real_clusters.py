@@ -19,7 +19,7 @@ from waiting import until
 
 import loan_analytics as la
 from loan_analytics.cli import main
-from loan_analytics.cluster import watching
+from loan_analytics.cluster import connection as watching
 from loan_analytics.cluster.computing import stream
 from loan_analytics.core.errors import ClusterError
 

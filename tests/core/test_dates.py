@@ -9,8 +9,8 @@ from helpers import cuts, partitioned
 from hypothesis import given
 
 import loan_analytics as la
-from loan_analytics.core import dates
-from loan_analytics.core.dates import DateStyle, are_compact_dates, period_labels, to_dates
+from loan_analytics.reading import dates
+from loan_analytics.reading.dates import DateStyle, are_compact_dates, period_labels, to_dates
 
 DAYS = pd.Series(pd.date_range("1962-02-28", "2011-12-31", freq="97D", unit="us"), name="day")
 WRITTEN = ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%d%b%Y", "%A, %B %d, %Y"]

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 import loan_analytics as la
 from loan_analytics.core.columns import find_columns, match_column
-from loan_analytics.core.numbers import as_written, number_of
-from loan_analytics.core.values import TEXT, key_of, merge_spellings, to_keys
+from loan_analytics.core.values import TEXT, as_written, key_of, merge_spellings, number_of, to_keys
 
 ONE_VALUE = [
     [True, np.True_, "TRUE", " true", 1, 1.0, "01", "+1.00", Decimal("1.0")],

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from loan_analytics.counts.incidence import cumulative_incidence
+from loan_analytics.counts.outcomes import cumulative_incidence
 
 
 def test_loans_that_are_all_followed_give_the_plain_share_and_wilsons_interval():

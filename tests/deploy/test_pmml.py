@@ -11,7 +11,7 @@ from applicants import applicants, assert_same_answers, card_of
 from helpers import ROOT
 
 import loan_analytics as la
-from loan_analytics.core.special_codes import blank_out
+from loan_analytics.core.values import blank_out
 from loan_analytics.deploy.export import export_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* is far off its training range")

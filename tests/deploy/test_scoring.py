@@ -18,7 +18,7 @@ from loan_analytics.core.errors import InputWarning
 from loan_analytics.core.notes import collect_notes
 from loan_analytics.deploy.options import ScoringOptions
 from loan_analytics.deploy.score_files import Scores, read_applications
-from loan_analytics.jobs.units import Units
+from loan_analytics.jobs.scoring import Units
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.reading.options import ReadingOptions
 

@@ -14,7 +14,7 @@ from helpers import ROOT
 import loan_analytics as la
 from loan_analytics.cli import main
 from loan_analytics.deploy.export import export_model
-from loan_analytics.deploy.export_options import DIALECTS
+from loan_analytics.deploy.options import DIALECTS
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Policy
 

@@ -11,7 +11,7 @@ from sklearn import metrics
 from sklearn.pipeline import make_pipeline
 
 import loan_analytics as la
-from loan_analytics.evaluation import scored
+from loan_analytics.evaluation import risk_counts as scored
 from loan_analytics.evaluation.risk_counts import RiskCounts
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from loan_analytics.evaluation import scored
+from loan_analytics.evaluation import risk_counts as scored
 
 
 @given(st.integers(0, 99), st.sampled_from([32, 200, 5000]), st.lists(st.integers(0, 900)))

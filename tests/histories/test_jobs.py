@@ -14,12 +14,11 @@ from helpers import ROOT
 
 import loan_analytics as la
 from loan_analytics.core.notes import collect_notes
-from loan_analytics.deploy.one_history import RowHistory
+from loan_analytics.deploy.one_applicant import RowHistory
 from loan_analytics.deploy.sql_dialects import dialect_named
 from loan_analytics.deploy.sql_history import FAULTS, history_steps
-from loan_analytics.estimators.history_definition import HistoryDefinition
-from loan_analytics.estimators.inputs import Inputs
-from loan_analytics.histories.scan import learn_features
+from loan_analytics.estimators.inputs import HistoryDefinition, Inputs
+from loan_analytics.histories.history import learn_features
 from loan_analytics.models.fitted import Fitted
 
 LOANS, ROWS = ROOT / "data/returning.csv", ROOT / "data/earlier-loans.csv"

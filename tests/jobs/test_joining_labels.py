@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.notes import collect_notes
-from loan_analytics.jobs.label_join import join_labels
+from loan_analytics.jobs.inputs import join_labels
 from loan_analytics.study.options import StudyOptions
 
 LOANS = pd.DataFrame({"loan": ["007", "8", "x1", None], "income": [1.0, 2, 3, 4]})

@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 
 import loan_analytics as la
-from loan_analytics.reading.copies import Copy, Scratch
+from loan_analytics.reading.sources import Copy, Scratch
 
 WRITERS = {
     "csv": partial(pd.DataFrame.to_csv, index=False),

@@ -10,8 +10,8 @@ import pyreadstat
 import pytest
 
 import loan_analytics as la
-from loan_analytics.cluster.origins import origin_of
-from loan_analytics.core.dates import DateStyle, to_dates
+from loan_analytics.cluster.dask_internals import origin_of
+from loan_analytics.reading.dates import DateStyle, to_dates
 
 
 def test_a_padded_zero_is_an_amount_and_other_leading_zeros_are_codes(write):

@@ -22,9 +22,9 @@ from helpers import port_of
 
 import loan_analytics as la
 from loan_analytics.cluster.computing import persist
+from loan_analytics.reading import databases as drivers
 from loan_analytics.reading import databases as query
-from loan_analytics.reading import drivers
-from loan_analytics.reading.urls import DatabaseUrl
+from loan_analytics.reading.options import DatabaseUrl
 
 PASSWORD = "s3cr@t/#?:x"
 
@@ -243,7 +243,7 @@ def test_an_sqlite_file_is_an_input_and_is_never_made(tmp_path):
 @pytest.mark.usefixtures("forked_workers")
 def test_workers_without_the_client_s_disk_get_the_rows_even_after_a_loss(tmp_path):
     def on_another_machine():
-        from loan_analytics.reading.copies import Scratch
+        from loan_analytics.reading.sources import Scratch
 
         Scratch.read = lambda *place: None
 

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import loan_analytics as la
 from loan_analytics.core.errors import InputError
-from loan_analytics.scorecards.fine import scorecard
+from loan_analytics.scorecards import fine_scorecard as scorecard
 
 
 def book(rows, seed=0):

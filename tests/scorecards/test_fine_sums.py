@@ -9,8 +9,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from loan_analytics.core.columns import LABEL, WEIGHT
-from loan_analytics.scorecards.fine import sums, trends
-from loan_analytics.scorecards.fine.effects import Effect, intercept_effect
+from loan_analytics.scorecards import fine_effects as trends
+from loan_analytics.scorecards import fine_fitting as sums
+from loan_analytics.scorecards.fine_effects import Effect, intercept_effect
 
 
 def random_effect(rng, columns, groups, size=3):

@@ -14,7 +14,7 @@ from loan_analytics.core.options import option, whole
 from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.study.config import read_config
 from loan_analytics.study.options import StudyOptions
-from loan_analytics.study.writing import config_text
+from loan_analytics.study.result import config_text
 
 COLUMNS = ["DAYS_BIRTH", "DAYS_EMPLOYED", "NAME_EDUCATION_TYPE", "AMT_CREDIT", "AMT_INCOME_TOTAL"]
 CONFIG = """

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import loan_analytics as la
-from loan_analytics.split.hashing import draws, keys_of
+from loan_analytics.split import draws, keys_of
 
 
 @pytest.fixture

@@ -12,8 +12,7 @@ from hypothesis import given
 
 import loan_analytics as la
 from loan_analytics.core.values import TEXT
-from loan_analytics.study.loading import Table
-from loan_analytics.study.packing import Packed
+from loan_analytics.study.loading import Packed, Table
 
 ROWS = 40
 KINDS = pd.DataFrame(

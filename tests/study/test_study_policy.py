@@ -11,9 +11,9 @@ from scipy.stats.contingency import association
 from sklearn.metrics import roc_auc_score
 
 import loan_analytics as la
-from loan_analytics.evaluation.scored import ScoredLoans, count_scores
+from loan_analytics.evaluation.risk_counts import ScoredLoans, count_scores
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.study.benchmarks import swap_set
+from loan_analytics.study.comparison import swap_set
 
 GRADES = {"A": 0.05, "B": 0.15, "C": 1}
 RATINGS = ["AAA", "AA", "A", "BBB"]
@@ -173,8 +173,8 @@ def test_protected_groups_are_banded_compared_and_traced(study, test):
 def test_the_results_are_the_same_when_the_client_sees_few_rows_at_a_time(
     book, study, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("loan_analytics.study.holdout.BATCH_ROWS", 100)
-    monkeypatch.setattr("loan_analytics.core.spool._IN_MEMORY", 100)
+    monkeypatch.setattr("loan_analytics.study.sides.BATCH_ROWS", 100)
+    monkeypatch.setattr("loan_analytics.core.output._IN_MEMORY", 100)
     book = book.sample(frac=1, random_state=0)  # so that every partition has test rows
     other = pickle.loads(pickle.dumps(run(book)))
     for name in ("comparison", "cutoffs", "grades", "groups", "swap_set"):
@@ -188,7 +188,7 @@ def test_the_results_are_the_same_when_the_client_sees_few_rows_at_a_time(
 def test_too_many_risks_share_cells_with_a_note_and_the_policy_stays_exact(
     book, study, monkeypatch
 ):
-    monkeypatch.setattr("loan_analytics.evaluation.scored.MOST_SCORES", 40)
+    monkeypatch.setattr("loan_analytics.evaluation.risk_counts.MOST_SCORES", 40)
     other = run(book)
     (note,) = set(other.summary["notes"]) - set(study.summary["notes"])
     assert "count as ties" in note

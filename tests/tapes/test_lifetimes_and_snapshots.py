@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 import loan_analytics as la
 from loan_analytics.cluster import by_key
 from loan_analytics.core.errors import InputWarning
-from loan_analytics.tapes import frames, tables
+from loan_analytics.tapes import labels as frames
+from loan_analytics.tapes import tables
 
 COLUMNS = {"id": "loan", "month": "month", "status": "status"}
 RULES = {"bad_from": 90, "closed": "C", "exit": "exit", "exit_bad": "loss", "exit_closed": "paid"}

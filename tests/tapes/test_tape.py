@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 import loan_analytics as la
 from loan_analytics.cluster import by_key
 from loan_analytics.core.errors import InputError, InputWarning
-from loan_analytics.tapes import frames, tables
+from loan_analytics.tapes import labels as frames
+from loan_analytics.tapes import tables
 from loan_analytics.tapes.synthetic import make_tape
 from loan_analytics.tapes.tape import Tape
 

@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.validation import evaluation_backtests as backtests
+from loan_analytics.validation import backtests
 
 
 def test_the_published_figures():

@@ -19,7 +19,7 @@ from loan_analytics import validate
 from loan_analytics.cluster.partitions import from_blocks
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import DevelopmentMetrics, Policy
-from loan_analytics.validation.periods import stand_ins
+from loan_analytics.validation.blocks import stand_ins
 
 FEATURES = ["a", "b", "home"]
 SAVED = ROOT / "tests" / "saved" / "version-1-coded"

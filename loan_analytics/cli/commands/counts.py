@@ -18,10 +18,9 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(flags: Namespace) -> str:
     from loan_analytics.core.progress import step
-    from loan_analytics.counts.census import take_census
+    from loan_analytics.counts.census import census_text, take_census
     from loan_analytics.counts.labels import Outcomes
     from loan_analytics.jobs.inputs import read_labelled
-    from loan_analytics.report.terminal import census_text
 
     options = options_from(flags, CountOptions)
     loans = read_labelled(flags.files, options_from(flags, ReadingOptions), options)

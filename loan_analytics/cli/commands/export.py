@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from loan_analytics.cli.flags import add_options, options_from
-from loan_analytics.deploy.export_options import ExportOptions
+from loan_analytics.deploy.options import ExportOptions
 
 SUMMARY = "write a saved card as an SQL query or as PMML"
 WORKERS_IMPORT = None

@@ -4,11 +4,11 @@ from pathlib import Path
 from loan_analytics.cli.commands import score
 from loan_analytics.cli.flags import add_files, add_options, options_from
 from loan_analytics.cli.session import connect
-from loan_analytics.lifetime.forecast_options import ForecastOptions
+from loan_analytics.lifetime.options import ForecastOptions
 from loan_analytics.reading.options import ReadingOptions
 
 SUMMARY = "forecast the defaults and losses of open loans, with a saved lifetime model"
-WORKERS_IMPORT = "loan_analytics.lifetime.blocks"
+WORKERS_IMPORT = "loan_analytics.lifetime.tables"
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def files_read(flags: Namespace) -> list[str] | None:
 
 def run(flags: Namespace) -> str:
     from loan_analytics.deploy.score_files import read_applications
-    from loan_analytics.jobs.histories import read_histories
+    from loan_analytics.jobs.inputs import read_histories
     from loan_analytics.lifetime.forecast import Forecast, forecast_book
     from loan_analytics.lifetime.scorecard import inputs_of
     from loan_analytics.modelfile.saving import load_model

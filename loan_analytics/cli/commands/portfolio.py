@@ -7,7 +7,7 @@ from loan_analytics.reading.options import ReadingOptions
 from loan_analytics.tapes.options import PortfolioOptions
 
 SUMMARY = "turn a monthly tape into labels, vintages and roll rates"
-WORKERS_IMPORT = "loan_analytics.tapes.frames"
+WORKERS_IMPORT = "loan_analytics.tapes.labels"
 
 
 def add_flags(parser: ArgumentParser) -> None:

@@ -48,8 +48,7 @@ def read_study(
     options = options_from(flags, description, **stored)
     reading = options_from(flags, ReadingOptions, **stored_reading)
 
-    from loan_analytics.study.files import read_for_study
-    from loan_analytics.study.histories import open_histories
+    from loan_analytics.study.inputs import open_histories, read_for_study
 
     loans, options = read_for_study(flags.files, reading, options)
     return loans, replace(options, history=open_histories(options.history, reading)), reading
@@ -57,7 +56,7 @@ def read_study(
 
 def run(flags: Namespace) -> str:
     if flags.excel:
-        from loan_analytics.report.workbook import check_workbooks
+        from loan_analytics.report.result import check_workbooks
 
         check_workbooks()
     loans, options, reading = read_study(flags, StudyOptions)

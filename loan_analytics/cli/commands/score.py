@@ -26,7 +26,7 @@ def files_read(flags: Namespace) -> list[str]:
 def run(flags: Namespace) -> str:
     from loan_analytics.core.overwriting import check_file
     from loan_analytics.deploy.score_files import SCORES_FILE, Scores, read_applications
-    from loan_analytics.jobs.histories import read_histories, with_features
+    from loan_analytics.jobs.inputs import read_histories, with_features
     from loan_analytics.modelfile.saving import load_for_scoring
     from loan_analytics.models.fitted import Fitted
 

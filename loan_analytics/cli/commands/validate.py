@@ -26,12 +26,11 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(flags: Namespace) -> str:
     from loan_analytics.core.output import whole_file
     from loan_analytics.jobs.against import load
-    from loan_analytics.jobs.histories import read_histories
+    from loan_analytics.jobs.inputs import read_histories
     from loan_analytics.modelfile.archive import MODEL_FILE
     from loan_analytics.modelfile.saving import save_model
     from loan_analytics.report.result import check_results_folder
-    from loan_analytics.validation.job import read_for_validation, validate_loans
-    from loan_analytics.validation.result import Validation
+    from loan_analytics.validation.job import Validation, read_for_validation, validate_loans
 
     path, files = flags.model, flags.files
     if "risk" in flags and path is not None and not path.endswith(".model"):

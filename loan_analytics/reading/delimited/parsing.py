@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from loan_analytics.core.blanks import BLANKS
 from loan_analytics.core.errors import InputError
+from loan_analytics.core.values import BLANKS
 from loan_analytics.reading.cells import Format, Misfit, convert, to_frame
 from loan_analytics.reading.delimited.layout import FileLayout
 from loan_analytics.reading.delimited.records import split_rows

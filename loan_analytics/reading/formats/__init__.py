@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
 from loan_analytics.core.errors import InputError
-from loan_analytics.reading.formats import arrow, delta, packed, statistical, workbooks
+from loan_analytics.reading.formats import columnar as arrow
+from loan_analytics.reading.formats import columnar as delta
 from loan_analytics.reading.formats import columnar as parquet
-from loan_analytics.reading.plan import Request
-from loan_analytics.reading.sources import Source
+from loan_analytics.reading.formats import packed, statistical, workbooks
+from loan_analytics.reading.sources import Request, Source
 from loan_analytics.reading.typed import TypedFile
 
 

@@ -1,8 +1,11 @@
 """Parquet files, read by row group or by a slice of one."""
 
+import posixpath
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -13,11 +16,8 @@ import pyarrow.parquet as pq
 
 from loan_analytics.core.columns import STORED_LABELS
 from loan_analytics.core.errors import InputError, listing
-from loan_analytics.reading.batches import as_bytes
-from loan_analytics.reading.copies import Extent, Scratch, kept
-from loan_analytics.reading.plan import Request
-from loan_analytics.reading.sources import Source
-from loan_analytics.reading.typed import CELL_BYTES, INDEX_COLUMN, Span, TypedFile
+from loan_analytics.reading.sources import Extent, Request, Scratch, Source, kept, version_of
+from loan_analytics.reading.typed import CELL_BYTES, INDEX_COLUMN, Span, TypedFile, as_bytes, stored
 
 _FOLDER_VALUE = re.compile(r"/([^/=]+)=([^/]*)(?=/)")
 # A slice is reached only by decoding all before it, so a group of more is decoded once, to disk.
@@ -135,3 +135,86 @@ def _opened(source: Source, **options: Any) -> Iterator[pq.ParquetFile]:
             yield pq.ParquetFile(file, coerce_int96_timestamp_unit="us", **options)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{source.name} is not a whole Parquet file ({error}).") from error
+
+
+# Arrow's own files: Feather, and the IPC file and stream formats.
+
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
+
+def open_arrow(source: Source, request: Request) -> list[TypedFile]:
+    try:
+        with source.open() as file:
+            if source.read(source.size - len(_END_OF_STREAM), source.size) == _END_OF_STREAM:
+                reader = batches = pa.ipc.open_stream(file)
+            else:
+                reader = pa.ipc.open_file(file)
+                batches = map(reader.get_batch, range(reader.num_record_batches))
+            no_rows = pa.RecordBatch.from_pylist([], reader.schema)
+            files = stored(source, batches, request.blocksize)
+            return files or stored(source, [no_rows], request.blocksize)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"{source.name} is not a whole Arrow file, or is of Feather's first version ({error}). "
+            "Save it again."
+        ) from error
+
+
+# A Delta table: the Parquet files that its log lists, under the log's columns.
+
+
+def open_delta(source: Source, request: Request) -> list[TypedFile]:
+    deltalake = source.library("deltalake", "delta")
+    try:
+        if source.is_local:
+            schema, listed = _read_log(deltalake.DeltaTable(source.path))
+        else:
+            # Through fsspec, so that the same storage_options serve the log and the files.
+            with tempfile.TemporaryDirectory(prefix="loan-analytics-") as folder:
+                log = posixpath.join(source.path, source.ending)
+                source.filesystem.get(log, f"{folder}/{source.ending}", recursive=True)
+                schema, listed = _read_log(deltalake.DeltaTable(folder))
+    except (deltalake.exceptions.DeltaError, pa.ArrowException, OSError, ValueError) as error:
+        reason = str(error).partition("\n")[0].partition(" but ")[0]
+        raise InputError(
+            f"Cannot read the Delta table {source.name} ({reason}). Export it as plain Parquet."
+        ) from error
+    if not listed:
+        raise InputError(f"The Delta table {source.name} has no rows.")
+    return [_open_part(source, path, listed[path], schema, request) for path in sorted(listed)]
+
+
+def _read_log(table: Any) -> tuple[pa.Schema, dict[str, dict[str, Any]]]:
+    """The columns, and each file with the values that it has in the partitioning columns."""
+    from pyarrow.dataset import get_partition_keys
+
+    dataset = table.to_pyarrow_dataset()  # refuses features that plain files cannot show
+    partitioning = table.metadata().partition_columns
+    listed = {}
+    for fragment in dataset.get_fragments():
+        values = get_partition_keys(fragment.partition_expression)
+        listed[fragment.path] = {name: values.get(name) for name in partitioning}
+    return dataset.schema, listed
+
+
+def _open_part(
+    table: Source, path: str, values: dict[str, Any], schema: pa.Schema, request: Request
+) -> TypedFile:
+    name, path = posixpath.join(table.name, path), posixpath.join(table.path, path)
+    try:
+        version = version_of(table.filesystem.info(path))
+    except FileNotFoundError:
+        raise InputError(f"The Delta log lists {name}, which is missing. Restore it.") from None
+    source = replace(
+        table, name=name, path=path, size=version["size"], version=version, root_length=len(path)
+    )
+    (file,) = open_parquet(source, request)
+    # A file that is older than a column has blanks in it.
+    constants = {
+        field.name: pa.scalar(values.get(field.name), field.type)
+        for field in schema
+        if field.name in values or field.name not in file.types
+    }
+    types = {f.name: f.type if f.name in constants else file.types[f.name] for f in schema}
+    filled = {name for name, value in constants.items() if value.is_valid}
+    return replace(file, types=types, constants=constants, never_blank=file.never_blank | filled)

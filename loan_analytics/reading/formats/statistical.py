@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 from loan_analytics.core.columns import named_like_id
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.notes import remark
-from loan_analytics.reading.plan import Request
-from loan_analytics.reading.sources import Source
+from loan_analytics.reading.sources import Request, Source
 from loan_analytics.reading.typed import Span, TypedFile
 
 _READERS = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".dta": "dta", ".por": "por"}

@@ -1,1 +1,0 @@
-"""The fine scorecard: a smooth curve for each column, and tables for pairs of columns."""
