@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+
+from loan_analytics import InputError
 
 ROOT = Path(__file__).parents[1]
 INPUTS = ROOT / "tests" / "inputs"
@@ -38,3 +41,11 @@ def port_of(server):
     if not (port := os.environ.get(f"TEST_{server.upper()}_PORT")):
         pytest.skip(f"no {server} server: `.ci/databases` starts one and sets TEST_*_PORT")
     return int(port)
+
+
+@contextmanager
+def refused(code, naming=None):
+    """Expect an `InputError` of this kind, whose message names a column, value or line."""
+    with pytest.raises(InputError, match=naming) as caught:
+        yield caught
+    assert caught.value.code == code

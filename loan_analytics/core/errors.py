@@ -13,6 +13,13 @@ class InputError(ValueError):
     It is a `ValueError`. A lazy frame may raise it only when it is computed, since most rows are
     not read before then.
 
+    Parameters
+    ----------
+    message : str
+        The cause and the remedy. Its wording may change between releases.
+    code : str
+        The kind of fault, such as "missing-column". It stays the same, so programs may test it.
+
     Examples
     --------
     >>> from loan_analytics import make_loans
@@ -23,10 +30,17 @@ class InputError(ValueError):
     n_rows must be a whole number of at least 1, not 0.
     """
 
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.code), vars(self)  # as it comes back from a worker
+
 
 class MissingColumn(InputError):
     def __init__(self, message: str, column: Any = None) -> None:
-        super().__init__(message)
+        super().__init__(message, "missing-column")
         self.column = column
 
 
@@ -39,7 +53,19 @@ class ClusterError(RuntimeError):
 
 
 class InputWarning(UserWarning):
-    """Part of the input was skipped, or needs a second look."""
+    """Something in the input deserves a second look.
+
+    Parameters
+    ----------
+    message : str
+        What was noticed. Its wording may change between releases.
+    code : str
+        The kind of doubt, such as "drift". It stays the same, so programs may test it.
+    """
+
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 def listing(values: Iterable[Any], limit: int = 8) -> str:

@@ -2,7 +2,7 @@
 
 Code says a note with `warn` or `remark`. Inside `collect_notes` it is kept, for a job's result.
 Anywhere else it becomes an `InputWarning`. Each thread has its own collection, and
-`cluster/relay.py` brings the workers' notes back to it.
+`cluster/computing.py` brings the workers' notes back to it.
 """
 
 import inspect
@@ -22,8 +22,11 @@ class Severity(StrEnum):
 
 
 class Note(NamedTuple):
+    """One thing that the user is told. Its code stays the same when its wording changes."""
+
     text: str
     severity: Severity
+    code: str = ""
 
 
 class Notes:
@@ -48,6 +51,10 @@ class Notes:
         return [note.text for note in self if note.severity == Severity.REMARK]
 
     @property
+    def codes(self) -> set[str]:
+        return {note.code for note in self}
+
+    @property
     def texts(self) -> list[str]:
         """The warnings first."""
         return self.warnings + self.remarks
@@ -67,21 +74,21 @@ def collect_notes() -> Iterator[Notes]:
         current_notes.reset(token)
 
 
-def warn(*texts: str | None) -> None:
+def warn(*texts: str | None, code: str = "") -> None:
     """Say something that puts a result in doubt. An empty text says nothing."""
-    pass_on(Note(text, Severity.WARNING) for text in texts if text)
+    pass_on(Note(text, Severity.WARNING, code) for text in texts if text)
 
 
-def remark(*texts: str | None) -> None:
+def remark(*texts: str | None, code: str = "") -> None:
     """Say how the input was treated. An empty text says nothing."""
-    pass_on(Note(text, Severity.REMARK) for text in texts if text)
+    pass_on(Note(text, Severity.REMARK, code) for text in texts if text)
 
 
 def pass_on(notes: Iterable[Note]) -> None:
     collection = current_notes.get()
     for note in notes:
         if collection is None:
-            warnings.warn(note.text, InputWarning, stacklevel=_callers_level())
+            warnings.warn(InputWarning(note.text, note.code), stacklevel=_callers_level())
         else:
             collection.add(note)
 
