@@ -287,14 +287,14 @@ def relaying_notes(address: str | None) -> Iterator[None]:
         yield
     for note in notes:
         if address is None:
-            distributed.warn(note.text, InputWarning)
+            distributed.warn(InputWarning(note.text, note.code))
         else:
-            worker.log_event(_TOPIC, [address, note.text, note.severity.value])
+            worker.log_event(_TOPIC, [address, note.text, note.severity.value, note.code])
 
 
 def _deliver_notes(event: tuple[float, Any]) -> None:
-    _, (address, text, severity) = event
+    _, (address, text, severity, code) = event
     for reference in _addresses.keyrefs():
         notes = reference()
         if notes is not None and _addresses[notes] == address:
-            notes.add(Note(text, Severity(severity)))
+            notes.add(Note(text, Severity(severity), code))
