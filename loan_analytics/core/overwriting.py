@@ -196,7 +196,7 @@ def _earlier(folder: Path, job: str) -> dict[str, int | None]:
         stages = [f"stages/{name}" for name in _STAGES.split()]
         names += stages * all((folder / name).exists() for name in stages)
         names += ["tables.xlsx"] * holds(folder / "report.html", b" --excel</pre>")
-    elif job == "validation" and holds(summary, b'"unripe_periods"', b'"verdicts"'):
+    elif job == "validation" and holds(summary, b'"auc_error"', b'"verdicts"'):
         names = [*report, *_tables("grades periods columns")]
     elif job == "portfolio" and holds(summary, b'"too_young_defaults"', b'"transitions"'):
         names = [*report, "labels.parquet", *_tables("vintages roll_rates")]

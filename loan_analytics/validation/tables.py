@@ -55,7 +55,7 @@ def period_row(f: ValidationFindings, loans: Cohort) -> dict[str, Any]:
     if f.whole.shifts:
         row["points_shift"] = sum(loans.shifts.values())
     return row | {
-        "unripe": loans.immature,
+        "immature": loans.immature,
         "note": _note(f, loans),
         "approval_rate": loans.approval_rate,
     }
@@ -99,7 +99,7 @@ def summary(f: ValidationFindings) -> dict[str, Any]:
     if f.recalibration is not None:
         figures["recalibration"] = dict(zip(["intercept", "slope"], f.recalibration, strict=True))
     return {name: None if _is_blank(value) else value for name, value in figures.items()} | {
-        "unripe_periods": [each.name for each in f.periods if each.immature],
+        "immature_periods": [each.name for each in f.periods if each.immature],
         "verdicts": {question: answer.colour for question, answer in found.items()},
         "reasons": {question: answer.text for question, answer in found.items()},
         "notes": f.notes.texts,

@@ -72,7 +72,7 @@ def test_a_column_of_risks_agrees_with_the_oracles(book, shares):
     result = validate(partitioned(book, shares), risk="PD", grade="rating", by_time="day")
     known, periods = book.dropna(), result.tables["periods"].set_index("period")
     assert list(periods.index) == ["2021Q1", "2021Q2", "2021Q3", "2021Q4"]
-    assert list(periods["unripe"]) == [False, False, False, True]
+    assert list(periods["immature"]) == [False, False, False, True]
     first = np.quantile(quarters(book).get_group("2021Q1")["pd"], np.arange(1, 10) / 10)
     for name, rows in quarters(book):
         y, risks = rows.dropna()["TARGET"], rows.dropna()["pd"]

@@ -78,7 +78,7 @@ def young(book):
 
 def test_immature_periods_do_not_sway_the_verdict():
     found = judged(make_book(10_000, year=2019, seed=1), young(make_book(10_000)))
-    assert found["unripe_periods"] == ["2020"] and found["rate"] > 1.2 * found["risk"]
+    assert found["immature_periods"] == ["2020"] and found["rate"] > 1.2 * found["risk"]
     assert found["verdicts"]["calibration"] == "green"
 
 
