@@ -96,7 +96,7 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     for name in "__pycache__", "home":
         (tmp_path / name).touch()
     (tmp_path / "job.py").write_text(
-        "from loan_analytics.compiled import kernel\nprint(kernel(lambda x: x + 1)(1))"
+        "from loan_analytics.core.compiled import kernel\nprint(kernel(lambda x: x + 1)(1))"
     )
     homeless = {name: str(tmp_path / "home") for name in ("HOME", "XDG_CACHE_HOME")}
     environment = os.environ | homeless | {"NUMBA_CACHE_DIR": ""}

@@ -7,7 +7,7 @@ from helpers import ROOT
 
 import loan_analytics as la
 
-pytestmark = pytest.mark.filterwarnings("ignore::loan_analytics.errors.InputWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::loan_analytics.core.errors.InputWarning")
 
 
 @pytest.fixture(scope="module")

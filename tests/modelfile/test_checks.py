@@ -56,7 +56,7 @@ def test_a_model_that_makes_no_sense_is_refused(card, tmp_path, place, change):
         la.load_model(edited(card, tmp_path / "b.model", place, change))
 
 
-@pytest.mark.filterwarnings("ignore::loan_analytics.errors.InputWarning")
+@pytest.mark.filterwarnings("ignore::loan_analytics.core.errors.InputWarning")
 def test_whatever_loads_scores_a_dict_and_a_frame_alike(card, book, tmp_path):
     rows, loaded = book[0][:2], 0
     for place in places(json.loads(zipfile.ZipFile(card).read("model.json"))["model"]):

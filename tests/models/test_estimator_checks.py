@@ -6,7 +6,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import loan_analytics as la
 
 
-@pytest.mark.filterwarnings("ignore::loan_analytics.errors.InputWarning")
+@pytest.mark.filterwarnings("ignore::loan_analytics.core.errors.InputWarning")
 @parametrize_with_checks(
     [
         la.MinMaxScaler(),

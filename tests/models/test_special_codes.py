@@ -9,7 +9,7 @@ import pytest
 
 import loan_analytics as la
 
-pytestmark = pytest.mark.filterwarnings("ignore::loan_analytics.errors.InputWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::loan_analytics.core.errors.InputWarning")
 
 CODES = {"rate": ["unknown", 5], "home": "Own"}
 

@@ -51,7 +51,7 @@ def test_every_date_format_gives_dates(tmp_path, ending, form, value, day):
     assert la.read_loans(path, dtypes={"on": "float"}).compute()["on"][0] == value
 
 
-@pytest.mark.filterwarnings("ignore::loan_analytics.errors.InputWarning")
+@pytest.mark.filterwarnings("ignore::loan_analytics.core.errors.InputWarning")
 @pytest.mark.parametrize(
     ("labels", "codes", "read"),
     [

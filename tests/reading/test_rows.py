@@ -13,7 +13,7 @@ import loan_analytics as la
 from loan_analytics.reading.delimited import parsing, records
 from loan_analytics.reading.delimited.narrowing import narrow
 
-pytestmark = pytest.mark.filterwarnings("ignore::loan_analytics.errors.InputWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::loan_analytics.core.errors.InputWarning")
 
 quoted = st.text('a,"\n\r é1', max_size=8).map(lambda text: '"' + text.replace('"', '""') + '"')
 with_strays = st.text('b" ', max_size=4).map(lambda text: "b" + text)

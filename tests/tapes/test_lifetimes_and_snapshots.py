@@ -20,7 +20,7 @@ from loan_analytics.tapes import tables
 COLUMNS = {"id": "loan", "month": "month", "status": "status"}
 RULES = {"bad_from": 90, "closed": "C", "exit": "exit", "exit_bad": "loss", "exit_closed": "paid"}
 BANDS = {"5": "1 to 29", "20": "1 to 29", "30": "30 to 89", "45": "30 to 89", "90": "90 or more"}
-quietly = pytest.mark.filterwarnings("ignore::loan_analytics.errors.InputWarning")
+quietly = pytest.mark.filterwarnings("ignore::loan_analytics.core.errors.InputWarning")
 
 
 @pytest.fixture(autouse=True)

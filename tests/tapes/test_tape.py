@@ -97,7 +97,7 @@ ORDERS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::loan_analytics.errors.InputWarning")
+@pytest.mark.filterwarnings("ignore::loan_analytics.core.errors.InputWarning")
 @settings(max_examples=20)
 @given(
     seed=st.integers(0, 10**6),
