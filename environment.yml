@@ -15,6 +15,7 @@ dependencies:
   - openpyxl>=3.1.5
   - pandas>=2.3.3
   - pyarrow>=21.0.0
+  - pydantic>=2.12
   - scikit-learn>=1.7.2
   - scipy>=1.15.0
   - sqlglot>=28

@@ -29,7 +29,8 @@ WORKERS = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GB"}
 
 def generate(folder: Path, rows: int, loans: int, balances: bool) -> int:
     """Write one tape in both layouts, over as many months as give a little over `rows`."""
-    from loan_analytics.tapes.synthetic import Simulation
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from simulated_tape import Simulation
 
     months = 2 * rows // loans
     for _ in range(3):  # a trial shows how many rows a loan gets, and leaves 2% to spare

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from loan_analytics.bayes.binned_bayes import BinnedBayes as BinnedBayes
     from loan_analytics.bayes.documents import read_documents as read_documents
+    from loan_analytics.bayes.job import run_bayes as run_bayes
     from loan_analytics.bayes.naive_bayes import NaiveBayes as NaiveBayes
     from loan_analytics.binning.woe_binner import WoEBinner as WoEBinner
     from loan_analytics.cluster.connection import connect as connect
     from loan_analytics.core.errors import InputError as InputError
+    from loan_analytics.core.errors import InputWarning as InputWarning
     from loan_analytics.counts.census import default_counts as default_counts
     from loan_analytics.counts.census import default_rates as default_rates
     from loan_analytics.counts.census import weekday_counts as weekday_counts
@@ -18,8 +20,11 @@ if TYPE_CHECKING:
     from loan_analytics.deploy.score import score as score
     from loan_analytics.evaluation.metrics import evaluate as evaluate
     from loan_analytics.histories.history import History as History
+    from loan_analytics.jobs.result import Result as Result
     from loan_analytics.lifetime.curves import default_curve as default_curve
     from loan_analytics.lifetime.forecast import forecast as forecast
+    from loan_analytics.lifetime.forecast import run_forecast as run_forecast
+    from loan_analytics.lifetime.job import run_lifetime as run_lifetime
     from loan_analytics.lifetime.scorecard import LifetimeScorecard as LifetimeScorecard
     from loan_analytics.modelfile.saving import load_model as load_model
     from loan_analytics.modelfile.saving import save_model as save_model
@@ -34,6 +39,7 @@ if TYPE_CHECKING:
     from loan_analytics.scorecards.scorecard import Scorecard as Scorecard
     from loan_analytics.split import train_test_split as train_test_split
     from loan_analytics.study.job import run_study as run_study
+    from loan_analytics.tapes.job import run_portfolio as run_portfolio
     from loan_analytics.tapes.tape import Tape as Tape
     from loan_analytics.validation.job import validate as validate
 
@@ -45,10 +51,12 @@ _MODULES = {
     "FineScorecard": "scorecards.fine_scorecard",
     "History": "histories.history",
     "InputError": "core.errors",
+    "InputWarning": "core.errors",
     "KNNClassifier": "neighbours.knn",
     "LifetimeScorecard": "lifetime.scorecard",
     "MinMaxScaler": "scaling.scaler",
     "NaiveBayes": "bayes.naive_bayes",
+    "Result": "jobs.result",
     "RiskKNN": "neighbours.risk_knn",
     "Scorecard": "scorecards.scorecard",
     "Tape": "tapes.tape",
@@ -66,6 +74,10 @@ _MODULES = {
     "read_documents": "bayes.documents",
     "read_loans": "reading.loans",
     "recalibrate": "models.fitted",
+    "run_bayes": "bayes.job",
+    "run_forecast": "lifetime.forecast",
+    "run_lifetime": "lifetime.job",
+    "run_portfolio": "tapes.job",
     "run_study": "study.job",
     "save_model": "modelfile.saving",
     "score": "deploy.score",

@@ -23,9 +23,9 @@ from loan_analytics.cluster.partitions import (
     unchanged,
 )
 from loan_analytics.core.columns import find_column
-from loan_analytics.core.errors import InputError, check_between, check_whole, listing
-from loan_analytics.core.notes import remark, warn
-from loan_analytics.core.values import TEXT, is_numeric, spell, to_floats, to_keys, to_text
+from loan_analytics.core.errors import InputError, check_between, check_one_split, check_whole
+from loan_analytics.core.notes import remark
+from loan_analytics.core.values import TEXT, is_numeric, spell, to_floats, to_keys
 from loan_analytics.reading.dates import DateStyle, to_dates
 
 # A seeded draw for each row that depends on its key or position alone.
@@ -38,18 +38,18 @@ def draws(keys: np.ndarray, seed: int) -> np.ndarray:
 
 
 def keys_of(column: pd.Series) -> np.ndarray:
-    """64-bit keys under which 1001, 1001.0 and '1001' are equal. All blanks share one key."""
+    """Give ids that `to_keys` takes for the same one 64-bit key. All blanks share one too."""
     if pd.api.types.is_integer_dtype(column.dtype):
         keys = column.fillna(0).to_numpy().astype(np.uint64)
         return np.where(column.isna(), _float_keys(np.array([np.nan])), keys)
     if is_numeric(column.dtype):
         return _float_keys(to_floats(column))
-    text = pa.array(column.astype(TEXT).fillna(""), pa.large_string())
-    text = pc.utf8_trim_whitespace(text)
-    whole = _matching(text, r"^-?\d+(\.0*)?$")
+    # In upper case, as most ids of text are written, whose sides then stay those of earlier runs.
+    text = pc.utf8_upper(pa.array(to_keys(column).fillna(""), pa.large_string()))
+    whole = _matching(text, r"^-?\d+$")
     fraction = ~whole & _matching(text, r"^-?\d*\.\d+$")
     keys = pd.util.hash_array(text.to_numpy(zero_copy_only=False), categorize=False)
-    keys[whole] = [int(d.partition(".")[0][-100:]) % 2**64 for d in text.filter(whole).to_pylist()]
+    keys[whole] = [int(digits[-100:]) % 2**64 for digits in text.filter(whole).to_pylist()]
     keys[fraction] = _float_keys(np.array(text.filter(fraction).to_pylist(), dtype=float))
     keys[_matching(text, "^$")] = _float_keys(np.array([np.nan]))[0]
     return keys
@@ -71,40 +71,6 @@ def _scramble(state: np.ndarray) -> np.ndarray:
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return state ^ (state >> np.uint64(31))
-
-
-# Find ids that are one to a join, such as AB1 and ab1, but two to the split.
-
-_MOST_SPELLINGS = 2**16
-
-
-def spellings_warning(ids: Rows) -> str | None:
-    """It takes a pass over ids of text. Of very many, it looks at a sample."""
-    if is_numeric(meta_of(ids).dtype):
-        return None
-    found = tally(_spellings, ids, _sample)
-    found = found[found.index.duplicated(keep=False)]
-    found = found[~pd.Index(keys_of(found)).duplicated()]
-    if not found.index.has_duplicates:
-        return None
-    example = found[found.index[found.index.duplicated()][0]]
-    return (
-        f"Some ids in {ids.name!r} are spelt in several ways, such as {listing(example)}. The "
-        "split takes those for different ids, so one borrower can be in both the training and the "
-        "test rows. Spell each id one way."
-    )
-
-
-def _spellings(ids: pd.Series) -> pd.Series:
-    """The distinct spellings, indexed by a hash of the id that each spells."""
-    distinct = ids.dropna().drop_duplicates()
-    hashes = pd.util.hash_array(to_keys(distinct).fillna("").to_numpy(), categorize=False)
-    return to_text(_sample([distinct.set_axis(hashes)]))
-
-
-def _sample(parts: list[pd.Series]) -> pd.Series:
-    """Those of the lowest hashes, so that all spellings of an id are kept or none."""
-    return pd.concat(parts).drop_duplicates().sort_index(kind="stable").iloc[:_MOST_SPELLINGS]
 
 
 # Find where in time to cut a table, so that the earlier rows train.
@@ -145,7 +111,7 @@ def _cut_by_share(counts: pd.Series, test_size: float, name: Any) -> tuple[Any, 
 
 
 def _last_before(test_from: Any, times: pd.Series, style: DateStyle | None) -> Any:
-    given = pd.Series([test_from], name="test_from (--test-from)")
+    given = pd.Series([test_from], name="`test_from`")
     if style is not None:
         scale, start = times, to_dates(given, style).iloc[0]
     else:
@@ -155,7 +121,7 @@ def _last_before(test_from: Any, times: pd.Series, style: DateStyle | None) -> A
         first, last = (_shown(time) for time in (scale.min(), scale.max()))
         side = "test" if earlier.any() else "training"
         raise InputError(
-            f"test_from (--test-from) {test_from} leaves no {side} rows: "
+            f"`test_from` {test_from} leaves no {side} rows: "
             f"{times.name!r} runs from {first} to {last}. Choose a time between them."
         )
     return times.to_numpy()[earlier].max()
@@ -210,7 +176,7 @@ def _is_later(
 
 
 # Says which rows of a block are test rows, given each row's draw.
-Rule = Callable[[pd.DataFrame, np.ndarray], np.ndarray]
+SplitRule = Callable[[pd.DataFrame, np.ndarray], np.ndarray]
 
 _BUCKETS = 2**22
 _MOST_STRATA = 1000
@@ -251,8 +217,7 @@ def train_test_split(
     -------
     train, test : dask or pandas DataFrame
         They are lazy if `loans` is, but `stratify` and `by_time` first take one pass to find where
-        to cut, and a `key` of text takes one to warn of ids that differ only in spelling. Without
-        a `key`, a table that dask has shuffled, as in a merge, is first persisted.
+        to cut. Without a `key`, a table that dask has shuffled, as in a merge, is first persisted.
 
     Examples
     --------
@@ -261,12 +226,9 @@ def train_test_split(
     >>> train["year"].tolist(), test["year"].tolist()
     ([2019, 2020, 2021], [2022])
     """
-    check_between("test_size (--test-size)", test_size, 0, 1)
+    check_between("`test_size`", test_size, 0, 1)
     check_whole("seed", seed, 0)
-    if stratify is not None and by_time is not None:
-        raise InputError("A split is stratified or by time, not both.")
-    if test_from is not None and by_time is None:
-        raise InputError("test_from (--test-from) needs a column of dates: by_time (--by-time).")
+    check_one_split(stratify is not None, by_time, test_from)
     frame = as_lazy(loans)
     key, stratify, by_time = (
         None if name is None else find_column(frame.columns, name)
@@ -274,9 +236,7 @@ def train_test_split(
     )
     if key is None:
         frame = in_fixed_order(frame)
-    elif by_time is None:
-        warn(spellings_warning(frame[key]))
-    rule: Rule = partial(_by_draw, test_size)
+    rule: SplitRule = partial(_by_draw, test_size)
     if stratify is not None:
         needed = frame[list(dict.fromkeys(name for name in (stratify, key) if name is not None))]
         meta = _count_strata(stratify, meta_of(needed), np.empty(0))
@@ -312,11 +272,11 @@ def _drawn_by_key(function: Any, seed: int, key: Any, block: pd.DataFrame) -> An
     return function(block, draws(keys_of(block[key]), seed))
 
 
-def _flags(rule: Rule, block: pd.DataFrame, drawn: np.ndarray) -> pd.Series:
+def _flags(rule: SplitRule, block: pd.DataFrame, drawn: np.ndarray) -> pd.Series:
     return pd.Series(rule(block, drawn), index=block.index)
 
 
-def _side(rule: Rule, test: bool, block: pd.DataFrame, drawn: np.ndarray) -> pd.DataFrame:
+def _side(rule: SplitRule, test: bool, block: pd.DataFrame, drawn: np.ndarray) -> pd.DataFrame:
     return block[rule(block, drawn) == test]
 
 

@@ -65,7 +65,7 @@ def read_documents(
         if (form := format_of(source)).open:
             raise InputError(
                 f"{source.name} is {form.name}, not lines of text. Name its text and label "
-                "columns (--text and --target), or read it with read_loans."
+                "columns (`text` and `target`), or read it with read_loans."
             )
         text = open_text(source, encoding).without_head()
         lines = Records(text, None, text.first_byte, text.size)
@@ -109,7 +109,7 @@ def _read_lines(records: Records, start: int, end: int, labelled: bool) -> dict[
             raise records.text.fault(
                 offset + int(starts[line]),
                 f"{lines[line].as_py()[:60]!r} has no label. Write label:word,word,… or, for a "
-                "table, name its text and label columns (--text and --target).",
+                "table, name its text and label columns (`text` and `target`).",
             )
         found["text"] = pc.utf8_trim_whitespace(pc.list_element(parts, 1))
     return found

@@ -1,10 +1,8 @@
-"""The job of `loan-analytics bayes`: fit, judge and apply naive Bayes, stage by stage."""
+"""`run_bayes`: fit, judge and apply naive Bayes, stage by stage."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -20,110 +18,105 @@ from loan_analytics.bayes.options import TextOptions
 from loan_analytics.bayes.word_counts import count_block
 from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.computing import stream
-from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
-from loan_analytics.core.columns import LABEL, NAME_TARGET, find_column, match_column
+from loan_analytics.cluster.dask_internals import origin_of
+from loan_analytics.cluster.partitions import Rows, as_lazy, tally, transform_blocks
+from loan_analytics.core.columns import LABEL, NAME_TARGET, TARGET, find_column, match_column
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.notes import remark
-from loan_analytics.core.output import whole_folder, write_blocks, write_rows
+from loan_analytics.core.options import taking
 from loan_analytics.core.progress import step
 from loan_analytics.core.values import key_of, to_text
 from loan_analytics.counts.census import count_values
 from loan_analytics.evaluation.metrics import ClassificationScores, count_pairs
-from loan_analytics.modelfile.saving import load_model, save_model
-from loan_analytics.reading.loans import read_table
-from loan_analytics.reading.options import DatabaseUrl, ReadingOptions
+from loan_analytics.jobs.against import loaded
+from loan_analytics.jobs.inputs import is_frame, job_notes, table_of
+from loan_analytics.jobs.result import Outputs, Result
+from loan_analytics.reading.options import DatabaseUrl
+from loan_analytics.report.page import Findings
 from loan_analytics.split import train_test_split
 
-FILES = ["words_per_label.tsv", "vocabulary_size.tsv", "word_probabilities.tsv", "bayes.model"]
-FILES += ["predictions.tsv", "per_word.tsv"]
-_TELLING_WORDS = 8
+_TELLING_WORDS, _FEW_LABELS = 8, 10
 
 
-@dataclass(frozen=True, eq=False)
-class Texts:
-    """The model, and the documents to train it on and to classify, if there are any."""
+@taking(TextOptions)
+def run_bayes(texts: Any, options: TextOptions) -> Result:
+    """Fit naive Bayes on labelled texts, test it and classify new texts, as `bayes` does.
 
-    model: NaiveBayes
-    training: Rows | None
-    new: Rows | None
+    Parameters
+    ----------
+    texts : DataFrame, path or NaiveBayes
+        Lines of ``label:word,word,…``, or the frame that `read_documents` makes of them. With
+        `text`, any table. Or a fitted or saved model, which is then applied to `predict`.
+    {options}
 
+    Returns
+    -------
+    Result
+        Its tables are the stages of the count, its one model is "bayes", and its `predictions`
+        are those of `predict`.
 
-@dataclass(frozen=True, eq=False, repr=False)
-class TextResult:
-    """Its predictions are worked out as they are written, so do that before the cluster closes."""
-
-    model: NaiveBayes
-    new: Rows | None
-    with_words: bool
-    tests: dict[str, ClassificationScores | None]
-
-    def save(self, folder: Path) -> None:
-        model = self.model
-        with step("Writing the results"), whole_folder(folder, "bayes", FILES) as draft:
-            totals, size, probabilities, saved, predicted, words = (draft / n for n in FILES)
-            write_rows(model.words_per_label_.reset_index(), totals, "\t")
-            write_rows(pd.DataFrame({"vocabulary_size": [model.vocabulary_size_]}), size, "\t")
-            write_rows(model.word_probabilities(), probabilities, "\t")
-            save_model(model, saved)
-            if self.new is not None:
-                write_blocks(predictions(model, self.new), predicted)
-            if self.with_words:
-                write_rows(per_word(model, self.new), words, "\t")
-
-    def write_predictions(self, file: IO[str]) -> None:
-        if self.new is not None:
-            file.write("\n")
-            for position, block in enumerate(predictions(self.model, self.new)):
-                write_rows(block, file, "\t", header=position == 0)
-        if self.with_words:
-            file.write("\n")
-            write_rows(per_word(self.model, self.new), file, "\t")
-
-    def __repr__(self) -> str:
-        model, telling = self.model, telling_words(self.model, _TELLING_WORDS)
-        return bayes_text(model.words_per_label_, model.vocabulary_size_, telling, self.tests)
-
-
-def read_texts(train: str, reading: ReadingOptions, options: TextOptions) -> Texts:
-    if train.endswith(".model"):
-        model, training = load_model(train), None
-        if not isinstance(model, NaiveBayes):
-            raise InputError(f"{train} is a model of loans. Use the score command.")
-        if options.of_model() or options.test_size is not None:
-            raise InputError("A saved model keeps its options. To change them, train again.")
-    else:
-        model = NaiveBayes(tokens="words" if options.text else "commas")
-        model.set_params(**options.of_model())
-        training = _read(train, reading, options, training=True)
-    if options.predict is None:
-        return Texts(model, training, None)
-    return Texts(model, training, _read(options.predict, reading, options, training=False))
-
-
-def classify_texts(texts: Texts, options: TextOptions) -> TextResult:
-    tests = {}
-    if texts.training is not None:
-        tests["held out"] = fit(texts.model, texts.training, options.test_size, options.seed)
-    if texts.new is not None and "label" in texts.new.columns:
-        labels = tally(count_values, texts.new["label"]).index
-        if {*map(key_of, labels)} & {*map(key_of, texts.model.classes_)}:
-            tests[str(options.predict)] = judge(texts.model, texts.new)
+    Examples
+    --------
+    >>> calls = pd.DataFrame({"note": ["paid on time", "late again"], "TARGET": ["good", "bad"]})
+    >>> run_bayes(calls, text="note", predict=calls[["note"]]).predictions["predicted"].tolist()
+    ['good', 'bad']
+    """
+    with job_notes() as notes:
+        new = None if options.predict is None else _read(options.predict, options, training=False)
+        tests, training = {}, None
+        if isinstance(texts, NaiveBayes) or str(texts).endswith(".model"):
+            if not isinstance(model := loaded(texts), NaiveBayes):
+                raise InputError(f"{texts} is a model of loans. Use `score`.")
+            if options.of_model() or options.test_size is not None:
+                raise InputError("A saved model keeps its options. To change them, train again.")
         else:
-            remark(f"{options.predict} is not tested on: none of its labels is one of the model's.")
-    return TextResult(texts.model, texts.new, options.per_word, tests)
+            model = NaiveBayes(tokens="words" if options.text else "commas")
+            training = _read(texts, options, training=True)
+            model.set_params(**options.of_model())
+            if held_out := fit(model, training, options.test_size, options.seed):
+                tests["held out"] = held_out
+        if new is not None and "label" in new.columns:
+            name = "predict" if is_frame(options.predict) else str(options.predict)
+            if {*map(key_of, tally(count_values, new["label"]).index)} & {
+                *map(key_of, model.classes_)
+            }:
+                tests[name] = judge(model, new)
+            else:
+                remark(f"{name} is not tested on: none of its labels is one of the model's.")
+        tables = {
+            "words_per_label": model.words_per_label_.reset_index(),
+            "vocabulary_size": pd.DataFrame({"vocabulary_size": [model.vocabulary_size_]}),
+            "word_probabilities": model.word_probabilities(),
+        }
+        if options.per_word:
+            tables["per_word"] = per_word(model, new)
+
+    outputs = Outputs(
+        job="bayes",
+        title="Naive Bayes",
+        text=_text(model, tests),
+        frames={} if new is None else {"predictions.tsv": partial(predictions, model, new)},
+        table_file="{}.tsv",
+        model_file="{}.model",
+    )
+    marks = {name: {"accuracy": m.accuracy, "f1": m.f1.mean()} for name, m in tests.items()}
+    summary = {"vocabulary_size": int(model.vocabulary_size_), "tests": marks}
+    findings = Findings(notes=notes, options=options.shown(), origin=origin_of(training))
+    return Result(findings, summary, tables, {"bayes": model}, outputs)
 
 
-def _read(path: str, reading: ReadingOptions, options: TextOptions, training: bool) -> Rows:
-    text = options.text
-    if text is None or (not training and path.lower().endswith(".txt")):
-        documents = read_documents(
-            path, labelled=training, encoding=reading.encoding, blocksize=reading.blocksize
-        )
+def _read(source: Any, options: TextOptions, training: bool) -> Rows:
+    text, reading = options.text, options.reading
+    if is_frame(source) and text is None:  # as from `read_documents`
+        has_labels = training or "label" in source.columns
+        return as_documents(as_lazy(source), "text", "label" if has_labels else None)
+    if text is None or (not training and str(source).lower().endswith(".txt")):
+        documents = read_documents(source, labelled=training, **reading.shared().changes())
         return documents[["label", "text"] if training else ["text"]]
-    if not training and not DatabaseUrl.parse(path):  # the query was for the training texts
-        reading = replace(reading, query=None)
-    table = read_table(path, reading, dtypes={text: "text"})
-    target: Any = options.target or "TARGET"
+    if not training and not DatabaseUrl.parse(source):  # the query was for the training texts
+        reading = reading.changed(query=None)
+    table = as_lazy(table_of(source, reading, {text: "text"}))
+    target: Any = options.target or TARGET
     return as_documents(table, text, target if training else match_column(table.columns, target))
 
 
@@ -180,29 +173,19 @@ def per_word(model: NaiveBayes, documents: Rows | None) -> pd.DataFrame:
     return word_verdicts(model, words)
 
 
-_FEW_LABELS = 10
-
-
-def bayes_text(
-    words: pd.Series,
-    vocabulary: int,
-    telling: dict[str, list[str]],
-    marks: dict[str, ClassificationScores | None],
-) -> str:
-    lines = ["label\twords\tmost telling"]
-    lines += [
-        f"{label}\t{total}\t{', '.join(telling[str(label)])}" for label, total in words.items()
-    ]
-    lines += ["", f"Distinct words: {vocabulary}"]
-    for name, mark in marks.items():
-        if mark is not None:
-            lines += [
-                "",
-                f"Tested on {mark.documents:,} documents ({name})",
-                f"Accuracy: {mark.accuracy:.4f}; majority baseline, always {mark.majority_label}: "
-                f"{mark.baseline_accuracy:.4f}",
-                f"F1, mean over the labels: {mark.f1.mean():.4f}",
-            ]
-            if len(mark.f1) <= _FEW_LABELS:
-                lines += [f"F1 of {label}: {f1:.4f}" for label, f1 in mark.f1.items()]
+def _text(model: NaiveBayes, tests: dict[str, ClassificationScores]) -> str:
+    lines, telling = ["label\twords\tmost telling"], telling_words(model, _TELLING_WORDS)
+    for label, total in model.words_per_label_.items():
+        lines.append(f"{label}\t{total}\t{', '.join(telling[str(label)])}")
+    lines += ["", f"Distinct words: {model.vocabulary_size_}"]
+    for name, mark in tests.items():
+        lines += [
+            "",
+            f"Tested on {mark.documents:,} documents ({name})",
+            f"Accuracy: {mark.accuracy:.4f}; majority baseline, always {mark.majority_label}: "
+            f"{mark.baseline_accuracy:.4f}",
+            f"F1, mean over the labels: {mark.f1.mean():.4f}",
+        ]
+        if len(mark.f1) <= _FEW_LABELS:
+            lines += [f"F1 of {label}: {f1:.4f}" for label, f1 in mark.f1.items()]
     return "\n".join(lines)

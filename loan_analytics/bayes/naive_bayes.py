@@ -110,7 +110,7 @@ class NaiveBayes(Classifier, ClassifierMixin, BaseEstimator):
             others = " or ".join(repr(other) for other in TOKENS if other != self.tokens)
             raise InputError(
                 f"The vocabulary is empty: tokens={self.tokens!r} finds no word in the texts. "
-                f"Try tokens={others} (--tokens)."
+                f"Try `tokens` of {others}."
             )
         self._set_counts(classes, counts.in_order(classes))
         return self

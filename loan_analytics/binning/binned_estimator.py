@@ -11,15 +11,8 @@ from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.binning.rules import locate_rules
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.core.columns import WEIGHT, by_column
-from loan_analytics.estimators.base import (
-    TableEstimator,
-    blank_words,
-    check_is_fitted,
-    joined_codes,
-    with_labels,
-    without_words,
-    words_of,
-)
+from loan_analytics.core.values import joined_codes, without_words, words_of
+from loan_analytics.estimators.base import TableEstimator, blank_words, check_is_fitted, with_labels
 from loan_analytics.estimators.inputs import Inputs
 
 

@@ -94,7 +94,7 @@ def coarse_classing(
         counts[:, :2],
         woe=woe,
         iv=iv_by_bin(effective, _own_woe(bins, effective - luck)),
-        rule=replace(rule, reasons=_reasons_by_bin(bins, rule)),
+        rule=rule.changed(reasons=_reasons_by_bin(bins, rule)),
         rows=counts[:, 2:] if counts.shape[1] > 2 else None,
         rare=rare,
         admitted=not luck.any() or bool(gain >= _LEAST_GAIN),

@@ -12,16 +12,22 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from typing import Any
 
-from loan_analytics.cli.flags import build_parser
-from loan_analytics.cli.session import starts_a_cluster
+import loan_analytics as la
+from loan_analytics.cli.flags import build_parser, options_from, with_flags
 from loan_analytics.cluster.head_start import head_start
 from loan_analytics.core import progress
-from loan_analytics.core.errors import ClusterError, InputError
+from loan_analytics.core.columns import as_list
+from loan_analytics.core.errors import ClusterError, InputError, check_whole
 from loan_analytics.core.notes import collect_notes
+from loan_analytics.core.options import Options
 from loan_analytics.core.overwriting import job_files
-from loan_analytics.core.stopping import stoppable
+from loan_analytics.core.stopping import stoppable, uninterrupted
 from loan_analytics.reading.options import without_passwords
+
+# Up to this much text is one partition, which workers could not share.
+_SMALL_BYTES = 32_000_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,14 +42,14 @@ def main(argv: Sequence[str] | None = None) -> int:
                 _tune_process(flags)
             if not flags.verbose:
                 _quieten_libraries(undo)
-            _run(flags)
+            _run(flags, own_process=argv is None)
     except (InputError, ClusterError, OSError) as error:
         if isinstance(error, BrokenPipeError) and _reader_has_left():  # as `| head` does
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 1
         if flags.verbose:
             print(without_passwords(traceback.format_exc()), end="", file=sys.stderr)
-        message = without_passwords(" ".join(str(error).splitlines()))
+        message = without_passwords(with_flags(" ".join(str(error).splitlines()), flags.command))
         print(f"loan-analytics: error: {message}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
@@ -53,14 +59,61 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _run(flags: Namespace) -> None:
-    with collect_notes() as notes, job_files():
-        text = flags.command.run(flags)
+def _run(flags: Namespace, own_process: bool) -> None:
+    with collect_notes() as notes, job_files(), ExitStack() as cluster:
+        options = options_from(flags)
+        if flags.command.workers_import:
+            _prepare_cluster(flags, options, cluster, own_process)
+        text = flags.command.run(flags, options)
     for note in notes.texts:
-        progress.tell(note)
-    if text is not None:
-        print(text)
+        progress.tell(with_flags(note, flags.command))
+    if text:
+        print(with_flags(text, flags.command))
     sys.stdout.flush()
+
+
+def _prepare_cluster(
+    flags: Namespace, options: Options, stack: ExitStack, own_process: bool
+) -> None:
+    """Let the workers import at once, but start or join their cluster only when it is needed."""
+    local: dict[str, Any] = {} if flags.workers is None else {"n_workers": flags.workers}
+    if local:
+        check_whole("--workers", flags.workers, 1)
+    joins = flags.scheduler or (os.environ.get("DASK_SCHEDULER_ADDRESS") and not local)
+    small = not joins and not local and _is_small(flags, options)
+    if own_process and not joins and not small:
+        head_start([f"loan_analytics.{name}" for name in flags.command.workers_import])
+
+    import dask
+    from threadpoolctl import threadpool_limits
+
+    from loan_analytics.cluster.computing import starting_when_needed
+    from loan_analytics.cluster.connection import blaming_a_lost_scheduler
+
+    def start() -> None:
+        if small and not dask.config.get("scheduler-address", None):
+            # dask's threads do the work, with BLAS as on a worker, so that sums have the same bits.
+            stack.enter_context(threadpool_limits(1, "blas"))
+            return
+        if flags.verbose and not joins:
+            local["silence_logs"] = logging.INFO
+        with uninterrupted():  # dask cannot close a cluster that has half started
+            client = stack.enter_context(la.connect(flags.scheduler, **local))
+        stack.enter_context(blaming_a_lost_scheduler(client))
+
+    stack.enter_context(starting_when_needed(start))
+
+
+def _is_small(flags: Namespace, options: Options) -> bool:
+    """Tell whether all the tables that the command reads are files that make one partition."""
+    files = [*flags.files, *as_list(flags.model)]
+    for name in "labels", "predict":
+        files += as_list(getattr(options, name, None))
+    for history in getattr(options, "history", {}).values():
+        files += as_list(history["files"] if isinstance(history, dict) else history)
+    if not flags.files or not all(map(os.path.isfile, files)):
+        return False
+    return sum(map(os.path.getsize, files)) <= _SMALL_BYTES
 
 
 def _reader_has_left() -> bool:
@@ -85,5 +138,3 @@ def _tune_process(flags: Namespace) -> None:
         logging.disable()  # dask logs from other threads too, also after the command has ended
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # spares a last collection, which takes a second
-    if starts_a_cluster(flags):
-        head_start([flags.command.WORKERS_IMPORT])

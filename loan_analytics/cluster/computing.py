@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from itertools import count
 from operator import itemgetter
@@ -37,10 +38,31 @@ ATTEMPTS = 5
 _LOSSES = (CancelledError, asyncio.CancelledError, KilledWorker, CommClosedError)
 
 
+_start_cluster: ContextVar[Callable[[], Any] | None] = ContextVar("start_cluster", default=None)
+
+
+@contextmanager
+def starting_when_needed(start: Callable[[], Any]) -> Iterator[None]:
+    """Call `start` before the block's first computation, so that mistakes show before that."""
+    token = _start_cluster.set(start)
+    try:
+        yield
+    finally:
+        _start_cluster.reset(token)
+
+
 def current_client() -> Client | None:
-    """The client that `.compute()` would use now."""
-    owner = getattr(dask.base.get_scheduler(), "__self__", None)
-    return owner if isinstance(owner, Client) else None
+    """Give the client that `.compute()` would use now."""
+    if start := _start_cluster.get():
+        _start_cluster.set(None)
+        start()
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    if not isinstance(client, Client):
+        return None
+    if client not in _subscribed:
+        _subscribed.add(client)
+        client.subscribe_topic(_TOPIC, _deliver_notes)
+    return client
 
 
 class Shared(Generic[T]):
@@ -264,13 +286,7 @@ _subscribed: WeakSet[distributed.Client] = WeakSet()
 def return_address() -> str | None:
     """On the client: a name for the notes that are being collected, if any are."""
     notes = current_notes.get()
-    if notes is None:
-        return None
-    client = current_client()
-    if client is not None and client not in _subscribed:
-        _subscribed.add(client)
-        client.subscribe_topic(_TOPIC, _deliver_notes)
-    return _addresses.setdefault(notes, uuid.uuid4().hex)
+    return None if notes is None else _addresses.setdefault(notes, uuid.uuid4().hex)
 
 
 @contextmanager
@@ -287,9 +303,9 @@ def relaying_notes(address: str | None) -> Iterator[None]:
         yield
     for note in notes:
         if address is None:
-            distributed.warn(InputWarning(note.text, note.code))
+            distributed.warn(InputWarning(str(note), note.code))
         else:
-            worker.log_event(_TOPIC, [address, note.text, note.severity.value, note.code])
+            worker.log_event(_TOPIC, [address, str(note), note.severity.value, note.code])
 
 
 def _deliver_notes(event: tuple[float, Any]) -> None:

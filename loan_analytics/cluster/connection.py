@@ -225,7 +225,7 @@ def connect(address: str | None = None, **cluster_options: Any) -> Client:
         address = dask.config.get("scheduler-address", None) or None
         remedy = (
             "That address is from DASK_SCHEDULER_ADDRESS, or dask's configuration. To work on this "
-            "machine, unset it, or give n_workers (--workers)."
+            "machine, unset it, or give `n_workers`."
         )
     if address is None:
         return _start(cluster_options)
@@ -271,7 +271,7 @@ def _start(options: dict[str, Any]) -> Client:
         "silence_logs": logging.CRITICAL,
     }
     if options.get("n_workers") is not None:
-        check_whole("n_workers (--workers)", options["n_workers"], 0)
+        check_whole("`n_workers`", options["n_workers"], 0)
     # A scheduler appends to this list, so it gets a copy.
     settings = _LOCAL_SETTINGS | {_ROUTES_SETTING: list(dask.config.get(_ROUTES_SETTING))}
     if not options.get("processes", True):

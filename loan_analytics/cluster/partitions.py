@@ -18,7 +18,7 @@ from loan_analytics.cluster.computing import (
     return_address,
     stream,
 )
-from loan_analytics.cluster.dask_internals import StatesOrigin, meta_with_origin
+from loan_analytics.cluster.dask_internals import meta_with_origin
 from loan_analytics.core.errors import InputError
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ def from_blocks(
 
     `starts` holds the first index label of each block, and then one past the last label of all.
     """
-    steps = [_Step(block) for block in blocks]
+    steps = [_BlockFunction(block) for block in blocks]
     return dask_internals.from_map(_read, steps, starts[:-1], meta=meta, divisions=tuple(starts))
 
 
@@ -74,7 +74,9 @@ def map_blocks(function: Callable[..., Any], data: Rows, *others: Any, meta: Any
     """
     if not is_lazy(data):
         return function(data, *others)
-    return dd.map_partitions(_Step(function), data, *others, meta=meta, enforce_metadata=False)
+    return dd.map_partitions(
+        _BlockFunction(function), data, *others, meta=meta, enforce_metadata=False
+    )
 
 
 def transform_blocks(function: Callable[[Any], Any], data: Rows) -> Rows:
@@ -92,7 +94,7 @@ def map_objects(function: Callable[..., Any], data: Rows, *others: Any) -> Lazy:
 def with_task_boundary(boxes: Any) -> Lazy:
     """Keep the steps before and after in separate tasks, which may run on different workers."""
     # dask fuses any chain of steps over single partitions, and an overlap does not count as one.
-    return boxes.map_overlap(_Step(unchanged), 0, 0, meta=_BOX, enforce_metadata=False)
+    return boxes.map_overlap(_BlockFunction(unchanged), 0, 0, meta=_BOX, enforce_metadata=False)
 
 
 def unboxing(function: Callable[..., T]) -> Callable[..., T]:
@@ -159,7 +161,7 @@ def unchanged(block: T) -> T:
 
 def _tree(count: Callable[..., Any], data: Rows, merge: Any) -> Rows:
     boxes = map_objects(count, data)
-    merging = _Step(partial(_merged, merge))
+    merging = _BlockFunction(partial(_merged, merge))
     return boxes.reduction(merging, merging, merging, meta=_BOX, split_every=_FAN_IN)
 
 
@@ -181,13 +183,13 @@ def _unboxed(function: Callable[..., Any], box: pd.Series, *others: Any) -> Any:
     return function(box.iloc[0], *others)
 
 
-def _read(block: "_Step", start: int, columns: list[Any]) -> pd.DataFrame:
+def _read(block: "_BlockFunction", start: int, columns: list[Any]) -> pd.DataFrame:
     frame = block(list(columns))
     frame.index = pd.RangeIndex(start, start + len(frame))
     return frame
 
 
-class _Step(StatesOrigin):
+class _BlockFunction:
     """Keeps dask from searching and hashing all that a function has bound, and relays its notes."""
 
     def __init__(self, function: Callable[..., Any]) -> None:

@@ -11,13 +11,14 @@ from loan_analytics.core.errors import InputError, MissingColumn, listing, neare
 
 BLANK = "(blank)"
 ID_COLUMN, WEEKDAY_COLUMN = "SK_ID_CURR", "WEEKDAY_APPR_PROCESS_START"
-NAME_TARGET = "Name the label's column with target= (--target)."
+NAME_TARGET = "Name the label's column with `target`."
 # Names for columns that travel beside the features.
+ID = "__id__"
 LABEL, WEIGHT, POSITION = "__label__", "__weight__", "__position__"
 ENTRY, AGE, TIME_AT_RISK = "__entry__", "__age__", "__time_at_risk__"
 OTHER_RISK = "__other_risk__"  # by the model that ours is compared with
-# Where a frame's `attrs` tell how it was read: its files, skipped lines and special codes.
-READING = "loan_analytics"
+# Where a frame's `attrs` tell how it was read: its files, options and notes.
+ORIGIN = "loan_analytics"
 LABELS = "labels"  # the key, in a frame's origin, of what its labels mean
 START, AS_OF, TARGET = "start", "as_of", "TARGET"  # the columns of a tape's labels
 STORED_LABELS = "loan_analytics.labels."  # how those keys start in a Parquet file's metadata

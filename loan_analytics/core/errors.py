@@ -122,3 +122,10 @@ def check_amounts(gain: float | None, loss: float | None) -> None:
     if gain is not None:
         check_between("gain", gain, 0)
         check_between("loss", loss, 0)
+
+
+def check_one_split(stratify: Any, by_time: Any, test_from: Any) -> None:
+    if stratify and by_time is not None:
+        raise InputError("A split follows `stratify` or `by_time`, and not both.")
+    if test_from is not None and by_time is None:
+        raise InputError("`test_from` needs a column of dates: `by_time`.")

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Self
 
 from loan_analytics.core.errors import InputWarning
 
@@ -21,12 +21,19 @@ class Severity(StrEnum):
     REMARK = "Note"  # it says how the input was treated
 
 
-class Note(NamedTuple):
-    """One thing that the user is told. Its code stays the same when its wording changes."""
+class Note(str):
+    """One thing that the user is told: a text, with a `severity` and a `code`.
 
-    text: str
+    The code, such as "drift", stays the same when the wording changes.
+    """
+
     severity: Severity
-    code: str = ""
+    code: str
+
+    def __new__(cls, text: str, severity: Severity = Severity.REMARK, code: str = "") -> Self:
+        note = super().__new__(cls, text)
+        note.severity, note.code = severity, code
+        return note
 
 
 class Notes:
@@ -43,20 +50,16 @@ class Notes:
         return iter(list(self._notes))
 
     @property
-    def warnings(self) -> list[str]:
-        return [note.text for note in self if note.severity == Severity.WARNING]
+    def warnings(self) -> list[Note]:
+        return [note for note in self if note.severity == Severity.WARNING]
 
     @property
-    def remarks(self) -> list[str]:
-        return [note.text for note in self if note.severity == Severity.REMARK]
+    def remarks(self) -> list[Note]:
+        return [note for note in self if note.severity == Severity.REMARK]
 
     @property
-    def codes(self) -> set[str]:
-        return {note.code for note in self}
-
-    @property
-    def texts(self) -> list[str]:
-        """The warnings first."""
+    def texts(self) -> list[Note]:
+        """Give all the notes, with the warnings first."""
         return self.warnings + self.remarks
 
 
@@ -88,7 +91,7 @@ def pass_on(notes: Iterable[Note]) -> None:
     collection = current_notes.get()
     for note in notes:
         if collection is None:
-            warnings.warn(InputWarning(note.text, note.code), stacklevel=_callers_level())
+            warnings.warn(InputWarning(note, note.code), stacklevel=_callers_level())
         else:
             collection.add(note)
 

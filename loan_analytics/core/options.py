@@ -1,272 +1,298 @@
-"""Describe a job's options once. All else follows from that.
+"""A job's options are the fields of a pydantic model, and are described nowhere else.
 
-That is its flags, the keys of its file, its function's signature and docstring, and the list in its
-report. This module imports nothing slow.
+Its flags, the keys of its config file, its function's signature and its docstring all follow from
+those fields. Messages name an option in backticks, which a command shows as the flag. This module
+imports neither dask nor pandas, so that `--help` is quick.
 """
 
-import datetime
 import inspect
 import textwrap
-from argparse import ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
-
-from loan_analytics.core.columns import as_list, find_column, match_column
-from loan_analytics.core.errors import (
-    InputError,
-    MissingColumn,
-    check_between,
-    check_choice,
-    check_share,
-    check_whole,
+from functools import wraps
+from typing import (
+    Annotated,
+    Any,
+    Concatenate,
+    Literal,
+    NamedTuple,
+    ParamSpec,
+    Self,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
 )
 
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from loan_analytics.core.columns import as_list, find_column, match_column
+from loan_analytics.core.errors import InputError, MissingColumn, nearest
+from loan_analytics.core.overwriting import job_files
+
 P = ParamSpec("P")
-Described = TypeVar("Described")
-Input = TypeVar("Input")
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
+Mark = TypeVar("Mark")
 
 
-@dataclass(frozen=True)
-class Stored:
-    """How a sort of option is written in a TOML file."""
+class Typed(NamedTuple):
+    """How options of a type are typed as flags, and what a docstring calls that type."""
 
-    words: str
-    types: tuple[type, ...]
-    sample: str  # in which {} stands for the flag's placeholder
-    none: str | None = None  # the word for None, where that is not the default
-    items: tuple[type, ...] = (str,)  # of a list
+    placeholder: str
+    type_name: str = "str"
+    several: Literal["repeated", "spaced", None] = None
+    parse: Callable[[Any], Any] | None = None  # from what was typed to the option's value
 
 
-_SINGLE = (str, int, float, bool, datetime.date, datetime.datetime)
-WORDS = Stored("text in quotes", (str,), '"{}"')
-NUMBER = Stored("a number, without quotes", (int, float), "{}")
-TRUTH = Stored("true or false, without quotes", (bool,), "true")
-NAMES = Stored('a list, such as ["a", "b"]', (list, str), '["{}"]', items=_SINGLE)
-TABLE = Stored("a table, such as { a = 1 }", (dict,), "{{ NAME = VALUE }}")
+class NamesColumns(NamedTuple):
+    """Marks a type that names columns. `locate(value, columns)` spells them as the table does."""
+
+    locate: Callable[[Any, Sequence[Any]], Any]
 
 
-@dataclass(frozen=True)
-class Form:
-    """A sort of option: how it is typed as a flag, checked, and matched to a table's columns."""
+class Option(NamedTuple):
+    """What a field of `Options` says of itself."""
 
-    settings: dict[str, Any] = field(default_factory=dict)  # for argparse
-    clean: Callable[[str, Any], Any] = lambda label, value: value
-    locate: Callable[[Any, Sequence[Any]], Any] = lambda value, columns: value
-    stored: Stored = WORDS
-    type_name: str = "str"  # in a docstring
-
-
-@dataclass(frozen=True)
-class Option:
     name: str
     default: Any
-    form: Form
     help: str
     flag: str | None  # None for an option that cannot be typed on a command line
     group: str | None
+    typed: Typed
+    names_columns: NamesColumns | None
 
     @property
-    def label(self) -> str:
-        return self.name if self.flag is None else f"{self.name} ({self.flag})"
+    def sentence(self) -> str:
+        return f"{self.help[0].upper()}{self.help[1:]}."
 
     def numpydoc(self) -> str:
-        default = "optional" if self.default is None else f"default {self.default!r}"
-        words = self.help.replace("; repeatable", "")
-        sentence = textwrap.fill(f"{words[0].upper()}{words[1:]}.", 92, break_on_hyphens=False)
-        return (
-            f"{self.name} : {self.form.type_name}, {default}\n{textwrap.indent(sentence, ' ' * 4)}"
-        )
+        default = f", default {self.default!r}" if as_list(self.default) else ", optional"
+        words = textwrap.indent(textwrap.fill(self.sentence, 92, break_on_hyphens=False), "    ")
+        return f"{self.name} : {self.typed.type_name}{default * (self.default is not ...)}\n{words}"
 
 
-def option(
-    default: Any, form: Form, help: str, *, flag: str | None = "", group: str | None = None
-) -> Any:
-    """A field of an `Options` class. Its flag follows from its name, unless one is given."""
-    return field(
-        default=default, metadata={"form": form, "help": help, "flag": flag, "group": group}
-    )
+def option(default: Any, help: str, *, flag: str | None = "", group: str | None = None) -> Any:
+    """Describe a field. With `...` it has no default. Its flag follows its name, unless given."""
+    return Field(default, description=help, json_schema_extra={"flag": flag, "group": group})
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """Checks itself when made, so that mistakes show before a cluster starts."""
+class Checked(BaseModel):
+    """A pydantic model of what a user gives. It cannot change, and knows all of its keys."""
 
-    def __post_init__(self) -> None:
-        for each in self.described():
-            value = getattr(self, each.name)
-            if value is not None or each.default is not None or "action" in each.form.settings:
-                object.__setattr__(self, each.name, each.form.clean(each.label, value))
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     @classmethod
-    def described(cls) -> list[Option]:
-        found = []
-        for each in fields(cls):
-            described = Option(each.name, each.default, **each.metadata)
-            if described.flag == "":
-                described = replace(described, flag="--" + each.name.replace("_", "-"))
-            found.append(described)
+    def given(cls, values: Any, where: str = "") -> Self:
+        """Check the values. The error names every option at fault, each after `where`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            faults = dict.fromkeys(cls._in_words(fault, where) for fault in error.errors())
+            raise InputError(" ".join(faults), "bad-option") from None
+
+    @classmethod
+    def _in_words(cls, fault: Any, where: str) -> str:
+        keys = [key for key in fault["loc"] if isinstance(key, str)]
+        name, cause = ".".join(filter(None, [where, *keys])), fault.get("ctx", {}).get("error")
+        if isinstance(cause, InputError):
+            return str(cause)
+        if fault["type"] == "extra_forbidden":
+            return f"`{name}` is unknown.{nearest(keys[-1], cls.model_fields)}"
+        if fault["type"] == "missing":
+            return f"`{name}` is needed: {cls.model_fields[keys[0]].description}."
+        wanted = str(cause or fault["msg"].replace("Input should", "must")).split(", unable")[0]
+        if fault["type"] == "literal_error":
+            choices = fault["ctx"]["expected"].split("'")[1::2]
+            return f"`{name}` {wanted}, not {fault['input']!r}.{nearest(fault['input'], choices)}"
+        return f"`{name}` {wanted}, not {fault['input']!r:.80}."
+
+    def changed(self, **changes: Any) -> Self:
+        """Give a copy with these values, which are not checked again."""
+        return self.model_copy(update=changes)
+
+
+class Options(Checked):
+    """The options of one job. They are checked when given, so before a cluster starts."""
+
+    @classmethod
+    def described(cls) -> dict[str, Option]:
+        """Give each option that the job offers, by name."""
+        found = {}
+        for name, field in cls.model_fields.items():
+            extra: Any = field.json_schema_extra
+            marks = [*field.metadata, *_marks_within(field.annotation)]
+            found[name] = Option(
+                name,
+                ... if field.is_required() else field.default,
+                field.description or "",
+                "--" + name.replace("_", "-") if extra["flag"] == "" else extra["flag"],
+                extra["group"],
+                _last(Typed, marks) or Typed(name.upper()),
+                _last(NamesColumns, marks),
+            )
         return found
 
-    def located(self, columns: Sequence[Any]) -> Self:
-        """With column names spelt as the table spells them."""
-        found = {}
-        for each in self.described():
-            if (value := getattr(self, each.name)) is not None:
-                try:
-                    found[each.name] = each.form.locate(value, columns)
-                except MissingColumn as error:
-                    raise MissingColumn(f"{each.label}: {error}", error.column) from None
-        return replace(self, **found)
+    @classmethod
+    def keywords(cls) -> dict[str, Option]:
+        """Give all that the function and the command take."""
+        return cls.described()
 
-    def names_column(self, name: str, among: Sequence[str] | None = None) -> bool:
-        """Whether any option, or any of those `among`, names this column."""
-        for each in self.described():
-            takes_columns = str(each.form.settings.get("metavar")).startswith("COLUMN")
-            if takes_columns and (among is None or each.name in among):
-                for value in as_list(getattr(self, each.name)):
-                    if match_column(str(value).split(","), name):
-                        return True
-        return False
+    def located(self, columns: Sequence[Any]) -> Self:
+        """Give a copy whose column names are spelt as the table spells them."""
+        found = {}
+        for name, each in self.described().items():
+            if each.names_columns and (value := getattr(self, name)) is not None:
+                try:
+                    found[name] = each.names_columns.locate(value, columns)
+                except MissingColumn as error:
+                    raise MissingColumn(f"`{name}`: {error}", error.column) from None
+        return self.changed(**found)
+
+    def names_column(self, column: str, among: Sequence[str] | None = None) -> bool:
+        """Tell whether any option, or any of those `among`, names this column."""
+        return any(
+            match_column(str(value).split(","), column)
+            for name, each in self.described().items()
+            if each.names_columns and (among is None or name in among)
+            for value in as_list(getattr(self, name))
+        )
+
+    def changes(self) -> dict[str, Any]:
+        """Give the options that differ from their defaults."""
+        return {n: v for n, o in self.described().items() if (v := getattr(self, n)) != o.default}
 
     def shown(self) -> dict[str, Any]:
-        """Those that say anything, for a report."""
+        """Give the options that say anything, for a report."""
         return {
-            each.name: value
-            for each in self.described()
-            if (value := getattr(self, each.name)) is not False
-            and (as_list(value) or each.default is not None)
+            name: _as_shown(value)
+            for name, each in self.described().items()
+            if (value := getattr(self, name)) is not False
+            and (as_list(value) or as_list(each.default))
         }
 
 
-def taking(
-    options: Callable[P, Described],
-) -> Callable[[Callable[[Input, Described], Result]], Callable[Concatenate[Input, P], Result]]:
-    """Turn `job(data, options)` into a function that takes each option as a keyword.
+def _as_shown(value: Any) -> Any:
+    """A report shows no row of a frame that was given as an option."""
+    if isinstance(value, Mapping):
+        return {key: _as_shown(each) for key, each in value.items()}
+    return "given" if hasattr(value, "columns") else value
 
-    In its docstring, `{options}` becomes an entry for each.
-    """
 
-    def decorate(job: Any) -> Any:
-        signature = inspect.signature(job)
-        first = next(iter(signature.parameters.values()))
-        keywords = inspect.signature(options).parameters.values()
-        signature = signature.replace(parameters=[first, *keywords])
+def _marks_within(annotation: Any) -> list[Any]:
+    """Find the marks of `Column` in `Column | None`."""
+    parts = get_args(annotation) if get_origin(annotation) is Union else ()
+    return [mark for part in parts for mark in getattr(part, "__metadata__", ())]
 
-        @wraps(job)
-        def public(*args: Any, **kwargs: Any) -> Any:
-            given = signature.bind(*args, **kwargs).arguments
-            return job(given.pop(first.name), options(**given))  # type: ignore[call-arg]
 
-        public.__signature__ = signature  # type: ignore[attr-defined]
-        entries = "\n".join(each.numpydoc() for each in options.described())  # type: ignore[attr-defined]
-        public.__doc__ = (inspect.getdoc(job) or "").replace("{options}", entries)
+def _last(kind: type[Mark], marks: list[Any]) -> Mark | None:
+    return next((mark for mark in reversed(marks) if isinstance(mark, kind)), None)
+
+
+def documented(options: Any) -> Callable[[Returned], Returned]:
+    """Show each option as a keyword, in place of the last parameter and of `{options}`."""
+    described = options.keywords().values()
+    keyword, needed = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
+
+    def decorate(public: Any) -> Any:
+        signature = inspect.signature(public)
+        *parameters, _ = signature.parameters.values()
+        for each in described:
+            default = needed if each.default is ... else each.default
+            parameters.append(inspect.Parameter(each.name, keyword, default=default))
+        public.__signature__ = signature.replace(parameters=parameters)
+        entries = "\n".join(each.numpydoc() for each in described)
+        public.__doc__ = (inspect.getdoc(public) or "").replace("{options}", entries)
         return public
 
     return decorate
 
 
-def checking(check: Callable[..., Any], *limits: Any) -> Callable[[str, Any], Any]:
-    return lambda label, value: check(label, value, *limits) or value
+def taking(
+    options: Callable[P, Options],
+) -> Callable[[Callable[..., Returned]], Callable[Concatenate[Any, P], Returned]]:
+    """Turn `job(data, options)`, which stays as `__wrapped__`, into one that takes keywords."""
+    model: Any = options
+
+    def decorate(job: Callable[..., Returned]) -> Any:
+        *first, _ = inspect.signature(job).parameters
+
+        @wraps(job)
+        def public(*data: Any, **given: Any) -> Returned:
+            named = {name: given.pop(name) for name in first if name in given}
+            with job_files():
+                return job(*data, **named, options=model.given(given))
+
+        return documented(model)(public)
+
+    return decorate
 
 
-def whole(least: int, metavar: str = "N") -> Form:
-    return Form(
-        {"type": int, "metavar": metavar},
-        checking(check_whole, least),
-        stored=NUMBER,
-        type_name="int",
-    )
+# The types of options.
 
 
-def between(metavar: str, *limits: float) -> Form:
-    return Form(
-        {"type": float, "metavar": metavar},
-        checking(check_between, *limits),
-        stored=NUMBER,
-        type_name="float",
-    )
+def _no_truth(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
 
 
-def choice(*choices: str) -> Form:
-    return Form(
-        {}, checking(check_choice, choices), type_name=f"{{{', '.join(map(repr, choices))}}}"
-    )
+def _single_values(given: Any) -> list[Any]:
+    if isinstance(given, Mapping) or any(isinstance(v, list | dict) for v in as_list(given)):
+        raise ValueError("must be a value or a list of values")
+    return as_list(given)
 
 
-def text(metavar: str) -> Form:
-    return Form({"metavar": metavar})
+def split_at_commas(given: Any) -> list[Any]:
+    """Take several values from a list, whose texts may each hold some with commas between."""
+    parts = (each.split(",") if isinstance(each, str) else [each] for each in as_list(given))
+    return [value for part in parts for value in part if value != ""]
 
 
-def column(remedy: str = "") -> Form:
-    return Form({"metavar": "COLUMN"}, locate=lambda name, all: find_column(all, name, remedy))
+def from_pairs(typed: list[str]) -> dict[str, list[str]]:
+    """Gather the values of each name from flags such as COLUMN=VALUE."""
+    found: dict[str, list[str]] = {}
+    for name, _, value in (each.rpartition("=") for each in typed):
+        if not name or not value:
+            raise ValueError(f"{name or value!r} lacks one side of its =")
+        found.setdefault(name, []).append(value)
+    return found
 
 
-def pairs(what: str, several: bool) -> Form:
-    """Column to a value, or to `several`. As a flag, COLUMN=VALUE."""
-    return Form(
-        {"action": "append", "type": _pair, "metavar": f"COLUMN={what}"},
-        partial(_by_column, several),
-        lambda given, columns: {find_column(columns, name): v for name, v in given.items()},
-        replace(TABLE, sample=f'{{{{ COLUMN = "{what}" }}}}'),
-        "dict",
-    )
+def _locate_each(names: list[Any], columns: Sequence[Any]) -> list[Any]:
+    lists = ([name] if match_column(columns, name) else split_at_commas(name) for name in names)
+    return list(dict.fromkeys(find_column(columns, name) for each in lists for name in each))
 
 
-class _Pair(tuple[str, str]):
-    pass
+def _locate_keys(given: Mapping[str, Any], columns: Sequence[Any]) -> dict[str, Any]:
+    return {find_column(columns, name): value for name, value in given.items()}
 
 
-def _pair(typed: str) -> _Pair:
-    name, equals, value = typed.rpartition("=")
-    if not equals or not name or not value:
-        raise ArgumentTypeError(f"{typed!r} is not of the form COLUMN=VALUE")
-    return _Pair((name, value))
+def _or_empty(given: Any) -> Any:
+    return {} if given is None else given
 
 
-def _by_column(several: bool, label: str, given: Any) -> dict[Any, Any]:
-    if all(isinstance(each, _Pair) for each in as_list(given)):
-        found: dict[Any, Any] = {}
-        for name, value in as_list(given):
-            found[name] = [*found.get(name, []), value] if several else value
-        return found
-    if not isinstance(given, Mapping):
-        raise InputError(f"{label} must map columns to values, not be {given!r}.")
-    for name, value in given.items():
-        values = as_list(value) if several else [value]
-        if isinstance(value, Mapping) or any(isinstance(each, list | dict) for each in values):
-            wanted = "a value or a list of values" if several else "one value"
-            raise InputError(f"{label} must give {name!r} {wanted}, not {value!r:.80}.")
-    return {name: as_list(value) if several else value for name, value in given.items()}
-
-
-def _columns(given: list[Any], columns: Sequence[Any]) -> list[Any]:
-    """Names may also be joined by commas."""
-    lists = ([item] if match_column(columns, item) else str(item).split(",") for item in given)
-    return list(dict.fromkeys(find_column(columns, n) for names in lists for n in names if n))
-
-
-def _listed(label: str, values: Any) -> list[Any]:
-    return as_list(values)
-
-
-SWITCH = Form({"action": "store_true"}, stored=TRUTH, type_name="bool")
-YES_OR_NO = Form({"action": BooleanOptionalAction}, stored=TRUTH, type_name="bool")
-RISK = Form(
-    {"type": float, "metavar": "RISK"}, checking(check_share), stored=NUMBER, type_name="float"
-)
-VALUES = Form(
-    {"action": "append", "metavar": "VALUE"},
-    _listed,
-    stored=replace(NAMES, types=(list, str, int, float, bool)),
-    type_name="value or list",
-)
-COLUMNS = Form(
-    {"action": "extend", "nargs": "+", "metavar": "COLUMN"},
-    _listed,
-    _columns,
-    NAMES,
-    "str or list of str",
-)
+Switch = Annotated[bool, Typed("", "bool")]
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_no_truth), Typed("N", "int")]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_no_truth), Typed("N", "int")]
+_NUMBER = BeforeValidator(_no_truth), Typed("NUMBER", "float")
+Number = Annotated[float, Field(allow_inf_nan=False), *_NUMBER]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), *_NUMBER]
+Share = Annotated[float, Field(gt=0, lt=1), *_NUMBER, Typed("SHARE", "float")]
+Risk = Annotated[float, Field(ge=0, le=1), *_NUMBER, Typed("RISK", "float")]
+Numbers = Annotated[
+    Sequence[Number], BeforeValidator(split_at_commas), Typed("NUMBER", "list of float", "spaced")
+]
+Values = Annotated[
+    Any, BeforeValidator(_single_values), Typed("VALUE", "value or list", "repeated")
+]
+Column = Annotated[str, Typed("COLUMN"), NamesColumns(lambda name, all: find_column(all, name))]
+Columns = Annotated[
+    Sequence[str],
+    BeforeValidator(as_list),
+    Typed("COLUMN", "str or list of str", "spaced"),
+    NamesColumns(_locate_each),
+]
+MAPPING = BeforeValidator(_or_empty)
+BY_COLUMN = MAPPING, NamesColumns(_locate_keys)
+Codes = Annotated[
+    dict[Any, Values], *BY_COLUMN, Typed("COLUMN=VALUE", "dict", "repeated", from_pairs)
+]

@@ -5,7 +5,7 @@ import pickle
 import shutil
 import tempfile
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -16,10 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from loan_analytics.core.columns import STORED_LABELS
-from loan_analytics.core.notes import remark
+from loan_analytics.core.columns import LABELS, STORED_LABELS
+from loan_analytics.core.notes import warn
 from loan_analytics.core.overwriting import (
-    CONFIG,
     RECORD,
     FileKind,
     PathLike,
@@ -27,8 +26,8 @@ from loan_analytics.core.overwriting import (
     check_folder,
     check_writable,
     checksum_of,
-    has_unused_edits,
     record_text,
+    unread_edits,
 )
 from loan_analytics.core.stopping import uninterrupted
 
@@ -49,11 +48,10 @@ def whole_file(path: PathLike, kind: FileKind) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_folder(folder: PathLike, job: str, owned: Collection[str]) -> Iterator[Path]:
+def whole_folder(folder: PathLike, job: str) -> Iterator[Path]:
     """Give a draft folder, whose files move into `folder` only if the block succeeds.
 
-    `owned` lists every file that the job can write: those of its earlier run go, so that two
-    results never mix. Any other file in the folder stays.
+    The files of the job's earlier run go, so that two results never mix. Any other file stays.
     """
     folder = Path(folder)
     with _draft_in(folder) as draft:
@@ -67,11 +65,11 @@ def whole_folder(folder: PathLike, job: str, owned: Collection[str]) -> Iterator
         written = [*checksums, RECORD]
         for name in written:
             _flush(new / name)
-        stale = {n for n in (*written, *set(earlier).intersection(owned)) if (folder / n).is_file()}
+        stale = {n for n in (*written, *earlier) if (folder / n).is_file()}
         aside = {name: old / name for name in stale}
-        if edited := has_unused_edits(folder, job):
-            copies = (folder / f"config.{number}.toml" for number in count(1))
-            aside[CONFIG] = next(path for path in copies if not os.path.lexists(path))
+        for name in (edited := unread_edits(folder, job)):
+            copies = ((folder / name).with_suffix(f".{number}.toml") for number in count(1))
+            aside[name] = next(path for path in copies if not os.path.lexists(path))
         moves = [(folder / name, target) for name, target in aside.items()]
         moves += [(new / name, folder / name) for name in written]
         with uninterrupted(), ExitStack() as undo:
@@ -80,8 +78,8 @@ def whole_folder(folder: PathLike, job: str, owned: Collection[str]) -> Iterator
                 source.replace(target)
                 undo.callback(target.replace, source)
             undo.pop_all()
-        if edited:
-            remark(f"This run did not read the edited {CONFIG}, which is now {aside[CONFIG]}.")
+        for name in edited:
+            warn(f"This run did not read the edited {name}, which is now {aside[name]}.")
         for name in stale:
             with suppress(OSError):
                 (folder / name).parent.rmdir()
@@ -106,21 +104,20 @@ def write_rows(table: pd.DataFrame, file: IO[str] | Path, sep: str, header: bool
         print(pc.binary_join(together, pa.scalar("\n", lines.type))[0].as_py(), file=file)
 
 
-def write_blocks(
-    blocks: Iterable[pd.DataFrame], path: Path, labels: dict[str, str] | None = None
-) -> None:
+def write_blocks(blocks: Iterable[pd.DataFrame], path: Path) -> None:
     """Write one table, a block at a time, as Parquet, TSV or CSV by the path's ending.
 
-    A Parquet file keeps `labels`, which says what its labels mean.
+    A Parquet file keeps what the first block's `attrs` say of the meaning of its labels.
     """
     with ExitStack() as files:
         writer: Any = None
         for block in blocks:
             first = writer is None
             if path.suffix.lower() == ".parquet":
+                labels = block.attrs.pop(LABELS, {})
                 table = pa.Table.from_pandas(block, preserve_index=False)
                 if first:
-                    stored = {STORED_LABELS + key: text for key, text in (labels or {}).items()}
+                    stored = {STORED_LABELS + key: text for key, text in labels.items()}
                     schema = table.schema.with_metadata(table.schema.metadata | stored)
                     writer = files.enter_context(pq.ParquetWriter(path, schema))
                 writer.write_table(table.cast(writer.schema))

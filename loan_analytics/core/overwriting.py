@@ -77,7 +77,7 @@ def check_folder(folder: PathLike, job: str, names: Collection[str]) -> list[str
     """Refuse to write `names` in place of other files than `job`'s earlier ones, and give those."""
     folder = Path(folder)
     check_writable(folder)
-    checksums = _earlier(folder, job)
+    checksums = _record(folder).get(job, {})
     own = [name for name in checksums if _is_own(folder / name, checksums[name])]
     replaced = [folder / name for name in own if name not in _FED_BACK]
     _will_write([folder / name for name in names], f"the results in {folder}", replaced)
@@ -90,13 +90,16 @@ def check_folder(folder: PathLike, job: str, names: Collection[str]) -> list[str
     return own
 
 
-def has_unused_edits(folder: Path, job: str) -> bool:
-    """Whether the folder's config was edited, and this job has not read it."""
-    path, written = folder / CONFIG, _record(folder).get(job, {}).get(CONFIG)
-    if written is None or not path.is_file() or written == checksum_of(path):
-        return False
+def unread_edits(folder: Path, job: str) -> list[str]:
+    """List the job's configs in the folder that were edited, and that it has not read now."""
     with job_files() as files:
-        return _identity(path) not in map(_identity, files.read)
+        read = set(map(_identity, files.read))
+    return [
+        name
+        for name, written in _record(folder).get(job, {}).items()
+        if name.endswith(".toml") and (path := folder / name).is_file()
+        if written != checksum_of(path) and _identity(path) not in read
+    ]
 
 
 def check_writable(folder: PathLike) -> None:
@@ -167,58 +170,18 @@ def _is_empty_or(kind: FileKind, path: Path) -> bool:
     return False
 
 
-def _is_own(path: Path, checksum: int | None) -> bool:
+def _is_own(path: Path, checksum: int) -> bool:
     """Whether it is as it was written, or of a kind that is meant to be edited or saved again."""
     if not path.is_file():
         return False
-    return path.suffix in (".toml", ".model") or checksum is None or checksum == checksum_of(path)
+    return path.suffix in (".toml", ".model") or checksum == checksum_of(path)
 
 
 def _record(folder: Path) -> dict[str, dict[str, int]]:
+    """Read the folder's record, without any name that leads out of the folder."""
     with suppress(OSError, ValueError, TypeError, AttributeError):
-        return {job: dict(own) for job, own in json.loads((folder / RECORD).read_bytes()).items()}
+        return {
+            job: {n: own[n] for n in own if not Path(n).is_absolute() and ".." not in Path(n).parts}
+            for job, own in json.loads((folder / RECORD).read_bytes()).items()
+        }
     return {}
-
-
-def _earlier(folder: Path, job: str) -> dict[str, int | None]:
-    """The job's files and their checksums. Before there were records, their contents must tell."""
-    if job in (record := _record(folder)):
-        return dict(record[job])
-    report = ["summary.json", "report.html"]
-    summary, names = folder / "summary.json", []
-    if job == "study" and holds(summary, b'"default_counts"', b'"weekday_counts"', b'"test_rows"'):
-        names = [*report, "config.toml", "predictions.parquet", *_tables(_STUDY_TABLES)]
-        for model in ("knn", "binned-bayes", "risk-knn", "scorecard", "fine-scorecard"):
-            if holds(summary, f'"{model}": {{'.encode()):
-                names += [f"models/{model}.model", f"{model}.sql", *_tables(model)]
-        for table, header in _OPTIONAL_TABLES.items():
-            names += _tables(table) * holds(folder / "tables" / f"{table}.csv", header)
-        stages = [f"stages/{name}" for name in _STAGES.split()]
-        names += stages * all((folder / name).exists() for name in stages)
-        names += ["tables.xlsx"] * holds(folder / "report.html", b" --excel</pre>")
-    elif job == "validation" and holds(summary, b'"auc_error"', b'"verdicts"'):
-        names = [*report, *_tables("grades periods columns")]
-    elif job == "portfolio" and holds(summary, b'"too_young_defaults"', b'"transitions"'):
-        names = [*report, "labels.parquet", *_tables("vintages roll_rates")]
-    elif job == "bayes" and holds(folder / "vocabulary_size.tsv", b"vocabulary_size\n"):
-        names = _BAYES_FILES.split()
-    return dict.fromkeys(names)
-
-
-def _tables(names: str) -> list[str]:
-    return [f"tables/{name}.csv" for name in names.split()]
-
-
-# What the releases without a record wrote. These lists never grow.
-_STUDY_TABLES = "comparison gains calibration cutoffs stability columns bins coefficients"
-_OPTIONAL_TABLES = {
-    "default_rates": b"column,segment,count,defaults,",
-    "grades": b"model,grade,highest_risk,",
-    "groups": b"column,model,group,count,",
-    "proxies": b"column,card_column,cramers_v,",
-    "swap_set": b"benchmark,set,count,",
-}
-_STAGES = """default_counts.tsv weekday_counts.tsv min_max.tsv scaled_train.parquet
-    scaled_test.parquet predicted.tsv"""
-_BAYES_FILES = """words_per_label.tsv vocabulary_size.tsv word_probabilities.tsv bayes.model
-    predictions.tsv per_word.tsv"""

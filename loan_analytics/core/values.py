@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
@@ -16,7 +16,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loan_analytics.core.columns import READING
 from loan_analytics.core.errors import InputError
 
 # Numbers as people write them: the grammar, for one text or for an Arrow array of them.
@@ -424,11 +423,13 @@ class Quantity(NamedTuple):
         return fits & (values == np.floor(values)) if self.whole else fits
 
 
-# Values that stand for "no value".
+# Special codes: values that stand for "no value".
+
+CodesByColumn = dict[str, list[Any]]
 
 
-def blank_out(frame: pd.DataFrame, codes: dict[Any, list[Any]]) -> pd.DataFrame:
-    """Turn special codes into blanks, and note on the frame that we did."""
+def blank_out(frame: pd.DataFrame, codes: Mapping[Any, Any]) -> pd.DataFrame:
+    """Turn special codes into blanks."""
     frame = frame.copy(deep=False)
     for name in frame.columns.intersection(list(codes)):
         column = frame[name]
@@ -443,6 +444,20 @@ def blank_out(frame: pd.DataFrame, codes: dict[Any, list[Any]]) -> pd.DataFrame:
                 for each in spellings
             ]
             frame[name] = column.mask(np.array([*special, False])[rows])
-    spelt = {name: [spell(code) for code in values] for name, values in codes.items()}
-    frame.attrs = {READING: {"special_codes": spelt}}
     return frame
+
+
+def words_of(codes: Mapping[Any, Any]) -> CodesByColumn:
+    """The codes that are no numbers."""
+    words = {n: [spell(c) for c in own if not len(numeric_codes([c]))] for n, own in codes.items()}
+    return {name: own for name, own in words.items() if own}
+
+
+def joined_codes(one: Mapping[Any, Any], other: Mapping[Any, Any]) -> CodesByColumn:
+    return {n: list(dict.fromkeys([*one.get(n, []), *other.get(n, [])])) for n in {**one, **other}}
+
+
+def without_words(codes: Mapping[Any, Any], words: Mapping[Any, Any]) -> CodesByColumn:
+    """The codes that are left to get bins of their own."""
+    left = {n: [c for c in own if spell(c) not in words.get(n, [])] for n, own in codes.items()}
+    return {name: own for name, own in left.items() if own}

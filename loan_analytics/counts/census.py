@@ -72,7 +72,7 @@ def _style(dates: pd.Series) -> DateStyle:
     if clues.misfit:
         raise InputError(
             f"{clues.misfit!r} in {dates.name!r} is neither a weekday's English name nor a date. "
-            "Correct it, or choose another column (--weekday)."
+            "Correct it, or choose another `column`."
         )
     return clues.style(dates.name)
 
@@ -132,7 +132,7 @@ def weekday_counts(
     {'TUESDAY': 2, 'MONDAY': 1}
     """
     rows = as_lazy(loans)
-    column = find_column(rows.columns, column, "Name it with column= (--weekday).")
+    column = find_column(rows.columns, column, "Name it with `column`.")
     meta = _named(pd.Series([], index=pd.Index([], dtype=TEXT)), column)
     return lazy_tally(count_days, rows[column], partial(by_weekday, column), meta)
 

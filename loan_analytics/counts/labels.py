@@ -49,7 +49,7 @@ class Outcomes:
             if others := [spelling for spelling in spellings if _key(spelling) not in known]:
                 raise InputError(
                     f"The label {column!r} has {listing(others)}, but must be 0 (repaid) or 1 "
-                    "(default). Say what its values mean with --bad and --good, or label_defaults."
+                    "(default). Say what its values mean with `bad` and `good`, or label_defaults."
                 )
         rest = np.nan if bad and good else float(not bad)
         meanings = {"": np.nan} | dict.fromkeys(bad, 1.0) | dict.fromkeys(good, 0.0)

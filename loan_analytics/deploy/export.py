@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from loan_analytics.core.errors import InputError, listing
-from loan_analytics.core.output import PathLike, whole_file
-from loan_analytics.core.overwriting import FileKind, holds, job_files
-from loan_analytics.deploy.options import ExportOptions
+from loan_analytics.core.output import whole_file
+from loan_analytics.core.overwriting import FileKind, PathLike, holds, job_files
+from loan_analytics.deploy.options import DialectName, ExportOptions
 from loan_analytics.deploy.pmml import pmml_of
 from loan_analytics.deploy.sql import check_query_of, query_of
 from loan_analytics.models.fitted import Fitted
@@ -28,8 +28,8 @@ def export_model(
     model: Any,
     path: PathLike,
     *,
-    dialect: str = ExportOptions.dialect,
-    table: str = ExportOptions.table,
+    dialect: DialectName = "duckdb",
+    table: str = "applications",
     check: PathLike | None = None,
 ) -> None:
     """Write a card as one SQL query, or as a PMML scorecard, to score where there is no Python.
@@ -62,11 +62,12 @@ def export_model(
     ...     "<Scorecard" in Path(folder, "card.pmml").read_text()
     True
     """
-    options, form = ExportOptions(dialect=dialect, table=table), Path(path).suffix.lower()[1:]
+    options = ExportOptions.given({"dialect": dialect, "table": table})
+    form = Path(path).suffix.lower()[1:]
     if form not in ("sql", "pmml"):
         raise InputError(f"An export must end in .sql or .pmml, unlike {path}.")
     if check is not None and (form, Path(check).suffix.lower()) != ("sql", ".sql"):
-        raise InputError("check (--check) is a query on an SQL export: both must end in .sql.")
+        raise InputError("`check` is a query on an SQL export: both must end in .sql.")
     able = [name for name, kind in BY_CLASS.items() if form in kind.exports]
     if type(model) is not CardModel and type(model).__name__ not in able:
         raise InputError(

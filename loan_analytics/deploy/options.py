@@ -1,35 +1,34 @@
-"""The options of `score`."""
+"""The options of `score` and `export`."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal, get_args
 
-from loan_analytics.core.errors import InputError
-from loan_analytics.core.options import RISK, Form, Options, choice, column, option
-from loan_analytics.histories.options import HISTORIES
+from pydantic import AfterValidator
 
+from loan_analytics.core.options import Column, Options, Risk, Typed, option
+from loan_analytics.histories.options import Histories
+from loan_analytics.jobs.options import JobOptions
 
-@dataclass(frozen=True, kw_only=True)
-class ScoringOptions(Options):
-    cutoff: float | None = option(None, RISK, "decline above this risk (default: the stored one)")
-    id: str | None = option(None, column(), "the id column (default: the one of the training run)")
-    history: Any = option(None, HISTORIES, "the rows of a history that the model uses; repeatable")
-
-
-# The options of `export`. It imports nothing slow.
-
-DIALECTS = ["duckdb", "postgres", "sqlite", "mysql", "tsql", "snowflake", "bigquery", "spark"]
-DIALECTS += ["oracle"]
+DialectName = Literal[
+    "duckdb", "postgres", "sqlite", "mysql", "tsql", "snowflake", "bigquery", "spark", "oracle"
+]
+DIALECTS = get_args(DialectName)
 
 
-def _table(label: str, name: str) -> str:
-    if not isinstance(name, str) or not all(name.split(".")):
-        raise InputError(f"{label} must be a name, such as 'loans' or 'risk.loans', not {name!r}.")
+class ScoringOptions(JobOptions):
+    cutoff: Risk | None = option(None, "decline above this risk (default: the stored one)")
+    id: Column | None = option(None, "the id column (default: the one of the training run)")
+    history: Histories = option({}, "the rows of a history that the model uses")
+
+
+def _table_name(name: str) -> str:
+    if not all(name.split(".")):
+        raise ValueError("must be a name, such as 'loans' or 'risk.loans'")
     return name
 
 
-@dataclass(frozen=True, kw_only=True)
 class ExportOptions(Options):
-    dialect: str = option("duckdb", choice(*DIALECTS), f"of SQL: {', '.join(DIALECTS)}")
-    table: str = option(
-        "applications", Form({"metavar": "NAME"}, _table), "the table or view that the query reads"
+    dialect: DialectName = option("duckdb", f"the dialect of SQL: {', '.join(DIALECTS)}")
+    table: Annotated[str, AfterValidator(_table_name), Typed("NAME")] = option(
+        "applications", "the table or view that the query reads"
     )
+    check: Annotated[Any, Typed("FILE")] = option(None, "also write a query to test your database")

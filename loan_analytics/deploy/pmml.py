@@ -16,7 +16,7 @@ from loan_analytics.models.predictor import Predictor
 # The PMML fields and predicates that tell which bin a raw value falls in.
 
 # A predicate and its bin. The first that holds counts.
-Tests = list[tuple[Element, int]]
+Predicates = list[tuple[Element, int]]
 
 OUTPUTS = ("points", "risk", *REASONS)
 _SPACES = f"[ {HARD_SPACE}]+"
@@ -60,7 +60,7 @@ class Fields:
             for bins in in_use
         }
 
-    def _of_number(self, bins: Bins) -> Tests:
+    def _of_number(self, bins: Bins) -> Predicates:
         if bins.derived:
             name = self._derive(bins.name, "double", self._worked_out(bins, bins.derived))
         else:
@@ -74,7 +74,7 @@ class Fields:
             (node("True"), len(edges)),
         ]
 
-    def _of_text(self, bins: Bins) -> Tests:
+    def _of_text(self, bins: Bins) -> Predicates:
         known = Spellings.from_bins(bins, self._inputs.special_codes.get(bins.name, []))
         raw = self._input(bins.name, "string")
         word = apply("trimBlanks", _replaced(apply("lowercase", field(raw)), _SPACES, " "))

@@ -1,23 +1,32 @@
-"""`score`."""
+"""`score`, and the command of that name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from operator import is_
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import dask.dataframe as dd
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
+import pyarrow.parquet as pq
 
-from loan_analytics.cluster.partitions import transform_blocks
-from loan_analytics.core.columns import find_columns
+from loan_analytics.cluster.alignment import with_column
+from loan_analytics.cluster.partitions import Rows, add_up, stream_objects, transform_blocks
+from loan_analytics.core.columns import ID, find_columns
 from loan_analytics.core.errors import InputError, check_share
+from loan_analytics.core.notes import warn
+from loan_analytics.core.output import whole_file, write_blocks
+from loan_analytics.core.overwriting import FileKind, PathLike, check_file
+from loan_analytics.core.progress import step
+from loan_analytics.core.values import TEXT
 from loan_analytics.deploy.one_applicant import RowHistory, RowScorer
-from loan_analytics.jobs.inputs import with_features
+from loan_analytics.deploy.options import ScoringOptions
+from loan_analytics.jobs.inputs import numbered, read_applications, read_histories, with_features
 from loan_analytics.jobs.scoring import Scorer
-from loan_analytics.models.fitted import Fitted
+from loan_analytics.modelfile.saving import load_for_scoring
+from loan_analytics.models.cards import REASONS
+from loan_analytics.models.fitted import Fitted, is_pipeline
 
 
 @dataclass(frozen=True)
@@ -105,7 +114,7 @@ def _score_table(model: Any, scorer: Scorer, table: Any, cutoff: float | None) -
 
 def _compiled(model: Any) -> _Compiled:
     """Fitting and recalibration both replace attributes, which shows here."""
-    if not isinstance(model, BaseEstimator):
+    if not hasattr(model, "fit"):
         raise InputError(
             f"model must be a fitted model, not a {type(model).__name__}. load_model(path) "
             "reads one from its file."
@@ -121,6 +130,57 @@ def _compiled(model: Any) -> _Compiled:
 
 
 def _parts(model: Any) -> list[Any]:
-    if isinstance(model, Pipeline):
+    if is_pipeline(model):
         return [part for _, step in model.steps for part in (step, *_parts(step))]
     return list(getattr(model, "__dict__", {}).values())
+
+
+# The command `score`, which writes a block at a time.
+
+
+def _holds_scores(path: Path) -> bool:
+    """An id, and then our results alone: a table to which a user has added columns is theirs."""
+    if path.suffix.lower() == ".parquet":
+        names = pq.read_schema(path).names
+    else:
+        sep = "\t" if path.suffix.lower() == ".tsv" else ","
+        names = list(pd.read_csv(path, sep=sep, nrows=0).columns)
+    always = {"risk", "unfamiliar"}
+    return always <= set(names[1:]) <= always | {"points", "decision", "grade", *REASONS}
+
+
+SCORES_FILE = FileKind("a file of scores", _holds_scores)
+
+
+def score_files(path: PathLike, files: Any, out: Path, options: ScoringOptions) -> int:
+    """Score the files' applications with a saved model, write the results, and count them."""
+    model = Fitted(load_for_scoring(path))
+    if out.suffix.lower() not in (".csv", ".tsv", ".parquet"):
+        raise InputError(f"The scores' file must end in .csv, .tsv or .parquet, unlike {out}.")
+    check_file(out, SCORES_FILE)
+    loans, id = read_applications(files, options, model.inputs)
+    histories = read_histories(options.history, options.reading, model.inputs)
+    loans = with_features(loans, model.inputs, histories)
+    scorer = Scorer(model.raw_predictor).with_cutoff(options.cutoff)
+    counts: list[dict[str, Any]] = []
+    if id in scorer.names:
+        raise InputError(f"The id column cannot be called {id!r}, as a result is.")
+
+    def inputs() -> Rows:
+        features = find_columns(loans.columns, model.inputs.columns)
+        rows = model.raw_rows(loans[features or list(loans.columns[:1])])
+        return rows if id is None else with_column(rows, ID, loans[id])
+
+    def blocks() -> Iterator[pd.DataFrame]:
+        for block, found in stream_objects(scorer.scores_and_counts, inputs):
+            counts[:] = [add_up([*counts, found])]
+            # Words travel as categories, which Parquet would keep unless they are made text.
+            words = block.select_dtypes("category") if out.suffix.lower() == ".parquet" else []
+            yield block.astype(dict.fromkeys(words, TEXT))
+
+    with whole_file(out, SCORES_FILE) as draft, step("Scoring"):
+        write_blocks(numbered(blocks(), id), draft)
+        if not counts or not (rows := counts[0]["rows"]):
+            raise InputError("There are no rows to score.")
+        warn(*scorer.notes(counts[0], rows))
+    return rows

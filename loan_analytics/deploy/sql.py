@@ -22,7 +22,7 @@ from loan_analytics.deploy.sql_bins import (
     quoted,
     unless,
 )
-from loan_analytics.deploy.sql_dialects import LINE, Names, Step, chained, dialect_named
+from loan_analytics.deploy.sql_dialects import LINE, Names, QueryStep, chained, dialect_named
 from loan_analytics.deploy.sql_history import FAULTS, history_steps
 from loan_analytics.models.cards import LEAST_SHORTFALL, REASONS, Card
 from loan_analytics.models.policy import Policy
@@ -66,23 +66,29 @@ def scoring_steps(
     results = {} if id is None else {id: "applicant"}
     results |= _results(card, model.policy)
     steps = [
-        Step(
+        QueryStep(
             "raw",
             "Reading: each column as text, trimmed and in lower case",
             [*raw_id, *names.columns("raw", "text")] or ["1 AS applicant"],
         ),
-        Step(
+        QueryStep(
             "values",
             "Reading: a blank becomes NULL, and a numeral such as 03 or 3.0 becomes '3.'. "
             "A row that cannot be read gets no results",
             [*own_id, *names.columns("value", "numeral", "yyyy", "mm", "dd"), readable],
         ),
-        Step("derived", "Columns worked out from two others", ["a.*", *names.columns("derived")]),
-        Step("card", "THE CARD: the first line that fits counts", ["a.*", *cases]),
-        Step("points", "The score, and the points lost for each reason", [*own_id, total, *lost]),
-        Step("risk", "The probability of default", ["a.*", risk]),
+        QueryStep(
+            "derived", "Columns worked out from two others", ["a.*", *names.columns("derived")]
+        ),
+        QueryStep("card", "THE CARD: the first line that fits counts", ["a.*", *cases]),
+        QueryStep(
+            "points", "The score, and the points lost for each reason", [*own_id, total, *lost]
+        ),
+        QueryStep("risk", "The probability of default", ["a.*", risk]),
         *_ranking(len(lost), dialect),
-        Step("results", "Results", [write(f"{sql} AS {quoted(n)}") for n, sql in results.items()]),
+        QueryStep(
+            "results", "Results", [write(f"{sql} AS {quoted(n)}") for n, sql in results.items()]
+        ),
     ]
     return chained([step for step in steps if step.columns != ["a.*"]], table, dialect)
 
@@ -110,7 +116,7 @@ def _card(
     return names.columns("points"), total, lost
 
 
-def _ranking(reasons: int, dialect: Dialect) -> list[Step]:
+def _ranking(reasons: int, dialect: Dialect) -> list[QueryStep]:
     """For each rank, a step finds the most points lost, and the next the first to lose so many."""
     steps = []
     for rank in range(1, min(reasons, len(REASONS)) + 1):
@@ -123,8 +129,8 @@ def _ranking(reasons: int, dialect: Dialect) -> list[Step]:
         none = f"WHEN points IS NULL OR most_{rank} <= {number(LEAST_SHORTFALL)} THEN 0"
         first = " ".join(f"WHEN {each} = most_{rank} THEN {n}" for n, each in left.items())
         steps += [
-            Step(f"most_{rank}", f"Reason {rank}", [f"a.*, {most}"]),
-            Step(f"place_{rank}", "", [f"a.*, CASE {none} {first} END AS place_{rank}"]),
+            QueryStep(f"most_{rank}", f"Reason {rank}", [f"a.*, {most}"]),
+            QueryStep(f"place_{rank}", "", [f"a.*, CASE {none} {first} END AS place_{rank}"]),
         ]
     return steps
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from loan_analytics.binning.bins import DOTTED_I, HARD_SPACE, Bins, Derived, Spellings, lower_forms
 from loan_analytics.core.values import numeric_codes
-from loan_analytics.models.cards import AdditiveModel, Term
+from loan_analytics.models.cards import Term
 
 # A test and its bin. The first that holds counts, and the last has no test.
 Tests = list[tuple[str, int]]
@@ -34,30 +34,16 @@ class Dialect:
     write: Callable[[str], str] = str  # translates standard SQL
 
 
-_DIGITS = "'0123456789'"
-_AFTER_DECIMAL = f"LTRIM(LTRIM(LTRIM(LTRIM({{text}}, '+-'), {_DIGITS}), '.'), {_DIGITS})"
-# For a bare expression, which DuckDB, SQLite and PostgreSQL must all take.
-_STANDARD = Dialect(
-    number="CAST({raw} AS DOUBLE PRECISION)",
-    misread=f"(RTRIM({_AFTER_DECIMAL}, {_DIGITS}) NOT IN ('', '%', 'e', 'e+', 'e-', 'inf', "
-    "'infinity') OR {number} = 0 AND LTRIM({text}, '+-.') NOT LIKE '0%')",
-)
-
-
 class BinTests(dict[Bins, Tests]):
     """Each column's tests, written when first asked for.
 
-    In a query, `keep(kind, column, sql)` gives a value a name, so that it is worked out once.
+    `keep(kind, column, sql)` gives a value a name, so that it is worked out once.
     """
 
     def __init__(
-        self,
-        codes: dict[str, list[str]],
-        dialect: Dialect = _STANDARD,
-        keep: Callable[[str, str, str], str] = lambda kind, column, sql: sql,
+        self, codes: dict[str, list[str]], dialect: Dialect, keep: Callable[[str, str, str], str]
     ) -> None:
         self._codes, self._dialect, self._keep, self._write = codes, dialect, keep, dialect.write
-        self._is_bare = dialect is _STANDARD
         self.faults: dict[str, None] = {}  # the tests for a value that cannot be read
 
     def __missing__(self, bins: Bins) -> Tests:
@@ -96,7 +82,7 @@ class BinTests(dict[Bins, Tests]):
         if bins.derived:
             blank, value = self._derived(bins.name, bins.derived)
         else:
-            blank, value = self._number(bins.name, [], may_be_flag=edges in ([1], [0.5]))
+            blank, value = self._number(bins.name, [])
         specials = enumerate(bins.specials, bins.first_special)
         return [
             (blank, len(bins) - 1),
@@ -105,20 +91,14 @@ class BinTests(dict[Bins, Tests]):
             ("", len(edges)),
         ]
 
-    def _number(self, name: str, codes: list[str], may_be_flag: bool) -> tuple[str, str]:
+    def _number(self, name: str, codes: list[str]) -> tuple[str, str]:
         """The test for a blank, and the value if it is none."""
         codes, dialect = [*self._codes.get(name, []), *codes], self._dialect
         raw, text = self._raw(name), self._text(name, dialect.text)
         if "{raw}" in dialect.number:
             raw = self._keep("raw", name, raw)
         value = dialect.number.format(raw=raw, text=text)
-        truths = f"CASE {text} WHEN 'true' THEN 1 WHEN 'false' THEN 0"
-        if not self._is_bare:
-            value = f"{truths} ELSE {value} END"
-        elif may_be_flag:
-            # PostgreSQL casts no boolean to a double, and SQLite prints a hair under 1 as 1.0.
-            value = f"{truths} WHEN '1.0' THEN CAST({raw} AS INTEGER)"
-            value += f" ELSE {dialect.number.format(raw=text)} END"
+        value = f"CASE {text} WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {value} END"
         blank = self._is_blank(f"NULLIF({text}, '-nan')", codes)
         if misread := dialect.misread.format(raw=raw, text=text, number=value):
             readable = f"{blank} OR {text} IN ('true', 'false')"
@@ -135,8 +115,7 @@ class BinTests(dict[Bins, Tests]):
             value = value if derived.how == "days" else _whole(value, 32)
             value = self._keep("derived", name, self._write(value))
             return f"{value} IS NULL", value
-        read = (self._number(each, codes, may_be_flag=False) for each, codes in inputs)
-        a, b = (_null_if(blank, value) if self._is_bare else value for blank, value in read)
+        a, b = (self._number(each, codes)[1] for each, codes in inputs)
         value = f"({a} / NULLIF({b}, 0))" if derived.how == "ratio" else f"({a} - {b})"
         blank = f"COALESCE(LOWER({self._dialect.text.format(raw=value)}), 'nan') LIKE '%nan'"
         return self._unless_blank("derived", name, blank, value)
@@ -169,9 +148,7 @@ class BinTests(dict[Bins, Tests]):
         return f"(365 * {year} + {leaps} + {_whole(f'153 * (({month} + 9) % 12) + 2', 5)} + {day})"
 
     def _unless_blank(self, kind: str, name: str, blank: str, value: str) -> tuple[str, str]:
-        """In a query, a blank becomes NULL once and for all."""
-        if self._is_bare:
-            return blank, value
+        """Make a blank NULL once and for all. Give the test for that, and the value."""
         value = self._keep(kind, name, _null_if(blank, value))
         return f"{value} IS NULL", value
 
@@ -188,7 +165,7 @@ class BinTests(dict[Bins, Tests]):
 
     def _raw(self, name: str) -> str:
         """SQLite takes a bare name that it cannot find for a text, so a query names the table."""
-        return quoted(name) if self._is_bare else self._write(f"a.{quoted(name)}")
+        return self._write(f"a.{quoted(name)}")
 
     def _text(self, name: str, form: str) -> str:
         return self._keep("text", name, f"TRIM(LOWER({form.format(raw=self._raw(name))}))")
@@ -220,13 +197,6 @@ def quoted(name: str) -> str:
 
 # Databases limit how deep an expression nests, and each + is one level.
 _TERMS_PER_GROUP = 50
-
-
-def sum_of_cases(points: AdditiveModel, blanks: dict[str, list[str]]) -> str:
-    """One expression. It is NULL for a row with a value that the database would misread."""
-    tests = BinTests(blanks)
-    total = added([case_of(term, tests) for term in points.terms if term.table.any()], "\n+ ")
-    return f"({unless(tests.faults, total)})"
 
 
 def case_of(term: Term, tests: BinTests, line: str = "\n") -> str:

@@ -113,7 +113,7 @@ def _national(node: exp.Expression) -> exp.Expression:
 LINE = "\n    "
 
 
-class Step(NamedTuple):
+class QueryStep(NamedTuple):
     name: str
     comment: str
     columns: list[str]
@@ -138,7 +138,9 @@ class Names:
         return [f"{sql} AS {name}" for names in named for sql, name in names.items()]
 
 
-def chained(steps: Sequence[Step], table: str, dialect: Dialect, prefix: str = "scoring") -> str:
+def chained(
+    steps: Sequence[QueryStep], table: str, dialect: Dialect, prefix: str = "scoring"
+) -> str:
     source, written = ".".join(map(quoted, table.split("."))), []
     for step in steps:
         # Steps that are pasted into each other have a cost that multiplies.

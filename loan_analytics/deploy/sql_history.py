@@ -4,7 +4,7 @@ from functools import reduce
 
 from loan_analytics.binning.bins import Bins, Derived
 from loan_analytics.deploy.sql_bins import BinTests, Dialect, number, quoted, unless
-from loan_analytics.deploy.sql_dialects import Names, Step, chained
+from loan_analytics.deploy.sql_dialects import Names, QueryStep, chained
 from loan_analytics.estimators.inputs import Feature, HistoryDefinition, Inputs
 from loan_analytics.histories.aggregates import (
     AGGREGATES,
@@ -54,16 +54,18 @@ class _Reader(BinTests):
         self._names, self._dates = Names(), dates
         super().__init__(codes, dialect, self._names.keep)
 
-    def steps(self, comment: str, carried: list[str], results: dict[str, str]) -> list[Step]:
+    def steps(self, comment: str, carried: list[str], results: dict[str, str]) -> list[QueryStep]:
         names, readable = self._names, f"{unless(self.faults, '0', ' ')} AS readable"
         own = [self._write(f"a.{quoted(name)}") for name in carried]
         values = names.columns("value", "numeral", "yyyy", "mm", "dd", "clock")
         faults = "CASE WHEN readable IS NULL THEN 1 ELSE 0 END AS unreadable"
         return [
-            Step("raw", comment, [*own, *names.columns("raw", "text")]),
-            Step("values", "", [*own, *values, readable]),
-            Step("derived", "", ["a.*", faults, *names.columns("derived")]),
-            Step("read", "", [*own, "unreadable", *(f"{v} AS {n}" for n, v in results.items())]),
+            QueryStep("raw", comment, [*own, *names.columns("raw", "text")]),
+            QueryStep("values", "", [*own, *values, readable]),
+            QueryStep("derived", "", ["a.*", faults, *names.columns("derived")]),
+            QueryStep(
+                "read", "", [*own, "unreadable", *(f"{v} AS {n}" for n, v in results.items())]
+            ),
         ]
 
     def key(self, name: str) -> str:
@@ -101,7 +103,7 @@ class _Reader(BinTests):
         return self._write(f"{days} * {_DAY} + {clock}")
 
     def number(self, name: str) -> str:
-        return self._number(name, [], may_be_flag=False)[1]
+        return self._number(name, [])[1]
 
     def value(self, feature: Feature, history: HistoryDefinition) -> str:
         """What a feature aggregates, in one row."""

@@ -22,13 +22,12 @@ import pandas as pd
 import pyarrow as pa
 
 from loan_analytics.cluster.alignment import with_column
-from loan_analytics.cluster.dask_internals import origin_of
 from loan_analytics.cluster.partitions import Rows, is_lazy, meta_of, tally, transform_blocks
-from loan_analytics.core.columns import LABEL, check_names, find_columns
-from loan_analytics.core.errors import InputError, listing
-from loan_analytics.core.notes import warn
+from loan_analytics.core.columns import LABEL, by_column, check_names, find_columns
+from loan_analytics.core.errors import InputError
 from loan_analytics.core.values import (
     TEXT,
+    CodesByColumn,
     Numerals,
     as_written,
     blank_out,
@@ -36,48 +35,19 @@ from loan_analytics.core.values import (
     decimal_marks,
     is_numeric,
     key_of,
-    numeric_codes,
     spell,
     to_categories,
+    words_of,
 )
 from loan_analytics.estimators.inputs import HistoryDefinition, Inputs
 from loan_analytics.reading.dates import looks_like_date
 
 # What only a whole training column shows about the values that stand in it.
 
-Codes = dict[str, list[Any]]
 
-
-def codes_still_blank(frame: Rows, codes: Codes) -> Codes:
-    """Of the codes that reading made blank, those of the columns that have not changed since."""
-    held = {name: own for name, own in codes.items() if name in frame.columns}
-    found = tally(partial(_count_codes, held), frame[list(held)]) if held else {}
-    if changed := [name for name in found if found[name]]:
-        warn(
-            f"The special codes that {listing(changed)} had on reading no longer apply: such "
-            "values are there again, so the column has changed. If they are still codes, give them "
-            "to the model or the study as special_codes."
-        )
-    return {name: own for name, own in codes.items() if name not in changed}
-
-
-def words_of(codes: Codes) -> Codes:
-    """The codes that are no numbers."""
-    words = {n: [spell(c) for c in own if not len(numeric_codes([c]))] for n, own in codes.items()}
-    return {name: own for name, own in words.items() if own}
-
-
-def joined_codes(one: Codes, other: Codes) -> Codes:
-    return {n: list(dict.fromkeys([*one.get(n, []), *other.get(n, [])])) for n in one | other}
-
-
-def without_words(codes: Codes, words: Codes) -> Codes:
-    """The codes that are left to get bins of their own."""
-    left = {n: [c for c in own if spell(c) not in words.get(n, [])] for n, own in codes.items()}
-    return {name: own for name, own in left.items() if own}
-
-
-def blank_words(frame: Rows, codes: Codes, features: Collection[str]) -> tuple[Rows, Codes]:
+def blank_words(
+    frame: Rows, codes: CodesByColumn, features: Collection[str]
+) -> tuple[Rows, CodesByColumn]:
     """Make blanks of the codes that are words, except in `features` that hold categories.
 
     Such a word would make categories of numbers or dates. Returns the frame, in which those
@@ -108,11 +78,7 @@ def _text_columns(frame: Rows, names: list[str]) -> list[str]:
     return [name for name in names if not is_numeric(dtypes[name])]
 
 
-def _count_codes(codes: Codes, block: pd.DataFrame) -> dict[str, int]:
-    return (block.count() - blank_out(block, codes).count()).to_dict()
-
-
-def _count_misfits(words: Codes, block: pd.DataFrame) -> dict[str, dict[str, int]]:
+def _count_misfits(words: CodesByColumn, block: pd.DataFrame) -> dict[str, dict[str, int]]:
     """For each column, whether its other values fail to be numbers, and to be dates."""
     found = {}
     for name, column in blank_out(block, words).items():
@@ -124,11 +90,10 @@ def _count_misfits(words: Codes, block: pd.DataFrame) -> dict[str, dict[str, int
     return found
 
 
-def _blanked(words: Codes, numbers: list[str], block: pd.DataFrame) -> pd.DataFrame:
+def _blanked(words: CodesByColumn, numbers: list[str], block: pd.DataFrame) -> pd.DataFrame:
     blanked = blank_out(block, words)
     for name in numbers:
         blanked[name] = as_written(blanked[name])
-    blanked.attrs = block.attrs
     return blanked
 
 
@@ -191,8 +156,8 @@ class TableEstimator:
             return list(self.feature_names_in_)
         return _numbered(self.n_features_in_)
 
-    def _learn_columns(self, X: Any) -> Rows:
-        """Record the training columns, and return them as a frame."""
+    def _learn_columns(self, X: Any, blank_codes: Any = None) -> Rows:
+        """Record the training columns and the codes that are blanks in them, and return them."""
         frame = self._as_frame(X)
         if not len(frame.columns):
             raise InputError("There are no columns to learn from.")
@@ -200,11 +165,13 @@ class TableEstimator:
             raise InputError("Some columns have the same name. Give each only once.")
         named = _is_named(frame)
         columns = list(frame.columns) if named else _numbered(len(frame.columns))
-        codes = codes_still_blank(frame, origin_of(frame).get("special_codes", {}))
-        if not self._takes_text:
-            check_decimal_marks(frame, list(frame.columns))
+        codes = by_column("special_codes", blank_codes, columns)
+        codes = {name: list(map(spell, own)) for name, own in codes.items()}
         record_inputs(self, Inputs(columns, special_codes=codes, named=named))
-        return self._in_order(frame, columns)
+        frame = self._in_order(frame, columns)
+        if not self._takes_text:
+            check_decimal_marks(frame, columns)
+        return frame
 
     def _needed(self) -> list[str]:
         """The training columns that make a difference to the result."""

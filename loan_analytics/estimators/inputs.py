@@ -125,7 +125,7 @@ class Inputs:
             if name not in given and (lacking := self._lacking(name, columns)):
                 raise InputError(
                     f"The model needs the history {name!r}, for {listing(lacking, 3)}. Give its "
-                    f"rows with history={{{name!r}: rows}} (--history {name}=FILE), or give the "
+                    f"rows with `history`, under the name {name}, or give the "
                     "applications those columns."
                 )
         return {name: given[name] for name in self.histories if name in given}

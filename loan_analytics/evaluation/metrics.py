@@ -271,7 +271,7 @@ class ClassificationScores:
     @classmethod
     def from_pairs(cls, pairs: pd.Series, majority_label: str) -> "ClassificationScores":
         if not pairs.sum():
-            raise InputError("There is no labelled document to test on. Use a larger --test-size.")
+            raise InputError("There is no labelled document to test on. Use a larger `test_size`.")
         actual, called = (pairs.groupby(level=level).sum() for level in (0, 1))
         right = pairs[[label == guess for label, guess in pairs.index]].droplevel(1)
         return cls(

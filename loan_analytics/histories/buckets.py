@@ -13,13 +13,13 @@ from loan_analytics.core.values import factorize, key_of, to_text
 from loan_analytics.estimators.inputs import Feature, HistoryDefinition
 from loan_analytics.histories.aggregates import LATEST, SECONDS_PER_DAY, Totals, as_ages, finish
 from loan_analytics.histories.choosing import tie_error
-from loan_analytics.histories.parcels import Parcel, Rows
+from loan_analytics.histories.parcels import HistoryParcel, KeyedRows
 
 # Add rows up for applications, without pairing the two.
 #
 # The applications are sorted by key and date, so those for which a row counts are neighbours: a
 # span. A row is added to the few nodes of a segment tree that cover its span, so the work does not
-# multiply where a key has many rows and many applications. Rows may come in any order.
+# multiply where a key has many rows and many applications. KeyedRows may come in any order.
 
 ROWS, SUM, ERROR, MIN, MAX, TIME, LAST = range(7)  # a node's fields
 
@@ -89,7 +89,7 @@ def _merge(
 class Bucket:
     """A bucket's rows, and its applications in order of key and date."""
 
-    def __init__(self, rows: Rows, number: int) -> None:
+    def __init__(self, rows: KeyedRows, number: int) -> None:
         self.rows, self.history, everyone = rows, rows.history, rows.applications
         own = np.flatnonzero(everyone.keys % everyone.buckets == number)
         self.positions = own[np.lexsort((everyone.as_of[own], everyone.keys[own]))]
@@ -187,15 +187,15 @@ class Bucket:
 
 def aggregate(
     history: HistoryDefinition, ends: np.ndarray, parcels: pd.DataFrame, box: pd.Series
-) -> list[Parcel]:
+) -> list[HistoryParcel]:
     """A bucket's features, as a parcel for each block of applications, which have these `ends`."""
-    rows = Rows(history, parcels, box)
+    rows = KeyedRows(history, parcels, box)
     bucket = Bucket(rows, parcels.index[0])
     with np.errstate(invalid="ignore"):  # of applications with no date
         features = pd.DataFrame(bucket.features(), bucket.positions).sort_index()
     counts = {"late": rows.late, "undated": rows.undated, "without": bucket.without_rows}
     cuts = features.index.searchsorted(np.append(0, ends))
-    return [Parcel(features.iloc[a:b].copy(), counts) for a, b in pairwise(cuts)]
+    return [HistoryParcel(features.iloc[a:b].copy(), counts) for a, b in pairwise(cuts)]
 
 
 def assemble(block: pd.DataFrame, parcels: pd.DataFrame) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from loan_analytics.core.values import Numerals, key_of, merge_spellings, numeri
 from loan_analytics.estimators.inputs import Feature, HistoryDefinition
 from loan_analytics.histories.aggregates import AGGREGATES, LATEST, OF_NUMBERS, OF_ROWS
 from loan_analytics.histories.options import HistoryOptions
-from loan_analytics.histories.parcels import Survey
+from loan_analytics.histories.parcels import ColumnSurvey
 
 _COMMONEST = 8
 _FEW_VALUES = 50  # are no free text, however few the rows
@@ -53,7 +53,7 @@ def locate(
 
 
 def with_clock(
-    history: HistoryDefinition, time: Survey | None, as_of: Survey | None
+    history: HistoryDefinition, time: ColumnSurvey | None, as_of: ColumnSurvey | None
 ) -> HistoryDefinition:
     """With the unit of its time, which must be of one kind with `as_of`."""
     if history.time is None or time is None:
@@ -83,11 +83,11 @@ def to_survey(history: HistoryDefinition, columns: list[str]) -> dict[str, bool]
     return {name: name in dated for column in columns for name in history.sources(column)}
 
 
-def with_features(
+def choose_features(
     history: HistoryDefinition,
     options: HistoryOptions,
     columns: list[str],
-    surveys: dict[str, Survey],
+    surveys: dict[str, ColumnSurvey],
     prefix: str,
 ) -> HistoryDefinition:
     dates, text = dict(history.dates), []
@@ -100,7 +100,7 @@ def with_features(
     def features(aggregates: Any, column: Any = None, category: Any = None) -> list[Feature]:
         return [
             Feature(prefix + _name(column, category, name, window), name, column, category, window)
-            for window in [None, *map(float, options.windows)]
+            for window in [None, *dict.fromkeys(options.windows)]
             for name in aggregates
             if AGGREGATES[name].windowed or (window is None and history.time is not None)
         ]
@@ -137,7 +137,7 @@ def with_declared_dates(history: HistoryDefinition, dtypes: dict[str, str]) -> H
     return replace(history, dates=dates)
 
 
-def _contents(name: str, survey: Survey, asked_for: bool) -> tuple[bool, list[str]]:
+def _contents(name: str, survey: ColumnSurvey, asked_for: bool) -> tuple[bool, list[str]]:
     """Whether a column has numbers and, if it has words, its commonest values."""
     sketch = survey.categories
     if sketch.numerals != Numerals.WORDS:
@@ -196,7 +196,7 @@ def tie_error(ids: list[Any], one: dict[str, Any], other: dict[str, Any]) -> Inp
     )
 
 
-def tell(
+def tell_of_matches(
     title: str,
     history: HistoryDefinition,
     matches: Any,

@@ -23,21 +23,22 @@ from loan_analytics.cluster.partitions import (
     map_objects,
     meta_of,
     tally,
+    transform_blocks,
     unboxing,
     unchanged,
 )
-from loan_analytics.core.columns import find_columns
+from loan_analytics.core.columns import by_column, find_columns
 from loan_analytics.core.progress import step
-from loan_analytics.core.values import TEXT
+from loan_analytics.core.values import TEXT, blank_out, spell
 from loan_analytics.estimators.inputs import HistoryDefinition
 from loan_analytics.histories import choosing
 from loan_analytics.histories.aggregates import LATEST
-from loan_analytics.histories.choosing import naming, no_match_error, tell
+from loan_analytics.histories.choosing import naming, no_match_error, tell_of_matches
 from loan_analytics.histories.options import HistoryOptions
 from loan_analytics.histories.parcels import (
     Applications,
+    ColumnSurvey,
     Matches,
-    Survey,
     pack,
     survey_rows,
     to_times,
@@ -63,21 +64,22 @@ def learn_features(
 ) -> HistoryFeatures:
     """All the features that the rows give. Their names start with the history's, if it has one."""
     origin = origin_of(rows)
-    codes = origin.get("special_codes", {})
+    given = by_column("special_codes", options.special_codes, rows.columns)
+    codes = {name: list(map(spell, own)) for name, own in given.items()}
     history, columns = choosing.locate(options, [*rows.columns], [*applications.columns], codes)
     applications = _narrow(applications, history)
     as_of = None
     if history.as_of is not None:
-        as_of = tally(Survey.from_column, applications[history.as_of])
+        as_of = tally(ColumnSurvey.from_column, applications[history.as_of])
         history = replace(history, as_of_style=as_of.style(history.as_of))
     raw = choosing.to_survey(history, columns)
 
-    def choose(parcels: Lazy, index: Lazy, time: Survey | None) -> HistoryDefinition:
+    def choose(parcels: Lazy, index: Lazy, time: ColumnSurvey | None) -> HistoryDefinition:
         timed = choosing.with_clock(history, time, as_of)
         boxes = map_objects(partial(survey_rows, timed, raw), parcels, index)
         prefix = "" if name is None else f"{name}_"
         survey = tally(unboxing(unchanged), boxes)
-        found = choosing.with_features(timed, options, columns, survey, prefix)
+        found = choosing.choose_features(timed, options, columns, survey, prefix)
         return choosing.with_declared_dates(found, origin.get("options", {}).get("dtypes", {}))
 
     return _scan(rows, history, [*history.columns, *raw], applications, name, choose)
@@ -97,13 +99,15 @@ def _scan(
     columns: list[str],
     applications: Any,
     name: str | None,
-    choose: Callable[[Lazy, Lazy, Survey | None], HistoryDefinition],
+    choose: Callable[[Lazy, Lazy, ColumnSurvey | None], HistoryDefinition],
 ) -> HistoryFeatures:
     from loan_analytics.histories import buckets  # with Numba, which other jobs can do without
 
     title, columns = "the history" + (f" {name!r}" if name else ""), list(dict.fromkeys(columns))
     with naming(title):
         rows = _select(rows, [history.key, *columns])
+    if history.special_codes:
+        rows = transform_blocks(partial(blank_out, codes=history.special_codes), rows)
     blocks = max(rows.npartitions, applications.npartitions)
     count = max(min(blocks, _BUCKETS), by_key.bucket_count(blocks))
     whole = applications.repartition(npartitions=1)
@@ -120,7 +124,7 @@ def _scan(
     results = by_key.to_parcels(aggregate, by_key.by_bucket(parcels, count), len(lengths), index)
     del parcels  # so that the workers drop each one once it is used
     counts = tally(_first_counts, results)
-    tell(title, history, matches, counts, sum(lengths), undated)
+    tell_of_matches(title, history, matches, counts, sum(lengths), undated)
 
     types = {
         each.name: TEXT if each.aggregate == LATEST and each.column in history.text else float
@@ -183,6 +187,8 @@ class History:
         {"days_late": {"days": ["due", "paid"]}}.
     latest : bool, default False
         Give the columns of the one latest row, and no aggregates.
+    special_codes : dict, optional
+        For a column, the value or list of values that mean "no value". They count as blanks.
 
     Examples
     --------
@@ -206,18 +212,13 @@ class History:
         columns: Sequence[str] | None = None,
         rules: dict[str, dict[str, Any]] | None = None,
         latest: bool = False,
+        special_codes: dict[str, Any] | None = None,
     ) -> None:
         self._rows = as_lazy(rows)
         self._table: dict[str, Any] = {}  # of a study's file, if it came from one
-        self._options = HistoryOptions(
-            key=key,
-            time=time,
-            as_of=as_of,
-            windows=windows,
-            columns=columns,
-            rules=rules,
-            latest=latest,
-        )
+        given: dict[str, Any] = {"key": key, "time": time, "as_of": as_of, "windows": windows}
+        given |= {"columns": columns, "rules": rules, "latest": latest}
+        self._options = HistoryOptions.given(given | {"special_codes": special_codes})
 
     def features(self, applications: Table) -> Table:
         """Each application's features. The history is read once, by this call.

@@ -41,7 +41,7 @@ _OFFSET = r":\d\d(?:\.\d+)? ?(?:[Zz]|UTC|([+-]\d\d):?(\d\d)?)$"
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnSurvey:
     """Of one column. `tally` can add them up."""
 
     values: int  # that are not blank
@@ -53,7 +53,7 @@ class Survey:
     offsets: dict[float, int]  # hours ahead of UTC, of the dates that have a time zone
 
     @classmethod
-    def from_column(cls, column: pd.Series, must_be_dates: bool = False) -> "Survey":
+    def from_column(cls, column: pd.Series, must_be_dates: bool = False) -> "ColumnSurvey":
         parsed = as_datetimes(column)
         if parsed.dtype.kind == "M":
             filled = int(parsed.count())
@@ -193,7 +193,7 @@ class Matches:
     rows: int
     matched: int
     strangers: list[str]  # a few keys that match nothing
-    time: Survey | None
+    time: ColumnSurvey | None
 
     @classmethod
     def merged(cls, parts: list["Matches"]) -> "Matches":
@@ -203,7 +203,7 @@ class Matches:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class HistoryParcel:
     rows: Any  # an Arrow table of history, or a frame of features
     counts: Any  # of the block or bucket that it comes from
 
@@ -213,7 +213,7 @@ class Parcel:
 
 def pack(
     history: HistoryDefinition, columns: list[str], block: pd.DataFrame, box: pd.Series
-) -> list[Parcel]:
+) -> list[HistoryParcel]:
     """A parcel for each bucket, of the rows whose key has an application."""
     release_memory()
     applications, ids = box.iloc[0], block[history.key]
@@ -222,14 +222,14 @@ def pack(
     block = blank_out(block, history.special_codes)
     time = None
     if history.time is not None and not history.features:  # else it is known
-        time = Survey.from_column(block[history.time])
+        time = ColumnSurvey.from_column(block[history.time])
     matches = Matches(len(block), int((keys >= 0).sum()), list(map(spell, strangers)), time)
 
     table = pa.table({_KEY: keys} | {name: _to_arrow(block[name]) for name in columns})
     buckets = np.where(keys < 0, applications.buckets, keys % applications.buckets)
     order = np.argsort(buckets.astype(np.uint16), kind="stable")
     ends = np.cumsum(np.bincount(buckets, minlength=applications.buckets + 1))
-    return [Parcel(table.take(own), matches) for own in np.split(order, ends[:-1])[:-1]]
+    return [HistoryParcel(table.take(own), matches) for own in np.split(order, ends[:-1])[:-1]]
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:
@@ -257,7 +257,7 @@ def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     return pa.chunked_array([chunk for part in parts for chunk in part.cast(kind).chunks], kind)
 
 
-class Rows:
+class KeyedRows:
     """The rows of some parcels that count for an application. A column is unpacked when used."""
 
     def __init__(self, history: HistoryDefinition, parcels: pd.DataFrame, box: pd.Series) -> None:
@@ -314,7 +314,7 @@ class Rows:
 
 def survey_rows(
     history: HistoryDefinition, columns: dict[str, bool], parcels: pd.DataFrame, box: pd.Series
-) -> dict[str, Survey]:
+) -> dict[str, ColumnSurvey]:
     """`columns` says of each whether it must hold dates. Future rows have no say."""
-    rows = Rows(history, parcels, box)
-    return {name: Survey.from_column(rows[name], dated) for name, dated in columns.items()}
+    rows = KeyedRows(history, parcels, box)
+    return {name: ColumnSurvey.from_column(rows[name], dated) for name, dated in columns.items()}

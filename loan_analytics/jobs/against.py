@@ -105,10 +105,12 @@ class Comparison:
 _TRIAL_APPROVAL_RATE = 0.8  # where neither model has a cut-off
 
 
+def loaded(model: Any) -> Any:
+    return load_model(model) if isinstance(model, str | os.PathLike) else model
+
+
 def load(model: Any) -> Fitted | None:
-    if model is None:
-        return None
-    return Fitted(load_model(model) if isinstance(model, str | os.PathLike) else model)
+    return None if model is None else Fitted(loaded(model))
 
 
 def name_of(model: Any) -> Any:
@@ -123,7 +125,7 @@ def with_its_features(other: Fitted, loans: Rows, histories: Mapping[str, Any]) 
         loans = with_features(loans, other.inputs, histories)
         return loans[find_columns(loans.columns, other.inputs.columns) or list(loans.columns[:1])]
     except InputError as error:
-        raise InputError(f"For the model of against (--against): {error}") from None
+        raise InputError(f"For the model of `against`: {error}") from None
 
 
 def compare_models(
@@ -278,7 +280,7 @@ def comparison_text(found: Comparison) -> str:
 
 
 def comparison_summary(comparisons: list[Comparison]) -> dict[str, Any]:
-    """For `study/against.html`."""
+    """For `against.html`."""
     shown = []
     for found in comparisons:
         moves = found.migration.set_index(["from", "to"])["loans"]

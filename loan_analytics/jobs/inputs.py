@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,16 +23,19 @@ from loan_analytics.cluster.partitions import (
     map_objects,
     meta_of,
     tally,
+    transform_blocks,
     unboxing,
     unchanged,
 )
 from loan_analytics.core.columns import (
+    ID,
     ID_COLUMN,
     LABELS,
     NAME_TARGET,
     START,
     TARGET,
     as_list,
+    by_column,
     find_column,
     match_column,
 )
@@ -40,7 +43,7 @@ from loan_analytics.core.errors import InputError, MissingColumn, NoRows, listin
 from loan_analytics.core.notes import Notes, collect_notes, current_notes, pass_on, remark, warn
 from loan_analytics.core.overwriting import job_files, will_read
 from loan_analytics.core.progress import step
-from loan_analytics.core.values import spell, to_keys, to_text
+from loan_analytics.core.values import blank_out, spell, to_keys, to_text
 from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.histories.choosing import naming
 from loan_analytics.histories.history import (
@@ -54,23 +57,82 @@ from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import DatabaseUrl, ReadingOptions
 
 
-def read_labelled(paths: Any, reading: ReadingOptions, options: CountOptions) -> Rows:
-    """The label is read as text, so that a stray value gets the message about --bad and --good."""
+def is_frame(source: Any) -> bool:
+    return hasattr(source, "columns")
+
+
+def table_of(
+    source: Any,
+    reading: ReadingOptions,
+    dtypes: dict[str, str] | None = None,
+    blank_codes: dict[str, list[str]] | None = None,
+) -> Rows:
+    """Read files with the types and the codes that a job needs. A frame has its types already."""
+    if not is_frame(source):
+        return read_table(source, reading, dtypes, blank_codes)
+    table = source if isinstance(source, pd.DataFrame) else as_lazy(source)
+    repeat_reading_notes(table)
+    codes = by_column("special_codes", reading.special_codes, table.columns)
+    return transform_blocks(partial(blank_out, codes=codes), table) if codes else table
+
+
+def first_look(source: Any, reading: ReadingOptions) -> Rows:
+    """Look at the columns, with no notes: those depend on the types that a job then gives.
+
+    Keep the result until the files are read again, and an archive is unpacked only once.
+    """
+    with collect_notes():
+        return table_of(source, reading)
+
+
+def read_labelled(source: Any, options: CountOptions) -> Rows:
+    """The label is read as text, so that a stray value gets the message about `bad` and `good`."""
     dtypes = {options.target: "text"} | ({} if options.id is None else {options.id: "id"})
     try:
-        return read_table(paths, reading, dtypes=dtypes)
+        return table_of(source, options.reading, dtypes)
     except MissingColumn as error:
         if error.column == options.target:
-            raise InputError(f"{error} {NAME_TARGET}") from None
+            raise InputError(f"{error} {NAME_TARGET}", error.code) from None
         raise
 
 
+def read_applications(
+    source: Any, options: Any, inputs: Inputs, also: dict[str, str] | None = None
+) -> tuple[Rows, str | None]:
+    """Read each column as a model learnt it, and find the id column.
+
+    `also` has the types of further columns that the job needs, if the files have them.
+    """
+    table = first_look(source, options.reading)
+    columns = list(table.columns)
+    types, codes = inputs.reading(columns)
+    id = options.id and find_column(columns, options.id, "It is named as `id`.")
+    id = id or match_column(columns, inputs.id or ID_COLUMN)
+    if id is not None and types.get(id) != "text":
+        types[id] = "id"
+    for name, kind in (also or {}).items():
+        if (own := match_column(columns, name)) and (kind == "text" or own not in types):
+            types[own] = kind  # a model takes its numbers as text too
+    types = dict.fromkeys(columns, "text") | types  # the rest need no notes
+    return as_lazy(table_of(source, options.reading, types, codes)), id
+
+
+def numbered(blocks: Iterable[pd.DataFrame], id: str | None) -> Iterator[pd.DataFrame]:
+    """Give each block's id column its own name or, where there is none, number the rows."""
+    rows = 0
+    for block in blocks:
+        if id is None:
+            block = block.copy(deep=False)
+            block.insert(0, ID, rows + np.arange(len(block)))
+        rows += len(block)
+        yield block.rename(columns={ID: id or "row"})
+
+
 @contextmanager
-def job_notes(table: Rows) -> Iterator[Notes]:
-    """Collect a job's notes for its result, starting with those on reading its table."""
+def job_notes() -> Iterator[Notes]:
+    """Collect a job's notes, and the files that it reads, for its result."""
     with collect_notes() as notes, job_files() as files:
         notes.files_read = files.read
-        repeat_reading_notes(table)
         yield notes
     if current_notes.get() is not None:  # a command prints them; in Python the result shows them
         pass_on(notes)
@@ -81,12 +143,6 @@ def repeat_reading_notes(table: Rows) -> None:
     origin = origin_of(table)
     pass_on(origin.get("notes", []))
     will_read(*origin.get("paths", []))
-
-
-def first_look(paths: Any, reading: ReadingOptions) -> Rows:
-    """A first look at the files, with no notes: those depend on the types that a job then gives."""
-    with collect_notes():
-        return read_table(paths, reading)
 
 
 # Read a job's histories, and put their features beside the applications.
@@ -123,17 +179,17 @@ def read_histories(
     files: Mapping[str, Any], reading: ReadingOptions, inputs: Inputs
 ) -> dict[str, Rows]:
     """The rows of those that a model uses, with each column read as the model learnt it."""
-    if any(DatabaseUrl.parse(path) for paths in files.values() for path in as_list(paths)):
-        raise InputError(
-            "Here --history takes files, and no database. Save the rows as a file, pass them from "
-            "Python, or export the card to SQL."
-        )
-    found: dict[str, Any] = {}
-    for name in files.keys() & inputs.histories.keys():
+    found = {name: rows for name, rows in files.items() if not _is_paths(rows)}
+    for name in files.keys() & inputs.histories.keys() - found.keys():
+        if any(map(DatabaseUrl.parse, as_list(files[name]))):
+            raise InputError(
+                "Here `history` takes files, and no database. Save the rows as a file, pass them "
+                "from Python, or export the card to SQL."
+            )
         history = inputs.histories[name]
-        options = shared_by(reading)
+        options = reading.shared()
         if all(re.fullmatch(r"column_\d+", each) for each in [history.key, *history.columns]):
-            options = replace(options, header=False)  # as in the file that it learnt from
+            options = options.changed(header=False)  # as in the file that it learnt from
         try:
             table = first_look(files[name], options)
         except NoRows as error:
@@ -146,6 +202,11 @@ def read_histories(
             types = dict.fromkeys(table.columns, "id") | own.reading(table.columns)[0]
         found[name] = read_table(files[name], options, types, history.special_codes)
     return found
+
+
+def _is_paths(given: Any) -> bool:
+    paths = [] if is_frame(given) else as_list(given)
+    return bool(paths) and all(isinstance(path, str | os.PathLike) for path in paths)
 
 
 def with_features(loans: Rows, inputs: Inputs, given: Mapping[str, Any] | None) -> Rows:
@@ -162,12 +223,6 @@ def with_features(loans: Rows, inputs: Inputs, given: Mapping[str, Any] | None) 
             features = compute_features(as_lazy(rows), history, as_lazy(loans), name).frame
         loans = _beside(loans, features if is_lazy(loans) else collect(features.copy))
     return loans
-
-
-def shared_by(reading: ReadingOptions) -> ReadingOptions:
-    """What a job's options for reading say of all its files, and not of the applications alone."""
-    shared = ["blocksize", "encoding", "storage_options"]
-    return ReadingOptions(**{name: getattr(reading, name) for name in shared})
 
 
 def _beside(loans: Rows, features: Rows) -> Rows:
@@ -222,7 +277,7 @@ def join_labels(
     Those of `also` that are in `as_text` are read as they are written.
     """
     loans = as_lazy(loans)
-    if is_lazy(labels) or isinstance(labels, pd.DataFrame):
+    if is_frame(labels):
         label_id, target, start = _label_columns(list(labels.columns), id, target, bool(also))
     else:
         paths = [os.fspath(path) for path in as_list(labels)]
@@ -235,7 +290,7 @@ def join_labels(
     if id is None:
         id = match_column(loans.columns, label_id) or match_column(loans.columns, ID_COLUMN)
         id = id or label_id
-    id = find_column(list(loans.columns), id, "Name the applications' id with id (--id).")
+    id = find_column(list(loans.columns), id, "Name the applications' id with `id`.")
 
     repeat_reading_notes(labels)
     if target == TARGET:
@@ -258,7 +313,8 @@ def join_labels(
     narrow = as_lazy(labels[[label_id, *joined]]).repartition(npartitions=1)
     (indexed,) = persist(map_objects(partial(_index_labels, label_id), narrow))
     matches = tally(unboxing(unchanged), map_objects(_match, loans[id], indexed))
-    remark(*tally(unboxing(partial(_mismatches, matches, id, bool(also))), indexed))
+    describe = partial(_mismatches, matches, id, bool(also))
+    remark(*tally(unboxing(describe), indexed))
     meta = meta_with_origin(loans).assign(
         **{n: _with_blanks(meta_of(labels)[n]).array for n in joined}
     )
@@ -269,7 +325,7 @@ def join_labels(
 def _label_columns(columns: list[Any], id: Any, target: Any, wide: bool) -> tuple[Any, Any, Any]:
     """The labels' id, label and start. Their id may have another name than the applications'."""
     if target is not None:
-        target = find_column(columns, target, "The labels need it, or name theirs with --target.")
+        target = find_column(columns, target, "The labels need it, or name theirs with `target`.")
     start = match_column(columns, START)
     others = [name for name in columns if name not in (target, start, TARGET)]
     label_id = others[0] if len(others) == 1 else match_column(others, id or ID_COLUMN)
@@ -278,7 +334,7 @@ def _label_columns(columns: list[Any], id: Any, target: Any, wide: bool) -> tupl
     if label_id is None:
         raise InputError(
             f"The labels have the columns {listing(columns)}, so their id is unclear. Give it the "
-            "name that it has in the applications, and name it with id (--id)."
+            "name that it has in the applications, and name it with `id`."
         )
     return label_id, target, start
 
@@ -339,7 +395,7 @@ def _mismatches(matches: _Matches, id: Any, dropped: bool, labels: _IndexedLabel
         raise InputError(
             f"No application has a label. Their {id!r} has ids such as "
             f"{listing(matches.unmatched)}, and the labels have "
-            f"{listing(_examples(unused)) or 'none'}. Name the applications' id with id (--id)."
+            f"{listing(_examples(unused)) or 'none'}. Name the applications' id with `id`."
         )
     notes = []
     if unlabelled := matches.applications - matches.matched:

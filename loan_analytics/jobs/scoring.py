@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.special import bdtrc
 
 from loan_analytics.binning.bins import BinNumbers, Bins
+from loan_analytics.core.columns import ID
 from loan_analytics.core.notes import warn
 from loan_analytics.core.values import TEXT, as_written, key_of, to_categories
 from loan_analytics.evaluation.stability import SHIFTED, ColumnBaseline
@@ -104,7 +105,6 @@ def _tails(edges: np.ndarray, rows: np.ndarray, sign: int) -> list[Tail]:
     return [outer] if edges[0] < 0 else [outer, inner]
 
 
-ID = "__id__"
 RARELY_BLANK = 0.001  # under this share of the training rows, a blank is unfamiliar
 SEPARATOR = ", "
 _MOST_NAMED = 10
@@ -120,7 +120,7 @@ class Scorer:
         """In place of the stored one."""
         if cutoff is None:
             return self
-        return Scorer(replace(self.model, policy=replace(self.model.policy, cutoff=cutoff)))
+        return Scorer(replace(self.model, policy=self.model.policy.changed(cutoff=cutoff)))
 
     @cached_property
     def units(self) -> list[Units]:
@@ -147,6 +147,7 @@ class Scorer:
         found = BinNumbers(block)
         results, by_column = self._results(found)
         counts = {
+            "rows": len(block),
             "unfamiliar": by_column,
             "unfamiliar rows": int(pd.notna(results["unfamiliar"]).sum()),
             "spread": self.model.baseline.count(found, results["risk"]),

@@ -159,7 +159,7 @@ def warn_of_unused_entry(loans: Rows, name: str = "entry") -> None:
     if unused is not None and tally(_count_above_zero, loans[unused]):
         warn(
             f"Every loan counts from age 0, though there is a column {unused!r}. If that is its "
-            "age when first seen, name it as entry (--entry), or early risks will be too low."
+            "age when first seen, name it as `entry`, or early risks will be too low."
         )
 
 
@@ -174,8 +174,8 @@ def checked_outcomes(labels: Rows, bad: Any, good: Any) -> Outcomes:
             unnamed = np.array(spellings)[meanings == (0 if outcomes.bad else 1)]
             if len({str(each).strip().casefold() for each in unnamed}) > 1:
                 raise InputError(
-                    f"The label {labels.name!r} also has {listing(unnamed)}. Give both bad (--bad) "
-                    "and good (--good), so that any other value means an open loan."
+                    f"The label {labels.name!r} also has {listing(unnamed)}. Give both `bad` "
+                    "and `good`, so that any other value means an open loan."
                 )
     return outcomes
 

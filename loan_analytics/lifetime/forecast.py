@@ -3,8 +3,7 @@
 import sys
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,22 +19,27 @@ from loan_analytics.cluster.partitions import (
     transform_blocks,
     unboxing,
 )
-from loan_analytics.core.columns import LABELS
+from loan_analytics.core.columns import ID, LABELS
 from loan_analytics.core.errors import InputError, check_between
 from loan_analytics.core.notes import collect_notes, warn
-from loan_analytics.core.output import write_blocks
+from loan_analytics.core.options import taking
 from loan_analytics.core.progress import step
 from loan_analytics.core.values import Quantity
-from loan_analytics.jobs.inputs import job_notes, join_labels, with_features
-from loan_analytics.jobs.scoring import ID
+from loan_analytics.jobs.against import loaded
+from loan_analytics.jobs.inputs import (
+    job_notes,
+    join_labels,
+    numbered,
+    read_applications,
+    read_histories,
+    with_features,
+)
+from loan_analytics.jobs.result import Outputs, Result
 from loan_analytics.lifetime.hazards import RESULTS, TERMS
 from loan_analytics.lifetime.options import ForecastOptions
-from loan_analytics.lifetime.report import ForecastFindings, forecast_html
+from loan_analytics.lifetime.report import ForecastFindings, forecast_charts, forecast_sections
 from loan_analytics.lifetime.scorecard import hazards_of, inputs_of, with_quantity
 from loan_analytics.lifetime.tables import forecast_block, loans_of, totals_of
-from loan_analytics.report.result import ReportResult
-
-# `forecast`.
 
 _QUANTITIES = [
     Quantity.months("age"),
@@ -113,42 +117,43 @@ def with_terms(model: Any, loans: Any, terms: list[Any]) -> Rows:
     return rows
 
 
-class Forecast(ReportResult[ForecastFindings]):
-    """Its loans stay on the cluster, so save it before that closes."""
+@taking(ForecastOptions)
+def run_forecast(model: Any, loans: Any, options: ForecastOptions) -> Result:
+    """Forecast the defaults and losses of a book of open loans, month by month.
 
-    _TABLES: ClassVar = ["months"]
-    _OTHER_FILES: ClassVar = ["loans.parquet"]
+    Parameters
+    ----------
+    model : LifetimeScorecard or path
+        A fitted model, or a saved one.
+    loans : DataFrame, path or list of paths
+        A row for each open loan, with the model's columns.
+    {options}
 
-    def __init__(self, findings: ForecastFindings, blocks: Rows, id: str | None) -> None:
-        super().__init__(findings, findings.summary(), {"months": findings.months})
-        self._blocks, self._id = blocks, id
+    Returns
+    -------
+    Result
+        Its frame "loans" has what `forecast` gives for each. That stays on the cluster, so save the
+        result before the cluster closes.
 
-    def _page(self, folder: Path) -> str:
-        return forecast_html(self._findings)
-
-    def _write_other_files(self, draft: Path) -> None:
-        write_blocks(self._loans(), draft / "loans.parquet")
-
-    def _loans(self) -> Iterator[pd.DataFrame]:
-        rows = 0
-        for block in stream_objects(unboxing(loans_of), lambda: self._blocks):
-            if self._id is None:
-                block = block.copy(deep=False)
-                block.insert(0, ID, rows + np.arange(len(block)))
-            rows += len(block)
-            yield block.rename(columns={ID: self._id or "row"})
-
-    def __repr__(self) -> str:
-        return self._findings.text()
-
-
-def forecast_book(
-    loans: Rows, options: ForecastOptions, model: Any, histories: dict[str, Rows]
-) -> Forecast:
-    hazards, origin, terms, id = hazards_of(model), origin_of(loans), options.terms, options.id
-    if id in [*RESULTS, "unfamiliar"]:
-        raise InputError(f"The id column cannot be called {id!r}, as a result is.")
-    with job_notes(loans) as notes:
+    Examples
+    --------
+    >>> from loan_analytics import LifetimeScorecard
+    >>> past = pd.DataFrame({"home": "own", "age": list(range(1, 25)) * 10})
+    >>> model = LifetimeScorecard().fit(past, [1] * 24 + [0] * 216, age="age")
+    >>> found = run_forecast(model, past[:3], age=0, balance=1000, remaining=24, lgd=0.45)
+    >>> found.summary["balance"]
+    3000.0
+    """
+    with job_notes() as notes:
+        model = loaded(model)
+        hazards, inputs, terms = hazards_of(model), inputs_of(model), options.terms
+        loans, id = read_applications(loans, options, inputs, options.term_columns)
+        histories, origin = (
+            read_histories(options.history, options.reading, inputs),
+            origin_of(loans),
+        )
+        if id in [*RESULTS, "unfamiliar"]:
+            raise InputError(f"The id column cannot be called {id!r}, as a result is.")
         if options.labels is not None:
             with step("Joining the open loans"), collect_notes() as mismatches:
                 types = options.term_columns
@@ -191,4 +196,18 @@ def forecast_book(
             options=options.shown(),
             origin=origin,
         )
-    return Forecast(findings, blocks, id)
+    charts = forecast_charts(findings)
+    outputs = Outputs(
+        job="forecast",
+        title="Expected loss",
+        text=findings.text(),
+        charts=charts,
+        sections=partial(forecast_sections, findings, charts),
+        main_chart="loss",
+        frames={"loans.parquet": partial(_loans, blocks, id)},
+    )
+    return Result(findings, findings.summary(), {"months": table}, {}, outputs)
+
+
+def _loans(blocks: Rows, id: str | None) -> Iterator[pd.DataFrame]:
+    return numbered(stream_objects(unboxing(loans_of), lambda: blocks), id)

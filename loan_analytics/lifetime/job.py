@@ -1,9 +1,7 @@
 """`lifetime`, top to bottom."""
 
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,11 +11,14 @@ from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
 from loan_analytics.core.columns import AGE, ENTRY, LABEL, LABELS
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.notes import warn
+from loan_analytics.core.options import taking
 from loan_analytics.core.overwriting import CONFIG
 from loan_analytics.core.progress import step
 from loan_analytics.counts.labels import Outcomes
 from loan_analytics.estimators.inputs import Inputs
+from loan_analytics.jobs.config import config_text, text_writer
 from loan_analytics.jobs.inputs import is_as_of, job_notes, join_labels, with_all_features
+from loan_analytics.jobs.result import Outputs, Result
 from loan_analytics.lifetime.curves import (
     checked_outcomes,
     count_ages,
@@ -25,62 +26,65 @@ from loan_analytics.lifetime.curves import (
     with_lifetimes,
 )
 from loan_analytics.lifetime.options import LifetimeOptions
-from loan_analytics.lifetime.report import LifetimeFindings, lifetime_html
+from loan_analytics.lifetime.report import LifetimeFindings, lifetime_charts, lifetime_sections
 from loan_analytics.lifetime.scorecard import fit_on_lifetimes, hazards_of
 from loan_analytics.lifetime.tables import tables_on
-from loan_analytics.modelfile.saving import save_model
 from loan_analytics.models.kinds import BY_CLASS
-from loan_analytics.report.result import ReportResult
-from loan_analytics.study import inputs as histories
 from loan_analytics.study import screening, sides
 from loan_analytics.study.fitting import binning_of, screen_columns
-from loan_analytics.study.inputs import reading_of, settle_codes
-from loan_analytics.study.loading import Table
-from loan_analytics.study.result import config_text
+from loan_analytics.study.inputs import (
+    as_stored,
+    as_tables,
+    read_for_study,
+    repeating,
+    settle_codes,
+)
+from loan_analytics.study.loading import PackedTable
 from loan_analytics.study.screening import leaks_alone
 from loan_analytics.study.twins import twin_share
 
-MODEL = "models/lifetime-scorecard.model"
 _DEFAULTED = "__defaulted__"  # the label that the split sees, which must keep the open loans
-_USE_LIFETIMES = "Of the files that `portfolio` writes, give lifetimes.parquet, with --age age."
+_USE_LIFETIMES = "Of the files that `portfolio` writes, give lifetimes.parquet, whose `age` is age."
 
 
-class Lifetime(ReportResult[LifetimeFindings]):
-    _TABLES: ClassVar = ["curves", "horizons", "fading", "lifetime-scorecard", "baselines"]
-    _OTHER_FILES: ClassVar = [MODEL, CONFIG]
+@taking(LifetimeOptions)
+def run_lifetime(loans: Any, options: LifetimeOptions) -> Result:
+    """Fit and test a model of default and repayment in each month of a loan's life.
 
-    def __init__(self, findings: LifetimeFindings, model: Any, options: LifetimeOptions) -> None:
-        super().__init__(findings, findings.summary(), findings.tables)
-        self._model, self._options = model, options
+    Parameters
+    ----------
+    loans : DataFrame, path or list of paths
+        A row for each loan, with what was known at its start, its age and how it ended.
+    {options}
 
-    def _page(self, folder: Path) -> str:
-        return lifetime_html(self._findings)
+    Returns
+    -------
+    Result
+        Its one model, "lifetime-scorecard", is for `forecast` and `run_forecast`.
 
-    def _write_other_files(self, draft: Path) -> None:
-        save_model(self._model, draft / MODEL)
-        config = config_text(self._options, reading_of(self._findings.origin), "lifetime")
-        (draft / CONFIG).write_text(config, encoding="utf-8")
-
-    def __repr__(self) -> str:
-        return self._findings.text()
-
-
-def study_lifetimes(loans: Rows, options: LifetimeOptions) -> Lifetime:
-    with job_notes(loans) as notes:
-        origin, given = origin_of(loans), options
+    Examples
+    --------
+    >>> loans = pd.DataFrame({"home": ["own", "rent"] * 300, "age": [6, 12, 18] * 200})
+    >>> found = run_lifetime(loans.assign(TARGET=[1, 0, 0, 0, None] * 120), age="age")
+    >>> found.summary["defaults"], found.summary["open"]
+    (120, 120)
+    """
+    with job_notes() as notes:
+        command, given = repeating("lifetime", loans), options
+        loans, options = read_for_study(loans, options)
+        origin = origin_of(loans)
         loans, options = _with_ages(loans, options)
         loans, drawn = with_all_features(loans, options.history)
         columns = list(loans.columns)
-        options = replace(options, history=histories.as_tables(options.history)).located(columns)
-        loans, settled, origin = settle_codes(loans, options, origin, is_as_read=True)
-        options = replace(options, special_codes=settled.special_codes)
+        options = options.changed(history=as_tables(options.history)).located(columns)
+        loans, options = settle_codes(loans, options)
 
         with step("Reading and splitting"):
             rows = transform_blocks(partial(_prepared, options), loans[options.needed(columns)])
-            table = Table.load(rows, options.id)
+            table = PackedTable.load(rows, options.id)
             checked_outcomes(table[options.target], options.bad, options.good)
             counts, total = tally(count_ages, table[[ENTRY, AGE, LABEL]])
-            splitting = replace(options, target=_DEFAULTED)
+            splitting = options.changed(target=_DEFAULTED)
             train, test, both = sides.split(table, Outcomes(), splitting)
             sizes = sides.sizes(train, test, both, splitting)["count"]
 
@@ -90,7 +94,7 @@ def study_lifetimes(loans: Rows, options: LifetimeOptions) -> Lifetime:
             raw, binning_options = binning_of(train, features, options.in_force())
             model = BY_CLASS["LifetimeScorecard"].build(options).set_params(**binning_options)
             definitions = {name: each.definition for name, each in drawn.items()}
-            codes = origin["special_codes"]
+            codes = dict(options.reading.special_codes)
             inputs = Inputs(raw, special_codes=codes, id=options.id, histories=definitions)
             fit_on_lifetimes(model, train[[*raw, ENTRY, AGE, LABEL]], inputs, features)
             hazards = hazards_of(model)
@@ -104,7 +108,7 @@ def study_lifetimes(loans: Rows, options: LifetimeOptions) -> Lifetime:
             warn(twins.warning() if twins else None)
         table.check_unchanged()
         ended = {"defaults": int(counts.defaults.sum()), "repaid": int(counts.repaid.sum())}
-        options = replace(options, age=given.age, entry=given.entry)
+        options = as_stored(options).changed(age=given.age, entry=given.entry)
         findings = LifetimeFindings(
             train_rows=int(sizes["training"]),
             test_rows=int(sizes["test"]),
@@ -116,7 +120,19 @@ def study_lifetimes(loans: Rows, options: LifetimeOptions) -> Lifetime:
             origin=origin,
         )
         warn(findings.misses())
-    return Lifetime(findings, model, options)
+    charts = lifetime_charts(findings)
+    outputs = Outputs(
+        job="lifetime",
+        title="Lifetime risk",
+        text=findings.text(),
+        charts=charts,
+        sections=partial(lifetime_sections, findings, charts),
+        main_chart="default",
+        files={CONFIG: text_writer(config_text(options, "lifetime"))},
+        command=command,
+    )
+    models = {"lifetime-scorecard": model}
+    return Result(findings, findings.summary(), findings.tables, models, outputs)
 
 
 def _with_ages(loans: Rows, options: LifetimeOptions) -> tuple[Rows, LifetimeOptions]:
@@ -136,7 +152,7 @@ def _with_ages(loans: Rows, options: LifetimeOptions) -> tuple[Rows, LifetimeOpt
         if of_a_tape and options.age not in joined.also:
             raise InputError(f"The labels have no {options.age!r}. {_USE_LIFETIMES}")
         age, entry = (joined.also.get(name, name) for name in (options.age, entry))
-        options = replace(options.with_labels(joined), age=age, entry=options.entry and entry)
+        options = options.with_labels(joined).changed(age=age, entry=options.entry and entry)
         loans = joined.rows
     if "snapshots_of" in origin_of(loans).get(LABELS, {}):
         raise InputError(f"In a snapshot, a label of 0 is no repayment. {_USE_LIFETIMES}")

@@ -9,9 +9,8 @@ import pandas as pd
 
 from loan_analytics.core.errors import joined
 from loan_analytics.lifetime.fitting import HELD_MONTHS
-from loan_analytics.report.chart import BLUE, GREY, RED, Chart, drawn, percent
-from loan_analytics.report.page import Section, page_html, repeat_summary
-from loan_analytics.report.result import Findings
+from loan_analytics.report.chart import BLUE, GREY, RED, Chart, percent
+from loan_analytics.report.page import Findings, Section
 
 # What `lifetime` and `forecast` found.
 
@@ -76,8 +75,6 @@ class LifetimeFindings(Findings):
             "evidence_to": self.evidence[1],
             "horizons": json.loads(self.tables["horizons"].to_json(orient="records")),
             "fading": self.fading(),
-            "notes": self.notes.texts,
-            "warnings": self.notes.warnings,
         }
 
     def text(self) -> str:
@@ -106,8 +103,6 @@ class ForecastFindings(Findings):
             "loss_12": year["loss"],
             "loss_lifetime": life["loss"],
             "share_beyond_evidence": life["loss_beyond_evidence"] / (life["loss"] or 1),
-            "notes": self.notes.texts,
-            "warnings": self.notes.warnings,
         }
 
     def text(self) -> str:
@@ -119,64 +114,72 @@ class ForecastFindings(Findings):
         ).format(**self.summary())
 
 
-def lifetime_html(f: LifetimeFindings) -> str:
-    curves, cards = f.tables["curves"], f.tables["lifetime-scorecard"]
+def lifetime_charts(f: LifetimeFindings) -> dict[str, Chart]:
+    curves, last = f.tables["curves"], f.evidence[1]
     whole = curves[curves["band"] == "all"]
-    by_age = {"Defaulted": (whole, ""), "Repaid": (whole, "repayment_")}
-    by_band = {f"Band {n}": (own, "") for n, own in curves.drop(whole.index).groupby("band")}
-    counts = cards.groupby(["card", "column"])["points"].transform("nunique") > 1
-    shown = {
-        "by_age": drawn((9.6, 3.4), _incidence, by_age, f.evidence[1], False),
-        "by_band": drawn((9.6, 2.8), _incidence, by_band, f.evidence[1], True),
-        "slopes": f.tables["fading"],
-        "cards": cards[counts],
-        "options": f.options,
+    return {
+        "default": Chart(_incidence, whole, "", last),
+        "repayment": Chart(_incidence, whole, "repayment_", last),
+        "bands": Chart(_bands, curves.drop(whole.index), last, size=(9.6, 3.4)),
     }
-    return _page("Lifetime risk", "lifetime/model.html", f, shown)
 
 
-def forecast_html(f: ForecastFindings) -> str:
+def forecast_charts(f: ForecastFindings) -> dict[str, Chart]:
+    titles = {"balance": "Opening balance", "defaults": "Defaults", "loss": "Loss, discounted"}
+    return {n: Chart(_months, f.months, n, title, size=(3.2, 3)) for n, title in titles.items()}
+
+
+def lifetime_sections(f: LifetimeFindings, charts: dict[str, Chart]) -> list[Section]:
+    cards = f.tables["lifetime-scorecard"]
+    counts = cards.groupby(["card", "column"])["points"].transform("nunique") > 1
+    shown = {"slopes": f.tables["fading"], "cards": cards[counts], "options": f.options}
+    return [Section("lifetime/model.html", _shared(f, charts) | shown)]
+
+
+def forecast_sections(f: ForecastFindings, charts: dict[str, Chart]) -> list[Section]:
     years = f.months.groupby((f.months["month"] + 11) // 12)
     by_year = years.sum().assign(balance=years["balance"].first()).reset_index(names="year")
-    shown = {"chart": drawn((9.6, 3), _months, f.months), "years": by_year}
-    return _page("Expected loss", "lifetime/forecast.html", f, shown)
+    return [Section("lifetime/forecast.html", _shared(f, charts) | {"years": by_year})]
 
 
-def _page(title: str, template: str, f: LifetimeFindings | ForecastFindings, shown: dict) -> str:
-    shown |= f.summary() | {"evidence": on_evidence(*f.evidence), "remarks": f.notes.remarks}
-    repeat = Section("study/repeat.html", repeat_summary(f.origin, f.options))
-    return page_html(title, [Section(template, shown), repeat])
+def _shared(f: LifetimeFindings | ForecastFindings, charts: dict[str, Chart]) -> dict[str, Any]:
+    told = {"warnings": f.notes.warnings, "remarks": f.notes.remarks}
+    return f.summary() | told | {"evidence": on_evidence(*f.evidence), "charts": charts}
 
 
-def _incidence(
-    chart: Chart, panels: dict[str, tuple[pd.DataFrame, str]], last: int, one_scale: bool
-) -> None:
-    """Each panel has its curves, and the prefix of its columns."""
-    row = chart.subplots(1, len(panels), sharex=True, sharey=one_scale, squeeze=False)[0]
-    for axes, (title, (curves, prefix)) in zip(row, panels.items(), strict=True):
-        ages, low, high = curves["age"], curves[prefix + "low"], curves[prefix + "high"]
-        axes.fill_between(ages, low, high, color=BLUE, alpha=0.15, lw=0, label="95% interval")
-        axes.plot(ages, curves[prefix + "incidence"], color=BLUE, label="Observed")
-        axes.plot(ages, curves[prefix + "predicted"], "--", color=RED, label="Predicted")
-        axes.axvline(last, color=GREY, linestyle=":", label="End of the evidence")
-        axes.set(title=title, xlabel="Age in months")
-        axes.grid()
+def _incidence(axes: Any, curves: pd.DataFrame, prefix: str, last: int) -> None:
+    ages, low, high = curves["age"], curves[prefix + "low"], curves[prefix + "high"]
+    axes.fill_between(ages, low, high, color=BLUE, alpha=0.15, lw=0, label="95% interval")
+    axes.plot(ages, curves[prefix + "incidence"], color=BLUE, label="Observed")
+    axes.plot(ages, curves[prefix + "predicted"], "--", color=RED, label="Predicted")
     # At the first ages few loans may be at risk, and their wide interval must not set the scale.
-    tops = [c[[p + "high", p + "predicted"]][-1:].max(axis=None) for c, p in panels.values()]
-    for axes, top in zip(row, tops, strict=True):
-        axes.set(xlim=(0, None), ylim=(0, 1.05 * (max(tops) if one_scale else top)))
-        percent(axes.yaxis)
-    if not one_scale:
-        row[0].legend(loc="upper left")
+    top = curves[[prefix + "high", prefix + "predicted"]][-1:].max(axis=None)
+    _by_age(axes, "Repaid" if prefix else "Defaulted", last, top)
 
 
-def _months(chart: Chart, months: pd.DataFrame) -> None:
-    titles = {"balance": "Opening balance", "defaults": "Defaults", "loss": "Loss, discounted"}
-    for axes, (name, title) in zip(chart.subplots(1, 3), titles.items(), strict=True):
-        axes.plot(months["month"], months[name], color=BLUE)
-        axes.set(title=title, xlabel="Months from now", xlim=(0, None), ylim=(0, None))
-        axes.yaxis.set_major_formatter("{x:,.12g}")
-        axes.grid()
-    beyond = months["loss_beyond_evidence"]
-    axes.fill_between(months["month"], beyond, color=RED, alpha=0.3, label="Beyond the evidence")
-    axes.legend()
+def _bands(axes: Any, curves: pd.DataFrame, last: int) -> None:
+    for place, (band, own) in enumerate(curves.groupby("band")):
+        axes.plot(own["age"], own["incidence"], color=f"C{place}", label=f"Band {band}")
+        axes.plot(own["age"], own["predicted"], "--", color=f"C{place}")
+    top = curves[["incidence", "predicted"]].max(axis=None)
+    _by_age(axes, "Defaulted by band of score: observed, and predicted in dashes", last, top)
+
+
+def _by_age(axes: Any, title: str, last: int, top: float) -> None:
+    axes.axvline(last, color=GREY, linestyle=":", label="End of the evidence")
+    axes.set(title=title, xlabel="Age in months", xlim=(0, None), ylim=(0, 1.05 * top or 1))
+    axes.grid(True)
+    percent(axes.yaxis)
+    axes.legend(loc="upper left")
+
+
+def _months(axes: Any, months: pd.DataFrame, column: str, title: str) -> None:
+    axes.plot(months["month"], months[column], color=BLUE)
+    if column == "loss" and (beyond := months["loss_beyond_evidence"]).any():
+        axes.fill_between(
+            months["month"], beyond, color=RED, alpha=0.3, label="Beyond the evidence"
+        )
+        axes.legend()
+    axes.set(title=title, xlabel="Months from now", xlim=(0, None), ylim=(0, None))
+    axes.yaxis.set_major_formatter("{x:,.12g}")
+    axes.grid(True)

@@ -9,11 +9,12 @@ from scipy.special import expit
 
 from loan_analytics.binning.bins import BinNumbers
 from loan_analytics.cluster.partitions import Rows, add_up, tally
+from loan_analytics.core.columns import ID
 from loan_analytics.core.notes import warn
 from loan_analytics.counts.outcomes import Z95, cumulative_incidence
 from loan_analytics.evaluation.risk_counts import FINE, RiskCounts
 from loan_analytics.evaluation.stability import ColumnBaseline
-from loan_analytics.jobs.scoring import ID, unfamiliar_columns
+from loan_analytics.jobs.scoring import unfamiliar_columns
 from loan_analytics.lifetime.curves import AGES, AgeCounts, Lifetimes
 from loan_analytics.lifetime.hazards import BALANCE, Hazards
 
@@ -122,7 +123,7 @@ def _fading(defaults: np.ndarray, moments: np.ndarray) -> pd.DataFrame:
 # Forecast one block of loans. Workers import it, so it needs no scikit-learn.
 
 
-class Totals(NamedTuple):
+class BookTotals(NamedTuple):
     loans: int
     balance: float
     unfamiliar: int
@@ -131,7 +132,7 @@ class Totals(NamedTuple):
 
 def forecast_block(
     hazards: Hazards, stress: float, block: pd.DataFrame
-) -> tuple[pd.DataFrame, Totals]:
+) -> tuple[pd.DataFrame, BookTotals]:
     found = BinNumbers(block)
     loans, months = hazards.losses(found, stress)
     columns = [ColumnBaseline.from_binned(column) for column in hazards.columns_in_use()]
@@ -139,12 +140,12 @@ def forecast_block(
     if ID in block:
         loans.insert(0, ID, block[ID].array)
     unfamiliar = int(loans["unfamiliar"].count())
-    return loans, Totals(len(block), float(block[BALANCE].sum()), unfamiliar, months)
+    return loans, BookTotals(len(block), float(block[BALANCE].sum()), unfamiliar, months)
 
 
-def loans_of(forecast: tuple[pd.DataFrame, Totals]) -> pd.DataFrame:
+def loans_of(forecast: tuple[pd.DataFrame, BookTotals]) -> pd.DataFrame:
     return forecast[0]
 
 
-def totals_of(forecast: tuple[pd.DataFrame, Totals]) -> Totals:
+def totals_of(forecast: tuple[pd.DataFrame, BookTotals]) -> BookTotals:
     return forecast[1]

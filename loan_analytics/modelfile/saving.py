@@ -10,11 +10,12 @@ import pandas as pd
 
 import loan_analytics
 from loan_analytics.core.errors import InputError, listing
-from loan_analytics.core.output import PathLike, whole_file
+from loan_analytics.core.output import whole_file
+from loan_analytics.core.overwriting import PathLike
 from loan_analytics.core.values import spell
 from loan_analytics.estimators.base import check_is_fitted
 from loan_analytics.modelfile.archive import MODEL_FILE, Newer, read_archive, write_archive
-from loan_analytics.modelfile.checks import check_values
+from loan_analytics.modelfile.contents import check_values
 from loan_analytics.models.fitted import Fitted, is_pipeline
 from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.models.policy import Policy
@@ -94,11 +95,9 @@ def save_model(
     """
     if cutoff is not None or grades is not None:
         fitted = Fitted(model)
-        own = fitted.policy
-        policy = Policy(
-            own.cutoff if cutoff is None else cutoff, own.grades if grades is None else grades
-        )
-        model = fitted.with_policy(policy=policy)
+        given = {"cutoff": cutoff, "grades": grades}
+        policy = dict(fitted.policy) | {key: v for key, v in given.items() if v is not None}
+        model = fitted.with_policy(policy=Policy.given(policy))
     described = _describe(model)
     with whole_file(path, MODEL_FILE) as draft:
         write_archive(draft, described, loan_analytics.__version__)

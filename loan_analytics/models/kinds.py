@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import loan_analytics
 
@@ -42,3 +42,6 @@ _KINDS = [
 ]
 BY_CLASS = {kind.class_name: kind for kind in _KINDS}
 STUDIED = {kind.name: kind for kind in _KINDS if kind.name}
+
+
+ModelName = Literal["knn", "binned-bayes", "scorecard", "risk-knn", "fine-scorecard"]

@@ -5,21 +5,40 @@ It imports nothing slow.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from loan_analytics.core.errors import InputError, check_share
+from pydantic import AfterValidator
+
+from loan_analytics.core.options import Checked, Risk, Typed, from_pairs, split_at_commas
 
 
-@dataclass(frozen=True)
-class Policy:
-    cutoff: float | None = None  # the highest risk that is approved
-    grades: dict[str, float] | None = None  # each grade's highest risk, safest first
+def _ranked(grades: Mapping[Any, float]) -> dict[str, float] | None:
+    if len(set(grades.values())) < len(grades):
+        raise ValueError("must each have a highest risk of their own")
+    if grades and max(grades.values()) != 1:
+        raise ValueError("must end in a grade whose highest risk is 1")
+    return {str(name): grades[name] for name in sorted(grades, key=grades.__getitem__)} or None
 
-    def __post_init__(self) -> None:
-        if self.cutoff is not None:
-            check_share("cutoff", self.cutoff)
-            object.__setattr__(self, "cutoff", float(self.cutoff))
-        object.__setattr__(self, "grades", _checked_grades(self.grades))
+
+def _typed_grades(typed: list[str]) -> dict[str, str]:
+    found = from_pairs(split_at_commas(typed))
+    if any(len(risks) > 1 for risks in found.values()):
+        raise ValueError("name each grade once, as in A=0.1 B=0.3 C=1")
+    return {name.strip(): risk for name, (risk,) in found.items()}
+
+
+Grades = Annotated[
+    dict[Any, Risk],
+    AfterValidator(_ranked),
+    Typed("GRADE=RISK", "dict", "spaced", _typed_grades),
+]
+
+
+class Policy(Checked):
+    """How a lender uses a model's risks."""
+
+    cutoff: Risk | None = None  # the highest risk that is approved
+    grades: Grades | None = None  # each grade's highest risk, safest first
 
     def decisions(self, risks: Any) -> Any:
         return _named(["approve", "decline"], [self.cutoff], risks)
@@ -36,26 +55,6 @@ class DevelopmentMetrics:
     auc: float | None = None
     grade_mix: dict[str, float] | None = None  # each grade's share of the loans
     auc_standard_error: float | None = None
-
-
-def _checked_grades(grades: Any) -> dict[str, float] | None:
-    if grades is not None and not isinstance(grades, Mapping):
-        raise InputError(
-            f"grades must map each grade to its highest risk, as in A = 0.1, not be {grades!r}."
-        )
-    if not grades:
-        return None
-    for name, risk in grades.items():
-        check_share(f"grades.{name}", risk)
-    if len(set(grades.values())) < len(grades):
-        raise InputError("Two grades have the same highest risk. Give each its own.")
-    ranked = sorted(grades, key=grades.__getitem__)
-    if grades[ranked[-1]] != 1:
-        raise InputError(
-            f"Risks above {grades[ranked[-1]]:g} would have no grade. Give the last of the grades "
-            "a highest risk of 1."
-        )
-    return {str(name): float(grades[name]) for name in ranked}
 
 
 def _named(names: list[str], highest: list[Any], risks: Any) -> Any:

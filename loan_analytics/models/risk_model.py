@@ -135,7 +135,7 @@ class TableClassifier(Classifier, TableEstimator):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         policy, built = state.get("policy", {}), state.get("development", {})
-        self._policy = Policy(policy.get("cutoff"), dict(policy.get("grades", [])))
+        self._policy = Policy(cutoff=policy.get("cutoff"), grades=dict(policy.get("grades", [])))
         mix = dict(built.get("grade_mix", [])) or None
         self._development = DevelopmentMetrics(
             built.get("auc"), mix, built.get("auc_standard_error")

@@ -24,9 +24,9 @@ from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline, ColumnBaseline
 from loan_analytics.models.risk_model import TableClassifier
 from loan_analytics.neighbours.search import (
-    Aggregate,
-    Columns,
+    ColumnArrays,
     Shards,
+    Vote,
     as_pairs,
     class_shares,
     search,
@@ -95,7 +95,7 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
         rows = with_labels(self._learn_columns(X), y)
         label_blocks = []
 
-        def blocks() -> Iterator[Columns]:
+        def blocks() -> Iterator[ColumnArrays]:
             if not is_lazy(rows):
                 label_blocks.append(rows[LABEL])
                 yield to_matrix(rows.iloc[:, :-1]).T
@@ -151,7 +151,7 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
         return (np.array(pairs["distance"]).reshape(-1, k), rows) if return_distance else rows
 
     def _check_options(self) -> None:
-        check_whole("n_neighbors (--neighbors)", self.n_neighbors, 1)
+        check_whole("`n_neighbors`", self.n_neighbors, 1)
         check_choice("weights", self.weights, ["uniform", "distance"])
 
     def _probabilities(self, X: Any) -> Rows:
@@ -159,7 +159,7 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
         k = int(self._fitted_with.n_neighbors)
         return search(self._shards, frame, k, self._vote(), self._labels)
 
-    def _vote(self) -> Aggregate:
+    def _vote(self) -> Vote:
         return partial(class_shares, self._class_names, self._fitted_with.weights == "distance")
 
     def _baseline(self) -> Baseline:
@@ -209,10 +209,10 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
 
 
 def _check_k(k: int, shards: Shards) -> int:
-    check_whole("n_neighbors (--neighbors)", k, 1)
+    check_whole("`n_neighbors`", k, 1)
     if k > shards.rows:
         raise InputError(
-            f"n_neighbors (--neighbors) is {k:,}, but there are only {shards.rows:,} training "
+            f"`n_neighbors` is {k:,}, but there are only {shards.rows:,} training "
             "rows. Ask for fewer."
         )
     return int(k)

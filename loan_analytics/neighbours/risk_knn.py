@@ -26,9 +26,9 @@ from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.models.binned_rows import NO_GAIN, PENALTY, BinnedRows, fit_platt
 from loan_analytics.models.risk_model import RiskModel
 from loan_analytics.neighbours.search import (
-    Aggregate,
     Shards,
     Unordered,
+    Vote,
     bernoulli_sample,
     calibrated_risk,
     defaults_among,
@@ -132,14 +132,14 @@ class RiskKNN(RiskModel, ClassifierMixin, BaseEstimator):
         aggregate = Unordered(calibrated_risk, self._class_names, self._calibration)
         return self._search(X, self.n_neighbors_, aggregate, self._labels)
 
-    def _search(self, X: Any, k: int, aggregate: Aggregate, targets: Any) -> Rows:
+    def _search(self, X: Any, k: int, aggregate: Vote, targets: Any) -> Rows:
         frame, embed = self._match_columns(X), self._embedding(self._binning)
         return search(self._shards, transform_blocks(embed, frame), k, aggregate, targets)
 
     def _check_options(self) -> None:
         check_whole("seed", self.seed, 0)
         if self.max_rows is not None:
-            check_whole("max_rows (--max-index-rows)", self.max_rows, 2)
+            check_whole("`max_rows`", self.max_rows, 2)
 
     def _check_count(self, option: str, count: int, most: int) -> None:
         check_whole(option, count, 1)
@@ -185,7 +185,7 @@ class RiskKNN(RiskModel, ClassifierMixin, BaseEstimator):
         if size < total:
             remark(
                 f"RiskKNN indexes a seeded sample of {size:,} of the {total:,} training rows. To "
-                "lift the cap, set max_rows (--max-index-rows)."
+                "lift the cap, set `max_rows`."
             )
         seed = int(self.seed) + _SALT
         # Eight standard deviations too many, so that the draw does not fall short.

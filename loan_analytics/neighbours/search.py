@@ -36,7 +36,7 @@ _SHARD_SIZE = "192MiB"
 _CACHED_ROWS = 1000  # no power of two, whose columns would compete for the same lines of cache
 
 # A list of columns, or a matrix with a row for each.
-Columns = list[np.ndarray] | np.ndarray
+ColumnArrays = list[np.ndarray] | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,9 @@ class Shards:
     rows: int
 
     @classmethod
-    def collect(cls, blocks: Iterable[Columns], width: int, on_workers: bool = False) -> "Shards":
+    def collect(
+        cls, blocks: Iterable[ColumnArrays], width: int, on_workers: bool = False
+    ) -> "Shards":
         """From blocks that may have blanks. `on_workers` applies if they make several shards."""
         parts: list[Any] = []
         totals, rows = np.zeros((2, width)), 0
@@ -111,11 +113,11 @@ def compact_columns(block: pd.DataFrame) -> list[np.ndarray]:
     return columns
 
 
-def _regroup(blocks: Iterable[Columns], width: int) -> Iterator[tuple[Columns, bool]]:
+def _regroup(blocks: Iterable[ColumnArrays], width: int) -> Iterator[tuple[ColumnArrays, bool]]:
     """Shards of a fixed size, whatever the blocks were, and whether each is the last."""
     size = dask.utils.parse_bytes(dask.config.get(_SHARD_SETTING, _SHARD_SIZE))
     capacity = max(1, size // (8 * width))
-    pieces: list[Columns] = []
+    pieces: list[ColumnArrays] = []
     room = capacity
     for columns in blocks:
         while len(columns[0]):
@@ -129,17 +131,17 @@ def _regroup(blocks: Iterable[Columns], width: int) -> Iterator[tuple[Columns, b
         yield _joined(pieces), True
 
 
-def _joined(pieces: list[Columns]) -> Columns:
+def _joined(pieces: list[ColumnArrays]) -> ColumnArrays:
     return pieces[0] if len(pieces) == 1 else list(map(np.concatenate, zip(*pieces, strict=True)))
 
 
-def _rows(columns: Columns, start: int, stop: int | None) -> Columns:
+def _rows(columns: ColumnArrays, start: int, stop: int | None) -> ColumnArrays:
     if isinstance(columns, list):
         return [column[start:stop] for column in columns]
     return columns[:, start:stop]
 
 
-def _sums_and_counts(columns: Columns) -> np.ndarray:
+def _sums_and_counts(columns: ColumnArrays) -> np.ndarray:
     """Of the values that are not blank. Another order of adding would move the means' last bits."""
     sums, counts = np.zeros(len(columns)), np.full(len(columns), len(columns[0]))
     for start in range(0, len(columns[0]), _CACHED_ROWS):
@@ -157,7 +159,7 @@ def _add_rows(columns: np.ndarray, sums: np.ndarray) -> None:
             sums[column] += columns[column, row]
 
 
-def _tree_of(fill: np.ndarray, threads: int, shard: tuple[int, Columns]) -> Tree:
+def _tree_of(fill: np.ndarray, threads: int, shard: tuple[int, ColumnArrays]) -> Tree:
     first_row, columns = shard
     matrix, means = np.empty((len(columns[0]), len(columns))), np.nan_to_num(fill)
 
@@ -184,14 +186,14 @@ def _loaded(held: Any) -> Any:
 
 # Makes a frame from the queries' index, their neighbours' distances and row numbers, and `targets`:
 # what is known of each training row, such as its label.
-Aggregate = Callable[[pd.Index, np.ndarray, np.ndarray, Any], Any]
+Vote = Callable[[pd.Index, np.ndarray, np.ndarray, Any], Any]
 
 # The most neighbours held at once, which bounds memory when k is large.
 _MAX_PAIRS = 2**22
 
 
 class Unordered(partial[Any]):
-    """An `Aggregate` that needs only which rows are nearest, which spares sorting them."""
+    """An `Vote` that needs only which rows are nearest, which spares sorting them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +208,7 @@ class _QueryBlock:
         return self.queries.nbytes + sum(array.nbytes for array in self.heaps or ())
 
 
-def search(shards: Shards, frame: Rows, k: int, aggregate: Aggregate, targets: Any) -> Rows:
+def search(shards: Shards, frame: Rows, k: int, aggregate: Vote, targets: Any) -> Rows:
     """Apply `aggregate` to the k nearest training rows of each row."""
     start = partial(_prepare_queries, shards.fill)
     if not is_lazy(frame):
@@ -223,7 +225,7 @@ def search(shards: Shards, frame: Rows, k: int, aggregate: Aggregate, targets: A
 
 
 def search_leave_one_out(
-    shards: Shards, rows: np.ndarray, values: np.ndarray, k: int, aggregate: Aggregate, targets: Any
+    shards: Shards, rows: np.ndarray, values: np.ndarray, k: int, aggregate: Vote, targets: Any
 ) -> Any:
     """As `search`, in this process, for training rows, none of which is its own neighbour."""
     queries = _QueryBlock(pd.Index(rows), values, None)
@@ -239,7 +241,7 @@ def as_pairs(index: pd.Index, distances: np.ndarray, rows: np.ndarray, _: Any) -
 
 
 def _search_locally(
-    shards: Shards, state: _QueryBlock, k: int, aggregate: Aggregate, targets: Any
+    shards: Shards, state: _QueryBlock, k: int, aggregate: Vote, targets: Any
 ) -> Any:
     trees = shards.trees()
     for _ in shards.held[:-1]:
@@ -261,7 +263,7 @@ def _through_shard(k: int, threads: int, state: _QueryBlock, tree: Tree) -> _Que
 
 
 def _last_shard(
-    k: int, aggregate: Aggregate, threads: int, state: _QueryBlock, tree: Tree, targets: Any
+    k: int, aggregate: Vote, threads: int, state: _QueryBlock, tree: Tree, targets: Any
 ) -> Any:
     step = max(1, _MAX_PAIRS // k)
     parts = [slice(start, start + step) for start in range(0, len(state.index) or 1, step)]
@@ -283,7 +285,7 @@ def _slice_of(state: _QueryBlock, k: int, part: slice) -> tuple[np.ndarray, Heap
 
 
 def _without_self(
-    aggregate: Aggregate, index: pd.Index, distances: np.ndarray, rows: np.ndarray, targets: Any
+    aggregate: Vote, index: pd.Index, distances: np.ndarray, rows: np.ndarray, targets: Any
 ) -> Any:
     others = rows != index.to_numpy()[:, None]
     others[others.all(axis=1), -1] = False  # earlier duplicates crowded the row itself out

@@ -147,8 +147,8 @@ def _numbers(raw: pa.Array, form: Format) -> pa.Array:
         for word, number in TRUTHS.items():
             text = pc.if_else(pc.equal(pc.ascii_lower(text), word), str(number), text)
     filled = text.is_valid().to_numpy(zero_copy_only=False)
-    set_type = "Correct it, or set the column's type with the dtypes option (--type COLUMN={})."
-    set_mark = "Name the decimal mark with the decimal option (--decimal . or --decimal ,)."
+    set_type = "Correct it, or set the column's type with `dtypes`, as COLUMN={}."
+    set_mark = "Name the decimal mark with `decimal`: '.' or ','."
     if form.doubtful:
         _refuse(
             matches(text, rf"^-?[1-9]\d{{0,2}}[{form.doubtful}]\d{{3}}$"),

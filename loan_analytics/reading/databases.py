@@ -20,7 +20,7 @@ from loan_analytics.core.columns import as_list
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.overwriting import will_read
 from loan_analytics.core.progress import step
-from loan_analytics.reading.options import DatabaseUrl, Query
+from loan_analytics.reading.options import DatabaseUrl
 from loan_analytics.reading.sources import Scratch, Source
 from loan_analytics.reading.typed import TypedFile, stored
 
@@ -162,11 +162,11 @@ _LAST_SEMICOLON = re.compile(r";(?:[\s;]|--[^\n']*+)*+\Z")
 _DRIVERS = {"postgresql": from_postgresql, "sqlite": from_sqlite}
 
 
-def open_query(paths: Any, query: Query, blocksize: int) -> list[TypedFile]:
+def open_query(paths: Any, query: Any, blocksize: int) -> list[TypedFile]:
     urls = [DatabaseUrl.parse(path) for path in as_list(paths)]
     if len(urls) != 1 or (url := urls[0]) is None:
         raise InputError(
-            "A query (--query) needs one database's URL in place of files, such as "
+            "A `query` needs one database's URL in place of files, such as "
             "postgresql://user@host/db, mysql://user@host/db or sqlite:///file."
         )
     if not _SELECT.match(query):

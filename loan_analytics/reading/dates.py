@@ -368,5 +368,5 @@ def _no_date(value: str, column: Hashable) -> InputError:
 def _ambiguous(value: str, column: Hashable) -> InputError:
     return InputError(
         f"Column {column!r} is ambiguous: in {value!r} the day or the month could come first. "
-        f"Say which with the dtypes option (--type {column}=date-dmy or date-mdy)."
+        f"Say which with `dtypes`, as {column}=date-dmy or date-mdy."
     )

@@ -15,13 +15,13 @@ import pandas as pd
 from dask.utils import natural_sort_key
 
 from loan_analytics.cluster.dask_internals import Origin
-from loan_analytics.core.columns import LABELS, READING, as_list
+from loan_analytics.core.columns import LABELS, ORIGIN, as_list
 from loan_analytics.core.errors import InputError, listing, nearest
-from loan_analytics.core.notes import collect_notes, pass_on, remark
+from loan_analytics.core.notes import collect_notes, pass_on, remark, warn
 from loan_analytics.core.options import taking
 from loan_analytics.core.overwriting import will_read
 from loan_analytics.core.progress import step
-from loan_analytics.core.values import blank_out
+from loan_analytics.core.values import blank_out, without_words, words_of
 from loan_analytics.reading.cells import to_frame
 from loan_analytics.reading.databases import open_query
 from loan_analytics.reading.delimited.planning import declared_kind, plan_text
@@ -40,9 +40,9 @@ from loan_analytics.reading.sources import (
     Scratch,
     Source,
     block_bytes,
-    by_column,
     lazy_frame,
     map_sources,
+    under_own_names,
     version_of,
 )
 from loan_analytics.reading.typed import TypedFile, plan_typed
@@ -76,7 +76,7 @@ def _expand(
     url: str, options: dict[str, Any], endings: Collection[str], scratch: Scratch
 ) -> list[Source]:
     if database := DatabaseUrl.parse(url):
-        raise InputError(f"{database} is a database. Say what to read with a query (--query).")
+        raise InputError(f"{database} is a database. Say what to read with a `query`.")
     member = None
     if chained := _MEMBER.fullmatch(url):
         member, url = chained.groups()
@@ -235,7 +235,15 @@ def read_loans(paths: Any, options: ReadingOptions) -> dd.DataFrame:
     >>> loans = read_loans("loans/*.csv", dtypes={"branch": "text"})  # doctest: +SKIP
     >>> loans = read_loans("sqlite:///book.db", query="SELECT * FROM loans")  # doctest: +SKIP
     """
-    return read_table(paths, options)
+    words = words_of(options.special_codes)
+    if numbers := without_words(options.special_codes, words):
+        warn(
+            f"The special codes of {listing(numbers)} are numbers, and stay as they are: a model "
+            "must see them, to know them when it scores. Give `special_codes` to the model, the "
+            "study or the history.",
+            code="codes-belong-to-models",
+        )
+    return read_table(paths, options.changed(special_codes=words))
 
 
 def read_table(
@@ -244,12 +252,11 @@ def read_table(
     dtypes: dict[str, str] | None = None,
     special_codes: dict[str, list[str]] | None = None,
 ) -> dd.DataFrame:
-    """`dtypes` and `special_codes` are those that a job needs. The user's own come first."""
-    own_dtypes = options.dtypes
-    options = replace(
-        options,
-        dtypes=(dtypes or {}) | options.dtypes,
-        special_codes=(special_codes or {}) | options.special_codes,
+    """Read with the types and the blank codes that a job needs. The user's own come first."""
+    own_dtypes, own_codes = options.dtypes, options.special_codes
+    options = options.changed(
+        dtypes={**(dtypes or {}), **options.dtypes},
+        special_codes={**(special_codes or {}), **options.special_codes},
     )
     request = _checked(options)
     with collect_notes() as notes:
@@ -259,38 +266,32 @@ def read_table(
             plan = plan_typed(open_query(paths, options.query, request.blocksize), request)
     pass_on(notes)
     meta = to_frame(dict.fromkeys(plan.dtypes, ()), plan.dtypes, 0)
-    if codes := by_column(request.codes, plan.dtypes):
+    if codes := under_own_names(request.codes, plan.dtypes):
         meta = blank_out(meta, codes)
         plan = plan._replace(read=partial(_without_codes, plan.read, codes))
     used = {"sep": request.sep, "decimal": request.decimal, "encoding": options.encoding}
     if options.query is not None:
         used["query"] = str(options.query)
-    origin = {
+    origin: dict[str, Any] = {
         "files": [{"name": source.name, "bytes": source.size} for source in plan.sources],
         "paths": [source.path for source in plan.sources if source.is_local],
         "notes": list(notes),  # for a job that takes the frame later
         "options": used
         | {"header": request.header, "dtypes": {n: request.kinds[n] for n in own_dtypes}},
     }
+    if own_codes:
+        origin["options"]["special_codes"] = own_codes
     if plan.labels:
         origin[LABELS] = plan.labels
-    meta.attrs = {READING: Origin(meta.attrs.get(READING, {}) | origin)}
+    meta.attrs = {ORIGIN: Origin(origin)}
     return lazy_frame(plan, meta, request.blocksize)
 
 
 def _checked(options: ReadingOptions) -> Request:
-    sep, decimal, header = options.sep, options.decimal, options.header
-    if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n'):
-        raise InputError(f"sep must be one character, such as ';', not {sep!r}.")
-    if decimal not in (None, ".", ","):
-        raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-    if type(header) is int and header == 0:  # as pandas spells it
-        header = True
-    if not (header in (True, False, None, "infer") or isinstance(header, list | tuple)):
-        raise InputError(f"header must be True, False or a list of names, not {header!r}.")
-    kinds = {name: declared_kind(name, dtype) for name, dtype in (options.dtypes or {}).items()}
+    kinds = {name: declared_kind(name, dtype) for name, dtype in options.dtypes.items()}
     size, encoding = block_bytes(options.blocksize), encoding_named(options.encoding)
-    return Request(size, encoding, sep, decimal, header, kinds, options.special_codes or {})
+    codes = dict(options.special_codes)
+    return Request(size, encoding, options.sep, options.decimal, options.header, kinds, codes)
 
 
 def _plan(sources: list[Source], request: Request) -> Plan:

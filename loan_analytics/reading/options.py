@@ -1,31 +1,18 @@
-"""The options of `read_loans`."""
+"""The options of `read_loans`, and the URL of a database."""
 
 import os
 import re
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, Literal
 from urllib.parse import quote, unquote
 
-from loan_analytics.core.errors import InputError
-from loan_analytics.core.options import (
-    TABLE,
-    TRUTH,
-    WORDS,
-    YES_OR_NO,
-    Form,
-    Options,
-    option,
-    pairs,
-    text,
-)
+from pydantic import AfterValidator
+
+from loan_analytics.core.options import MAPPING, Codes, Options, Typed, from_pairs, option
 
 _option = partial(option, group="reading")
-_SEPARATOR = Form({"type": lambda typed: typed.replace(r"\t", "\t")})
-_SIZE = replace(text("SIZE"), stored=replace(WORDS, types=(str, int)), type_name="int or str")
-_HEADER = replace(
-    YES_OR_NO, stored=replace(TRUTH, types=(bool, list, str)), type_name="bool or list of str"
-)
 
 
 class Query(str):
@@ -34,54 +21,64 @@ class Query(str):
     results: dict[Any, Any]
 
 
-def _query(label: str, sql: Any) -> Query:
-    if not isinstance(sql, str):
-        raise InputError(f"{label} must be text, such as 'SELECT * FROM loans', not {sql!r}.")
-    if not isinstance(sql, Query):
-        sql = Query(sql)
-        sql.results = {}
-    return sql
+def _query(sql: str) -> Query:
+    query = Query(sql)
+    query.results = {}
+    return query
 
 
-@dataclass(frozen=True, kw_only=True)
+def _separator(sep: str) -> str:
+    sep = sep.replace(r"\t", "\t")
+    if len(sep) != 1 or not sep.isascii() or sep in '"\r\n':
+        raise ValueError("must be one character, such as ';'")
+    return sep
+
+
+def _header(header: Any) -> Any:
+    if isinstance(header, list | tuple) and all(isinstance(name, str) for name in header):
+        return header
+    if header not in (True, False, None, "infer"):
+        raise ValueError("must be True, False or a list of names")
+    return True if type(header) is int and header == 0 else header  # as pandas spells it
+
+
+def _types(typed: list[str]) -> dict[str, str]:
+    return {name: kinds[-1] for name, kinds in from_pairs(typed).items()}
+
+
+Size = Annotated[int | str | None, Typed("SIZE", "int or str")]
+Header = Annotated[Any, AfterValidator(_header), Typed("", "bool or list of str")]
+Types = Annotated[Mapping[Any, Any], MAPPING, Typed("COLUMN=TYPE", "dict", "repeated", _types)]
+
+
 class ReadingOptions(Options):
-    blocksize: int | str | None = _option(
-        "32MB", _SIZE, "the text in each partition; smaller files share one"
+    blocksize: Size = _option("32MB", "the text in each partition; smaller files share one")
+    sep: Annotated[str, AfterValidator(_separator)] | None = _option(
+        None, r"the separator, such as ';' or '\t'"
     )
-    sep: str | None = _option(None, _SEPARATOR, r"the separator, such as ';' or '\t'")
-    decimal: str | None = _option(None, text("MARK"), "the decimal mark: '.' or ','")
-    encoding: str = _option("utf-8", Form(), "the text's encoding, such as cp1252")
-    header: Any = _option(
-        "infer",
-        _HEADER,
-        "whether the first row holds names; without, they are column_1, column_2, …",
+    decimal: Literal[".", ","] | None = _option(None, "the decimal mark: '.' or ','")
+    encoding: str = _option("utf-8", "the text's encoding, such as cp1252")
+    header: Header = _option(
+        "infer", "whether the first row holds names; without, they are column_1, column_2, …"
     )
-    dtypes: Any = _option(
-        None,
-        pairs("TYPE", several=False),
-        "a column's type: text, float, int, id, date-dmy or date-mdy; repeatable",
-        flag="--type",
+    dtypes: Types = _option(
+        {}, "a column's type: text, float, int, id, date-dmy or date-mdy", flag="--type"
     )
-    special_codes: Any = _option(
-        None,
-        pairs("VALUE", several=True),
-        "each column's values that mean 'no value', which become blanks",
-        flag=None,
+    special_codes: Codes = _option(
+        {}, "each column's words for 'no value', such as 'unknown', to read as blanks", flag=None
     )
-    storage_options: dict[str, Any] | None = _option(
-        None,
-        Form(stored=TABLE, type_name="dict"),
-        "credentials and the like, for fsspec",
-        flag=None,
+    storage_options: Annotated[dict[str, Any] | None, Typed("", "dict")] = _option(
+        None, "credentials and the like, for fsspec", flag=None
     )
-    query: Any = _option(
-        None,
-        Form({"metavar": "SQL"}, _query),
-        "a SELECT to run on a database, whose URL is given in place of files",
+    query: Annotated[str, AfterValidator(_query), Typed("SQL")] | None = _option(
+        None, "a SELECT to run on a database, whose URL is given in place of files"
     )
 
+    def shared(self) -> "ReadingOptions":
+        """Keep what holds for all the files of a job, and not for its applications alone."""
+        shared = ["blocksize", "encoding", "storage_options"]
+        return ReadingOptions().changed(**{name: getattr(self, name) for name in shared})
 
-# A database's URL, with its password kept apart. It imports nothing slow.
 
 _SCHEMES = (
     "postgresql|postgres|mysql|mariadb|sqlite|mssql|oracle|redshift|trino|clickhouse|bigquery"

@@ -367,7 +367,7 @@ def match_files(sources: list[Source], headers: Sequence[Iterable[str]]) -> list
     return [matched[own] for own in listed]
 
 
-def by_column(options: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+def under_own_names(options: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {find_column(names, name): value for name, value in options.items()}
 
 

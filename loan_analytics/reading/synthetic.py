@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.partitions import from_blocks
-from loan_analytics.core.columns import READING
+from loan_analytics.core.columns import ORIGIN
 from loan_analytics.core.errors import check_whole
 from loan_analytics.core.values import TEXT
 
@@ -92,7 +92,7 @@ def make_loans(n_rows: int, *, seed: int = 0) -> dd.DataFrame:
     starts = range(0, n_rows, _BLOCK_ROWS)
     blocks = [partial(_block, seed, start, min(_BLOCK_ROWS, n_rows - start)) for start in starts]
     meta = _applications(seed, 0, 0)
-    meta.attrs = {READING: {"synthetic": f"make_loans({n_rows}, seed={seed})"}}
+    meta.attrs = {ORIGIN: {"synthetic": f"make_loans({n_rows}, seed={seed})"}}
     return from_blocks(blocks, meta, [*starts, n_rows])
 
 

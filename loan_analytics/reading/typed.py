@@ -26,9 +26,9 @@ from loan_analytics.reading.sources import (
     Request,
     Scratch,
     Source,
-    by_column,
     changed,
     match_files,
+    under_own_names,
 )
 
 CELL_BYTES = 4  # about what a value takes as text, so that a blocksize means the same
@@ -84,7 +84,7 @@ def plan_typed(files: list[TypedFile], request: Request) -> Plan:
     # A part with no rows may also have no columns, or untrue types.
     files = [file for file in files if any(span.rows for span in file.spans)] or files[:1]
     matched = match_files([file.source for file in files], [file.types for file in files])
-    declared = by_column(request.kinds, matched[0])
+    declared = under_own_names(request.kinds, matched[0])
     ids = {name for name, kind in declared.items() if kind == "id"}
     declared = {name: kind for name, kind in declared.items() if name not in ids}
     dtypes = {
@@ -120,7 +120,7 @@ def _common_dtype(name: str, files: list[TypedFile], own_names: list[str], is_id
         (one, first), (other, second) = list(found.items())[:2]
         raise InputError(
             f"Column {name!r} is {one} in {first} but {other} in {second}. Set its type with the "
-            f"dtypes option (--type {name}=text)."
+            f"`dtypes`, as {name}=text."
         )
     dtype = next(iter(found), DTYPES["text"])
     if not blanks and dtype in (DTYPES["int"], pd.BooleanDtype()):
@@ -175,7 +175,7 @@ def _convert(values: Any, dtype: Any, declared: str | None, name: str, part: _Fi
     except pa.ArrowException as error:
         raise InputError(
             f"{part.name}: column {name!r} does not fit the type {dtype} ({error}). Set its type "
-            f"with the dtypes option (--type {name}=text)."
+            f"with `dtypes`, as {name}=text."
         ) from None
 
 

@@ -1,25 +1,34 @@
-"""Charts in one style, drawn without pyplot or any lasting change to Matplotlib's settings."""
+"""Charts that can be drawn alone on anyone's axes, or in a report's style for its page.
+
+Matplotlib is imported only when something is drawn. Colours go by their place in its cycle, so
+that a user's own style holds on their axes.
+"""
 
 import base64
 import io
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
+from unicodedata import east_asian_width
 
-import matplotlib
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+from loan_analytics.core.errors import check_choice
 
-BLUE, RED, GREY = "#24588f", "#c4462f", "#8a929c"
+BLUE, RED, GREEN, AMBER, PURPLE = (f"C{place}" for place in range(5))
+GREY = "#8a929c"
+# Several lines in one chart differ in style too, for print and for colour-blind readers.
 LINES: list[dict[str, Any]] = [
-    {"color": "#8c5aa8", "linestyle": ":"},
-    {"color": "#d98a12", "linestyle": "-."},
+    {"color": PURPLE, "linestyle": ":"},
+    {"color": AMBER, "linestyle": "-."},
     {"color": BLUE, "linestyle": "-"},
-    {"color": "#12917a", "linestyle": "--"},
+    {"color": GREEN, "linestyle": "--"},
     {"color": RED, "linestyle": (0, (5, 1))},
 ]
-_STYLE: Any = {
+_PLAIN_TEXT: Any = {"text.parse_math": False}  # a $ in a column's name is a dollar
+_REPORT_STYLE: Any = _PLAIN_TEXT | {
+    "axes.prop_cycle": "cycler(color=['#24588f', '#c4462f', '#12917a', '#d98a12', '#8c5aa8'])",
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.titleweight": "bold",
@@ -31,7 +40,7 @@ _STYLE: Any = {
     "grid.color": "#e6e9ed",
     "legend.frameon": False,
     "legend.fontsize": 8,
-    "text.parse_math": False,  # a $ in a column's name is a dollar
+    "legend.title_fontsize": 8,
     "svg.fonttype": "none",
     "svg.hashsalt": "loan_analytics",
 }
@@ -39,49 +48,93 @@ _STYLE: Any = {
 _styling = threading.RLock()
 
 
-class Chart(Figure):
-    def set_margins(self, left: float, bottom: float) -> None:
-        """In inches, for the labels of each panel in a row. The top has room for a title."""
-        (width, height), panels = self.get_size_inches(), len(self.axes)
-        right, between = 0.22, left + 0.1
-        each = (width - left - right - between * (panels - 1)) / panels
-        self.subplots_adjust(
-            left / width, bottom / height, 1 - right / width, 1 - 0.3 / height, between / each
-        )
+@contextmanager
+def _styled(style: Any) -> Iterator[None]:
+    import matplotlib
 
-    def to_bytes(self, kind: str) -> bytes:
-        image = io.BytesIO()
-        with _styling, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has more fonts
-            self.savefig(image, format=kind, metadata=_no_metadata(kind))
-        return image.getvalue()
+    with _styling, matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has more fonts
+        yield
 
-    def _repr_png_(self) -> bytes:
-        return self.to_bytes("png")
+
+class Chart:
+    """A chart that `draw(axes, *arguments)` draws, with its `size` in inches.
+
+    Finding tight margins takes as long as drawing, so a chart may state its left and bottom ones.
+    """
+
+    def __init__(
+        self,
+        draw: Callable[..., Any],
+        *arguments: Any,
+        size: tuple[float, float] = (4.8, 3.2),
+        margins: tuple[float, float] | None = None,
+    ) -> None:
+        self._draw, self._arguments, self._size, self._margins = draw, arguments, size, margins
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw in the user's style, on these axes or on new ones of pyplot's."""
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.figure(figsize=self._size, layout="constrained").subplots()
+        with _styled(_PLAIN_TEXT):
+            self._draw(ax, *self._arguments)
+        return ax
+
+    def figure(self) -> Any:
+        """Draw in the report's style, on a figure that pyplot knows nothing of."""
+        from matplotlib.figure import Figure
+
+        with _styled(_REPORT_STYLE):
+            figure: Any = Figure(figsize=self._size, layout=None if self._margins else "tight")
+            self._draw(figure.subplots(), *self._arguments)
+        if self._margins:
+            (width, height), (left, bottom) = self._size, self._margins
+            figure.subplots_adjust(
+                left / width, bottom / height, 1 - 0.22 / width, 1 - 0.3 / height
+            )
+        figure._repr_png_ = partial(_image, figure, "png")
+        return figure
 
     def to_url(self) -> str:
-        return "data:image/svg+xml;base64," + base64.b64encode(self.to_bytes("svg")).decode()
+        no_metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        image = _image(self.figure(), "svg", metadata=no_metadata)
+        return "data:image/svg+xml;base64," + base64.b64encode(image).decode()
 
 
-def drawn(
-    size: tuple[float, float], draw: Callable[..., None], *arguments: Any, tight: bool = True
-) -> Chart:
-    """A chart of this many inches, after `draw(chart, *arguments)`.
+def _image(figure: Any, kind: str, **settings: Any) -> bytes:
+    image = io.BytesIO()
+    with _styled(_REPORT_STYLE):
+        figure.savefig(image, format=kind, **settings)
+    return image.getvalue()
 
-    Finding `tight` margins takes as long as drawing. Without them, `draw` calls `set_margins`.
-    """
-    with _styling, matplotlib.rc_context(_STYLE):
-        chart = Chart(figsize=size, layout="tight" if tight else None)
-        draw(chart, *arguments)
-    return chart
+
+def plot_named(charts: Mapping[str, Chart], name: str, ax: Any) -> Any:
+    check_choice("The chart's name", name, list(charts))
+    return charts[name].plot(ax)
 
 
 def percent(axis: Any) -> None:
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
+
     axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(
-        StrMethodFormatter("{x:.0%}") if axis.get_view_interval()[1] > 0.05 else PercentFormatter(1)
+        "{x:.0%}" if axis.get_view_interval()[1] > 0.05 else PercentFormatter(1)
     )
 
 
-def _no_metadata(kind: str) -> dict[str, Any]:
-    return dict.fromkeys(["Date", "Creator", "Format", "Type"]) if kind == "svg" else {}
+def round_numbers(low: float, high: float, most: int, **settings: Any) -> Any:
+    from matplotlib.ticker import MaxNLocator
+
+    return MaxNLocator(most, **settings).tick_values(low, high)
+
+
+def shortened(name: str, longest: int) -> str:
+    return name if len(name) <= longest else name[: longest - 1] + "…"
+
+
+def room_for(*labels: str) -> float:
+    """Give the inches that the longest label needs, at most."""
+    wide = (sum(1 + (east_asian_width(letter) in "WF") / 2 for letter in text) for text in labels)
+    return 0.2 + 0.09 * max(wide)

@@ -1,8 +1,10 @@
 """Fill the HTML templates. Every value is escaped, and the page loads nothing."""
 
 import platform
+import posixpath
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -11,13 +13,25 @@ import jinja2
 import pandas as pd
 
 import loan_analytics
+from loan_analytics.core.notes import Notes
+from loan_analytics.report.chart import shortened
 
 _LIBRARIES = ["dask", "distributed", "pandas", "pyarrow", "numpy", "scipy", "numba", "scikit-learn"]
+Summary = dict[str, Any]  # all that a template sees
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Findings:
+    """What every report tells of its run. Each job adds its own figures."""
+
+    notes: Notes
+    options: dict[str, Any]  # those that say anything
+    origin: dict[str, Any]  # the files, and how they were read
 
 
 class Section(NamedTuple):
     template: str
-    summary: dict[str, Any]  # all that the template sees
+    summary: Summary
 
     def html(self) -> str:
         return _templates().get_template(self.template).render(self.summary)
@@ -29,11 +43,11 @@ def sections_of(
     summarisers: Mapping[str, Callable[[Any], dict[str, Any]]],
     shared: dict[str, Any],
 ) -> list[Section]:
-    """A section for each of the folder's templates whose summary is not empty."""
+    """Give a section for each template that has a summary. A name with a / is one of `report`."""
     sections = []
     for template, summarise in summarisers.items():
         if summary := summarise(findings):
-            sections.append(Section(f"{folder}/{template}.html", shared | summary))
+            sections.append(Section(f"{posixpath.join(folder, template)}.html", shared | summary))
     return sections
 
 
@@ -41,11 +55,13 @@ def page_html(title: str, sections: Iterable[Section]) -> str:
     return Section("page.html", {"title": title, "sections": sections}).html()
 
 
-def repeat_summary(origin: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
-    """For `study/repeat.html`, which ends every report."""
+def repeat_section(findings: Findings, command: str | None) -> Section:
+    """End a report with all that it takes to repeat its run."""
     ours = {"loan_analytics": loan_analytics.__version__, "Python": platform.python_version()}
     versions = ours | {name: version(name) for name in _LIBRARIES}
-    return {"origin": origin, "options": options, "versions": versions}
+    options = {name: value for name, value in findings.options.items() if name != "rules"}
+    shown = {"origin": findings.origin, "options": options, "versions": versions}
+    return Section("repeat.html", shown | {"command": command})
 
 
 def fields(findings: Any, names: str) -> dict[str, Any]:
@@ -81,5 +97,5 @@ def _templates() -> jinja2.Environment:
     environment.filters["points"] = points
     environment.filters |= {name: _formatter(pattern) for name, pattern in patterns.items()}
     environment.filters["rows"] = lambda table: table.to_dict("records")
-    environment.filters["shortened"] = lambda text: text if len(text) <= 110 else text[:109] + "…"
+    environment.filters["shortened"] = partial(shortened, longest=110)
     return environment

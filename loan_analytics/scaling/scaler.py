@@ -19,6 +19,11 @@ class MinMaxScaler(TableTransformer):
     `transform` gives a lazy frame for dask input, and an array for any other. New values outside
     the training range fall outside 0 to 1.
 
+    Parameters
+    ----------
+    special_codes : dict[str, Any], optional
+        For a column, the value or list of values that mean "no value". They become blanks.
+
     Attributes
     ----------
     data_min_, data_max_ : ndarray of shape (n_features,)
@@ -33,6 +38,9 @@ class MinMaxScaler(TableTransformer):
     >>> MinMaxScaler().fit([[10], [30]]).transform([[15]])
     array([[0.25]])
     """
+
+    def __init__(self, *, special_codes: dict[str, Any] | None = None) -> None:
+        self.special_codes = special_codes
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find each column's minimum and maximum, in one pass.
@@ -55,7 +63,7 @@ class MinMaxScaler(TableTransformer):
         array([30.])
         """
         with step("Finding the ranges"):
-            extremes = tally(find_extremes, self._learn_columns(X))
+            extremes = tally(find_extremes, self._learn_columns(X, self.special_codes))
         if not extremes.rows:
             raise InputError("There are no rows to learn from.")
         self.data_min_, self.data_max_ = extremes.minimum, extremes.maximum

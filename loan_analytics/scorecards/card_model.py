@@ -11,7 +11,6 @@ import pandas as pd
 from loan_analytics.binning.bins import bin_table
 from loan_analytics.binning.evidence import iv_by_bin, weights_of_evidence
 from loan_analytics.core.errors import check_between, check_choice, check_switch, check_whole
-from loan_analytics.deploy.sql_bins import sum_of_cases
 from loan_analytics.estimators.base import check_is_fitted
 from loan_analytics.models.binned_rows import PENALTY
 from loan_analytics.models.cards import AdditiveModel, Card, Scale, Term
@@ -117,16 +116,6 @@ class CardModel(AdditiveEstimator):
         else:
             table = pd.concat(map(_term_table, terms), ignore_index=True)
         return table.assign(points=np.concatenate([term.as_printed().values for term in terms]))
-
-    def to_sql(self) -> str:
-        """The score as SQL. `export_model` writes a whole query, with risks and reasons.
-
-        Returns
-        -------
-        str
-            One expression in standard SQL, over columns with the training names.
-        """
-        return sum_of_cases(self._card().points, self._codes_as_blanks)
 
     @property
     def _scale(self) -> Scale:

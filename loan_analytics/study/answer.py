@@ -1,6 +1,8 @@
 """A study's answer in plain words."""
 
 import textwrap
+from dataclasses import asdict
+from typing import Any
 
 import pandas as pd
 
@@ -183,8 +185,8 @@ def cutoff_source(f: StudyFindings) -> str:
     if "gain" in f.options:
         return "This cut-off made most profit on the training rows."
     return (
-        "No cut-off is set. Choose one and give its risk as --cutoff, or have it chosen for "
-        "profit with --gain and --loss."
+        "No cut-off is set. Choose one and give its risk as `cutoff`, or have it chosen for "
+        "profit with `gain` and `loss`."
     )
 
 
@@ -258,3 +260,27 @@ def _comparison(findings: StudyFindings) -> str:
             f"{row.cutoff_precision:6.3f} {row.cutoff_recall:6.3f} {row.cutoff_f1:6.3f}"
         )
     return "\n".join(lines)
+
+
+def study_summary(findings: StudyFindings) -> dict[str, Any]:
+    results = findings.results
+    models = {name: asdict(result.evaluation) for name, result in results.items()}
+    for name, aucs in findings.folds.items():
+        models[name] |= {"cv_auc": float(aucs.mean()), "cv_auc_sd": float(aucs.std())}
+    summary = findings.census.fields() | {
+        "train_rows": findings.train_rows,
+        "test_rows": findings.test_rows,
+        "models": models,
+        "at_cutoff": {name: asdict(result.at_cutoff) for name, result in results.items()},
+        "synthetic": "synthetic" in findings.origin,
+        "recommended": findings.shown if findings.beats_chance else None,
+        "train_auc": {name: result.train_auc for name, result in results.items()},
+        "policy": {"model": findings.shown, "points": findings.points} | findings.result.effect,
+        "benchmarks": {
+            name: each.figures
+            | {"rows": each.rows, "direction": each.direction}
+            | each.difference.fields()
+            for name, each in findings.benchmarks.items()
+        },
+    }
+    return summary | {"against": findings.against.summary()} if findings.against else summary

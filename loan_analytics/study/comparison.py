@@ -33,25 +33,19 @@ from loan_analytics.evaluation.risk_counts import (
     auc_difference,
     count_scores,
 )
-from loan_analytics.jobs.against import swap_set
+from loan_analytics.jobs.against import AUCDifference, swap_set
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import DevelopmentMetrics, Policy
 from loan_analytics.study import sides as counting
-from loan_analytics.study.findings import (
-    AUCDifference,
-    Benchmark,
-    ModelResult,
-    Recommendation,
-    points_at,
-)
+from loan_analytics.study.findings import Benchmark, ModelResult, Recommendation, points_at
 from loan_analytics.study.loading import Subset
 from loan_analytics.study.options import StudyOptions
-from loan_analytics.study.sides import Column, ColumnRoles, Holdout, Tested, count_categories
+from loan_analytics.study.sides import ColumnRoles, Holdout, SpooledColumn, Tested, count_categories
 from loan_analytics.study.twins import Twins
 
 
 def evaluate_model(
-    model: Fitted, risks: Column, train: Subset, holdout: Holdout, options: StudyOptions
+    model: Fitted, risks: SpooledColumn, train: Subset, holdout: Holdout, options: StudyOptions
 ) -> ModelResult:
     baseline, cutoff = model.baseline, options.cutoff
     if cutoff is None:
@@ -89,7 +83,9 @@ def with_policy(model: Fitted, model_result: ModelResult, options: StudyOptions)
     mix = dict(zip(model_result.grades["grade"], model_result.grades["share"], strict=True))
     error = counts_of(model_result.evaluation).auc_variance() ** 0.5
     return model.with_policy(
-        policy=Policy(model_result.at_cutoff.threshold if decided else None, options.grades),
+        policy=Policy(
+            cutoff=model_result.at_cutoff.threshold if decided else None, grades=options.grades
+        ),
         development=DevelopmentMetrics(
             auc=model_result.evaluation.auc,
             grade_mix=mix if options.grades else None,
@@ -252,12 +248,12 @@ Riskiness = Callable[[pd.Series], np.ndarray]
 _BANDS, _MOST_NAMED = 64, 12
 
 
-def compare(
+def compare_benchmark(
     name: str,
     codes: list[Any],
     train: Subset,
     holdout: Holdout,
-    model: tuple[str, Column],
+    model: tuple[str, SpooledColumn],
     cutoff: float,
 ) -> Benchmark | None:
     """On the test rows that have the benchmark. `codes` are its special codes."""

@@ -17,7 +17,7 @@ from loan_analytics.evaluation.metrics import Evaluation
 from loan_analytics.evaluation.stability import Drift
 from loan_analytics.jobs.against import AUCDifference, Comparison
 from loan_analytics.models.cards import Card, Term
-from loan_analytics.report.result import Findings
+from loan_analytics.report.page import Findings
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +152,7 @@ def _reversed_label(f: StudyFindings) -> Iterator[str]:
         yield (
             f"{training['rate']:.0%} of the loans count as defaults, so the label "
             f"{f.options['target']!r} may be the wrong way round. Name the value that means "
-            "default with --bad."
+            "default with `bad`."
         )
 
 
@@ -208,7 +208,7 @@ def _clocks(f: StudyFindings) -> Iterator[str]:
         yield (
             f"{f.shown} uses {listing(names)}, where the test loans are nothing like the earlier "
             f"ones (PSI up to {psis[names].max():.1f}). Such a column may only tell the time, and "
-            "not who is risky. If so, leave it out with --drop."
+            "not who is risky. If so, leave it out with `drop`."
         )
 
 

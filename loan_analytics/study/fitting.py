@@ -41,7 +41,7 @@ def screen_columns(
         names = listing(name for name in unusable if unusable[name] == reason)
         remark(f"Left out of the models: {names} ({reason}).")
     if len(unusable) == len(profiles) and not options.in_force().derived:
-        raise InputError("No column is left to learn from. Name some with --features.")
+        raise InputError("No column is left to learn from. Name some with `features`.")
     return profiles, unusable
 
 
@@ -182,5 +182,5 @@ def _check_outcomes(holdout: Holdout, folds: int) -> None:
     if rows.min() < 2:
         raise InputError(
             f"One of the {folds} folds has {rows[0]:,} repaid and {rows[1]:,} defaulted loans, and "
-            "an AUC needs two of each. Use fewer folds (--folds)."
+            "an AUC needs two of each. Use fewer `folds`."
         )

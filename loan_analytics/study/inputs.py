@@ -1,45 +1,49 @@
 """The first steps of a study: join, read, count and split its loans."""
 
+import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 import loan_analytics
 from loan_analytics.cluster.alignment import in_fixed_order, with_column
-from loan_analytics.cluster.dask_internals import Origin, origin_of
-from loan_analytics.cluster.partitions import Rows
-from loan_analytics.core.columns import LABELS, OTHER_RISK, TARGET, as_list, find_column
+from loan_analytics.cluster.dask_internals import origin_of
+from loan_analytics.cluster.partitions import Rows, as_lazy
+from loan_analytics.core.columns import (
+    LABELS,
+    OTHER_RISK,
+    TARGET,
+    as_list,
+    find_column,
+    match_column,
+)
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.notes import collect_notes, remark, warn
 from loan_analytics.core.output import Spool
 from loan_analytics.core.progress import step
-from loan_analytics.core.values import is_numeric
+from loan_analytics.core.values import is_numeric, joined_codes, spell, without_words, words_of
 from loan_analytics.counts.census import Census, take_census
 from loan_analytics.counts.labels import Outcomes
-from loan_analytics.estimators.base import (
-    blank_words,
-    codes_still_blank,
-    joined_codes,
-    without_words,
-    words_of,
-)
+from loan_analytics.estimators.base import blank_words
 from loan_analytics.evaluation.risk_counts import auc_difference, count_scores
 from loan_analytics.histories.aggregates import in_words
 from loan_analytics.histories.choosing import naming
 from loan_analytics.histories.history import History, HistoryFeatures
+from loan_analytics.histories.options import HistoryOptions
 from loan_analytics.jobs.against import load, with_its_features
 from loan_analytics.jobs.inputs import (
     first_look,
     is_as_of,
+    is_frame,
     join_labels,
     read_labelled,
-    shared_by,
+    table_of,
     with_all_features,
 )
 from loan_analytics.models.fitted import Fitted
@@ -48,78 +52,99 @@ from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import DatabaseUrl, ReadingOptions
 from loan_analytics.study import sides
 from loan_analytics.study.fitting import Fitter
-from loan_analytics.study.loading import Subset, Table
+from loan_analytics.study.loading import PackedTable, Subset
 from loan_analytics.study.options import StudyOptions
-from loan_analytics.study.sides import Column, ColumnRoles, Holdout, check_split
+from loan_analytics.study.sides import ColumnRoles, Holdout, SpooledColumn, check_split
 
-# A study of files, as `run` starts it.
-
-
-def read_for_study(
-    paths: Any, reading: ReadingOptions, options: StudyOptions
-) -> tuple[Rows, StudyOptions]:
-    """Reading must know of a code that is a word among numbers, or it takes it for a fault."""
-    if words := words_of(options.special_codes):
-        trial = replace(reading, special_codes=joined_codes(reading.special_codes, words))
-        table = first_look(paths, trial)  # while it lives, an archive is not unpacked again
-        types = {name: table.dtypes[find_column(table.columns, name)] for name in words}
-        words = {name: own for name, own in words.items() if is_numeric(types[name])}
-        reading = replace(reading, special_codes=joined_codes(reading.special_codes, words))
-    if options.labels is not None:  # the columns are known only once they are joined
-        dtypes = {} if options.id is None else {options.id: "id"}
-        return read_table(paths, reading, dtypes=dtypes), options
-    loans = read_labelled(paths, reading, options)
-    return loans, options if options.history else options.located(list(loans.columns))
+OfStudy = TypeVar("OfStudy", bound=StudyOptions)
 
 
-def settle_codes(
-    loans: Rows, options: StudyOptions, origin: Origin, is_as_read: bool
-) -> tuple[Rows, StudyOptions, Origin]:
-    """Afterwards `origin` has the codes that are blanks, and `options` those that get bins."""
-    blanked = origin.get("special_codes", {})
-    if not is_as_read:
-        blanked = codes_still_blank(loans, blanked)
+def read_for_study(source: Any, options: OfStudy) -> tuple[Rows, OfStudy]:
+    """Read the loans and open the histories. The options then tell how to read them again."""
+    reading = options.reading
+    if is_frame(source):
+        loans = as_lazy(table_of(source, reading))
+        reading = reading_of(origin_of(source)).changed(**reading.changes())
+    else:
+        # Reading must know of a code that is a word among numbers, or it takes it for a fault.
+        if words := words_of(options.special_codes):
+            trial = reading.changed(special_codes=joined_codes(reading.special_codes, words))
+            table = first_look(source, trial)
+            types = {name: table.dtypes[find_column(table.columns, name)] for name in words}
+            words = {name: own for name, own in words.items() if is_numeric(types[name])}
+            reading = reading.changed(special_codes=joined_codes(reading.special_codes, words))
+        if options.labels is None:
+            loans = read_labelled(source, options.changed(reading=reading))
+        else:  # the label is yet to be joined
+            loans = table_of(source, reading, {} if options.id is None else {options.id: "id"})
+    histories = {name: _opened(name, each, reading) for name, each in options.history.items()}
+    return loans, options.changed(reading=reading, history=histories)
+
+
+def settle_codes(loans: Rows, options: OfStudy) -> tuple[Rows, OfStudy]:
+    """Move the codes that are blanks to the options for reading, and keep those that get bins."""
     loans, words = blank_words(loans, options.special_codes, options.candidates(loans.columns))
-    options = replace(options, special_codes=without_words(options.special_codes, words))
-    return loans, options, Origin(origin | {"special_codes": joined_codes(blanked, words)})
+    read = options.reading.special_codes
+    read = {match_column(loans.columns, n) or n: list(map(spell, own)) for n, own in read.items()}
+    reading = options.reading.changed(special_codes=joined_codes(read, words))
+    codes = without_words(options.special_codes, words)
+    return loans, options.changed(special_codes=codes, reading=reading)
 
 
 def reading_of(origin: dict[str, Any]) -> ReadingOptions:
-    """How to read the study's table again."""
-    known = {each.name for each in ReadingOptions.described()}
-    given = {name: value for name, value in origin.get("options", {}).items() if name in known}
-    given["header"] = given.get("header", "infer") or False
-    return ReadingOptions(**given, special_codes=origin.get("special_codes"))
+    """Give the options with which a frame was read."""
+    given = origin.get("options", {})
+    return ReadingOptions().changed(**given | {"header": given.get("header", "infer") or False})
+
+
+def repeating(command: str, source: Any) -> list[str]:
+    """Give the first words of the command that repeats a job on the same files."""
+    if is_frame(source):
+        return [
+            command,
+            *([file["name"] for file in origin_of(source).get("files", [])] or ["FILE"]),
+        ]
+    return [command, *(str(DatabaseUrl.parse(each) or each) for each in as_list(source))]
+
+
+def as_stored(options: OfStudy) -> OfStudy:
+    """Leave out a frame of labels and a model that was never saved, which have no name to store."""
+    against = options.against if isinstance(options.against, str | os.PathLike) else None
+    labels = None if is_frame(options.labels) else options.labels
+    return options.changed(labels=labels, against=against and os.fspath(against))
 
 
 # A study's histories: to and from the tables of its file, and what each adds to the card.
 
 
-def open_histories(tables: Mapping[str, Any], reading: ReadingOptions) -> dict[str, History]:
-    """From the tables `[history.NAME]`."""
-    opened = {}
-    for name, table in tables.items():
-        options = dict(table)
-        files, own = options.pop("files"), replace(shared_by(reading), **options.pop("reading", {}))
-        own = replace(own, query=options.pop("query", own.query))
-        with naming(f"the history {name!r}"):
-            rows = read_table(files, own, {as_list(table["key"])[-1]: "id"})
-        opened[name] = History(rows, **options)
-        without_password = [str(DatabaseUrl.parse(each) or each) for each in as_list(files)]
-        opened[name]._table = table | {"files": without_password}
-    return opened
+def _opened(name: str, table: Any, reading: ReadingOptions) -> History:
+    """Open the history that a table `[history.NAME]` describes."""
+    if isinstance(table, History):
+        return table
+    own = dict(table)
+    files, query = own.pop("files"), own.pop("query", None)
+    given = (
+        reading.shared().changes() | own.pop("reading", {}) | ({"query": query} if query else {})
+    )
+    reading = ReadingOptions.given(given, f"history.{name}.reading")
+    codes = joined_codes(reading.special_codes, HistoryOptions.given(own).special_codes)
+    with naming(f"the history {name!r}"):
+        rows = read_table(files, reading, {as_list(table["key"])[-1]: "id"}, codes)
+    own["special_codes"] = codes
+    history = History(rows, **own)
+    history._table = table | {"files": [str(DatabaseUrl.parse(f) or f) for f in as_list(files)]}
+    return history
 
 
 def as_tables(histories: Mapping[str, History]) -> dict[str, dict[str, Any]]:
-    """The reverse of `open_histories`. Rows that came from no file have no `files`."""
+    """Describe each history as its table in a config. Rows from no file have no `files`."""
     tables = {}
     for name, history in histories.items():
         origin = origin_of(history._rows)
-        reading, usual = vars(reading_of(origin)), vars(ReadingOptions())
+        reading = reading_of(origin).changes()
         table: dict[str, Any] = {"files": [file["name"] for file in origin.get("files", [])]}
-        table |= {"query": reading["query"]} | history._options.shown()
-        reading = reading | {"query": None}
-        table |= {"reading": {key: value for key, value in reading.items() if value != usual[key]}}
+        table |= {"query": reading.pop("query", None)} | history._options.shown()
+        table |= {"reading": reading}
         tables[name] = history._table or {key: value for key, value in table.items() if value}
     return tables
 
@@ -133,7 +158,7 @@ def feature_words(histories: Mapping[str, HistoryFeatures]) -> dict[str, str]:
     }
 
 
-def gains(
+def history_gains(
     histories: Mapping[str, HistoryFeatures],
     fitter: Fitter,
     refitter: Callable[[StudyOptions], Fitter],
@@ -142,7 +167,7 @@ def gains(
 ) -> pd.DataFrame:
     """A row for each history, with the test AUC of a plain card that is fitted without it."""
 
-    def risks_of(fitter: Fitter) -> Column:
+    def risks_of(fitter: Fitter) -> SpooledColumn:
         return holdout.risks(Fitted(fitter.fit(STUDIED["scorecard"])))
 
     lines, risks = [], risks_of(fitter)
@@ -156,7 +181,7 @@ def gains(
             without = Spool(np.zeros(len(block)) for block in risks)
         else:
             with collect_notes():  # they would be about a card that nobody sees
-                without = risks_of(refitter(replace(options, drop=[*options.drop, *own])))
+                without = risks_of(refitter(options.changed(drop=[*options.drop, *own])))
         fewer = count_scores(holdout.batches(without))
         gain, margin = auc_difference(holdout.batches(risks, without), counts, fewer)
         lines.append(
@@ -190,8 +215,7 @@ class StudyData:
     holdout: Holdout
 
 
-def load_data(loans: Rows, options: StudyOptions, is_as_read: bool) -> StudyData:
-    """`is_as_read` says that the loans come straight from their files, as in a command."""
+def load_data(loans: Rows, options: StudyOptions) -> StudyData:
     origin, other = origin_of(loans), load(options.against)
     if options.labels is not None:
         with step("Joining the labels"):
@@ -207,11 +231,11 @@ def load_data(loans: Rows, options: StudyOptions, is_as_read: bool) -> StudyData
     if other is not None:
         rows = {name: history._rows for name, history in options.history.items()}
         applications = with_its_features(other, applications, rows)
-    options = replace(options, history=as_tables(options.history))
     columns = list(loans.columns)
-    options = options.located(columns)
+    options = options.changed(history=as_tables(options.history)).located(columns)
     _check_names_are_free(options)
-    loans, options, origin = settle_codes(loans, options, origin, is_as_read)
+    loans, options = settle_codes(loans, options)
+    origin["special_codes"] = options.reading.special_codes
     target, outcomes = options.target, Outcomes.from_options(options.bad, options.good)
 
     with step("Reading and counting"):
@@ -219,7 +243,7 @@ def load_data(loans: Rows, options: StudyOptions, is_as_read: bool) -> StudyData
         if other is not None:
             needed = with_column(needed, OTHER_RISK, other.risks(applications))
         importing = partial(_import_for_later, options.kinds)
-        table = Table.load(needed, options.id, meanwhile=importing)
+        table = PackedTable.load(needed, options.id, meanwhile=importing)
         counted = table[[name for name in dict.fromkeys([target, options.weekday]) if name]]
         census = take_census(counted, target, options.weekday, outcomes)
         _check_both_outcomes(census.default_counts, target)
@@ -247,7 +271,7 @@ def load_data(loans: Rows, options: StudyOptions, is_as_read: bool) -> StudyData
 
 def _import_for_later(kinds: list[Kind]) -> None:
     """Matplotlib, scikit-learn and Numba, which the workers need not wait for."""
-    import_module("loan_analytics.study.report")
+    import_module("matplotlib.figure")
     for kind in kinds:
         getattr(loan_analytics, kind.class_name)
     if compiled := sys.modules.get("loan_analytics.core.compiled"):  # one of the models has kernels

@@ -1,57 +1,79 @@
 """`run_study`: the main job, top to bottom."""
 
-import os
+import shutil
 import tempfile
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from loan_analytics.cluster.partitions import Rows, as_lazy
 from loan_analytics.core.columns import OTHER_RISK
 from loan_analytics.core.notes import Notes, remark, warn
 from loan_analytics.core.options import taking
+from loan_analytics.core.overwriting import CONFIG
 from loan_analytics.core.progress import step
 from loan_analytics.core.values import to_floats
 from loan_analytics.jobs.against import Comparison, compare_models, name_of
+from loan_analytics.jobs.config import config_text, text_writer
 from loan_analytics.jobs.inputs import job_notes
+from loan_analytics.jobs.result import Outputs, Result
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import Kind
-from loan_analytics.study import comparison as benchmarks
-from loan_analytics.study import inputs as histories
-from loan_analytics.study import result as learnt_bins
 from loan_analytics.study import screening, sides, tables
-from loan_analytics.study import tables as groups
-from loan_analytics.study.comparison import choose, evaluate_model, fold_aucs, with_policy
+from loan_analytics.study.answer import study_summary, study_text
+from loan_analytics.study.charts import study_charts
+from loan_analytics.study.comparison import (
+    choose,
+    compare_benchmark,
+    evaluate_model,
+    fold_aucs,
+    with_policy,
+)
 from loan_analytics.study.findings import Benchmark, ModelResult, StudyFindings, warnings_of
 from loan_analytics.study.fitting import Fitter, cross_validate, screen_columns
-from loan_analytics.study.inputs import StudyData, load_data
+from loan_analytics.study.inputs import (
+    StudyData,
+    as_stored,
+    feature_words,
+    history_gains,
+    load_data,
+    read_for_study,
+    repeating,
+)
+from loan_analytics.study.learnt_bins import (
+    learnt_bins_warning,
+    learnt_rules,
+    rows_digest,
+    with_rules,
+    without_learnt_bins,
+)
 from loan_analytics.study.loading import Subset
 from loan_analytics.study.options import StudyOptions
-from loan_analytics.study.result import Invocation, Study
-from loan_analytics.study.sides import Column, Predictions, Tested, write_stages
+from loan_analytics.study.report import study_display, study_sections
+from loan_analytics.study.sides import Predictions, SpooledColumn, Tested, write_stages
 from loan_analytics.study.twins import find_twins
 
 _MOST_DATES = 3
 
 
 @taking(StudyOptions)
-def run_study(loans: Rows, options: StudyOptions) -> Study:
+def run_study(loans: Any, options: StudyOptions) -> Result:
     """Count, split, fit and evaluate, as `loan-analytics run` does.
 
     Nothing is fitted, and no cut-off is chosen, on the test rows.
 
     Parameters
     ----------
-    loans : dask or pandas DataFrame
-        A row for each application, as from `read_loans`.
+    loans : DataFrame, path or list of paths
+        A row for each application: a dask or pandas frame, or what `read_loans` takes.
     {options}
 
     Returns
     -------
-    Study
-        It displays in Jupyter, and has `summary`, `tables`, `predictions`, `models`, `figures()`
-        and `save(folder)`.
+    Result
+        With the fitted `models`, and the test rows' risks as `predictions`.
 
     Examples
     --------
@@ -60,29 +82,24 @@ def run_study(loans: Rows, options: StudyOptions) -> Study:
     >>> list(study.models), study.summary["rows"]
     (['scorecard'], 1000)
     """
-    return study_loans(loans, options, Invocation())
+    with job_notes() as notes:
+        return _study(load_data(*read_for_study(loans, options)), repeating("run", loans), notes)
 
 
-def study_loans(loans: Rows, options: StudyOptions, invocation: Invocation) -> Study:
-    loans = as_lazy(loans)
-    with job_notes(loans) as notes:
-        return _study(load_data(loans, options, invocation.files is not None), invocation, notes)
-
-
-def _study(data: StudyData, invocation: Invocation, notes: Notes) -> Study:
+def _study(data: StudyData, command: list[str], notes: Notes) -> Result:
     options, train, holdout = data.options, data.train, data.holdout
     with step("Screening and binning the columns"):
         profiles, unusable = screen_columns(train, options, data.columns)
         usable = {name: found for name, found in profiles.items() if name not in unusable}
         fitter_for = partial(_fitter, data, list(usable))
         fitter = fitter_for(options, train)
-        test_rows = learnt_bins.rows_digest(holdout)
+        test_rows = rows_digest(holdout)
         binned = [bins.name for bins in fitter.binning.bins]
-        warn(*fitter.leaks(), learnt_bins.warning(options, test_rows, binned))
+        warn(*fitter.leaks(), learnt_bins_warning(options, test_rows, binned))
 
     kinds = _able(options, bool(fitter.numeric))
     models = _fit_and_test(data, fitter, kinds)
-    afresh = partial(fitter_for, learnt_bins.without_learnt_bins(options))
+    afresh = partial(fitter_for, without_learnt_bins(options))
     folds = cross_validate(train, kinds, afresh, options)
 
     with step("Choosing a model"):
@@ -106,24 +123,21 @@ def _study(data: StudyData, invocation: Invocation, notes: Notes) -> Study:
         if rates := tables.rates(data.both, options):
             made["default_rates"] = tables.stacked(rates, "column")
         if options.protected:
-            made |= groups.tables(options.protected, holdout, models.risks, models.results, choice)
+            made |= tables.of_groups(
+                options.protected, holdout, models.risks, models.results, choice
+            )
         made |= tables.of_cards(models.fitted)
         if data.histories:
             refitter = partial(fitter_for, rows=train)
-            made["histories"] = histories.gains(data.histories, fitter, refitter, options, holdout)
+            made["histories"] = history_gains(data.histories, fitter, refitter, options, holdout)
         dated = [options.by_time, *(n for n, why in unusable.items() if why == screening.DATES)]
         dates = sides.dates(train, data.test, data.both, list(filter(None, dated))[:_MOST_DATES])
 
     predictions = Predictions(holdout.outcomes, options.id or "row", options.target, models.risks)
-    stages = _keep_stages(data, models, predictions) if options.keep_stages else None
+    files = {"stages": _keep_stages(data, models, predictions)} if options.keep_stages else {}
     data.both.check_unchanged()
 
-    options = replace(
-        options,
-        models=list(models.fitted),
-        labels=_named(options.labels),
-        against=_path(options.against),
-    )
+    options = as_stored(options).changed(models=list(models.fitted))
     findings = StudyFindings(
         census=data.census,
         sides=data.sizes,
@@ -134,15 +148,32 @@ def _study(data: StudyData, invocation: Invocation, notes: Notes) -> Study:
         benchmarks=compared,
         against=against,
         cells=cells,
-        feature_words=histories.feature_words(data.histories),
+        feature_words=feature_words(data.histories),
         tables=made,
         notes=notes,
-        options=replace(options, learnt_on=None).shown(),
+        options=options.changed(learnt_on={}).shown(),
         origin=data.origin,
     )
     screening.tell_of_lookalikes(profiles, findings.columns_in_use, options.group is not None)
     warn(*warnings_of(findings))
-    return Study(findings, predictions, models.fitted, options, stages, invocation, test_rows)
+
+    rules = learnt_rules(models.fitted.get(choice.card or ""), options.rules)
+    files[CONFIG] = text_writer(config_text(with_rules(options, rules, test_rows), "run"))
+    charts = study_charts(findings)
+    outputs = Outputs(
+        job="study",
+        title="Loan default study",
+        text=study_text(findings),
+        charts=charts,
+        sections=partial(study_sections, findings, charts),
+        display=partial(study_display, findings),
+        main_chart="roc",
+        frames={"predictions.parquet": predictions.blocks},
+        files=files,
+        command=command,
+    )
+    fitted = {name: each.model for name, each in models.fitted.items()}
+    return Result(findings, study_summary(findings), made, fitted, outputs)
 
 
 @dataclass(frozen=True)
@@ -150,14 +181,14 @@ class _Models:
     """Each field goes by the models' names."""
 
     fitted: dict[str, Fitted]
-    risks: dict[str, Column]  # of the test rows
+    risks: dict[str, SpooledColumn]  # of the test rows
     results: dict[str, ModelResult]
 
 
 def _fitter(data: StudyData, usable: list[str], options: StudyOptions, rows: Subset) -> Fitter:
     features = [name for name in usable if name not in options.drop]
     definitions = {name: each.definition for name, each in data.histories.items()}
-    codes = data.origin.get("special_codes", {})
+    codes = dict(options.reading.special_codes)
     return Fitter(rows, data.both, features, options.in_force(), codes, definitions)
 
 
@@ -179,7 +210,7 @@ def _against_benchmarks(data: StudyData, models: _Models, chosen: str) -> dict[s
     compared = {}
     for name in data.options.benchmark:
         codes = data.options.special_codes.get(name, [])
-        if found := benchmarks.compare(name, codes, data.train, data.holdout, ours, cutoff):
+        if found := compare_benchmark(name, codes, data.train, data.holdout, ours, cutoff):
             compared[name] = found
     return compared
 
@@ -195,14 +226,20 @@ def _against_other_model(data: StudyData, models: _Models, chosen: str) -> Compa
 
 def _keep_stages(
     data: StudyData, models: _Models, predictions: Predictions
-) -> tempfile.TemporaryDirectory[str]:
-    folder = tempfile.TemporaryDirectory(prefix="loan-analytics-")
+) -> Callable[[Path], Any]:
+    """Write the stages now, while the cluster has the rows, and give what copies them later."""
+    folder = tempfile.mkdtemp(prefix="loan-analytics-")
+
+    def copy(path: Path) -> None:
+        shutil.copytree(folder, path).chmod((path.parent / "tables").stat().st_mode)
+
+    weakref.finalize(copy, shutil.rmtree, folder, ignore_errors=True)
     with step("Writing the stages"):
         name = next(kind.name for kind in data.options.kinds if not kind.binned)
         scaler = models.fitted[name].model[0]
         own = replace(predictions, risks={name: models.risks[name]})
-        write_stages(Path(folder.name), data.census, scaler, (data.train, data.test), own)
-    return folder
+        write_stages(Path(folder), data.census, scaler, (data.train, data.test), own)
+    return copy
 
 
 def _able(options: StudyOptions, has_numbers: bool) -> list[Kind]:
@@ -216,13 +253,3 @@ def _able(options: StudyOptions, has_numbers: bool) -> list[Kind]:
         else:
             able.append(kind)
     return able
-
-
-def _path(model: Any) -> str | None:
-    """A model that was never saved has no name to store."""
-    return os.fspath(model) if isinstance(model, str | os.PathLike) else None
-
-
-def _named(labels: Any) -> Any:
-    """A frame of labels has no name to report or to store."""
-    return None if hasattr(labels, "columns") else labels

@@ -141,7 +141,7 @@ _TRAINING, _TEST = 1, 2
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class PackedTable:
     """`table[names]` is a lazy frame, or column, that unpacks no others."""
 
     blocks: Lazy  # of `Packed`
@@ -152,7 +152,7 @@ class Table:
     @classmethod
     def load(
         cls, loans: Rows, id_column: str | None, meanwhile: Callable[[], None] | None = None
-    ) -> "Table":
+    ) -> "PackedTable":
         """Without an id, rows get their position. `meanwhile` runs while the workers read."""
         if id_column is None:
             loans = with_positions(_numbered, loans, _numbered(meta_of(loans), np.arange(0)))
@@ -195,7 +195,7 @@ class Table:
 
 
 @dataclass(frozen=True, eq=False)
-class Subset(Table):
+class Subset(PackedTable):
     """Some of the rows, labelled 0 or 1 and indexed by their id."""
 
     assignments: Lazy  # each row's side, times two, plus its label

@@ -1,38 +1,33 @@
 """The options of `run_study`, which are the flags of `run` and the keys of its file."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from loan_analytics.binning.rules import locate_rules, read_rules
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
+
+from loan_analytics.binning.rules import Rules, locate_rules, read_rules
 from loan_analytics.core.columns import as_list, check_names
-from loan_analytics.core.errors import InputError, check_amounts
+from loan_analytics.core.errors import InputError, check_amounts, check_choice, check_one_split
 from loan_analytics.core.options import (
-    COLUMNS,
-    RISK,
-    YES_OR_NO,
-    between,
-    choice,
-    column,
+    MAPPING,
+    Codes,
+    Column,
+    Columns,
+    Count,
+    Number,
+    Positive,
+    Risk,
+    Share,
+    Switch,
+    Typed,
+    Whole,
     option,
-    pairs,
-    whole,
 )
-from loan_analytics.histories.options import HISTORIES
-from loan_analytics.jobs.options import (
-    CAP,
-    DIGESTS,
-    FILES,
-    GRADES,
-    MODELS,
-    RULES,
-    SAVED_MODEL,
-    TIME,
-    CountOptions,
-)
-from loan_analytics.models.kinds import STUDIED, Kind
+from loan_analytics.histories.options import Histories, HistoryTable
+from loan_analytics.jobs.options import CountOptions, Files, SavedModel
+from loan_analytics.models.kinds import STUDIED, Kind, ModelName
+from loan_analytics.models.policy import Grades
 
 if TYPE_CHECKING:  # the flags are built without importing dask
     from loan_analytics.jobs.inputs import LabelledLoans
@@ -45,103 +40,113 @@ _PARTS = ["target", "id", "weekday", "by_time", "protected", "rates_by"]
 _PARTS += ["weight", "amount", "benchmark", "group"]
 
 
-@dataclass(frozen=True, kw_only=True)
+def _model_names(given: Any) -> list[Any]:
+    for name in as_list(given):
+        check_choice("Each of `models`", name, list(STUDIED))
+    return list(dict.fromkeys(as_list(given)))
+
+
+def _checked_histories(histories: Mapping[str, Any]) -> Mapping[str, Any]:
+    for name, history in histories.items():
+        if (
+            isinstance(history, Mapping)
+            and not HistoryTable.given(history, f"history.{name}").files
+        ):
+            raise InputError(f"[history.{name}] needs files, or `history` {name}=FILE beside it.")
+        if not isinstance(history, Mapping) and not hasattr(history, "features"):
+            raise InputError(
+                f"The history {name!r} needs its key and its time. Give a History(rows, key=…), or "
+                f"a table [history.{name}] in the `config`."
+            )
+    return histories
+
+
+ModelNames = Annotated[
+    ModelName | Sequence[ModelName] | None,
+    PlainValidator(_model_names),
+    Typed("NAME", "str or list of str", "repeated"),
+]
+RowLimit = Annotated[
+    Annotated[Count, Field(ge=2)] | None,
+    BeforeValidator(lambda rows: None if rows == "all" else rows),
+    Typed("N", "int or None"),
+]
+
+
 class StudyOptions(CountOptions):
-    models: Any = _model(
-        None,
-        MODELS,
-        f"the models to compare: {', '.join(STUDIED)}; repeatable (default: all)",
-        flag="--model",
+    models: ModelNames = _model(
+        [], f"the models to compare: {', '.join(STUDIED)} (default: all)", flag="--model"
     )
-    neighbors: int = _model(5, whole(1, "K"), "the number of neighbours that vote in knn")
-    max_index_rows: int | None = _model(
-        50_000, CAP, "the most rows that risk-knn indexes, or 'all'"
+    neighbors: Count = _model(5, "the number of neighbours that vote in knn")
+    max_index_rows: RowLimit = _model(50_000, "the most rows that risk-knn indexes, or 'all'")
+    test_size: Share = _split(0.2, "the share of test rows")
+    seed: Whole = _split(47, "the seed that decides which rows are tested on")
+    stratify: Switch = _split(False, "give both sides the same default rate")
+    by_time: Column | None = _split(
+        None, "a column of dates: train on the earliest rows, and test on the latest"
     )
-    test_size: float = _split(0.2, between("SHARE", 0, 1), "the share of test rows")
-    seed: int = _split(47, whole(0), "the seed that decides which rows are tested on")
-    stratify: bool = _split(False, YES_OR_NO, "give both sides the same default rate")
-    by_time: str | None = _split(
-        None, column(), "a column of dates: train on the earliest rows, and test on the latest"
+    features: Columns = _model([], "learn from these columns only")
+    drop: Columns = _model([], "leave these columns out of the models")
+    protected: Columns = _model([], "leave these columns out, and report decisions by their groups")
+    special_codes: Codes = _model(
+        {}, "a column's value that is a code and no quantity, such as 999", flag="--special-code"
     )
-    features: Any = _model(None, COLUMNS, "learn from these columns only")
-    drop: Any = _model(None, COLUMNS, "leave these columns out of the models")
-    protected: Any = _model(
-        None, COLUMNS, "leave these columns out, and report decisions by their groups"
+    rates_by: Columns = _decision([], "report default rates by these columns")
+    gain: Positive | None = _decision(None, "the gain on a good loan")
+    loss: Positive | None = _decision(
+        None, "the loss on a bad loan; with gain, it sets the cut-off"
     )
-    special_codes: Any = _model(
-        None,
-        pairs("VALUE", several=True),
-        "a column's value that is a code and no quantity, such as 999; repeatable",
-        flag="--special-code",
+    keep_stages: Switch = _model(False, "also write each stage of the knn job")
+    rules: Rules = option(
+        {}, "each column's rules, as for `WoEBinner`: {'age': {'trend': 'falling'}}", flag=None
     )
-    rates_by: Any = _decision(None, COLUMNS, "report default rates by these columns")
-    gain: float | None = _decision(None, between("AMOUNT", 0), "the gain on a good loan")
-    loss: float | None = _decision(
-        None, between("AMOUNT", 0), "the loss on a bad loan; with gain, it sets the cut-off"
+    max_columns: Count | None = _card(None, "the most columns on a card")
+    whole_points: Switch = _card(False, "give every bin a whole number of points")
+    reasons_against: Literal["average", "best"] = _card(
+        "average", "measure reasons from the 'average' or 'best' points"
     )
-    keep_stages: bool = _model(False, YES_OR_NO, "also write each stage of the knn job")
-    rules: Any = option(
-        None,
-        RULES,
-        "each column's rules, as for `WoEBinner`, such as {'age': {'trend': 'falling'}}",
-        flag=None,
+    base_score: Number = _card(600, "the score at the base odds")
+    base_odds: Positive = _card(50, "good loans to one bad, at the base score")
+    pdo: Positive = _card(20, "the points that double the odds")
+    weight: Column | None = _column(None, "a column of sampling weights")
+    amount: Column | None = _decision(
+        None, "a column of loan sizes, of which gain and loss are shares"
     )
-    max_columns: int | None = _card(None, whole(1), "the most columns on a card")
-    whole_points: bool = _card(False, YES_OR_NO, "give every bin a whole number of points")
-    reasons_against: str = _card(
-        "average", choice("average", "best"), "measure reasons from the 'average' or 'best' points"
+    cutoff: Risk | None = _decision(None, "the highest risk that is approved")
+    grades: Grades | None = _decision(None, "each grade's highest risk; the last is 1")
+    test_from: Annotated[Any, Typed("DATE", "str, date or number")] = _split(
+        None, "with by_time, test on the loans from this date on"
     )
-    base_score: float = _card(600, between("POINTS", -math.inf), "the score at the base odds")
-    base_odds: float = _card(50, between("ODDS", 0), "good loans to one bad, at the base score")
-    pdo: float = _card(20, between("POINTS", 0), "the points that double the odds")
-    weight: str | None = _column(None, column(), "a column of sampling weights")
-    amount: str | None = _decision(
-        None, column(), "a column of loan sizes, of which gain and loss are shares"
+    benchmark: Columns = _column([], "columns of existing scores or grades, to compare with")
+    labels: Files = _column(None, "labels to join by id, such as those of `portfolio`")
+    group: Column | None = _split(
+        None, "a column, such as the borrower, whose rows stay on one side and in one fold"
     )
-    cutoff: float | None = _decision(None, RISK, "the highest risk that is approved")
-    grades: Any = _decision(None, GRADES, "each grade's highest risk; the last is 1")
-    test_from: Any = _split(None, TIME, "with by_time, test on the loans from this date on")
-    benchmark: Any = _column(None, COLUMNS, "columns of existing scores or grades, to compare with")
-    labels: Any = _column(None, FILES, "labels to join by id, such as those of `portfolio`")
-    group: str | None = _split(
-        None,
-        column(),
-        "a column, such as the borrower, whose rows stay on one side and in one fold",
+    folds: Annotated[Count, Field(ge=2)] | None = _split(
+        None, "also cross-validate on the training rows, and recommend by that"
     )
-    folds: int | None = _split(
-        None, whole(2), "also cross-validate on the training rows, and recommend by that"
+    history: Annotated[Histories, AfterValidator(_checked_histories)] = _column(
+        {}, "other tables to draw features from: a History, or the files of a [history.NAME]"
     )
-    history: Any = _column(
-        None,
-        HISTORIES,
-        "other tables to draw features from: a History by name or, as a flag, the files of a "
-        "[history.NAME]; repeatable",
-    )
-    against: Any = _model(None, SAVED_MODEL, "a saved model to compare with on the test rows")
-    learnt_on: Any = option(
-        None, DIGESTS, "written by a study, to tell which bins it learnt, and where", flag=None
+    against: SavedModel = _model(None, "a saved model to compare with on the test rows")
+    learnt_on: Annotated[Mapping[str, Any], MAPPING, Typed("", "dict")] = option(
+        {}, "written by a study, to tell which bins it learnt, and where", flag=None
     )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    @model_validator(mode="after")
+    def _check_options_agree(self) -> Self:
         check_amounts(self.gain, self.loss)
-        if self.stratify and self.by_time is not None:
-            raise InputError("A split is stratified or by time, not both. See stratify, by_time.")
-        if self.test_from is not None and self.by_time is None:
-            raise InputError(
-                "test_from (--test-from) needs a column of dates: by_time (--by-time)."
-            )
+        check_one_split(self.stratify, self.by_time, self.test_from)
         if self.weight is not None and not any(kind.weighs for kind in self.kinds):
             able = " or ".join(name for name, kind in STUDIED.items() if kind.weighs)
-            raise InputError(f"None of the models can use weight (--weight). Add --model {able}.")
-        if self.keep_stages and all(kind.binned for kind in self.kinds):
-            raise InputError("--keep-stages writes the stages of knn. Add --model knn.")
-        if self.keep_stages and self.weight is not None:
-            raise InputError("--keep-stages writes the stages of knn, which cannot use --weight.")
+            raise InputError(f"None of the `models` can use `weight`. Add {able}.")
+        if self.keep_stages and (self.weight or all(kind.binned for kind in self.kinds)):
+            raise InputError("`keep_stages` needs knn among the `models`, and so no `weight`.")
+        return self
 
     @property
     def kinds(self) -> list[Kind]:
-        return [STUDIED[name] for name in self.models or STUDIED]
+        return [STUDIED[name] for name in as_list(self.models) or STUDIED]
 
     @property
     def split_key(self) -> str | None:
@@ -155,7 +160,7 @@ class StudyOptions(CountOptions):
     def located(self, columns: Sequence[Any]) -> Self:
         check_names(columns)
         rules = locate_rules(self.rules, columns)
-        found = replace(super().located([*columns, *self.derived]), rules=rules or None)
+        found = super().located([*columns, *self.derived]).changed(rules=rules)
         for part in _PARTS:
             for name in as_list(getattr(found, part)):
                 if name in self.derived:
@@ -198,7 +203,9 @@ class StudyOptions(CountOptions):
         """Column to the reason, for those that the options keep out of the models."""
         reasons = {}
         if self.features:
-            reasons = {name: "not in --features" for name in columns if name not in self.features}
+            reasons = {
+                name: "not among the features" for name in columns if name not in self.features
+            }
         if self.by_time is not None and self.by_time not in self.features:
             reasons[self.by_time] = "orders the split"
         if self.group is not None and self.group not in self.features:
@@ -214,20 +221,20 @@ class StudyOptions(CountOptions):
 
     def vouches_for(self, name: str) -> bool:
         """A column that looks like an id or a date is still used if a rule keeps or bins it."""
-        rule = read_rules({name: (self.rules or {}).get(name, {})})[name]
+        rule = read_rules({name: self.rules.get(name, {})})[name]
         return rule.keep or rule.gives_bins
 
     def in_force(self) -> Self:
         """Without the rules of columns that are both derived and dropped."""
         idle = self.derived.keys() & self.drop
-        return replace(self, rules={n: r for n, r in (self.rules or {}).items() if n not in idle})
+        return self.changed(rules={n: r for n, r in self.rules.items() if n not in idle})
 
     def with_labels(self, joined: "LabelledLoans") -> Self:
         """The labels' `start` stays out of the models, unless `features` names it."""
         drop = self.drop
         if joined.start and not self.names_column(joined.start, among=["features", "by_time"]):
             drop = [*drop, joined.start]
-        return replace(self, id=joined.id, target=joined.target, drop=drop)
+        return self.changed(id=joined.id, target=joined.target, drop=drop)
 
     def needed(self, columns: Sequence[str]) -> list[str]:
         """The columns to read."""

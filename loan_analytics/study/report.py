@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
 from scipy.special import logit
 
 from loan_analytics.binning.bins import Bins
 from loan_analytics.evaluation.metrics import counts_of
 from loan_analytics.jobs.against import comparison_summary
 from loan_analytics.models.cards import Card, Term
-from loan_analytics.report.page import Section, fields, page_html, repeat_summary, sections_of
+from loan_analytics.report.chart import Chart, round_numbers
+from loan_analytics.report.page import Section, Summary, fields, sections_of
 from loan_analytics.study.answer import (
     CHOICES,
     accuracy_remark,
@@ -22,7 +22,6 @@ from loan_analytics.study.answer import (
     evidence,
     has_policy,
 )
-from loan_analytics.study.charts import draw_all
 from loan_analytics.study.findings import (
     HANDFUL,
     ModelResult,
@@ -53,7 +52,7 @@ def distribution(result: ModelResult, with_cutoff: bool) -> Drawing:
     low, high = ends.min(), max(ends.max(), ends.min() + (0.01 if card is None else 8))
     whole = card is not None and is_whole(card)
     bars = int(np.clip(counts.outcomes.bad_rows.sum() ** 0.5, _FEWEST_BARS, _MOST_BARS))
-    ticks = MaxNLocator(bars, steps=[1, 2, 3, 4, 5, 10], integer=whole).tick_values(low, high)
+    ticks = round_numbers(low, high, bars, steps=[1, 2, 3, 4, 5, 10], integer=whole)
     step = ticks[1] - ticks[0]
     edges = ticks[0] + step * np.arange((high - ticks[0]) // step + 2)
     places = (np.searchsorted(edges, values, "right") - 1).clip(0, len(edges) - 2)
@@ -97,7 +96,7 @@ def _steps(heights: np.ndarray) -> str:
 
 def _ticks(start: float, end: float, most: int, form: str) -> list[tuple[float, str]]:
     low, high = sorted((start, end))
-    values = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high)
+    values = round_numbers(low, high, most, steps=[1, 2, 5, 10])
     return [(_placed(v, start, end), form.format(v)) for v in values if low <= v <= high]
 
 
@@ -109,7 +108,6 @@ def _brief(number: float) -> str:
 
 # The summaries from which cards are printed and drawn.
 
-Summary = dict[str, Any]
 
 _FORMULAS = {
     "ratio": "{} ÷ {}",
@@ -217,10 +215,8 @@ _COLUMNS_WITH_BINS, _PROXIES = 6, 3
 _APPROVAL_RATES = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1)
 
 
-def report_html(findings: StudyFindings, command: str, from_python: bool) -> str:
-    """`command` repeats the run."""
-    shared = {"charts": draw_all(findings), "command": command, "from_python": from_python}
-    shared |= {"shown": findings.shown, "weight": findings.options.get("weight")}
+def study_sections(findings: StudyFindings, charts: dict[str, Chart]) -> list[Section]:
+    shared = {"charts": charts, "shown": findings.shown, "weight": findings.options.get("weight")}
     shared |= {"decided": has_policy(findings), "at_cutoff": _at_cutoff(findings)}
     summarisers = {
         "answer": _answer,
@@ -228,7 +224,7 @@ def report_html(findings: StudyFindings, command: str, from_python: bool) -> str
         "scores": _scores,
         "card": _card,
         "histories": _histories,
-        "against": _against,
+        "/against": _against,
         "benchmarks": _benchmarks,
         "groups": _groups,
         "models": _models,
@@ -237,15 +233,13 @@ def report_html(findings: StudyFindings, command: str, from_python: bool) -> str
         "quality": _quality,
         "book": _book,
         "appendix": _appendix,
-        "repeat": _repeat,
     }
-    sections = sections_of(findings, "study", summarisers, shared)
-    return page_html("Loan default study", sections)
+    return sections_of(findings, "study", summarisers, shared)
 
 
-def notebook_html(f: StudyFindings) -> str:
-    own = {"answer": answer(f), "notes": f.notes.texts}
-    return Section("study/notebook.html", fields(f, "origin shown") | _models(f) | own).html()
+def study_display(f: StudyFindings) -> Section:
+    shown = fields(f, "origin shown") | _models(f) | {"answer": answer(f)}
+    return Section("study/notebook.html", shown)
 
 
 def _at_cutoff(f: StudyFindings) -> str:
@@ -337,8 +331,3 @@ def _columns(f: StudyFindings) -> Summary:
 def _book(f: StudyFindings) -> Summary:
     columns = f.options.get("rates_by", [])
     return {"rates_by": {name: f.rows_of("default_rates", column=name) for name in columns}}
-
-
-def _repeat(f: StudyFindings) -> Summary:
-    options = {name: value for name, value in f.options.items() if name != "rules"}
-    return repeat_summary(f.origin, options)

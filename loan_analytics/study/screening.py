@@ -114,7 +114,7 @@ def leaks_alone(binning: Binning) -> list[str]:
         return []
     return [
         f"{', '.join(found)}, so {'each' if found[1:] else 'it'} probably leaks the outcome. If it "
-        f"is {_REMEDY} it out with --drop."
+        f"is {_REMEDY} it out with `drop`."
     ]
 
 
@@ -177,7 +177,7 @@ def _leaks_together(rows: BinnedRows) -> list[str]:
     return [
         f"An AUC of {auc:.2f} on the training rows is too good to be true of an application. "
         f"It is carried by {listing(carriers, len(carriers))}: without them, expect "
-        f"{auc_without(taken):.2f}. If they are {_REMEDY} them out with --drop."
+        f"{auc_without(taken):.2f}. If they are {_REMEDY} them out with `drop`."
     ]
 
 
@@ -279,25 +279,25 @@ def unusable(dtypes: dict[str, Any], profiles: dict[str, Profile]) -> dict[str, 
 
 
 def tell_of_lookalikes(profiles: dict[str, Profile], in_use: list[str], grouped: bool) -> None:
-    """Name the columns that may be ids or dates. `grouped` says that --group is given."""
+    """Name the columns that may be ids or dates. `grouped` says that `group` is given."""
     repeating = [n for n, found in profiles.items() if found.rows_per_id > 1 + _REPEATS]
     if not grouped and (borrowers := list(filter(names_borrowers, repeating))):
         warn(
             f"The ids in {listing(borrowers)} repeat, so one borrower can be in both the training "
-            "and the test rows, which flatters the AUC. Keep a borrower on one side with --group."
+            "and the test rows, which flatters the AUC. Keep a borrower on one side with `group`."
         )
     ids = [n for n in repeating if may_be_id(n) or profiles[n].rows_per_id < _FEW_ROWS_EACH]
     if ids := [name for name in ids if name in in_use]:
         remark(
             f"The model uses {listing(ids)}, whose many values may be ids. If they name borrowers, "
-            "keep each on one side with --group, which also leaves the column out."
+            "keep each on one side with `group`, which also leaves the column out."
         )
     if serials := [n for n in profiles if n in in_use and may_number_loans(n, profiles[n].sample)]:
-        remark(f"The model uses {listing(serials)}, which may be an id. If so, name it with --id.")
+        remark(f"The model uses {listing(serials)}, which may be an id. If so, name it with `id`.")
     if times := [n for n in profiles if n in in_use and may_count_time(n, profiles[n].sample)]:
         remark(
             f"The model uses {listing(times)}, whose numbers may be {DATES}. If so, leave them out "
-            "with --drop, or derive an age in the rules."
+            "with `drop`, or derive an age in the rules."
         )
 
 

@@ -36,7 +36,7 @@ from loan_analytics.models.cards import AdditiveModel, Term
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.reading.dates import DateClues, DateStyle, month_numbers, to_dates
 from loan_analytics.split import train_test_split
-from loan_analytics.study.loading import Subset, Table
+from loan_analytics.study.loading import PackedTable, Subset
 from loan_analytics.study.options import StudyOptions
 
 # A study's block steps. They live apart, so that the workers need not import scikit-learn.
@@ -161,14 +161,14 @@ def check_split(
         warn(
             f"The training windows overlap the test dates: each runs for {window} months, but the "
             f"test starts {gap} after the last training date. One default can then count on both "
-            f"sides, which flatters the test. Make the snapshots with --every {window}, and start "
-            "the test at one of them with --test-from."
+            f"sides, which flatters the test. Make the snapshots with `every` at {window}, and "
+            "start the test at one of them with `test_from`."
         )
     at_random = options.by_time is None and options.group is None and options.id != loan
     if at_random and len(_months(loans)) > 1:
         warn(
             "A loan has a row in each snapshot, so this random split puts one loan on both sides, "
-            f"which flatters the test. Use --by-time {AS_OF}, or --group {loan}."
+            f"which flatters the test. Use {AS_OF} as `by_time`, or {loan} as `group`."
         )
 
 
@@ -185,7 +185,9 @@ SIDES = ["training", "test"]
 _FEW_IDS = 50
 
 
-def split(table: Table, outcomes: Outcomes, options: StudyOptions) -> tuple[Subset, Subset, Subset]:
+def split(
+    table: PackedTable, outcomes: Outcomes, options: StudyOptions
+) -> tuple[Subset, Subset, Subset]:
     """The training rows, the test rows, and both."""
     if options.test_from is not None and options.test_size != StudyOptions.test_size:
         remark("test_size has no effect, as test_from is given.")
@@ -232,9 +234,9 @@ def dates(train: Subset, test: Subset, both: Subset, names: list[str]) -> dict[s
 
 
 def _refuse(problem: str, labelled: Subset, options: StudyOptions) -> NoReturn:
-    remedy = "Use more rows, --stratify or another --test-size."
+    remedy = "Use more rows, `stratify` or another `test_size`."
     if options.by_time is not None:
-        remedy = "Use more rows, or another --test-from or --test-size."
+        remedy = "Use more rows, or another `test_from` or `test_size`."
     elif (key := options.split_key) is not None:
         ids = len(tally(_some_ids, labelled[key], lambda parts: set().union(*parts)))
         if ids < _FEW_IDS and ids < tally(len, labelled[key]) / 2:
@@ -270,7 +272,7 @@ def _span(ends: pd.Series) -> str:
 
 BATCH_ROWS = 2**19
 
-Column = Spool[np.ndarray]  # an array for each partition of the test rows
+SpooledColumn = Spool[np.ndarray]  # an array for each partition of the test rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -283,21 +285,21 @@ class Holdout:
     def from_rows(cls, rows: Subset, roles: ColumnRoles) -> "Holdout":
         return cls(rows, roles, Spool(stream(lambda: roles.narrowed(rows))))
 
-    def risks(self, model: Fitted) -> Column:
+    def risks(self, model: Fitted) -> SpooledColumn:
         predict = partial(model.risks, self.rows[model.inputs.columns or [self.roles.target]])
         return Spool(block.to_numpy() for block in stream(predict))
 
-    def column(self, function: Callable[[pd.Series], np.ndarray], name: str) -> Column:
+    def column(self, function: Callable[[pd.Series], np.ndarray], name: str) -> SpooledColumn:
         return Spool(stream_objects(function, lambda: self.rows[name]))
 
-    def batches(self, *columns: Column) -> Iterator[ScoredLoans]:
+    def batches(self, *columns: SpooledColumn) -> Iterator[ScoredLoans]:
         roles = self.roles
         for known, scores in _batches(self.outcomes, columns):
             yield ScoredLoans(
                 scores, roles.labels(known), roles.weights(known), roles.exposures(known)
             )
 
-    def sample(self, stride: int, *columns: Column) -> ScoredLoans:
+    def sample(self, stride: int, *columns: SpooledColumn) -> ScoredLoans:
         """Of each partition, the first row and every `stride` rows from there."""
         known = concat_filled([block.iloc[::stride].copy() for block in self.outcomes])
         scores = [np.concatenate([part[::stride].copy() for part in each]) for each in columns]
@@ -309,7 +311,7 @@ class Tested:
     """Each model's risks for rows that it did not learn from."""
 
     holdout: Holdout
-    risks: Mapping[str, Column]
+    risks: Mapping[str, SpooledColumn]
 
     def batches(self, *models: str) -> Iterator[ScoredLoans]:
         return self.holdout.batches(*(self.risks[name] for name in models))
@@ -322,7 +324,7 @@ class Predictions:
     outcomes: Spool[pd.DataFrame]
     id: str
     target: str
-    risks: Mapping[str, Column]
+    risks: Mapping[str, SpooledColumn]
 
     def blocks(self) -> Iterator[pd.DataFrame]:
         for known, risks in _batches(self.outcomes, list(self.risks.values())):
@@ -331,7 +333,7 @@ class Predictions:
 
 
 def _batches(
-    outcomes: Spool[pd.DataFrame], columns: Sequence[Column]
+    outcomes: Spool[pd.DataFrame], columns: Sequence[SpooledColumn]
 ) -> Iterator[tuple[pd.DataFrame, list[np.ndarray]]]:
     """Partitions joined to about `BATCH_ROWS`, so that small ones cost no more than large ones."""
 

@@ -13,16 +13,19 @@ from loan_analytics.counts.census import WEEKDAYS, Segments, weekdays_of
 from loan_analytics.counts.outcomes import CategoryCounts, OutcomeCounts
 from loan_analytics.evaluation.risk_counts import ScoredLoans
 from loan_analytics.evaluation.stability import psi
+from loan_analytics.jobs.against import AUCDifference
 from loan_analytics.models.cards import Card, Term
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.study import sides as counting
-from loan_analytics.study.findings import AUCDifference, Benchmark, ModelResult, Recommendation
+from loan_analytics.study.findings import Benchmark, ModelResult, Recommendation
 from loan_analytics.study.loading import Subset
 from loan_analytics.study.options import StudyOptions
 from loan_analytics.study.screening import Profile
-from loan_analytics.study.sides import Column, ColumnRoles, Holdout
+from loan_analytics.study.sides import ColumnRoles, Holdout, SpooledColumn
 
-Cells = dict[tuple[Bins, ...], np.ndarray]  # the test rows' (goods, bads) in each cell of a term
+TestCounts = dict[
+    tuple[Bins, ...], np.ndarray
+]  # the test rows' (goods, bads) in each cell of a term
 
 
 def stacked(parts: dict[str, pd.DataFrame], key: str) -> pd.DataFrame:
@@ -95,7 +98,7 @@ def rates(loans: Subset, options: StudyOptions) -> dict[str, pd.DataFrame]:
     return {name: table.reset_index(names="segment") for name, table in found.items()}
 
 
-def cells(binning: Binning, results: dict[str, ModelResult], holdout: Holdout) -> Cells:
+def cells(binning: Binning, results: dict[str, ModelResult], holdout: Holdout) -> TestCounts:
     """Of every binned column, and of every term on a card."""
     cards = (model_result.card for model_result in results.values() if model_result.card)
     on_cards = (term.bins for card in cards for term in card.points.terms if term.varies)
@@ -106,7 +109,9 @@ def cells(binning: Binning, results: dict[str, ModelResult], holdout: Holdout) -
     )
 
 
-def stability(results: dict[str, ModelResult], binning: Binning, test_cells: Cells) -> pd.DataFrame:
+def stability(
+    results: dict[str, ModelResult], binning: Binning, test_cells: TestCounts
+) -> pd.DataFrame:
     lines = [("score", name, model_result.psi) for name, model_result in results.items()]
     lines += [
         ("column", bins.name, psi(counts.sum(axis=1), test_cells[(bins,)].sum(axis=1)))
@@ -158,10 +163,10 @@ _LEAST_ROWS = 30  # of a group that others are measured against
 _PROXY_FIELDS = ["card_column", "cramers_v", "points_gap", "most_points", "fewest_points"]
 
 
-def tables(
+def of_groups(
     names: list[str],
     holdout: Holdout,
-    risks: dict[str, Column],
+    risks: dict[str, SpooledColumn],
     results: dict[str, ModelResult],
     choice: Recommendation,
 ) -> dict[str, pd.DataFrame]:
@@ -181,7 +186,7 @@ def tables(
 
 
 def _measure(
-    name: str, holdout: Holdout, policies: dict[str, tuple[Column, float]], card: Card | None
+    name: str, holdout: Holdout, policies: dict[str, tuple[SpooledColumn, float]], card: Card | None
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     segments = Segments.from_column(holdout.rows[name])
     groups, parts = holdout.column(segments.assign, name), {}

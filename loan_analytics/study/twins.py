@@ -26,7 +26,7 @@ from loan_analytics.core.errors import joined, listing
 from loan_analytics.evaluation.risk_counts import ScoredLoans, count_scores
 from loan_analytics.study.loading import Subset
 from loan_analytics.study.screening import Profile
-from loan_analytics.study.sides import Column, Holdout
+from loan_analytics.study.sides import Holdout, SpooledColumn
 
 _MOST_ROWS = 2**15  # test rows that are looked at, evenly spread
 _LEAST_TWINS, _LEAST_SHARE = 10, 0.05  # beyond those of chance
@@ -55,7 +55,7 @@ class TwinShare:
             f"{self.share:.0%} of the test rows have a twin among the training rows, equal in "
             f"every column{but}, where chance would give {self.by_chance:.0%}. Borrowers probably "
             f"have several rows, which flatters every AUC shown. {without_them}Keep a borrower's "
-            "rows together with --group COLUMN, or remove the repeats."
+            "rows together with `group`, or remove the repeats."
         )
 
 
@@ -92,7 +92,7 @@ def find_twins(
     profiles: dict[str, Profile],
     train: Subset,
     holdout: Holdout,
-    risks: dict[str, Column],
+    risks: dict[str, SpooledColumn],
     sizes: pd.Series,
 ) -> Twins | None:
     """As `twin_share`, with each model's risks for the test rows that have no twin."""

@@ -23,12 +23,12 @@ from loan_analytics.reading.dates import (
     period_label,
     to_dates,
 )
-from loan_analytics.tapes.definition import Definition
+from loan_analytics.tapes.options import Definition
 
 # A tape's months as small numbers, counted from the earliest, and back.
 
-MOST_MONTHS = 2400
-MONTH_BITS = MOST_MONTHS.bit_length()
+LONGEST_TAPE = 2400
+MONTH_BITS = LONGEST_TAPE.bit_length()
 _COUNT = re.compile(r"-?\d{1,5}")
 _MONTH_AND_YEAR = r"(0?[1-9]|1[0-2])(19|20)\d\d"
 _SHORTEST_MONTH = 28  # days
@@ -90,10 +90,10 @@ def read_months(
     ]
     origin, earliest, earliest_column = min(values)
     end, latest, latest_column = max(values)
-    if end - origin > MOST_MONTHS:
+    if end - origin > LONGEST_TAPE:
         raise InputError(
             f"The tape runs from {earliest!r} in {earliest_column!r} to {latest!r} in "
-            f"{latest_column!r}, which is more than {MOST_MONTHS:,} months. Correct the one that "
+            f"{latest_column!r}, which is more than {LONGEST_TAPE:,} months. Correct the one that "
             "is wrong. Months are dates, YYYYMM, or whole numbers of months."
         )
     months = {

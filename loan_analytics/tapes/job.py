@@ -1,11 +1,11 @@
 """`portfolio`, top to bottom."""
 
-import os
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import tomlkit
 
 from loan_analytics.cluster.computing import persist, stream
@@ -13,18 +13,14 @@ from loan_analytics.cluster.dask_internals import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
 from loan_analytics.core.columns import AS_OF, LABELS
 from loan_analytics.core.notes import remark, warn
-from loan_analytics.core.output import write_blocks
+from loan_analytics.core.options import taking
 from loan_analytics.core.progress import step
-from loan_analytics.jobs.inputs import job_notes
-from loan_analytics.reading.loans import read_table
-from loan_analytics.reading.options import ReadingOptions
-from loan_analytics.report.result import ReportResult
+from loan_analytics.jobs.config import text_writer
+from loan_analytics.jobs.inputs import job_notes, table_of
+from loan_analytics.jobs.result import Outputs, Result
 from loan_analytics.tapes import labels, tables
-from loan_analytics.tapes import labels as frames
-from loan_analytics.tapes import tables as checks
-from loan_analytics.tapes.definition import NAMED_VALUES, Definition
 from loan_analytics.tapes.options import PortfolioOptions
-from loan_analytics.tapes.report import PortfolioFindings, report_html
+from loan_analytics.tapes.report import PortfolioFindings, portfolio_charts, portfolio_sections
 from loan_analytics.tapes.scan import Scan, Schedule, scan_tape
 
 # The config with which `run` makes a behavioural scorecard from a tape's snapshots.
@@ -41,9 +37,7 @@ _OPENING = """\
 _WINDOW_MONTHS, _WINDOW_DAYS = [3, 12], [92, 366]
 
 
-def behaviour_config(
-    scan: Scan, schedule: Schedule, files: list[str], read_with: dict[str, Any]
-) -> str:
+def behaviour_config(scan: Scan, schedule: Schedule, origin: dict[str, Any]) -> str:
     """It tests on the latest snapshot, if there are earlier ones to learn from."""
     columns, calendar = scan.definition.columns, scan.codebook.calendar
     study: dict[str, Any] = {"id": columns["id"]}
@@ -52,13 +46,14 @@ def behaviour_config(
         date = calendar.values(np.array([latest]))[0].item()
         study |= {"by_time": AS_OF, "test_from": date.date() if calendar.dated else date}
 
+    read_with = origin.get("options", {})
     reading = {name: value for name, value in read_with.items() if value not in (None, "infer")}
-    reading["dtypes"] = {columns["status"]: "text"} | reading["dtypes"]
+    reading["dtypes"] = {columns["status"]: "text"} | reading.get("dtypes", {})
     if calendar.day_first is not None:
         reading["dtypes"][columns["month"]] = "date-dmy" if calendar.day_first else "date-mdy"
     history = {
-        # A URL may hold a password, so it is left to --history.
-        "files": [os.path.abspath(file) for file in files if "://" not in file],
+        # A URL may hold a password, so it is left to `history`.
+        "files": [] if "query" in reading else origin.get("paths", []),
         "key": columns["id"],
         "time": columns["month"],
         "as_of": AS_OF,
@@ -71,82 +66,54 @@ def behaviour_config(
 
 # A letter may turn up among the statuses long after the rows that types are guessed from.
 _TYPES = {"id": "id", "month": "id", "status": "text", "exit": "text", "start": "id"}
+_TYPES["balance"] = "float"
 BEHAVIOUR = "behaviour.toml"
 
 
-class Portfolio(ReportResult[PortfolioFindings]):
-    """Its frames stay on the cluster, so save it before that closes."""
+@taking(PortfolioOptions)
+def run_portfolio(tape: Any, options: PortfolioOptions) -> Result:
+    """Turn a monthly tape into labels, lifetimes, vintages and roll rates, as `portfolio` does.
 
-    _TABLES: ClassVar = ["vintages", "roll_rates"]
-    _OTHER_FILES: ClassVar = [
-        *(f"{name}.parquet" for name in ("labels", "lifetimes", "open", "snapshots")),
-        BEHAVIOUR,
-    ]
+    Parameters
+    ----------
+    tape : DataFrame, path or list of paths
+        A row for each loan and month, in any order.
+    {options}
 
-    def __init__(
-        self, findings: PortfolioFindings, files: dict[str, Rows], config: str | None
-    ) -> None:
-        made = {
-            "vintages": findings.vintages.drop(columns="well_seen"),
-            "roll_rates": findings.roll_rates,
-        }
-        super().__init__(findings, findings.summary(), made)
-        self._files, self._config = files, config
+    Returns
+    -------
+    Result
+        Its frames are "labels", "lifetimes", "open" and, with `every`, "snapshots". They stay on
+        the cluster, so save the result before that closes.
 
-    def _page(self, folder: Path) -> str:
-        return report_html(self._findings)
-
-    def _write_other_files(self, draft: Path) -> None:
-        for name, frame in self._files.items():
-            blocks = stream(partial(as_lazy, frame))
-            write_blocks(blocks, draft / f"{name}.parquet", origin_of(frame).get(LABELS))
-        if self._config is not None:
-            (draft / BEHAVIOUR).write_text(self._config, encoding="utf-8")
-
-    def __repr__(self) -> str:
-        return self._findings.text()
-
-
-def read_tape(
-    files: Any, reading: ReadingOptions, options: PortfolioOptions
-) -> tuple[Rows, Definition]:
-    roles = {role: getattr(options, role) for role in _TYPES}
-    dtypes = {name: _TYPES[role] for role, name in roles.items() if name is not None}
-    if options.balance is not None:
-        dtypes.setdefault(options.balance, "float")
-    rows = read_table(files, reading, dtypes=dtypes)
-    definition = Definition.from_options(
-        rows.columns,
-        roles | {"balance": options.balance},
-        bad_from=options.bad_from,
-        indeterminate_from=options.indeterminate_from,
-        bands=options.bands,
-        **{name: getattr(options, name) for names in NAMED_VALUES.values() for name in names},
-    )
-    definition.check_names_a_default()
-    return rows, definition
-
-
-def analyse_tape(
-    rows: Rows, definition: Definition, options: PortfolioOptions, paths: list[str]
-) -> Portfolio:
-    with job_notes(rows) as notes, step("Reading the tape"):
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"loan": [*"aaabbb"], "at": [1, 2, 3] * 2, "late": [0, 1, 2, 0, 0, 0]})
+    >>> found = run_portfolio(rows, id="loan", month="at", status="late", bad_from=2, months=2)
+    >>> found.frame("labels")["TARGET"].tolist()
+    [1, 0]
+    """
+    options.check_names_a_default()
+    with job_notes() as notes, step("Reading the tape"):
+        types = {name: _TYPES[role] for role, name in reversed(options.columns.items())}
+        rows = table_of(tape, options.reading, types)
+        options = definition = options.located(list(rows.columns))
         months = options.months
         schedule = None if options.every is None else Schedule(months, options.every)
         scan = scan_tape(as_lazy(rows), definition, schedule)
         label_counts = labels.count_labels(scan, months)
         snapshot_counts = labels.count_snapshots(scan, months) if schedule else None
         files = {
-            "labels": frames.labels(scan, months, label_counts),
-            "lifetimes": frames.lifetimes(scan),
-            "open": frames.open_loans(scan),
+            "labels": labels.labels(scan, months, label_counts),
+            "lifetimes": labels.lifetimes(scan),
+            "open": labels.open_loans(scan),
         }
         if snapshot_counts is not None:
-            files["snapshots"] = frames.snapshots(scan, months, snapshot_counts)
+            files["snapshots"] = labels.snapshots(scan, months, snapshot_counts)
         # The workers sort these while the client draws up the tables and the report.
         files = {name: persist(frame)[0] for name, frame in files.items()}
-        warn(*checks.warnings(scan), *checks.label_warnings(label_counts))
-        remark(*checks.remarks(scan))
+        warn(*tables.warnings(scan), *tables.label_warnings(label_counts))
+        remark(*tables.remarks(scan))
         calendar = scan.codebook.calendar
         findings = PortfolioFindings(
             rows=scan.rows,
@@ -170,12 +137,32 @@ def analyse_tape(
             origin=origin_of(rows),
         )
         if not label_counts.labelled:
-            warn(f"No loan has a label at {months} months. Try fewer --months.")
+            warn(f"No loan has a label at {months} months. Try fewer `months`.")
         if snapshot_counts is not None:
-            warn(*checks.snapshot_warnings(snapshot_counts))
+            warn(*tables.snapshot_warnings(snapshot_counts))
             if not snapshot_counts.labelled:
-                warn(f"No snapshot has a label over {months} months. Try fewer --months.")
-    config = (
-        behaviour_config(scan, schedule, paths, findings.origin["options"]) if schedule else None
+                warn(f"No snapshot has a label over {months} months. Try fewer `months`.")
+    charts = portfolio_charts(findings)
+    outputs = Outputs(
+        job="portfolio",
+        title="Loan portfolio",
+        text=findings.text(),
+        charts=charts,
+        sections=partial(portfolio_sections, findings, charts),
+        main_chart="vintages",
+        frames={f"{name}.parquet": partial(_blocks, frame) for name, frame in files.items()},
     )
-    return Portfolio(findings, files, config)
+    if schedule:
+        outputs.files[BEHAVIOUR] = text_writer(behaviour_config(scan, schedule, findings.origin))
+    made = {
+        "vintages": findings.vintages.drop(columns="well_seen"),
+        "roll_rates": findings.roll_rates,
+    }
+    return Result(findings, findings.summary(), made, {}, outputs)
+
+
+def _blocks(frame: Rows) -> Iterator[pd.DataFrame]:
+    for block in stream(partial(as_lazy, frame)):
+        block = block.copy(deep=False)
+        block.attrs = block.attrs | {LABELS: origin_of(frame).get(LABELS, {})}
+        yield block

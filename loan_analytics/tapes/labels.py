@@ -12,10 +12,10 @@ import pandas as pd
 from loan_analytics.cluster.computing import concat_filled
 from loan_analytics.cluster.dask_internals import Origin
 from loan_analytics.cluster.partitions import map_blocks, tally, unboxing
-from loan_analytics.core.columns import AS_OF, LABELS, READING, START, TARGET
-from loan_analytics.core.values import TEXT
-from loan_analytics.tapes.codebook import MOST_MONTHS, Calendar, Codebook
-from loan_analytics.tapes.definition import Definition, either
+from loan_analytics.core.columns import AS_OF, LABELS, ORIGIN, START, TARGET
+from loan_analytics.core.values import MOST_MONTHS, TEXT
+from loan_analytics.tapes.codebook import Calendar, Codebook
+from loan_analytics.tapes.options import Definition, either
 from loan_analytics.tapes.parcels import NEVER
 from loan_analytics.tapes.scan import Scan, Timelines
 
@@ -145,7 +145,7 @@ def snapshots(scan: Scan, months: int, counts: LabelCounts) -> Any:
         "window": str(months),
     }
     make = partial(_snapshots, scan.codebook, _statuses(scan), months)
-    return _by_id(scan, make, counts.loans, about, {READING: Origin({LABELS: about})})
+    return _by_id(scan, make, counts.loans, about, {ORIGIN: Origin({LABELS: about})})
 
 
 def open_loans(scan: Scan) -> Any:
@@ -246,7 +246,7 @@ def _by_id(
     finish = partial(_sorted, name, attrs)
     meta = finish(meta)
     if about:
-        meta.attrs[READING] = Origin({LABELS: about})
+        meta.attrs[ORIGIN] = Origin({LABELS: about})
     return map_blocks(finish, frame.clear_divisions(), meta=meta)
 
 

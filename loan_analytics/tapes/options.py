@@ -1,75 +1,131 @@
-"""The options of `portfolio`."""
+"""Which columns of a tape hold what, what counts as a default, and the options of `portfolio`."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from itertools import combinations
+from typing import Annotated, Any, Self
 
-from loan_analytics.core.columns import as_list
-from loan_analytics.core.errors import InputError, check_whole
+from pydantic import AfterValidator, model_validator
+
+from loan_analytics.core.columns import START, TARGET, find_column
+from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.options import (
-    VALUES,
-    Form,
+    Count,
+    NamesColumns,
+    Number,
+    Numbers,
     Options,
-    between,
-    choice,
-    column,
+    Typed,
+    Values,
+    Whole,
     option,
-    whole,
 )
+from loan_analytics.jobs.options import JobOptions, Period
+
+# The options that name values, by the role of the column that holds those.
+NAMED_VALUES = {"status": ["bad", "closed", "inactive"], "exit": ["exit_bad", "exit_closed"]}
+ROLES = ["id", "month", "status", "exit", "start", "balance"]
 
 _column, _default = (partial(option, group=group) for group in ("columns", "definition"))
-_NEEDED = Form(column().settings | {"required": True}, locate=column().locate)
 
 
-def _numbers(label: str, typed: Any) -> list[float]:
-    """With spaces or commas between."""
-    try:
-        return [float(each) for item in as_list(typed) for each in str(item).split(",") if each]
-    except ValueError:
-        raise InputError(f"{label} must be numbers, as in 1 30 60 90, not {typed}.") from None
+def _spelt(values: list[Any]) -> tuple[str, ...]:
+    from loan_analytics.core.values import spell
+
+    return tuple(map(spell, values))
 
 
-_EDGES = Form({"action": "extend", "nargs": "+", "metavar": "NUMBER"}, _numbers)
+TapeColumn = Annotated[Any, Typed("COLUMN"), NamesColumns(lambda name, all: find_column(all, name))]
+Statuses = Annotated[Values, AfterValidator(_spelt)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class PortfolioOptions(Options):
-    id: Any = _column(None, _NEEDED, "the loan")
-    month: Any = _column(None, _NEEDED, "dates, YYYYMM, or whole numbers of months")
-    status: Any = _column(None, _NEEDED, "the loan's state, such as the months that it is late")
-    bad: Any = _default(None, VALUES, "a status that is a default; repeatable")
-    bad_from: float | None = _default(
-        None, between("NUMBER", -math.inf), "every status from this number up is a default"
+class Definition(Options):
+    """The options that `Tape` and `run_portfolio` share."""
+
+    id: TapeColumn = _column(..., "the loan; ids match as values do, so 007 and 7 are one loan")
+    month: TapeColumn = _column(..., "dates, YYYYMM, or whole numbers of months, such as -60 to 0")
+    status: TapeColumn = _column(..., "the loan's state: words, or numbers such as months late")
+    bad: Statuses = _default((), "a status that is a default, whatever cure follows")
+    bad_from: Number | None = _default(
+        None, "every status from this number up is a default, unless closed names it"
     )
-    closed: Any = _default(None, VALUES, "a status that closes a loan; repeatable")
-    exit: Any = _column(None, column(), "why a loan ended; blank until it does")
-    exit_bad: Any = _default(None, VALUES, "an exit that is a default; repeatable")
-    start: Any = _column(None, column(), "when the loan began (default: its first month here)")
-    months: int = _default(
-        12, whole(0), "the age by which a default counts, and each snapshot's window"
+    closed: Statuses = _default((), "a status that closes a loan")
+    exit: TapeColumn = _column(None, "why a loan ended; blank until then, but see exit_closed")
+    exit_bad: Statuses = _default((), "an exit that is a default; any other closes the loan")
+    start: TapeColumn = _column(
+        None, "when the loan began, at age 0 (default: its first month here)"
     )
-    period: str = _default(
-        "quarter", choice("month", "quarter", "year"), "of the cohorts: month, quarter or year"
+    balance: TapeColumn = _column(None, "what the loan owes, which adds tables by amount")
+    bands: Annotated[Numbers, AfterValidator(lambda edges: sorted(set(edges)))] = _default(
+        [], "the lowest number of each band of statuses for roll rates, such as 1 30 60 90"
     )
-    balance: Any = _column(None, column(), "what the loan owes; adds tables by amount")
-    bands: Any = _default(None, _EDGES, "the lowest number of each band, such as 1 30 60 90")
-    exit_closed: Any = _default(
-        None, VALUES, "an exit that closes a loan, where other values are no exit; repeatable"
+    exit_closed: Statuses = _default((), "an exit that closes a loan, where others are no exit")
+    indeterminate_from: Number | None = _default(
+        None, "give no label to a loan that reaches this status in its window without defaulting"
     )
-    indeterminate_from: float | None = _default(
-        None,
-        between("NUMBER", -math.inf),
-        "give no label to a loan that reaches this status without defaulting",
-    )
-    inactive: Any = _default(
-        None, VALUES, "a status of no use; a loan with only these gets no label; repeatable"
-    )
-    every: int | None = _default(
-        None, whole(1), "also label the running loans at dates this many months apart"
+    inactive: Statuses = _default(
+        (), "a status of a loan that is not in use; one with no other in its window gets no label"
     )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.every is not None:
-            check_whole("With --every, months (--months)", self.months, 1)
+    @property
+    def columns(self) -> dict[str, Any]:
+        """Give the columns that are named, by their role."""
+        return {role: name for role in ROLES if (name := getattr(self, role)) is not None}
+
+    def located(self, columns: Sequence[Any]) -> Self:
+        from loan_analytics.core.values import key_of
+
+        found = super().located(columns)
+        if len(set(found.columns.values())) < len(found.columns):
+            given = ", ".join(f"{role}={name!r}" for role, name in found.columns.items())
+            raise InputError(f"A column can have only one part, unlike in {given}.")
+        if found.id in (START, TARGET):
+            raise InputError(f"The id column cannot be called {found.id!r}, as a result is.")
+        least, most = self.indeterminate_from, self.bad_from
+        if least is not None and most is not None and least >= most:
+            raise InputError("`indeterminate_from` must be below `bad_from`, where defaults begin.")
+        for options in NAMED_VALUES.values():
+            for one, other in combinations(options, 2):
+                keys = set(map(key_of, getattr(self, other)))
+                if both := [value for value in getattr(self, one) if key_of(value) in keys]:
+                    raise InputError(f"{listing(both)} cannot be both `{one}` and `{other}`.")
+        if self.exit is None and (self.exit_bad or self.exit_closed):
+            raise InputError("`exit_bad` and `exit_closed` need the column of exits: `exit`.")
+        return found
+
+    @property
+    def names_a_default(self) -> bool:
+        return bool(self.bad or self.exit_bad) or self.bad_from is not None
+
+    def check_names_a_default(self) -> None:
+        if not self.names_a_default:
+            raise InputError("Say what counts as a default, with `bad`, `bad_from` or `exit_bad`.")
+
+    def in_words(self) -> str:
+        ways = []
+        if self.bad:
+            ways.append(f"its status is {either(self.bad)}")
+        if self.bad_from is not None:
+            ways.append(f"its status is {self.bad_from:g} or more")
+        if self.exit_bad:
+            ways.append(f"its exit is {either(self.exit_bad)}")
+        return f"A loan defaults in the first month in which {', or '.join(ways)}."
+
+
+def either(values: Iterable[str]) -> str:
+    *others, last = values
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+class PortfolioOptions(Definition, JobOptions):
+    months: Whole = _default(12, "the age by which a default counts, and each snapshot's window")
+    period: Period = _default("quarter", "the length of a cohort: month, quarter or year")
+    every: Count | None = _default(
+        None, "also label the running loans at dates so many months apart"
+    )
+
+    @model_validator(mode="after")
+    def _check_window(self) -> Self:
+        if self.every is not None and not self.months:
+            raise InputError("With `every`, `months` must be at least 1.")
+        return self

@@ -40,7 +40,7 @@ class ValueCounts:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class TapeParcel:
     rows: int
     packed_ids: Any  # of each run: text, or numbers, or the steps between integers
     first_id: np.ndarray | None  # from which those steps are taken
@@ -64,7 +64,9 @@ class Parcel:
         return sum(array.nbytes for array in arrays)
 
 
-def pack(columns: dict[str, Any], id_type: Any, buckets: int, block: pd.DataFrame) -> list[Parcel]:
+def pack(
+    columns: dict[str, Any], id_type: Any, buckets: int, block: pd.DataFrame
+) -> list[TapeParcel]:
     codes, spellings = {}, {}
     for role in columns.keys() - {"id", "balance"}:
         codes[role], spellings[role] = _encode(role, block[columns[role]])
@@ -82,7 +84,9 @@ def pack(columns: dict[str, Any], id_type: Any, buckets: int, block: pd.DataFram
         packed, first_id = _as_steps(ids.take(runs))
         amounts = np.empty(0) if balances is None else balances.take(rows)
         parcels.append(
-            Parcel(len(rows), packed, first_id, _take(lengths, runs), own_codes, amounts, counts)
+            TapeParcel(
+                len(rows), packed, first_id, _take(lengths, runs), own_codes, amounts, counts
+            )
         )
     return parcels
 
@@ -197,7 +201,7 @@ class Spells(NamedTuple):
 
 
 def pack_rows(
-    codebook: Codebook, parcels: list[Parcel], run_loans: np.ndarray, loans: int
+    codebook: Codebook, parcels: list[TapeParcel], run_loans: np.ndarray, loans: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows as integers, and the earliest and latest start that each loan is given."""
     shifts = {"month": codebook.state_bits, "status": codebook.exit_bits, "exit": 0}

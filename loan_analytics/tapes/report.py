@@ -6,15 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
-from matplotlib.colors import LinearSegmentedColormap, PowerNorm
-from matplotlib.ticker import MaxNLocator
 
-from loan_analytics.report.chart import BLUE, GREY, RED, Chart, drawn, percent
-from loan_analytics.report.page import Section, fields, page_html, repeat_summary, sections_of
-from loan_analytics.report.result import Findings
-from loan_analytics.tapes.definition import Definition
+from loan_analytics.report.chart import BLUE, GREY, RED, Chart, percent, shortened
+from loan_analytics.report.page import Findings, Section, Summary, fields, sections_of
 from loan_analytics.tapes.labels import LabelCounts
+from loan_analytics.tapes.options import Definition
 
 # All that `portfolio` found, and what it says in words.
 
@@ -73,8 +69,6 @@ class PortfolioFindings(Findings):
             "statuses": rows_by("status", self.statuses),
             "unnamed_statuses": rows_by("status", self.statuses.query("meaning == 'unnamed'")),
             "exits": rows_by("exit", self.exits),
-            "notes": self.notes.texts,
-            "warnings": self.notes.warnings,
             "joined_late": self.label_counts.joined_late,
             "inactive": self.label_counts.inactive,
             "indeterminate": self.label_counts.indeterminate,
@@ -123,48 +117,65 @@ class PortfolioFindings(Findings):
 # A portfolio's charts.
 
 _NAMED_COHORTS = 12
-_LONGEST_NAME = 18
 
 
-def vintage_chart(findings: PortfolioFindings, column: str) -> Chart:
-    return drawn((9.6, 3.8), _draw_vintages, findings, column)
+def vintage_charts(
+    vintages: pd.DataFrame, whole: pd.DataFrame | None, months: int | None
+) -> dict[str, Chart]:
+    """Chart the cohorts by loans and by balances, with any curve of the `whole` book."""
+    columns = {"vintages": "incidence", "vintages_by_balance": "balance_rate"}
+    return {
+        name: Chart(_draw_vintages, vintages, column, whole, months, size=(9.6, 3.8))
+        for name, column in columns.items()
+        if column in vintages and len(vintages)
+    }
 
 
-def roll_chart(findings: PortfolioFindings, column: str) -> Chart:
-    """With a row for each band that any loan moves from."""
-    moves, order = (
-        findings.band_moves.pivot(index="from", columns="to", values=column),
-        findings.bands["band"],
-    )
-    moves = moves.reindex(index=order[order.isin(moves.index)], columns=order).fillna(0)
-    return drawn((9.6, 1.2 + 0.36 * len(moves)), _heat_map, moves, column)
+def roll_charts(moves: pd.DataFrame, order: pd.Series) -> dict[str, Chart]:
+    """Chart the moves by loans and by balances, with a row for each band that any loan leaves."""
+    charts = {}
+    for name, column in {"roll_rates": "loans", "roll_rates_by_balance": "balance"}.items():
+        if column in moves and len(moves):
+            grid = moves.pivot(index="from", columns="to", values=column)
+            grid = grid.reindex(index=order[order.isin(grid.index)], columns=order).fillna(0)
+            charts[name] = Chart(_heat_map, grid, column, size=(9.6, 1.2 + 0.36 * len(grid)))
+    return charts
 
 
-def _draw_vintages(chart: Chart, findings: PortfolioFindings, column: str) -> None:
-    axes = chart.subplots()
-    cohorts = list(findings.vintages.groupby("cohort", sort=False))
+def portfolio_charts(f: PortfolioFindings) -> dict[str, Chart]:
+    vintages = vintage_charts(f.vintages, f.curve(), f.months)
+    return vintages | roll_charts(f.band_moves, f.bands["band"])
+
+
+def _draw_vintages(
+    axes: Any, vintages: pd.DataFrame, column: str, whole: pd.DataFrame | None, months: int | None
+) -> None:
+    from matplotlib import colormaps
+
+    cohorts = list(vintages.groupby("cohort", sort=False))
     colours = colormaps["viridis"](np.linspace(0, 0.9, len(cohorts)))
     named = set(np.linspace(0, len(cohorts) - 1, _NAMED_COHORTS).round())
     for at, ((cohort, rows), colour) in enumerate(zip(cohorts, colours, strict=True)):
         label = f"{cohort} ({rows['loans'].iloc[0]:,})" if at in named else None
         seen = rows[rows["well_seen"]] if column == "incidence" else rows
         axes.plot(seen["age"], seen[column], color=colour, linewidth=1, alpha=0.8, label=label)
-    if len(cohorts) > 1 and column == "incidence":
-        axes.plot(findings.curve()[column], color=RED, linewidth=2.5, label="All loans")
-    if findings.months <= findings.vintages["age"].max():
-        axes.axvline(findings.months, color=GREY, linestyle="--", label="Age of the labels")
+    if whole is not None and len(cohorts) > 1 and column == "incidence":
+        axes.plot(whole[column], color=RED, linewidth=2.5, label="All loans")
+    if months is not None and months <= vintages["age"].max():
+        axes.axvline(months, color=GREY, linestyle="--", label="Age of the labels")
     what = "Loans that have defaulted" if column == "incidence" else "Balances at default"
     axes.set(title=f"{what}, by cohort", xlabel="Age in months")
     axes.set_xlim(left=0)
     axes.set_ylim(bottom=0)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 3, 6, 10]))
-    axes.grid()
+    axes.locator_params("x", integer=True, steps=[1, 2, 3, 6, 10])
+    axes.grid(True)
     percent(axes.yaxis)
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), title="Cohort (loans)", title_fontsize=8)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), title="Cohort (loans)")
 
 
-def _heat_map(chart: Chart, moves: pd.DataFrame, measure: str) -> None:
-    axes = chart.subplots()
+def _heat_map(axes: Any, moves: pd.DataFrame, measure: str) -> None:
+    from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+
     totals = moves.sum(axis=1)
     shares = moves.div(totals.where(totals > 0), axis=0).fillna(0).to_numpy()
     colours = LinearSegmentedColormap.from_list("shares", ["white", BLUE])
@@ -178,8 +189,10 @@ def _heat_map(chart: Chart, moves: pd.DataFrame, measure: str) -> None:
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink, size=8)
     crowded = max(map(len, moves.columns)) * len(moves.columns) > 100
     slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if crowded else {}
-    axes.set_xticks(np.arange(shares.shape[1]) + 0.5, map(_short, moves.columns), **slant)
-    names = [f"{_short(name)}  ({total:,.0f})" for name, total in totals.items()]
+    axes.set_xticks(
+        np.arange(shares.shape[1]) + 0.5, [shortened(name, 18) for name in moves.columns], **slant
+    )
+    names = [f"{shortened(name, 18)}  ({total:,.0f})" for name, total in totals.items()]
     axes.set_yticks(np.arange(len(shares)) + 0.5, names)
     what, unit = ("loans", "transitions") if measure == "loans" else ("balances", "amount")
     axes.set(title=f"Where {what} are a month later", xlabel="To", ylabel=f"From ({unit})")
@@ -188,26 +201,18 @@ def _heat_map(chart: Chart, moves: pd.DataFrame, measure: str) -> None:
     axes.spines[:].set_visible(False)
 
 
-def _short(name: Any) -> str:
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
-
-
-Summary = dict[str, Any]
-
 _AGES = (3, 6, 9, 12, 18, 24, 36, 48, 60)
 
 
-def report_html(findings: PortfolioFindings) -> str:
+def portfolio_sections(findings: PortfolioFindings, charts: dict[str, Chart]) -> list[Section]:
     summarisers = {
         "answer": _answer,
         "vintages": _vintages,
-        "rolls": _rolls,
+        "rolls": lambda f: {"any": True} if len(f.band_moves) else {},
         "outlook": _outlook,
         "left_out": _left_out,
     }
-    sections = sections_of(findings, "tapes", summarisers, {})
-    repeat = Section("study/repeat.html", repeat_summary(findings.origin, findings.options))
-    return page_html("Loan portfolio", [*sections, repeat])
+    return sections_of(findings, "tapes", summarisers, {"charts": charts})
 
 
 def _answer(f: PortfolioFindings) -> Summary:
@@ -224,18 +229,7 @@ def _vintages(f: PortfolioFindings) -> Summary:
         return {}
     curve = f.curve()
     ages = sorted({*_AGES, f.months} & set(curve.index))
-    charts = [
-        vintage_chart(f, name) for name in ("incidence", "balance_rate") if name in f.vintages
-    ]
-    return {"charts": charts, "windows": curve.loc[ages], "months": f.months}
-
-
-def _rolls(f: PortfolioFindings) -> Summary:
-    if f.band_moves.empty:
-        return {}
-    return {
-        "charts": [roll_chart(f, name) for name in ("loans", "balance") if name in f.band_moves]
-    }
+    return {"windows": curve.loc[ages], "months": f.months}
 
 
 def _outlook(f: PortfolioFindings) -> Summary:

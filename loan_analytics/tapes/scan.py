@@ -13,11 +13,11 @@ from loan_analytics.cluster.partitions import Lazy, meta_of, tally, unboxing
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.values import spell
 from loan_analytics.tapes.codebook import MONTH_BITS, Codebook
-from loan_analytics.tapes.definition import Definition
+from loan_analytics.tapes.options import Definition
 from loan_analytics.tapes.parcels import (
     NEVER,
-    Parcel,
     Spells,
+    TapeParcel,
     ValueCounts,
     find_spells,
     pack,
@@ -35,7 +35,9 @@ class Balances:
     conflicts: np.ndarray  # loans and months with several balances, packed as in a row
 
     @classmethod
-    def sorted_with(cls, rows: np.ndarray, parcels: list[Parcel], codebook: Codebook) -> "Balances":
+    def sorted_with(
+        cls, rows: np.ndarray, parcels: list[TapeParcel], codebook: Codebook
+    ) -> "Balances":
         """Sorts the parcels' `rows` in place."""
         order = np.argsort(rows, kind="stable")  # the quickest on rows that are partly in order
         rows[:] = rows[order]
@@ -131,7 +133,7 @@ class Timelines(NamedTuple):
 
 
 def follow_loans(
-    codebook: Codebook, id_type: Any, chosen_months: np.ndarray, parcels: list[Parcel]
+    codebook: Codebook, id_type: Any, chosen_months: np.ndarray, parcels: list[TapeParcel]
 ) -> Timelines:
     statuses, exits = codebook.statuses, codebook.exits
     parcels = [parcel for parcel in parcels if parcel.rows]
@@ -381,5 +383,5 @@ def _refuse_conflicts(columns: dict[str, Any], codebook: Codebook, counts: TapeC
         )
         raise InputError(
             f"Column {columns['start']!r} gives some loans more than one start "
-            f"({starts.count:,} in all): {named}. Correct it, or leave start (--start) out."
+            f"({starts.count:,} in all): {named}. Correct it, or leave `start` out."
         )

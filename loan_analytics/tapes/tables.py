@@ -9,8 +9,8 @@ from loan_analytics.core.errors import listing, nearest
 from loan_analytics.core.notes import warn
 from loan_analytics.core.values import TEXT, key_of
 from loan_analytics.counts.outcomes import cumulative_incidence, thin_start_warning, well_seen
-from loan_analytics.tapes.definition import NAMED_VALUES
 from loan_analytics.tapes.labels import LabelCounts
+from loan_analytics.tapes.options import NAMED_VALUES
 from loan_analytics.tapes.scan import Scan
 
 
@@ -179,7 +179,7 @@ def warnings(scan: Scan) -> list[str]:
         notes.append(
             f"Loans with rows after their exit: {counts.seen_after_exit:,}. Any value in "
             f"{definition.columns['exit']!r} is an exit, so it must be blank while a loan runs, "
-            "unless exit_closed (--exit-closed) names those that close a loan."
+            "unless `exit_closed` names those that close a loan."
         )
     if counts.defaults_without_balance:
         notes.append(
@@ -197,7 +197,7 @@ def label_warnings(counts: LabelCounts, what: str = "loans old enough for a labe
             f"{counts.vanished:,} of the {old_enough:,} {what} ({counts.vanished / old_enough:.0%})"
             " vanish within their window, with no default and no closure. If they were repaid, the "
             "labels' default rate and the incidence are too high. Name what closes a loan with "
-            "closed (--closed), or with exit (--exit) and exit_closed (--exit-closed)."
+            "`closed`, or with `exit` and `exit_closed`."
         )
     if counts.partly_seen:
         notes.append(

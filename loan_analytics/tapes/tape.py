@@ -1,6 +1,5 @@
 """`Tape`: a table with a row for each loan and month."""
 
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import dask.dataframe as dd
@@ -10,17 +9,15 @@ from loan_analytics.cluster.computing import current_client
 from loan_analytics.cluster.partitions import as_lazy
 from loan_analytics.core.errors import check_choice, check_whole
 from loan_analytics.core.notes import remark, warn
+from loan_analytics.core.options import documented
 from loan_analytics.core.progress import step
 from loan_analytics.reading.dates import PERIODS
 from loan_analytics.tapes import labels, tables
-from loan_analytics.tapes import labels as frames
-from loan_analytics.tapes import tables as checks
-from loan_analytics.tapes.definition import Definition
+from loan_analytics.tapes.options import Definition
 from loan_analytics.tapes.scan import Scan, Schedule, scan_tape
 
-_Values = str | float | Sequence[str | float]
 
-
+@documented(Definition)
 class Tape:
     """Labels, lifetimes, vintages and roll rates from a monthly tape, with its rows in any order.
 
@@ -31,36 +28,7 @@ class Tape:
     ----------
     rows : dask or pandas DataFrame
         A row for each loan and month. Identical repeats count once.
-    id : column name
-        The loan. Ids match as values do, so `007` and `7` are one loan.
-    month : column name
-        Dates, YYYYMM, or whole numbers of months, such as -60 to 0.
-    status : column name
-        The loan's state in that month: numbers, such as the months that it is late, or words.
-    bad : value or list of values, optional
-        The statuses that are a default. A loan defaults in its first month with one, and a later
-        cure changes nothing.
-    bad_from : float, optional
-        Every status from this number up is a default, unless `closed` names it.
-    closed : value or list of values, optional
-        The statuses that close a loan.
-    exit : column name, optional
-        Why a loan ended. It must be blank until then, unless `exit_closed` is given.
-    exit_bad : value or list of values, optional
-        The exits that are a default. Any other exit closes the loan, but see `exit_closed`.
-    start : column name, optional
-        The month in which each loan began, which is age 0. By default, its first on the tape.
-    balance : column name, optional
-        What each loan owes in that month. With it, roll rates and vintages also come by amount.
-    bands : list of float, optional
-        The lowest number of each band of statuses, such as 1, 30, 60, 90. Roll rates go by band.
-    exit_closed : value or list of values, optional
-        The exits that close a loan. If given, a value that is neither this nor bad is no exit.
-    indeterminate_from : float, optional
-        A loan that reaches this status in its window without defaulting gets no label.
-    inactive : value or list of values, optional
-        The statuses of a loan that is not in use. One that has only these, or closing ones, in its
-        window gets no label.
+    {options}
 
     Raises
     ------
@@ -85,39 +53,9 @@ class Tape:
     1    b      1       0
     """
 
-    def __init__(
-        self,
-        rows: dd.DataFrame | pd.DataFrame,
-        *,
-        id: Hashable,
-        month: Hashable,
-        status: Hashable,
-        bad: _Values = (),
-        bad_from: float | None = None,
-        closed: _Values = (),
-        exit: Hashable | None = None,
-        exit_bad: _Values = (),
-        start: Hashable | None = None,
-        balance: Hashable | None = None,
-        bands: Sequence[float] = (),
-        exit_closed: _Values = (),
-        indeterminate_from: float | None = None,
-        inactive: _Values = (),
-    ) -> None:
+    def __init__(self, rows: dd.DataFrame | pd.DataFrame, **options: Any) -> None:
         self._rows = as_lazy(rows)
-        roles = {"id": id, "month": month, "status": status, "exit": exit, "start": start}
-        self._definition = Definition.from_options(
-            self._rows.columns,
-            roles | {"balance": balance},
-            bad=bad,
-            bad_from=bad_from,
-            closed=closed,
-            inactive=inactive,
-            indeterminate_from=indeterminate_from,
-            exit_bad=exit_bad,
-            exit_closed=exit_closed,
-            bands=bands,
-        )
+        self._definition = Definition.given(options).located(list(self._rows.columns))
         self._last_scan: Scan | None = None
         self._client: Any = None
 
@@ -155,8 +93,8 @@ class Tape:
         self._definition.check_names_a_default()
         scan = self._scan()
         counts = labels.count_labels(scan, months)
-        warn(*checks.label_warnings(counts))
-        return frames.labels(scan, months, counts)
+        warn(*tables.label_warnings(counts))
+        return labels.labels(scan, months, counts)
 
     def lifetimes(self) -> dd.DataFrame:
         """Say for how long each loan was followed, and how that ended.
@@ -178,7 +116,7 @@ class Tape:
         2    c      2      0    0     NaN
         """
         self._definition.check_names_a_default()
-        return frames.lifetimes(self._scan())
+        return labels.lifetimes(self._scan())
 
     def snapshots(self, months: int = 12, every: int = 12) -> dd.DataFrame:
         """Label each running loan by whether it defaults in the months from each date on.
@@ -214,8 +152,8 @@ class Tape:
         self._definition.check_names_a_default()
         scan = self._scan(Schedule(months, every))
         counts = labels.count_snapshots(scan, months)
-        warn(*checks.snapshot_warnings(counts))
-        return frames.snapshots(scan, months, counts)
+        warn(*tables.snapshot_warnings(counts))
+        return labels.snapshots(scan, months, counts)
 
     def open_loans(self) -> dd.DataFrame:
         """List today's book: the loans of the last month that have not defaulted or closed.
@@ -233,7 +171,7 @@ class Tape:
         0    b      3    1       1
         """
         self._definition.check_names_a_default()
-        return frames.open_loans(self._scan())
+        return labels.open_loans(self._scan())
 
     def vintages(self, period: str = "quarter") -> pd.DataFrame:
         """Follow each cohort's default rate as it ages.
@@ -296,6 +234,6 @@ class Tape:
                 scan = self._last_scan = scan_tape(self._rows, self._definition, schedule)
             self._client = current_client()
             if is_first:
-                warn(*checks.warnings(scan))
-                remark(*checks.assumptions(scan))
+                warn(*tables.warnings(scan))
+                remark(*tables.assumptions(scan))
         return scan

@@ -284,14 +284,14 @@ class Counter:
 
     def _check_sizes(self, periods: int, grades: int, labels: int) -> None:
         limits = [
-            (TIME, periods, _MOST_PERIODS, "periods. Check the dates, or use a longer --period"),
+            (TIME, periods, _MOST_PERIODS, "periods. Check the dates, or use a longer `period`"),
             (
                 GRADE,
                 grades - 1,
                 _MOST_GRADES,
-                "grades. Band them, or leave --grade out for deciles",
+                "grades. Band them, or leave `grade` out for deciles",
             ),
-            (LABEL, labels, _MOST_LABELS, "values, so it is no label. Name another with --target"),
+            (LABEL, labels, _MOST_LABELS, "values, so it is no label. Name another with `target`"),
         ]
         for role, found, most, what in limits:
             if found > most and role in self.names:

@@ -1,9 +1,9 @@
 """`validate`, top to bottom."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,17 +16,25 @@ from loan_analytics.core.errors import InputError, nearest
 from loan_analytics.core.notes import Notes, remark, warn
 from loan_analytics.core.options import taking
 from loan_analytics.core.output import Spool
+from loan_analytics.core.overwriting import check_file
 from loan_analytics.core.progress import step
 from loan_analytics.core.values import key_of, merge_spellings
 from loan_analytics.counts.census import Segments
 from loan_analytics.counts.labels import Outcomes
 from loan_analytics.jobs.against import Comparison, compare_models, load, name_of, with_its_features
-from loan_analytics.jobs.inputs import first_look, job_notes, join_labels, with_features
+from loan_analytics.jobs.inputs import (
+    first_look,
+    is_frame,
+    job_notes,
+    join_labels,
+    read_histories,
+    table_of,
+    with_features,
+)
+from loan_analytics.jobs.result import Outputs, Result
+from loan_analytics.modelfile.archive import MODEL_FILE
 from loan_analytics.models.fitted import Fitted, fit_recalibration
 from loan_analytics.models.policy import DevelopmentMetrics, Policy
-from loan_analytics.reading.loans import read_table
-from loan_analytics.reading.options import ReadingOptions
-from loan_analytics.report.result import ReportResult
 from loan_analytics.validation.backtests import (
     FEWEST_OF_EACH,
     FEWEST_OUTCOMES,
@@ -45,7 +53,12 @@ from loan_analytics.validation.blocks import (
     periods_of,
 )
 from loan_analytics.validation.options import ValidationOptions
-from loan_analytics.validation.report import draw_all, notebook_html, report_html, validation_text
+from loan_analytics.validation.report import (
+    validation_charts,
+    validation_display,
+    validation_sections,
+    validation_text,
+)
 from loan_analytics.validation.tables import all_tables, summary
 from loan_analytics.validation.verdicts import ValidationFindings
 
@@ -59,7 +72,7 @@ def label_doubts(
 ) -> list[str]:
     """A named label that no row has is a typo, unless the loans are too young or few to show it."""
     if target is None:
-        return ["The table has no label, so only stability is judged. Name one with --target."]
+        return ["The table has no label, so only stability is judged. Name one with `target`."]
     written = list(labels.drop("", errors="ignore").index)
     try:
         outcomes.check_found(written, target)
@@ -96,7 +109,7 @@ def about_labels(labels: pd.Series, outcomes: Outcomes, target: str | None) -> l
     if outcomes.bad and not outcomes.good and len(repaid := labels[meanings == 0]) > 1:
         notes.append(
             f"These all count as repaid: {_listed(repaid)}. If some are still open, name the "
-            "others with --good."
+            "others with `good`."
         )
     return notes
 
@@ -122,58 +135,26 @@ def about_periods(periods: list[Cohort], whole: Cohort, column: str | None) -> l
     return notes
 
 
-# What `validate` returns.
-
-
-class Validation(ReportResult[ValidationFindings]):
-    """The results of one validation. It needs no cluster any more.
-
-    Attributes
-    ----------
-    summary : dict
-        The contents of summary.json, with the `verdicts`.
-    tables : dict
-        From name to DataFrame, as in the folder `tables`.
-    """
-
-    _TABLES: ClassVar = ["grades", "periods", "columns", "segments", "swap_set", "migration"]
-
-    def __init__(self, findings: ValidationFindings) -> None:
-        super().__init__(findings, summary(findings), all_tables(findings))
-
-    def _charts(self) -> dict[str, Any]:
-        return draw_all(self._findings)
-
-    def _page(self, folder: Path) -> str:
-        return report_html(self._findings)
-
-    def __repr__(self) -> str:
-        return validation_text(self._findings)
-
-    def _repr_html_(self) -> str:
-        return notebook_html(self._findings)
-
-
 _MOST_SEGMENTS = 200
 
 
 @taking(ValidationOptions)
-def validate(loans: Rows, options: ValidationOptions) -> Validation:
+def validate(loans: Any, options: ValidationOptions) -> Result:
     """Judge a model's ranking, calibration and stability: overall, by grade and by period.
 
     It keeps counts only, and reads the loans once, unless `labels`, `by` or `against` is given.
 
     Parameters
     ----------
-    loans : dask or pandas DataFrame
+    loans : DataFrame, path or list of paths
         A row for each loan, with the model's columns or a column of risks. With no label, only
         stability is judged.
     {options}
 
     Returns
     -------
-    Validation
-        It displays in Jupyter, and has `summary`, `tables`, `figures()` and `save(folder)`.
+    Result
+        Its `summary` has the `verdicts`.
 
     Examples
     --------
@@ -181,17 +162,59 @@ def validate(loans: Rows, options: ValidationOptions) -> Validation:
     >>> validate(loans, risk="pd").summary["verdicts"]["calibration"]
     'red'
     """
-    return validate_loans(loans, options, load(options.model), load(options.against))
+    model, other = load(options.model), load(options.against)
+    if options.recalibrate is not None:
+        if model is None:
+            raise InputError(
+                "`recalibrate` needs a model. A column of risks cannot be saved as one."
+            )
+        check_file(options.recalibrate, MODEL_FILE)
+        model.check_recalibrates()
+    with job_notes() as notes:
+        loans, options = _read(loans, options, [each for each in (model, other) if each])
+        if options.labels is not None:
+            loans, options = _with_labels(loans, options, model)
+        its_columns = with_its_features(other, as_lazy(loans), options.history) if other else None
+        if model is not None:
+            loans = with_features(loans, model.inputs, options.history)
+        options = options.located(list(loans.columns))
+        findings = _examine(loans, options, model, notes)
+
+        loans, comparisons, models = as_lazy(loans), [], {}
+        if other is not None:
+            names = name_of(options.model) or str(options.risk), name_of(options.against)
+            comparisons.append(_compare(loans, options, names, model, other, its_columns))
+        if model is not None and options.recalibrate is not None:
+            findings = replace(
+                findings, recalibration=(fit := fit_recalibration(findings.mature.counts))
+            )
+            copy = models["recalibrated"] = model.recalibrated(*fit)
+            names = "the recalibrated model", name_of(options.model)
+            comparisons.append(_compare(loans, options, names, Fitted(copy), model, loans))
+
+    findings = replace(findings, comparisons=comparisons)
+    charts = validation_charts(findings)
+    outputs = Outputs(
+        job="validation",
+        title="Model validation",
+        text=validation_text(findings),
+        charts=charts,
+        sections=partial(validation_sections, findings, charts),
+        display=partial(validation_display, findings),
+        main_chart="calibration" if "calibration" in charts else "grades",
+        models_elsewhere=dict.fromkeys(models, options.recalibrate),
+    )
+    return Result(findings, summary(findings), all_tables(findings), models, outputs)
 
 
-def read_for_validation(
-    files: Any, reading: ReadingOptions, options: ValidationOptions, models: list[Fitted]
-) -> Rows:
-    """The models' numbers are read as numbers. The rest is text, so that a percent sign shows.
+def _read(
+    source: Any, options: ValidationOptions, models: list[Fitted]
+) -> tuple[Rows, ValidationOptions]:
+    """Read the models' numbers as numbers, and the rest as text, so that a percent sign shows.
 
     A column that several models use is read as the first one learnt it.
     """
-    table = first_look(files, reading)  # while it lives, an archive is not unpacked again
+    table = first_look(source, options.reading)
     columns = list(table.columns)
     if options.labels is None and not options.history:  # or else more columns are to come
         options.located(columns)
@@ -202,45 +225,13 @@ def read_for_validation(
         or not options.names_column(name, ["by", "weight"])
     }
     codes: dict[str, list[str]] = {}
+    histories: dict[str, Any] = {}
     for model in reversed(models):
-        own_types, own_codes = model.inputs.reading(columns)
+        own_types, own_codes = ({}, {}) if is_frame(source) else model.inputs.reading(columns)
         types |= own_types
         codes = {name: each for name, each in codes.items() if name not in own_types} | own_codes
-    return read_table(files, reading, dtypes=types, special_codes=codes)
-
-
-def validate_loans(
-    loans: Rows,
-    options: ValidationOptions,
-    model: Fitted | None,
-    other: Fitted | None,
-    recalibrating: bool = False,
-) -> Validation:
-    """`other` is the model of `against`. `recalibrating` also fits a copy, and compares that."""
-    loans = loans if isinstance(loans, pd.DataFrame) else as_lazy(loans)
-    with job_notes(loans) as said:
-        if options.labels is not None:
-            loans, options = _with_labels(loans, options, model)
-        others_columns = (
-            with_its_features(other, as_lazy(loans), options.history) if other else None
-        )
-        if model is not None:
-            loans = with_features(loans, model.inputs, options.history)
-        options = options.located(list(loans.columns))
-        findings = _examine(loans, options, model, said)
-        loans, comparisons = as_lazy(loans), []
-        if other is not None:
-            names = name_of(options.model) or str(options.risk), name_of(options.against)
-            comparisons.append(_compare(loans, options, names, model, other, others_columns))
-        if model is not None and recalibrating:
-            findings = replace(
-                findings, recalibration=(fit := fit_recalibration(findings.mature.counts))
-            )
-            names = "the recalibrated model", name_of(options.model)
-            comparisons.append(
-                _compare(loans, options, names, Fitted(model.recalibrated(*fit)), model, loans)
-            )
-    return Validation(replace(findings, comparisons=comparisons))
+        histories |= read_histories(options.history, options.reading, model.inputs)
+    return table_of(source, options.reading, types, codes), options.changed(history=histories)
 
 
 def _with_labels(
@@ -252,7 +243,7 @@ def _with_labels(
         joined = join_labels(
             loans, options.labels, id=id, target=options.target, with_start=with_start
         )
-    return joined.rows, replace(options, id=joined.id, target=joined.target)
+    return joined.rows, options.changed(id=joined.id, target=joined.target)
 
 
 def _compare(
@@ -348,14 +339,14 @@ def _counter(options: ValidationOptions, model: Fitted | None) -> Counter:
     )
 
 
-def _with_segments(counter: Counter, loans: Rows, columns: list[str]) -> Counter:
+def _with_segments(counter: Counter, loans: Rows, columns: Sequence[str]) -> Counter:
     names = {f"__by_{name}__": name for name in columns}
     segments = {role: Segments.from_column(loans[name]) for role, name in names.items()}
     for role, own in segments.items():
         if len(own.labels) - 1 > _MOST_SEGMENTS:
             raise InputError(
                 f"Column {names[role]!r} has more than {_MOST_SEGMENTS} values, too many for "
-                "by (--by). Group them first."
+                "`by`. Group them first."
             )
     return replace(counter, names=counter.names | names, segments=segments)
 
@@ -391,6 +382,5 @@ def _by_period(counts: Counts, options: ValidationOptions) -> dict[str, PeriodCo
 
 def _shown(options: ValidationOptions) -> dict[str, Any]:
     models = {"model": name_of(options.model), "against": name_of(options.against)}
-    labels = "given" if hasattr(options.labels, "columns") else options.labels
     history = dict.fromkeys(options.history, "given")
-    return replace(options, **models, labels=labels, history=history).shown()
+    return options.changed(**models, history=history).shown()

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 
 from loan_analytics.jobs.against import comparison_summary, comparison_text
-from loan_analytics.report.chart import BLUE, GREY, RED, Chart, drawn, percent
-from loan_analytics.report.page import Section, page_html, repeat_summary, sections_of
+from loan_analytics.report.chart import AMBER, BLUE, GREY, RED, Chart, percent, shortened
+from loan_analytics.report.page import Section, Summary, sections_of
 from loan_analytics.validation import backtests as verdicts
 from loan_analytics.validation import tables
 from loan_analytics.validation.backtests import (
@@ -24,13 +23,11 @@ from loan_analytics.validation.verdicts import ValidationFindings, answers, shar
 
 # A validation's charts.
 
-_AMBER = "#d98a12"
-_NAMED_COLUMNS = 6
-_LONGEST_NAME = 28
+_TINTS = ["blue", "orange", "green", "red", "purple", "brown"]
 
 
-def draw_all(f: ValidationFindings) -> dict[str, Chart]:
-    """Those that have anything to show."""
+def validation_charts(f: ValidationFindings) -> dict[str, Chart]:
+    """Give the charts that have anything to show."""
     timed = len(f.dated) > 1
     ranks, drifts = (timed and any(getattr(e, has) for e in f.dated) for has in ("ranks", "drift"))
     half = (4.8 if ranks and drifts else 9.6, 2.9)
@@ -41,13 +38,13 @@ def draw_all(f: ValidationFindings) -> dict[str, Chart]:
         "grades": (f.whole.outcomes, (9.6, 2.9), _draw_grades),
         "shifts": (drifts and f.whole.shifts, (9.6, 3.4), _shifts),
     }
-    return {name: drawn(size, draw, f) for name, (shown, size, draw) in charts.items() if shown}
+    return {
+        name: Chart(draw, f, size=size) for name, (shown, size, draw) in charts.items() if shown
+    }
 
 
-def _rates(chart: Chart, f: ValidationFindings) -> None:
-    axes = _over_time(
-        chart, f, "Default rate, and the risk predicted" if f.whole.outcomes else "Mean risk"
-    )
+def _rates(axes: Any, f: ValidationFindings) -> None:
+    _over_time(axes, f, "Default rate, and the risk predicted" if f.whole.outcomes else "Mean risk")
     axes.plot([each.risk for each in f.dated], ".-", color=BLUE, label="Mean risk")
     spans = np.array([[each.rate_at(0.025), each.rate_at(0.975)] for each in f.dated])
     rates = np.where(np.isnan(spans[:, 0]), np.nan, [each.rate for each in f.dated])
@@ -59,8 +56,8 @@ def _rates(chart: Chart, f: ValidationFindings) -> None:
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _aucs(chart: Chart, f: ValidationFindings) -> None:
-    axes = _over_time(chart, f, "AUC, with 95% interval")
+def _aucs(axes: Any, f: ValidationFindings) -> None:
+    _over_time(axes, f, "AUC, with 95% interval")
     spans = np.array([each.auc_interval for each in f.dated])
     _points(axes, f, np.array([each.auc for each in f.dated]), spans, BLUE, None)
     axes.axhline(0.5, color=GREY, linestyle=":", label="Chance")
@@ -69,17 +66,16 @@ def _aucs(chart: Chart, f: ValidationFindings) -> None:
     axes.legend(ncols=3)
 
 
-def _psis(chart: Chart, f: ValidationFindings) -> None:
-    axes = _over_time(chart, f, "PSI of the risks")
+def _psis(axes: Any, f: ValidationFindings) -> None:
+    _over_time(axes, f, "PSI of the risks")
     axes.plot([each.psi for each in f.dated], "o-", color=BLUE, markersize=4)
-    for limit, colour in zip(PSI, (_AMBER, RED), strict=True):
+    for limit, colour in zip(PSI, (AMBER, RED), strict=True):
         axes.axhline(limit, color=colour, linestyle="--", linewidth=1)
     axes.set_ylim(bottom=0)
 
 
-def _draw_grades(chart: Chart, f: ValidationFindings) -> None:
-    axes, places = chart.subplots(), np.arange(len(f.grades))
-    grades = f.whole.grades
+def _draw_grades(axes: Any, f: ValidationFindings) -> None:
+    places, grades = np.arange(len(f.grades)), f.whole.grades
     bars = [(grades.expected, -0.2, BLUE, "Mean risk"), (grades.bads, 0.2, RED, "Default rate")]
     for defaults, offset, colour, label in bars:
         axes.bar(
@@ -92,12 +88,12 @@ def _draw_grades(chart: Chart, f: ValidationFindings) -> None:
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _shifts(chart: Chart, f: ValidationFindings) -> None:
-    axes = _over_time(chart, f, "Shift in mean points since training")
+def _shifts(axes: Any, f: ValidationFindings) -> None:
+    _over_time(axes, f, "Shift in mean points since training")
     shifts = pd.DataFrame([each.shifts if each.drift else {} for each in f.dated], dtype=float)
-    largest = shifts.abs().max().nlargest(_NAMED_COLUMNS).index
-    parts = [(_short(name), shifts[name]) for name in largest]
-    colours: list[Any] = [colormaps["tab10"](at) for at in range(len(parts))]
+    largest = shifts.abs().max().nlargest(len(_TINTS)).index
+    parts = [(shortened(name, 28), shifts[name]) for name in largest]
+    colours: list[Any] = [f"tab:{name}" for name in _TINTS[: len(parts)]]
     if len(shifts.columns) > len(largest):
         parts.append(("All others", shifts.drop(columns=largest).sum(axis=1)))
         colours.append("#c9ced4")
@@ -117,12 +113,10 @@ def _shifts(chart: Chart, f: ValidationFindings) -> None:
     axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _over_time(chart: Chart, f: ValidationFindings, title: str) -> Any:
-    axes = chart.subplots()
+def _over_time(axes: Any, f: ValidationFindings, title: str) -> None:
     axes.set(title=title, xlim=(-0.5, len(f.dated) - 0.5))
-    _name_ticks(axes, [each.name for each in f.dated], int(chart.get_figwidth() * 1.25))
+    _name_ticks(axes, [each.name for each in f.dated], int(axes.figure.get_figwidth() * 1.25))
     axes.grid(axis="y")
-    return axes
 
 
 def _name_ticks(axes: Any, names: list[str], most: int) -> None:
@@ -148,12 +142,6 @@ def _points(
             axes.plot(places[shown], values[shown], "o", **style)
 
 
-def _short(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
-
-
-Summary = dict[str, Any]
-
 _WIDTH = 100
 _SHOWN_COLUMNS = 15
 _SHOWN_PERIODS = 6
@@ -166,25 +154,22 @@ _PAINT = {
 }
 
 
-def report_html(f: ValidationFindings) -> str:
-    shared = {"charts": draw_all(f), "figures": tables.summary(f)} | _styles()
+def validation_sections(f: ValidationFindings, charts: dict[str, Chart]) -> list[Section]:
+    shared = {"charts": charts, "figures": tables.summary(f)} | _styles()
     summarisers = {
         "verdicts": _verdicts,
+        "/against": lambda f: comparison_summary(f.comparisons),
         "periods": _periods,
         "segments": _segments,
         "grades": _grades,
         "moved": _moved,
         "method": _method,
     }
-    sections = sections_of(f, "validation", summarisers, shared)
-    if f.comparisons:
-        sections.insert(1, Section("study/against.html", comparison_summary(f.comparisons)))
-    repeat = repeat_summary(f.origin, f.options)
-    return page_html("Model validation", [*sections, Section("study/repeat.html", repeat)])
+    return sections_of(f, "validation", summarisers, shared)
 
 
-def notebook_html(f: ValidationFindings) -> str:
-    return Section("validation/verdicts.html", _verdicts(f) | _styles()).html()
+def validation_display(f: ValidationFindings) -> Section:
+    return Section("validation/verdicts.html", _verdicts(f) | _styles())
 
 
 def validation_text(f: ValidationFindings) -> str:

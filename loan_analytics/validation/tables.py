@@ -102,7 +102,6 @@ def summary(f: ValidationFindings) -> dict[str, Any]:
         "immature_periods": [each.name for each in f.periods if each.immature],
         "verdicts": {question: answer.colour for question, answer in found.items()},
         "reasons": {question: answer.text for question, answer in found.items()},
-        "notes": f.notes.texts,
     }
 
 

@@ -11,7 +11,7 @@ from loan_analytics.counts.outcomes import Z95
 from loan_analytics.evaluation.stability import FEWEST_LOANS, Baseline
 from loan_analytics.jobs.against import Comparison
 from loan_analytics.models.policy import DevelopmentMetrics
-from loan_analytics.report.result import Findings
+from loan_analytics.report.page import Findings
 from loan_analytics.validation.backtests import (
     AMBER,
     AUC_FALL,
@@ -329,7 +329,7 @@ def _so_far(loans: Cohort) -> str:
 def _stability(f: ValidationFindings) -> Answer:
     loans = f.compared
     if f.baseline is None and not f.reference:
-        need = f"earlier periods of {FEWEST_LOANS} loans (--by-time)"
+        need = f"earlier periods of {FEWEST_LOANS} `loans`"
         return Answer(None, "There is nothing to compare with.", f"That needs a model, or {need}.")
     if loans.drift is None:
         return Answer(None, "The loans are too few.", f"A PSI needs {FEWEST_LOANS} of them.")

@@ -1,16 +1,16 @@
 """Each command as a user types it: in a process of its own, with no --scheduler."""
 
 import os
-import pkgutil
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 from helpers import INPUTS, ROOT
 
-from loan_analytics.cli import commands, main
-from loan_analytics.cli.flags import build_parser
-from loan_analytics.cli.session import starts_a_cluster
+from loan_analytics.cli import _prepare_cluster, main
+from loan_analytics.cli.commands import COMMANDS
+from loan_analytics.cli.flags import build_parser, options_from
 
 SAVED = ROOT / "tests" / "saved" / "version-1-coded"
 LIFETIME = SAVED.with_name("version-2-lifetime")
@@ -26,10 +26,9 @@ CASES = {
     "forecast": ([LIFETIME / "lifetime-scorecard.model", LIFETIME / "rows.csv", *TERMS], "1,200"),
 }
 RUN_BY_THEIR_OWN_TESTS = {"portfolio", "validate"}
-COMMANDS = {each.name for each in pkgutil.iter_modules(commands.__path__)}
 
 
-@pytest.mark.parametrize("command", sorted(COMMANDS - RUN_BY_THEIR_OWN_TESTS))
+@pytest.mark.parametrize("command", sorted(COMMANDS.keys() - RUN_BY_THEIR_OWN_TESTS))
 def test_a_command_runs_in_a_process_of_its_own(command, tmp_path):
     arguments, printed = CASES[command]
     call = [sys.executable, "-m", "loan_analytics", command, *arguments]
@@ -46,7 +45,7 @@ def test_a_command_runs_in_a_process_of_its_own(command, tmp_path):
         ("run small.csv", False),
         ("run small.csv --config=plain.toml", False),
         ("run small.csv --config=joins.toml", True),
-        ("run small.csv --labels=small.csv", True),
+        ("run small.csv --labels=large.csv", True),
         ("run small.csv --workers=1", True),
         ("run small.csv large.csv", True),
         ("run .", True),
@@ -56,9 +55,18 @@ def test_a_command_runs_in_a_process_of_its_own(command, tmp_path):
 )
 def test_only_small_files_need_no_cluster(arguments, starts, write, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write("a", "small.csv"), write("seed = 1", "plain.toml"), write("labels = 'x'", "joins.toml")
+    (
+        write("a", "small.csv"),
+        write("seed = 1", "plain.toml"),
+        write("labels = 'large.csv'", "joins.toml"),
+    )
     os.truncate(write("", "large.csv"), 10**8)
-    assert starts_a_cluster(build_parser().parse_args([*arguments.split(), "--out=out"])) == starts
+    started = []
+    monkeypatch.setattr("loan_analytics.cli.head_start", started.append)
+    flags = build_parser().parse_args([*arguments.split(), "--out=out"])
+    with ExitStack() as stack:
+        _prepare_cluster(flags, options_from(flags), stack, own_process=True)
+    assert bool(started) == starts
 
 
 @pytest.mark.usefixtures("blank_charts")

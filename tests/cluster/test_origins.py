@@ -6,13 +6,12 @@ import loan_analytics as la
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.dask_internals import origin_of
 
-CODES = {"days": ["999"]}
 EXTRA = pd.DataFrame({"ref": [1, 2, 3], "extra": 1.0})
 
 
 @pytest.fixture
 def read(write):
-    return la.read_loans(write("ref,days,y\n1,5,0\n2,999,1\n3,7,0\n"), special_codes={"days": 999})
+    return la.read_loans(write("ref,days,y\n1,5,0\n2,999,1\n3,7,0\n"))
 
 
 STEPS = {
@@ -30,26 +29,12 @@ STEPS = {
 @pytest.mark.parametrize("step", STEPS)
 def test_the_origin_outlives(read, step):
     origin = origin_of(STEPS[step](read))
-    assert origin == origin_of(read) and origin["special_codes"] == CODES
-
-
-def test_codes_follow_their_column(read):
-    def coded(frame):
-        return list(origin_of(frame).get("special_codes", []))
-
-    assert coded(read.rename(columns={"days": "ref", "ref": "days"})) == ["ref"]
-    assert coded(read.add_prefix("old_")) == ["old_days"]
-    assert coded(read.merge(EXTRA.assign(days=1), on="ref")) == ["days_x"]
-    assert coded(read.assign(copy=read.days).drop(columns="days")) == ["copy"]
-    assert coded(read[["ref"]].merge(EXTRA.assign(days=1), on="ref")) == []
-    assert coded(la.MinMaxScaler().fit_transform(read)) == []
-    assert coded(read.compute()) == coded(dd.from_pandas(read.compute(), 2)) == ["days"]
+    assert origin == origin_of(read) and origin["files"]
 
 
 def test_several_sources_are_merged(read, write):
-    other = la.read_loans(write("ref,days\n4,-1\n", "b.csv"), special_codes={"days": -1})
+    other = la.read_loans(write("ref,days\n4,-1\n", "b.csv"))
     origin = origin_of(dd.concat([read, other, read]))
-    assert origin["special_codes"] == {"days": ["999", "-1"]}
     assert origin["files"] == origin_of(read)["files"] + origin_of(other)["files"]
     assert origin_of(EXTRA) == {} and "synthetic" in origin_of(
         la.make_loans(5).head(2, compute=False)
@@ -58,10 +43,3 @@ def test_several_sources_are_merged(read, write):
 
 def test_our_own_persist_keeps_the_origin_of_a_join(read):
     assert origin_of(persist(read.merge(EXTRA, on="ref"))[0]) == origin_of(read)
-
-
-@pytest.mark.filterwarnings("error")
-def test_one_files_special_codes_say_nothing_of_an_unrelated_frame(read):
-    unrelated = dd.from_pandas(pd.DataFrame({"days": [1, 999]}), 1).persist()
-    scaler = la.MinMaxScaler().fit(unrelated)
-    assert origin_of(unrelated) == {} and scaler.data_max_ == [999]

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import loan_analytics as la
-from loan_analytics.core.overwriting import RECORD
 
 pytestmark = pytest.mark.usefixtures("blank_charts")
 
@@ -76,7 +75,6 @@ def test_scores_never_replace_their_input(refuses, given):
     ("line", "name"),
     [
         (f"run loans.csv {RUN} --out out", "out/report.html"),
-        (f"run loans.csv {RUN} --out out", "out/tables/bins.csv"),
         (f"run loans.csv {RUN} --config out/config.toml --out out", "out/config.toml"),
         ("validate a.model loans.csv --out out", "out/summary.json"),
         ("validate a.model loans.csv --out out --recalibrate b.model", "b.model"),
@@ -110,11 +108,11 @@ def test_a_folder_of_results_is_replaced_by_its_own_kind_only(refuses, study):
         refuses(f"run loans.csv {against} --model {model} --out out", "the input", early=False)
 
 
-@pytest.mark.parametrize("name", ["tables/bins.csv", "scorecard.sql"])
+@pytest.mark.parametrize("name", ["tables/bins.csv", "report.html"])
 def test_a_result_that_was_edited_stays(refuses, study, name):
     study.save("out")
     Path("out", name).write_text(Path("out", name).read_text().replace("1", "2", 1))
-    refuses(f"run loans.csv {RUN} --out out", "changed since")
+    refuses(f"run loans.csv {RUN} --out out", "changed since", early=name == "report.html")
 
 
 def test_an_edited_config_that_goes_unread_is_put_aside(study):
@@ -138,6 +136,7 @@ def test_bayes_applies_its_model_in_place_and_tests_on_no_other_label(cli):
 
 def test_python_is_held_to_the_same(study, table):
     study.save("out")
+    Path("loans.csv.sql").write_text("SELECT 1")
     card, before = study.models["scorecard"], contents()
     labels = la.read_loans("out/predictions.parquet")
     for attempt in (
@@ -145,7 +144,7 @@ def test_python_is_held_to_the_same(study, table):
         lambda: la.run_study(table, labels=labels, models="scorecard", seed=1).save("out"),
         lambda: la.validate(table, model=card).save("out"),
         lambda: la.save_model(card, "loans.csv"),
-        lambda: la.export_model(card, "out/scorecard.sql"),
+        lambda: la.export_model(card, "loans.csv.sql"),
     ):
         with pytest.raises(la.InputError, match=r"[Cc]hoose another"):
             attempt()
@@ -170,18 +169,3 @@ def test_every_command_runs_again_into_its_own_results(cli):
         file.write("# edited\n")
     assert [cli(*line.split())[0] for line in lines] == [0] * len(lines)
     assert not Path("out/tables.xlsx").exists() and not Path("out/config.1.toml").exists()
-
-
-def test_a_folder_from_before_the_record_is_known_by_its_contents(refuses, cli, study):
-    study.save("out")
-    Path("out", RECORD).unlink()
-    for path in Path("out/tables/groups.csv"), Path("out/stages/predicted.tsv"):
-        path.parent.mkdir(exist_ok=True)
-        path.write_text("mine")
-        refuses(f"run loans.csv {RUN} --out out", path.name)
-        path.unlink()
-    Path("out/tables.xlsx").write_text("mine")
-    refuses("validate a.model loans.csv --out out", "another folder")
-    assert cli("run", "loans.csv", "--model", "binned-bayes", "--out", "out")[0] == 0
-    assert Path("out/tables.xlsx").read_text() == "mine"
-    assert not Path("out/models/scorecard.model").exists()

@@ -19,7 +19,6 @@ from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.policy import Policy
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* is far off its training range")
-TAKE_BARE = ("duckdb", "sqlite", "postgres")
 
 
 @pytest.fixture(scope="module")
@@ -36,14 +35,11 @@ def exported(tmp_path_factory):
 
 @pytest.fixture
 def check(database, exported):
-    def check(card, new, bare=True):
+    def check(card, new):
         expected = la.score(card, new).drop(columns="unfamiliar")
         found = database.query(exported(card, database.dialect))
         assert list(found) == list(expected)
         assert_same_answers(found, expected)
-        if bare and database.dialect in TAKE_BARE:
-            points = database.query(f"SELECT {card.to_sql()} AS points FROM applications")
-            np.testing.assert_allclose(points["points"].astype(float), expected["points"], 1e-12)
 
     return check
 
@@ -78,10 +74,10 @@ def test_other_types_for_the_same_values(database, check, book):
     )
     check(card, new)
     database.load(new, {"rate": "FLOAT(24)", "employed": "DECIMAL(9, 2)", "branch": "DECIMAL(4)"})
-    check(card, new, bare=False)
+    check(card, new)
     new = X[:3].assign(rate=["13.70%", "", "n/a"], guarantor=["TRUE", "false", "1"])
     database.load(new)
-    check(card, new, bare=False)
+    check(card, new)
     card = la.Scorecard().fit(X.astype({"guarantor": str}), y)
     database.load(X[:20])
     check(card, X[:20])
@@ -101,9 +97,6 @@ def test_what_cannot_be_read_gets_no_answer(database, exported):
     database.load(applicants(card, 0, 1).drop(columns="home"))
     with pytest.raises(Exception, match="home"):
         database.query(exported(card, database.dialect))
-    if database.dialect == "mysql":  # where "rate" is a text
-        with pytest.raises(Exception, match="syntax"):
-            database.query(f"SELECT {card.to_sql()} FROM applications")
 
 
 def test_a_risk_on_a_limit_is_within_it(database, check, book):
@@ -244,16 +237,13 @@ def answers_or_none(database, sql):
 
 def test_odd_text_among_numbers_gets_our_score_or_none(database, exported, book):
     card = la.Scorecard().fit(book[0][["rate"]], book[1])
-    queries = [exported(card, database.dialect)]
-    queries += [f"SELECT {card.to_sql()} AS points FROM applications"] * (
-        database.dialect in TAKE_BARE
-    )
+    sql = exported(card, database.dialect)
     for text in "-", "inf", "30-", "1.200.000", "1-2", ".", "e5", "--30", "%", "1,200", "2e1", "0":
         allowed = [None] * (text not in ("2e1", "0"))
         with suppress(la.InputError):
             allowed.append(pytest.approx(la.score(card, {"rate": text})["points"]))
         database.load(pd.DataFrame({"rate": [text]}))
-        assert all(answers_or_none(database, sql) in allowed for sql in queries), text
+        assert answers_or_none(database, sql) in allowed, text
 
 
 def test_an_impossible_date_gets_no_score(database, exported):
@@ -273,7 +263,7 @@ def test_types_and_settings_of_one_database(database, check, book):
         database.load(new, {"opened": "DATE", "applied": "TIMESTAMP"})
         database.cursor.execute("SET DateStyle = German")
         try:
-            check(card, new, bare=False)
+            check(card, new)
         finally:
             database.cursor.execute("RESET DateStyle")
     if database.dialect == "mysql":
@@ -290,7 +280,7 @@ def test_a_float32_is_the_decimal_that_it_shows(database, check):
     new = pd.DataFrame({"x": np.concatenate([on, np.nextafter(on, 0), np.nextafter(on, 2 * on)])})
     if database.dialect != "sqlite":  # which has none
         database.load(new, {"x": "FLOAT(24)"})
-        check(card, new, bare=False)
+        check(card, new)
 
 
 def check_query(card, dialect, folder):

@@ -84,7 +84,7 @@ def test_sql_gives_the_same_scores(xy, tmp_path):
         {"Secondary": "O'Brien's \\ \"x\"", "Higher education": "'); DROP"}
     )
     X.to_csv(tmp_path / "loans.csv", index=False)
-    train = la.read_loans(tmp_path / "loans.csv", special_codes={"DAYS_LAST_PHONE_CHANGE": 0})
+    train = la.read_loans(tmp_path / "loans.csv")
     card = la.Scorecard(special_codes={"DAYS_EMPLOYED": 365243, "ORGANIZATION_TYPE": "XNA"}).fit(
         train, y
     )
@@ -92,7 +92,8 @@ def test_sql_gives_the_same_scores(xy, tmp_path):
     X.loc[5:20, "montant €"] = np.nan
     with sqlite3.connect(":memory:") as database:
         X.to_sql("loans", database)
-        scores = [score for (score,) in database.execute(f"SELECT {card.to_sql()} FROM loans")]
+        la.export_model(card, tmp_path / "card.sql", dialect="sqlite", table="loans")
+        scores = pd.read_sql((tmp_path / "card.sql").read_text("utf-8"), database)["points"]
     np.testing.assert_allclose(scores, card.points(X).sum(axis=1), rtol=1e-12)
 
 

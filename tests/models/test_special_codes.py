@@ -64,13 +64,19 @@ def test_a_lifetime_card_takes_words_too(worded):
     assert word == blank < high
 
 
-@pytest.mark.parametrize("lazy", [True, False])
-def test_a_code_does_not_outlive_its_column(write, lazy):
-    table = la.read_loans(write("income,n\n0,1\n1000,1\n5000,1\n"), special_codes={"income": 0})
-    table = table if lazy else table.compute()
-    table["income"] = (table["income"] > 3000).astype(int)
-    scaled = la.MinMaxScaler().fit_transform(table[["income"]])
-    assert np.asarray(scaled).ravel().tolist() == [0, 0, 1]
+def test_a_code_belongs_to_the_model_whatever_is_done_to_the_table(book, write):
+    X = book[0][["employed"]].assign(id=range(4000))
+    X["employed"] = X["employed"].mask(book[1].eq(0) & (X.index % 3 == 0), 365243)
+    with pytest.warns(la.InputWarning, match="stay as they are"):
+        read = la.read_loans(
+            write(X.assign(y=book[1]).to_csv()), special_codes={"employed": 365243}
+        )
+    lazy, codes = read.merge(X[["id"]], on="id"), {"employed": 365243}
+    for table in lazy, lazy.compute():
+        card = la.Scorecard(special_codes=codes).fit(table[["employed"]], table["y"])
+        assert la.score(card, codes)["risk"] < 0.01
+        scaler = la.MinMaxScaler(special_codes=codes).fit(table[["employed"]])
+        assert scaler.data_max_ < 9000 and np.isnan(scaler.transform(pd.DataFrame([codes])))
 
 
 @pytest.mark.parametrize("partitions", [1, 2])

@@ -3,7 +3,7 @@ import openpyxl
 import pandas as pd
 from openpyxl.utils.escape import unescape
 
-from loan_analytics.report.result import write_workbook
+from loan_analytics.jobs.result import write_workbook
 
 
 def test_text_stays_text_and_numbers_stay_numbers(tmp_path):

@@ -224,4 +224,4 @@ def test_a_new_result_replaces_the_old_one_and_nothing_else(loans, study, tmp_pa
         "knn.model",
         "mine.txt",
     ]
-    assert not (tmp_path / "stages").exists() and not (tmp_path / "scorecard.sql").exists()
+    assert not (tmp_path / "stages").exists()

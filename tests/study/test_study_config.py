@@ -2,7 +2,6 @@ import html
 import re
 import shlex
 import tomllib
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,11 +9,11 @@ import pytest
 
 import loan_analytics as la
 from loan_analytics.cli import main
-from loan_analytics.core.options import option, whole
+from loan_analytics.cli.flags import build_parser, options_from
+from loan_analytics.core.options import option
+from loan_analytics.jobs.config import config_text
 from loan_analytics.reading.options import ReadingOptions
-from loan_analytics.study.config import read_config
 from loan_analytics.study.options import StudyOptions
-from loan_analytics.study.result import config_text
 
 COLUMNS = ["DAYS_BIRTH", "DAYS_EMPLOYED", "NAME_EDUCATION_TYPE", "AMT_CREDIT", "AMT_INCOME_TOTAL"]
 CONFIG = """
@@ -75,34 +74,35 @@ def test_every_option_survives_the_file(write):
         rules={"x.y]\n": {"groups": [[str(n)] for n in range(40)], "keep": True}},
     )
     reading = ReadingOptions(sep="\t", header=False, storage_options={"secret": "hush"})
-    text = config_text(options, reading)
-    study, read = read_config(write(text))
-    assert StudyOptions(**study) == options and read == {"sep": "\t", "header": False}
+    text = config_text(options.changed(reading=reading), "run")
+    again = StudyOptions.given({"config": write(text)})
+    assert again.changes() == options.changes()
+    assert again.reading.changes() == {"sep": "\t", "header": False}
     assert "hush" not in text and "\n# max_columns = N " in text
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("max_colums = 8", "'max_colums' is unknown. Did you mean 'max_columns'?"),
+        ("max_colums = 8", "`max_colums` is unknown. Did you mean 'max_columns'?"),
         ("test-size = 0.3", "Did you mean 'test_size'?"),
-        ('max_columns = "8"', "max_columns must be a number, without quotes"),
-        ("max_columns = 0", "max_columns must be a whole number"),
-        ('stratify = "false"', "stratify must be true or false"),
-        ("cutoff = true", "cutoff must be a number"),
-        ("cutoff = 25", "cutoff must be a risk from 0 to 1"),
-        ("target = TARGET", "'target = TARGET'. Write key = value, with text in straight"),
-        ("seed = 1\nseed = 2", "'seed = 2'. It is there already"),
-        ('sep = ";"', "'sep' belongs under [reading]"),
-        ("[reading]\nseed = 1", "'reading.seed' belongs above"),
-        ("[rules.DAYS_BIRTH]\nkeep = true\npdo = 40", "pdo, which is under [rules.DAYS_BIRTH]"),
-        ("excel = true", "belongs on the command line"),
+        ('max_columns = "many"', "--max-columns must be a valid integer"),
+        ("max_columns = 0\ncutoff = 25", "to 1, not 0. --cutoff must be less than or equal to 1"),
+        ('stratify = "perhaps"', "--stratify must be a valid boolean"),
+        ("cutoff = true", "--cutoff must be a number"),
+        ("target = TARGET", "with text in straight"),
+        ("seed = 1\nseed = 2", "line 2"),
+        ("[reading]\nseed = 1", "seed belongs above"),
+        ("[rules.DAYS_BIRTH]\nkeep = true\npdo = 40", "pdo belongs above"),
         ('models = ["scorcard"]', "Did you mean 'scorecard'?"),
-        ("grades = { A = 0.1, B = 0.5 }", "last of the grades"),
-        ('test_from = "2017-01"', "needs a column of dates: by_time"),
-        ('weight = "AMT_CREDIT"\nmodels = ["knn"]', "None of the models can use weight"),
-        ('benchmark = ["DAYS_BIRHT"]', "benchmark (--benchmark): There is no column"),
-        ("[rules.DAYS_BIRTH]\nedge = [1]", "rules.DAYS_BIRTH has the unknown key 'edge'"),
+        ("grades = { A = 0.1, B = 0.5 }", "highest risk is 1"),
+        ('test_from = "2017-01"', "needs a column of dates: --by-time"),
+        ('weight = "AMT_CREDIT"\nmodels = ["knn"]', "can use --weight"),
+        ('benchmark = ["DAYS_BIRHT"]', "--benchmark: There is no column"),
+        (
+            "[rules.DAYS_BIRTH]\nedge = [1]",
+            "`rules.DAYS_BIRTH.edge` is unknown. Did you mean 'edges'?",
+        ),
         ("[rules.DAYS_BIRHT]\nkeep = true", "Did you mean 'DAYS_BIRTH'?"),
         ('[rules.x]\nratio = ["TARGET", "AMT_CREDIT"]', "'TARGET' into the models"),
         (
@@ -111,34 +111,36 @@ def test_every_option_survives_the_file(write):
         ),
         ('drop = "DAYS_BIRTH"\n[rules.DAYS_BIRTH]\nkeep = true', "rules.DAYS_BIRTH.keep is true"),
         ("max_columns = 1\nrules.DAYS_BIRTH.keep = true\nrules.AMT_CREDIT.keep = true", "keep 2"),
-        ("target = 'é'".encode("cp1252"), "Save it as UTF-8"),
+        ("target = 'é'".encode("cp1252"), "saved as UTF-8"),
         (None, "No such file"),
     ],
 )
 def test_mistakes_show_before_a_cluster_starts(
     table, write, tmp_path, monkeypatch, capsys, text, message
 ):
-    monkeypatch.setattr("loan_analytics.cli.commands.run.connect", None)
+    monkeypatch.setattr("loan_analytics.connect", None)
     config = tmp_path / "none.toml" if text is None else write(text, "a.toml")
-    flags = ["--config", config, "--out", tmp_path / "out", "--encoding", "cp1252"]
+    flags = ["--config", config, "--out", tmp_path / "out", "--encoding", "cp1252", "--workers", 1]
     assert main(["run", *map(str, [table, *flags])]) == 2
     error = capsys.readouterr().err
     assert message in error and error.count("\n") == 1
 
 
 def test_grades_as_flags():
-    for typed in (["B=1", "A=0.1"], ["A=0.1,B=1"]):
-        assert list(StudyOptions(grades=typed).grades.items()) == [("A", 0.1), ("B", 1)]
+    def grades(typed):
+        flags = build_parser().parse_args(["run", "a.csv", "--out=out", "--grades", *typed])
+        return list(options_from(flags).grades.items())
+
+    assert grades(["B=1", "A=0.1"]) == grades(["A=0.1,B=1"]) == [("A", 0.1), ("B", 1)]
     for typed in (["A"], ["A=x"], ["A=0.1", "A=1"]):
-        with pytest.raises(la.InputError, match="each grade once"):
-            StudyOptions(grades=typed)
+        with pytest.raises(la.InputError, match="grades"):
+            grades(typed)
 
 
 def test_an_option_of_any_group_reaches_the_file():
-    @dataclass(frozen=True, kw_only=True)
     class Later(StudyOptions):
-        grouped: int = option(1, whole(0), "one", group="new")
-        loose: int = option(2, whole(0), "two")
+        grouped: int = option(1, "one", group="new")
+        loose: int = option(2, "two")
 
-    written = tomllib.loads(config_text(Later(), ReadingOptions()))
+    written = tomllib.loads(config_text(Later(), "run"))
     assert (written["grouped"], written["loose"]) == (1, 2)

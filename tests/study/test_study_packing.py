@@ -12,7 +12,7 @@ from hypothesis import given
 
 import loan_analytics as la
 from loan_analytics.core.values import TEXT
-from loan_analytics.study.loading import Packed, Table
+from loan_analytics.study.loading import Packed, PackedTable
 
 ROWS = 40
 KINDS = pd.DataFrame(
@@ -54,7 +54,7 @@ def test_a_block_that_was_moved_twice_gives_the_same_columns(length):
 
 @given(cuts)
 def test_every_value_is_kept_under_any_partitioning(shares):
-    table = Table.load(partitioned(KINDS, shares), "ref")
+    table = PackedTable.load(partitioned(KINDS, shares), "ref")
     found = table[list(KINDS)].compute(scheduler="sync")
     for name in KINDS:
         assert as_values(found[name]) == as_values(KINDS[name]), name

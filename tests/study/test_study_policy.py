@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 import loan_analytics as la
 from loan_analytics.evaluation.risk_counts import ScoredLoans, count_scores
+from loan_analytics.jobs.against import swap_set
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.study.comparison import swap_set
 
 GRADES = {"A": 0.05, "B": 0.15, "C": 1}
 RATINGS = ["AAA", "AA", "A", "BBB"]

@@ -9,11 +9,11 @@ from functools import partial
 import pandas as pd
 import pytest
 from helpers import ROOT, partitioned
+from simulated_tape import Simulation, make_tape
 
 import loan_analytics as la
 from loan_analytics.cluster import by_key
 from loan_analytics.tapes import scan, tables
-from loan_analytics.tapes.synthetic import Simulation, make_tape
 from loan_analytics.tapes.tape import Tape
 
 COLUMNS = {"id": "loan_id", "month": "month", "status": "status"}

@@ -11,13 +11,13 @@ import pytest
 from helpers import REAL, cuts, needs_real_data, partitioned
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from simulated_tape import make_tape
 
 import loan_analytics as la
 from loan_analytics.cluster import by_key
 from loan_analytics.core.errors import InputError, InputWarning
 from loan_analytics.tapes import labels as frames
 from loan_analytics.tapes import tables
-from loan_analytics.tapes.synthetic import make_tape
 from loan_analytics.tapes.tape import Tape
 
 COLUMNS = {"id": "loan", "month": "month", "status": "status"}

@@ -184,7 +184,7 @@ def find_layout(
             raise text.fault(
                 rows[0].start,
                 "this looks like data, not column names. If the file has no header, pass "
-                "header=False (--no-header); if this is it, pass header=True (--header).",
+                "header=`False`; if this is it, pass header=`True`.",
             )
         names, start, first_cell = _names(rows, name), rows[0].end, rows[0].cells[0]
     else:
@@ -216,7 +216,7 @@ def _find_separator(lines: Records, known: dict[str, str]) -> str:
     if dialect is None or not dialect.delimiter:
         raise InputError(
             f"Cannot tell what separates the columns of {lines.text.source.name}. "
-            "Name it with the sep option (--sep)."
+            "Name it with the sep `option`."
         )
     if dialect.delimiter in sample[0]:
         known[sample[0]] = dialect.delimiter

@@ -195,7 +195,7 @@ def parse_carefully(
             int(starts[row.number - 1]),
             f"the row has {row.actual_columns} field(s), not {row.expected_columns}: "
             f"{row.text[:60]!r}. Mend or remove it, or if {layout.sep!r} is not the separator, "
-            "name that with the sep option (--sep).",
+            "name that with the sep `option`.",
         ) from None
     for position in _header_repeats(layout, table.column(0)):
         row = rows.filter(kept)[int(position)].as_py().decode()

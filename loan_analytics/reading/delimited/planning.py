@@ -47,9 +47,9 @@ from loan_analytics.reading.sources import (
     Plan,
     Request,
     Source,
-    by_column,
     map_sources,
     match_files,
+    under_own_names,
 )
 
 # Decide each column's type, and each file's decimal mark, from a sample.
@@ -94,7 +94,7 @@ class Evidence(NamedTuple):
     stray: str | None  # the first of the words
 
 
-class Survey:
+class TypeSurvey:
     """Gathers the evidence of all columns, a few files at a time."""
 
     def __init__(
@@ -199,7 +199,7 @@ def declared_kind(column: str, dtype: Any) -> str:
     except (TypeError, KeyError):
         kinds = listing(["text", "float", "int", "id", "date-dmy", "date-mdy"])
         raise InputError(
-            f"dtypes (--type): the type of {column!r} must be one of {kinds}, not {dtype!r}."
+            f"`dtypes`: the type of {column!r} must be one of {kinds}, not {dtype!r}."
         ) from None
 
 
@@ -226,7 +226,7 @@ def note_on_text(name: str, seen: Evidence) -> list[str]:
         return []
     return [
         f"Column {name!r} is read as text, because it has {seen.stray[:80]!r} among its numbers. "
-        "Correct that or, if it means no value, declare it with special_codes (--special-code)."
+        "Correct that or, if it means no value, declare it with `special_codes`."
     ]
 
 
@@ -243,7 +243,7 @@ def note_on_errors(columns: dict[str, Evidence], complete: bool) -> list[str]:
 
 
 def choose_formats(
-    columns: dict[str, Format], survey: Survey, given: list[str | None], separators: list[str]
+    columns: dict[str, Format], survey: TypeSurvey, given: list[str | None], separators: list[str]
 ) -> list[dict[str, Format]]:
     """How to read each column of each file, which may have a `given` decimal mark.
 
@@ -361,13 +361,13 @@ def plan_text(sources: list[Source], request: Request) -> Plan:
         raise InputError(f"{sources[0].name} is empty.")
     sources = [layout.records.text.source for layout in layouts]
     names = list(filter(None, layouts[0].names))
-    declared = by_column(request.kinds, names)
+    declared = under_own_names(request.kinds, names)
     blanks = {
         name: tuple(spell(code) for code in values if not len(numeric_codes([code])))
-        for name, values in by_column(request.codes, names).items()
+        for name, values in under_own_names(request.codes, names).items()
     }
 
-    survey = Survey(names, blanks, [name for name in declared if "date" in declared[name]])
+    survey = TypeSurvey(names, blanks, [name for name in declared if "date" in declared[name]])
     budget = budget_for(len(layouts), len(names))
     complete = all(is_complete(layout, budget) for layout in layouts)
     for first in range(0, len(layouts), _FILES_AT_A_TIME):

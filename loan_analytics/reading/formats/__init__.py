@@ -126,5 +126,5 @@ def refuse_other_than_text(source: Source, head: bytes, in_utf8: bool) -> None:
 def _unread(what: str) -> InputError:
     remedy = "Save it as CSV, Parquet or xlsx"
     if what.endswith("a database"):
-        remedy += ", or for SQLite give sqlite:///FILE and a query (--query)"
+        remedy += ", or for SQLite give sqlite:///FILE and a `query`"
     return InputError(f"{what}, a format that this package does not read. {remedy}.")

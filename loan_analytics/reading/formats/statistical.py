@@ -65,7 +65,7 @@ class _Reader:
             except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
                 raise InputError(
                     f"Cannot read {self.source.name} ({error}). It is damaged or cut off, or its "
-                    "text needs the encoding option (--encoding), such as cp1252."
+                    "text needs the encoding `option`, such as cp1252."
                 ) from error
 
     def read(self, start: int, rows: int, columns: list[str]) -> pa.Table:
@@ -122,7 +122,7 @@ def open_statistical(source: Source, request: Request) -> list[TypedFile]:
     if labels:
         remark(
             f"{source.name}: read the value labels of {listing(labels)}. For the codes, set the "
-            "type with the dtypes option (--type COLUMN=int)."
+            "type with `dtypes`, as COLUMN=int."
         )
     # These programs store whole numbers as floats, and an id should not end in ".0".
     whole = {name for name in seen.keys() - labels if all(value % 1 == 0 for value in seen[name])}
