@@ -111,7 +111,7 @@ def _cut_by_share(counts: pd.Series, test_size: float, name: Any) -> tuple[Any, 
 
 
 def _last_before(test_from: Any, times: pd.Series, style: DateStyle | None) -> Any:
-    given = pd.Series([test_from], name="`test_from`")
+    given = pd.Series([test_from], name="test_from")
     if style is not None:
         scale, start = times, to_dates(given, style).iloc[0]
     else:
@@ -128,7 +128,7 @@ def _last_before(test_from: Any, times: pd.Series, style: DateStyle | None) -> A
 
 
 def _on_one_scale(numbers: pd.Series, given: pd.Series) -> tuple[pd.Series, Any]:
-    """As dates if both sides are, since 201701 comes after 20161231; otherwise as numbers."""
+    """Compare as dates if both sides are, since 201701 comes after 20161231; or as numbers."""
     number = pd.to_numeric(given.astype(str), errors="coerce").iloc[0]
     try:
         style = DateStyle.infer(numbers)

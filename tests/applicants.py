@@ -15,7 +15,7 @@ ODD_VALUES = ["O'Brien", 'say "no"', "back\\slash\\", "'); DROP TABLE t; --", "a
 FEATURES = ["rate", "employed", "income", "debt", "home", "branch", "guarantor", ODD_NAME]
 FEATURES += ["opened", "applied"]
 CODES = {"employed": 365243, "home": "XNA"}
-POLICY = Policy(0.3, {"A": 0.1, "B'": 0.4, "C": 1})
+POLICY = Policy(cutoff=0.3, grades={"A": 0.1, "B'": 0.4, "C": 1})
 
 
 @cache

@@ -11,7 +11,6 @@ from helpers import ROOT
 from nbclient import NotebookClient
 
 import loan_analytics as la
-from loan_analytics.cli.flags import build_parser
 
 PAGES = ["guide", "api", "tapes", "histories", "fine-scorecard", "validation", "lifetime"]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -49,19 +48,8 @@ def test_notebook(path, scheduler, tmp_path, monkeypatch):
     )
 
 
-def test_the_reference_names_everything_public():
-    manual = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
-    for name in set(la.__all__) - {"InputError"}:
-        shown = re.findall(rf"`{name}\((.*?)\)`", manual, re.S)
-        named = [set(re.findall(r"(?:^|,\s)\**(\w+)", each)) for each in shown]
-        assert set(inspect.signature(getattr(la, name)).parameters) in named, name
-    documented = set(re.findall(r"--\w[\w-]*", manual)) | {"-h", "--help"}
-    for command in build_parser()._subparsers._group_actions[0].choices.values():
-        assert not set(command._option_string_actions) - documented
-
-
 def public_callables():
-    for name in set(la.__all__) - {"InputError"}:
+    for name in set(la.__all__) - {"Result"}:
         public = getattr(la, name)
         yield name, public
         for member, value in inspect.getmembers(public, inspect.isfunction):

@@ -71,7 +71,7 @@ def whole_words(pieces: csr_array, words: pa.Array) -> BagOfWords:
 
 
 def _lower(text: pa.Array) -> pa.Array:
-    """As `str.lower`, which differs from Arrow on a dotted capital I and on a final sigma."""
+    """Lower the case as `str.lower` does. Arrow differs on a dotted capital I and a final sigma."""
     special = pc.match_substring_regex(text, "[İΣ]")
     by_python = pa.array([each.lower() for each in text.filter(special).to_pylist()], text.type)
     return pc.replace_with_mask(pc.utf8_lower(text), special, by_python)
@@ -135,7 +135,7 @@ class WordCounts:
         return cls(documents, words.dictionary, coo_array((counts, (rows, columns)), shape).tocsr())
 
     def in_order(self, classes: np.ndarray) -> "WordCounts":
-        """With labels as in `classes` and words sorted, whatever order they were met in."""
+        """Put the labels in the order of `classes` and sort the words, however they were met."""
         rows = self.documents.index.get_indexer(pd.Index(classes.tolist(), dtype=object))
         order = pc.array_sort_indices(self.words).to_numpy().astype(np.int64)
         pairs = self.pairs[rows][:, order]

@@ -71,7 +71,7 @@ _FEW_EDGES = 48
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """In order: ranges or groups of categories (then "other"), each special code, and blank."""
+    """A column's bins come in this order: ranges or groups (then "other"), codes, and the blank."""
 
     name: str
     edges: np.ndarray | None = None  # for numbers: each starts a range
@@ -260,7 +260,7 @@ def tidy_spaces(text: str) -> str:
 
 
 def canonical_numeral(text: str) -> str:
-    """With a point and no idle zeros, so that 03, 3 and 3.0 are all '3.'."""
+    """Write a numeral with a point and no idle zeros, so that 03, 3 and 3.0 are all '3.'."""
     return (text if "." in text else f"{text}.").strip("0")
 
 

@@ -179,7 +179,7 @@ def _range_sums(values: np.ndarray) -> np.ndarray:
 
 
 def bin_costs(rows: np.ndarray, min_rows: float, small_rows: float) -> np.ndarray:
-    """Of each merged bin [i, j). It needs `min_rows`, and is small below `small_rows`."""
+    """Cost each merged bin [i, j). It needs `min_rows`, and is small below `small_rows`."""
     too_small, small = falls_short(rows, min_rows), falls_short(rows, small_rows)
     return np.select([too_small, small], [np.inf, SMALL_BIN_COST], BIN_COST)
 
@@ -196,7 +196,7 @@ def best_cuts(
     trend: str | None = None,
     max_bins: int | None = None,
 ) -> list[int]:
-    """Where merged bins start, after the first, given a row of (goods, bads) for each fine bin.
+    """Find where merged bins start, given a row of (goods, bads) for each fine bin.
 
     Dynamic programming finds the merge of greatest likelihood, less `costs`, whose weights of
     evidence follow the trend. With none named, they may have one peak or valley.

@@ -45,7 +45,7 @@ _DAYS = (1, 7, 365 / 12, 365)  # in each unit of _TIME
 
 
 def evident_order(categories: list[str]) -> list[str]:
-    """Those that are amounts or grades, in order; none unless most are.
+    """Put in order the categories that are amounts or grades, if most of them are.
 
     >>> evident_order(["10+ years", "Retired", "1 year", "6 months", "< 6 months"])
     ['< 6 months', '6 months', '1 year', '10+ years']
@@ -86,7 +86,7 @@ def _other_words(key: str) -> tuple[str, ...]:
 
 
 def _span(key: str, in_days: bool) -> list[tuple[float, int]]:
-    """Its one or two ends. Each is a number, and -1 or 1 for just below or above that."""
+    """Find a range's one or two ends. Each is a number, and -1 or 1 for just below or above it."""
     numbers = []
     for number in _NUMBER.finditer(key):
         value = float(number[1].replace(",", "")) * (1000 if number[2] else 1)

@@ -110,7 +110,7 @@ def _effective(counts: np.ndarray, weights: SampleWeights) -> np.ndarray:
 
 
 def _own_woe(bins: Bins, effective: np.ndarray) -> np.ndarray:
-    """Before the rules impose any."""
+    """Give the bins' own weights of evidence, before the rules impose any."""
     woe = weights_of_evidence(bins.as_printed(effective), effective.sum(axis=0))
     return np.append(woe, woe[bins.of_category(BLANK)]) if bins.blank_joins else woe
 
@@ -296,7 +296,7 @@ def _two_classes(counts: pd.Series) -> np.ndarray:
 def _count_block(
     counted: list[Bins], classes: np.ndarray, sampled: bool, block: pd.DataFrame
 ) -> list[np.ndarray]:
-    """For each bin, the weights of its goods and bads, and of a sample their numbers too.
+    """Add up the weights of each bin's goods and bads, and of a sample their numbers too.
 
     With times at risk, those take the place of the goods, and the numbers of loans follow.
     """

@@ -148,7 +148,7 @@ def _sort_by_content(block: Any) -> Any:
 
 
 def row_hashes(block: Any) -> np.ndarray:
-    """Equal for rows of equal values, in any block of one table."""
+    """Hash each row, so that rows of equal values agree in any block of one table."""
     hashes = np.zeros(len(block), np.uint64)
     for _, column in pd.DataFrame(block).items():
         if column.dtype.kind == "f":  # the last bits of a sum depend on the order of its terms

@@ -136,7 +136,7 @@ def to_parcels(pack: Callable[..., list[Any]], rows: Lazy, buckets: int, *others
 
 
 def first_parcels(partition: pd.DataFrame) -> list[Any]:
-    """In a partition of `to_parcels`, those of the first bucket: one for each block."""
+    """Pick the first bucket's parcels, one for each block, from a partition of `to_parcels`."""
     return list(partition["parcel"][partition["bucket"] == 0])
 
 

@@ -79,7 +79,7 @@ class Shared(Generic[T]):
         return self._held[0]
 
     def stand_in(self, everywhere: bool = True) -> Any:
-        """To pass straight to `map_partitions`. It dies with its workers, so ask for each use."""
+        """Give what `map_partitions` takes for the value. It dies with its workers, so ask anew."""
         client = current_client()
         for _ in range(ATTEMPTS if client else 0):
             try:
@@ -248,7 +248,7 @@ def lend(name: str, read: Callable[[int, int], Any]) -> None:
 
 
 def borrow(name: str, offset: int, size: int) -> bytes:
-    """In a task: these bytes of what the client lends."""
+    """Fetch, within a task, these bytes of what the client lends."""
     ticket = uuid.uuid4().hex
     answers = _awaited[ticket] = queue.SimpleQueue[bytes]()
     try:

@@ -57,7 +57,7 @@ def untuned(frame: Any) -> Any:
 
 
 def from_pandas(data: Any, npartitions: int = 1) -> Any:
-    """As dask's, without sorting, and without turning columns of objects into text."""
+    """Make a lazy frame without sorting it, and without turning columns of objects into text."""
     source = FromPandas(
         _BackendData(data.copy()),
         npartitions=npartitions,
@@ -70,7 +70,7 @@ def from_pandas(data: Any, npartitions: int = 1) -> Any:
 def from_map(
     read: Callable[..., Any], *arguments: Sequence[Any], meta: Any, divisions: tuple[Any, ...]
 ) -> Any:
-    """As dask's, for a `read` that takes `columns`, and without converting its text."""
+    """Make a lazy frame from a `read` that takes `columns`, without converting its text."""
     source = FromMapProjectable(
         func=read,
         iterables=list(arguments),

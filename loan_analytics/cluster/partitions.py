@@ -80,14 +80,14 @@ def map_blocks(function: Callable[..., Any], data: Rows, *others: Any, meta: Any
 
 
 def transform_blocks(function: Callable[[Any], Any], data: Rows) -> Rows:
-    """As `map_blocks`, for a function that shows its result's types on an empty block."""
+    """Map over the partitions a function that shows its result's types on an empty block."""
     if not is_lazy(data):
         return function(data)
     return map_blocks(function, data, meta=function(meta_with_origin(data)))
 
 
 def map_objects(function: Callable[..., Any], data: Rows, *others: Any) -> Lazy:
-    """As `map_blocks`, for results that are no frames: each partition is a box of one object."""
+    """Map a function whose results are no frames: each partition becomes a box of one object."""
     return as_lazy(map_blocks(partial(_boxed, function), as_lazy(data), *others, meta=_BOX))
 
 
@@ -123,7 +123,7 @@ def tally(
 
 
 def lazy_tally(count: Callable[..., T], data: Rows, finish: Callable[[T], Any], meta: Any) -> Rows:
-    """As `tally`, but stay lazy, and end in the pandas object that `finish` makes."""
+    """Count as `tally` does, but stay lazy, and end in the pandas object that `finish` makes."""
     return map_blocks(unboxing(finish), _tree(count, as_lazy(data), add_up), meta=meta)
 
 

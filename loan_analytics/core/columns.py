@@ -66,7 +66,7 @@ def find_column(columns: Iterable[Hashable], name: Hashable, remedy: str = "") -
 
 
 def find_columns(columns: Iterable[Hashable], names: Iterable[Hashable]) -> list[Any]:
-    """As `find_column`, with one error for all that are missing."""
+    """Find several columns, with one error for all that are missing."""
     columns = list(columns)
     exact = set(columns)
     found = {name: name if name in exact else match_column(columns, name) for name in names}

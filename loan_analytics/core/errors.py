@@ -76,7 +76,7 @@ def listing(values: Iterable[Any], limit: int = 8) -> str:
 
 
 def joined(names: list[str]) -> str:
-    """As in a sentence: a, b and c."""
+    """Join names as a sentence does: a, b and c."""
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 

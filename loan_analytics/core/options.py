@@ -100,6 +100,7 @@ class Checked(BaseModel):
         if fault["type"] == "missing":
             return f"`{name}` is needed: {cls.model_fields[keys[0]].description}."
         wanted = str(cause or fault["msg"].replace("Input should", "must")).split(", unable")[0]
+        wanted = wanted.split(" or instance")[0]
         if fault["type"] == "literal_error":
             choices = fault["ctx"]["expected"].split("'")[1::2]
             return f"`{name}` {wanted}, not {fault['input']!r}.{nearest(fault['input'], choices)}"

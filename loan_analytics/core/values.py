@@ -98,7 +98,7 @@ class Numerals(IntEnum):
 
 
 def read_number(raw: str) -> float:
-    """NaN for a blank. Raises ValueError, with the fault, for what is no number or is ambiguous.
+    """Read a text as a number, or NaN. Raise ValueError if it is no number, or is ambiguous.
 
     >>> [read_number(text) for text in ("83.70%", "$1,200", "(1.200,5)", "TRUE")]
     [83.7, 1200.0, -1200.5, 1.0]
@@ -194,7 +194,7 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 
 def scalars(distinct: pd.Index) -> list[Any]:
-    """As `tolist`, which would widen a float32 and so change its digits."""
+    """List the values. pandas' `tolist` would widen a float32, and so change its digits."""
     if isinstance(distinct, pd.CategoricalIndex):
         distinct = distinct.categories.take(distinct.codes)
     if distinct.dtype.kind == "f" and distinct.dtype.itemsize < 8:
@@ -241,7 +241,7 @@ def to_keys(column: pd.Series) -> pd.Series:
 
 
 def usual_spellings(rows: pd.Series) -> dict[str, str]:
-    """From the rows with each spelling, to the commonest one of the same value; "" for blanks."""
+    """Map each spelling to the commonest one of the same value, given the rows of each."""
     usual = {"": ""}
     ranked = sorted(zip(-rows.to_numpy(), rows.index, strict=True))
     return {spelling: usual.setdefault(key_of(spelling), spelling) for _, spelling in ranked}
@@ -318,7 +318,7 @@ def check_one_mark(marks: dict[str, str], column: Any) -> None:
 
 
 def as_written(column: pd.Series) -> np.ndarray:
-    """As `to_floats`, but a float32 is the decimal that it shows: 9.9, and not 9.8999996."""
+    """Give floats, in which a float32 is the decimal that it shows: 9.9, and not 9.8999996."""
     values = to_floats(column)
     if column.dtype.kind != "f" or column.dtype.itemsize >= 8:
         return values
@@ -330,7 +330,7 @@ def as_written(column: pd.Series) -> np.ndarray:
 
 
 def to_fractions(column: pd.Series, words: str) -> np.ndarray:
-    """As `as_written`, where 0.9% must not pass for 0.9. `words` say what the column must hold."""
+    """Read shares, where 0.9% must not pass for 0.9. `words` say what the column must hold."""
     if not is_numeric(column.dtype):
         text = column.astype(TEXT)
         if (signed := text.str.contains("%", regex=False, na=False)).any():
@@ -349,7 +349,7 @@ def is_short(values: np.ndarray) -> np.ndarray:
 
 
 def to_finite(column: pd.Series) -> np.ndarray:
-    """As `to_floats`, refusing values that no distance or range can be taken of."""
+    """Give the values as floats, and refuse those that no distance or range can be taken of."""
     values = to_floats(column)
     if not _in_range(values):
         raise InputError(
@@ -372,7 +372,7 @@ def _in_range(values: np.ndarray) -> bool:
 
 
 def numeric_codes(codes: Iterable[Any]) -> np.ndarray:
-    """Those of the values that are numbers, in order."""
+    """Pick the values that are numbers, in order."""
     numbers = []
     for code in codes:
         with suppress(InputError):
@@ -399,7 +399,7 @@ class Quantity(NamedTuple):
         return cls(option, words, lowest, MOST_MONTHS, whole=True)
 
     def of_column(self, column: pd.Series) -> pd.Series:
-        """As numbers. A blank, or any value out of range, is refused."""
+        """Read a column as numbers. A blank, or any value out of range, is refused."""
         if column.dtype.kind == "m":  # its days would pass for months
             raise InputError(f"{self.option} must be {self.words}, but {column.name!r} has days.")
         values = to_fractions(column, self.words) if self.fraction else as_written(column)

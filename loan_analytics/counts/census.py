@@ -50,7 +50,7 @@ def weekdays_of(days: pd.Index, column: Hashable) -> pd.Index:
 
 
 def note_on_dates(days: pd.Index, column: Hashable) -> str:
-    """Any choice that `weekdays_of` had to make."""
+    """Tell of any choice that `weekdays_of` had to make."""
     dates = _names_and_dates(days, column)[1]
     return _style(dates).note if len(dates) else ""
 
@@ -260,7 +260,7 @@ class Segments:
 
 
 def _sketch(column: pd.Series) -> tuple[NumberSketch, int]:
-    """And 1 if any value is no date."""
+    """Sketch a column, and also give 1 if any of its values is no date."""
     if not is_numeric(column.dtype):
         times = column.dropna().dt.as_unit("us").astype("int64")
         return NumberSketch.from_values(times.to_numpy(np.float64)), 0
@@ -285,7 +285,7 @@ def _count_names(naming: Naming, column: pd.Series) -> pd.Series:
 
 
 def _shown_in_order(rows: pd.Series, dtype: Any, column: Any) -> dict[str, str]:
-    """From each value, in order, to its label."""
+    """Map each value, in order, to its label."""
     values = sorted(rows.index)
     if dtype.kind == "m":
         values.sort(key=pd.Timedelta)

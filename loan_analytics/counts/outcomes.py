@@ -118,7 +118,7 @@ class OutcomeCounts:
 
     @property
     def total(self) -> np.ndarray:
-        """All loans, open ones too."""
+        """Count all loans, open ones too."""
         return self.known + self.open
 
     @property
@@ -149,7 +149,7 @@ class OutcomeCounts:
 
     @property
     def effective_rows(self) -> np.ndarray:
-        """As many equal rows would give `rate` the same variance.
+        """Give the number of equal rows that would give `rate` the same variance.
 
         Kish's number stands in where a group has one outcome only.
         """
@@ -289,7 +289,7 @@ def well_seen(at_risk: np.ndarray) -> np.ndarray:
 
 
 def thin_start_warning(at_risk: np.ndarray, ended: np.ndarray, curve: str) -> str | None:
-    """Of a loan that ends while next to none have entered, and so weighs on every later age."""
+    """Warn of a loan that ends while next to none have entered, which sways every later age."""
     too_soon = ~np.logical_or.accumulate(well_seen(at_risk))
     if not len(ages := np.flatnonzero(too_soon & (ended > 0))):
         return None

@@ -17,8 +17,15 @@ from loan_analytics.core.columns import find_columns, match_column
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.notes import warn
 from loan_analytics.core.values import as_written, key_of, number_of, numeric_codes, spell
-from loan_analytics.estimators.inputs import Feature, HistoryDefinition
-from loan_analytics.histories.aggregates import LATEST, SECONDS_PER_DAY, Totals, as_ages, finish
+from loan_analytics.estimators.inputs import (
+    LATEST,
+    SECONDS_PER_DAY,
+    Feature,
+    HistoryDefinition,
+    Totals,
+    as_ages,
+    finish,
+)
 from loan_analytics.histories.choosing import naming, no_match_error, tie_error
 from loan_analytics.histories.parcels import number_among_words
 from loan_analytics.jobs.scoring import RARELY_BLANK, SEPARATOR, Scorer
@@ -93,7 +100,7 @@ class RowScorer:
         return results
 
     def _values(self, applicant: Mapping[str, Any]) -> Row:
-        """Under the training names, with numbers as floats, and the derived columns."""
+        """Give the values by their training names, numbers as floats, and any derived ones."""
         if type(applicant) is not dict:  # a defaultdict would make up what is missing
             applicant = dict(applicant)
         try:
@@ -129,7 +136,7 @@ def _total(total: float, lookups: list[Lookup], found: list[int]) -> float:
 
 
 def code_blanker(codes: Iterable[Any]) -> Callable[[Any], Any]:
-    """As `blank_out`: it gives None for a special code, and any other value as it is."""
+    """Make a function that gives None for a special code, and any other value as it is."""
     keys, numbers = set(map(key_of, codes)), set(numeric_codes(codes).tolist())
 
     def blanked(value: Any) -> Any:
@@ -142,7 +149,7 @@ def code_blanker(codes: Iterable[Any]) -> Callable[[Any], Any]:
 
 
 def deriver(derived: Derived) -> Callable[[Row], float]:
-    """As `Derived.evaluate`."""
+    """Make a function that does for one row what `Derived.evaluate` does for a block."""
     one, other = derived.inputs
     first, second = (code_blanker(derived.codes.get(name, [])) for name in derived.inputs)
 
@@ -163,7 +170,7 @@ def deriver(derived: Derived) -> Callable[[Row], float]:
 
 
 def _bin_finder(bins: Bins) -> Callable[[Any], int]:
-    """As `Bins.assign`. It takes a float for a column of numbers, and a raw value for text."""
+    """Make a function that finds the bin of a float or, for a column of text, of a raw value."""
     blank, known = len(bins) - 1, bins.by_spelling
     if bins.edges is None:
 
@@ -343,7 +350,7 @@ def _totals(timed: list[tuple[float, float]]) -> Totals:
 
 
 def _datetime(column: str, style: DateStyle, value: Any) -> datetime | None:
-    """As `to_dates`: the local clock, whatever the zone."""
+    """Read one value as `to_dates` reads a column."""
     if type(value) is str and value[4:5] == "-":
         with suppress(ValueError):
             value = datetime.fromisoformat(value)

@@ -11,7 +11,7 @@ from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.values import numeric_codes
 from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.models.cards import LEAST_SHORTFALL, REASONS, Card, Term
-from loan_analytics.models.predictor import Predictor
+from loan_analytics.models.fitted import Predictor
 
 # The PMML fields and predicates that tell which bin a raw value falls in.
 

@@ -13,20 +13,24 @@ from loan_analytics.binning.bins import BinNumbers, Bins, Derived
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.values import blank_out, numeric_codes, spell
 from loan_analytics.deploy.sql_bins import (
+    LINE,
     BinTests,
     Dialect,
+    Names,
+    QueryStep,
     added,
     case_of,
+    chained,
+    dialect_named,
     literal,
     number,
     quoted,
     unless,
 )
-from loan_analytics.deploy.sql_dialects import LINE, Names, QueryStep, chained, dialect_named
 from loan_analytics.deploy.sql_history import FAULTS, history_steps
 from loan_analytics.models.cards import LEAST_SHORTFALL, REASONS, Card
+from loan_analytics.models.fitted import Predictor
 from loan_analytics.models.policy import Policy
-from loan_analytics.models.predictor import Predictor
 
 _MOST_ARGUMENTS = 100
 # A database's last bits may differ from ours, and a risk on a limit must still be within it.

@@ -3,14 +3,24 @@
 from functools import reduce
 
 from loan_analytics.binning.bins import Bins, Derived
-from loan_analytics.deploy.sql_bins import BinTests, Dialect, number, quoted, unless
-from loan_analytics.deploy.sql_dialects import Names, QueryStep, chained
-from loan_analytics.estimators.inputs import Feature, HistoryDefinition, Inputs
-from loan_analytics.histories.aggregates import (
+from loan_analytics.deploy.sql_bins import (
+    BinTests,
+    Dialect,
+    Names,
+    QueryStep,
+    chained,
+    number,
+    quoted,
+    unless,
+)
+from loan_analytics.estimators.inputs import (
     AGGREGATES,
     LATEST,
     SECONDS_PER_DAY,
     SUM_DIGITS,
+    Feature,
+    HistoryDefinition,
+    Inputs,
     Totals,
 )
 
@@ -69,7 +79,7 @@ class _Reader(BinTests):
         ]
 
     def key(self, name: str) -> str:
-        """So that 007, 7 and 7.0 are one."""
+        """Write SQL for a key, in which 007, 7 and 7.0 are one."""
         text = self._dialect.text.format(raw=self._raw(name))
         text = self._keep("text", name, self._as_key(text))
         with_point = f"CASE WHEN {text} LIKE '%.%' THEN {text} ELSE {text} || '.' END"
@@ -229,7 +239,7 @@ class _Aggregation:
 
 
 def _finish(aggregate: str, totals: Totals) -> str:
-    """As `aggregates.finish`."""
+    """Write SQL that does what `aggregates.finish` does."""
     own = AGGREGATES[aggregate]
     value = getattr(totals, own.total)
     if own.total == "sum":

@@ -67,7 +67,7 @@ def blank_words(
 
 
 def check_decimal_marks(frame: Rows, names: list[str]) -> None:
-    """Of these columns of numbers, any that is text must have one mark in all its partitions."""
+    """Require one decimal mark, in all partitions, of any of these columns that is text."""
     if getattr(frame, "npartitions", 1) > 1 and (texts := _text_columns(frame, names)):
         for name, marks in tally(_find_marks, frame[texts], _joined_marks).items():
             check_one_mark(marks, name)
@@ -79,7 +79,7 @@ def _text_columns(frame: Rows, names: list[str]) -> list[str]:
 
 
 def _count_misfits(words: CodesByColumn, block: pd.DataFrame) -> dict[str, dict[str, int]]:
-    """For each column, whether its other values fail to be numbers, and to be dates."""
+    """Tell for each column whether its other values fail to be numbers, and to be dates."""
     found = {}
     for name, column in blank_out(block, words).items():
         spellings = [each for each in to_categories(column)[1] if key_of(each)]

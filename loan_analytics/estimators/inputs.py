@@ -1,11 +1,14 @@
-"""What a model reads from a table. It imports nothing slow."""
+"""What a model reads from a table, and how its features follow from a history."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from loan_analytics.core.columns import find_columns, match_column
 from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.values import spell
 from loan_analytics.reading.dates import DateStyle
 
 # How features follow from a history's rows. A model stores this, and never the rows.
@@ -44,7 +47,7 @@ class HistoryDefinition:
 
     @property
     def columns(self) -> list[str]:
-        """Those of the history that the features need, apart from its key."""
+        """List the history's columns that the features need, apart from its key."""
         used = [name for each in self.features for name in self.sources(each.column)]
         return list(dict.fromkeys([*self.sources(self.time), *used]))
 
@@ -61,7 +64,7 @@ class HistoryDefinition:
         return [name for name in self.sources(column) if name in self.dates]
 
     def styles_for(self, rule: str) -> tuple[DateStyle, ...]:
-        """Of the dates that a rule takes the time between; none for a rule on numbers."""
+        """Give the styles of the two dates that a rule spans. A rule on numbers has none."""
         how, *inputs = self.rules[rule]
         return tuple(self.dates[name] for name in inputs if how in ("days", "months"))
 
@@ -86,13 +89,96 @@ class HistoryDefinition:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        """From `dataclasses.asdict`."""
+        """Rebuild a definition from what `dataclasses.asdict` made of it."""
         own: dict[str, Any] = {
             "as_of_style": state["as_of_style"] and DateStyle(**state["as_of_style"]),
             "dates": {name: DateStyle(**style) for name, style in state["dates"].items()},
             "features": [Feature(**each) for each in state["features"]],
         }
         return cls(**state | own)
+
+
+# Every aggregate, declared once.
+#
+# A frame, a list of dicts and SQL each reduce a column's values to the same five `Totals`, and a
+# feature is one of those, or its ratio to the count.
+
+SECONDS_PER_DAY = 86_400.0
+# A database adds in any order. Sums keep this many digits, so that their last bits, which follow
+# from the order, cannot take them across the edge of a bin.
+SUM_DIGITS = 12
+LATEST = "latest"
+
+
+class Totals(NamedTuple):
+    """Five totals of the values that are not blank. Each is a number, an array or some SQL."""
+
+    rows: Any
+    sum: Any
+    min: Any
+    max: Any
+    last: Any  # from the latest time, and the largest if several tie
+
+
+class Aggregate(NamedTuple):
+    total: str  # a field of `Totals`
+    words: str
+    averaged: bool = False  # the total is divided by the rows
+    windowed: bool = True
+
+
+OF_ROWS = {
+    "count": Aggregate("rows", "the number of rows in {history}"),
+    "since_last": Aggregate("min", "the {unit} since the latest row in {history}", windowed=False),
+    "since_first": Aggregate("max", "the {unit} since the first row in {history}", windowed=False),
+}
+OF_NUMBERS = {
+    "mean": Aggregate("sum", "the average {column} in {history}", averaged=True),
+    "min": Aggregate("min", "the lowest {column} in {history}"),
+    "max": Aggregate("max", "the highest {column} in {history}"),
+    "sum": Aggregate("sum", "the total {column} in {history}"),
+    "last": Aggregate("last", "the latest known {column} in {history}", windowed=False),
+}
+AGGREGATES = OF_ROWS | OF_NUMBERS
+AGGREGATES["share"] = Aggregate(
+    "sum", "the share of rows in {history} whose {column} is “{category}”", averaged=True
+)
+AGGREGATES[LATEST] = Aggregate("last", "the {column} of the latest row in {history}")
+
+
+def finish(aggregate: str, totals: Totals) -> Any:
+    """The feature, from totals that are NaN where there are no rows."""
+    own = AGGREGATES[aggregate]
+    value = getattr(totals, own.total)
+    if own.total == "sum":
+        size = abs(value) + np.maximum(abs(totals.min), abs(totals.max))
+        decimals = SUM_DIGITS - 1 - np.floor(np.log10(size + 1e-200))
+        scale = 10.0 ** np.maximum(decimals, 0)
+        value = np.floor(value * scale + 0.5) / scale
+    return value / totals.rows if own.averaged else value
+
+
+def as_ages(totals: Totals, now: Any, unit: float) -> Totals:
+    """From the totals of minus some times, those of how long before `now` they are."""
+    ages = ((now + each) / unit for each in (totals.min, totals.max, totals.last))
+    return Totals(totals.rows, (totals.rows * now + totals.sum) / unit, *ages)
+
+
+def in_words(feature: Feature, history: str, definition: HistoryDefinition) -> str:
+    """Say what a feature is, as in: the highest days late in “earlier” in the last 90 days."""
+    column = (feature.column or "").replace("_", " ")
+    if definition.counts_days(feature.column):
+        column = f"number of days since {column}"
+    words = AGGREGATES[feature.aggregate].words.format(
+        history=f"“{history}”",
+        column=column,
+        category=feature.category,
+        unit=definition.unit or f"time, in the units of {definition.time},",
+    )
+    if feature.window is None:
+        return words
+    unit = definition.unit or f"units of {definition.time}"
+    return f"{words} in the last {spell(feature.window)} {unit}"
 
 
 @dataclass(frozen=True)
@@ -117,7 +203,7 @@ class Inputs:
         return types, {found[n]: codes for n, codes in self.special_codes.items() if n in found}
 
     def to_compute(self, columns: Iterable[str], given: Any) -> dict[str, Any]:
-        """Those of the `given` histories that it uses. The features of others must be columns."""
+        """Pick the `given` histories that it uses. The features of others must be columns."""
         given = {} if given is None else given
         if not isinstance(given, Mapping):
             raise InputError("history must map each name to its rows, as in {'earlier': rows}.")

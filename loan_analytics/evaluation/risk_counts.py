@@ -93,20 +93,20 @@ class RiskCounts:
         return float(self.outcomes.expected.sum() / self.known.sum())
 
     def with_outcome(self) -> "RiskCounts":
-        """Without the cells that hold open loans alone."""
+        """Leave out the cells that hold open loans alone."""
         held = self.known > 0
         return replace(self, risks=self.risks[held], outcomes=self.outcomes[held])
 
     def up_to(self, limits: Any) -> OutcomeCounts:
-        """In bands that end at these risks, and one above them."""
+        """Count the outcomes in bands that end at these risks, and in one above them."""
         return self.outcomes.regrouped(np.searchsorted(limits, self.risks), len(limits) + 1)
 
     def share_up_to(self, risk: float) -> float:
-        """Of all loans, open ones too."""
+        """Give the share of all loans, open ones too, whose risk is at most this."""
         return float(np.average(self.risks <= risk, weights=self.outcomes.total))
 
     def placements(self) -> tuple[np.ndarray, np.ndarray]:
-        """At each risk, the share of bads above it and of goods below it, with ties as halves."""
+        """Give at each risk the share of bads above and of goods below, with ties as halves."""
         bads_above = 1 - (np.cumsum(self.bads) - self.bads / 2) / self.bads.sum()
         return bads_above, (np.cumsum(self.goods) - self.goods / 2) / self.goods.sum()
 
@@ -132,7 +132,7 @@ class RiskCounts:
         )
 
     def variance_from(self, good_deviations: float, bad_deviations: float) -> float:
-        """Of a mean over the goods plus one over the bads, given their sums of squares."""
+        """Give the variance of a mean over the goods plus one over the bads."""
         variance = 0.0
         for deviations, weight, squares in [
             (good_deviations, self.goods.sum(), self.outcomes.good_squares.sum()),
@@ -143,7 +143,7 @@ class RiskCounts:
         return variance
 
     def auc_interval(self) -> tuple[float, float]:
-        """At 95%."""
+        """Give the AUC's 95% interval."""
         auc, reach = self.auc(), Z95 * self.auc_variance() ** 0.5
         return float(max(0, auc - reach)), float(min(1, auc + reach))
 
@@ -179,7 +179,7 @@ class RiskCounts:
         )
 
     def profits(self, gain: float, loss: float) -> np.ndarray:
-        """Of approving up to each risk."""
+        """Give the profit of approving up to each risk."""
         outcomes = self.outcomes
         return gain * np.cumsum(outcomes.good_exposure) - loss * np.cumsum(outcomes.bad_exposure)
 

@@ -69,7 +69,7 @@ class Baseline:
         return np.add.reduceat(self.risks.known, np.append(0, self.risks.band_ends(10)[:-1] + 1))
 
     def decile_limits(self) -> dict[str, float]:
-        """In the form of a policy's grades."""
+        """Give the deciles' highest risks, in the form of a policy's grades."""
         deciles = self.risks.deciles()
         return {str(rank): limit for rank, limit in enumerate([*deciles[deciles < 1], 1.0], 1)}
 
@@ -87,7 +87,7 @@ class Baseline:
         return counts
 
     def drifts(self, counts: list[np.ndarray]) -> list["Drift"]:
-        """Of the risks, and then of each column, from the sums of `count`."""
+        """Give the drift of the risks, and then of each column, from the sums of `count`."""
         if not counts[0].sum():
             raise InputError("There are no rows to compare with the training rows.")
         training = [self.risk_counts, *self.counts]

@@ -10,8 +10,15 @@ import pandas as pd
 from loan_analytics.cluster.connection import release_memory
 from loan_analytics.core.compiled import kernel
 from loan_analytics.core.values import factorize, key_of, to_text
-from loan_analytics.estimators.inputs import Feature, HistoryDefinition
-from loan_analytics.histories.aggregates import LATEST, SECONDS_PER_DAY, Totals, as_ages, finish
+from loan_analytics.estimators.inputs import (
+    LATEST,
+    SECONDS_PER_DAY,
+    Feature,
+    HistoryDefinition,
+    Totals,
+    as_ages,
+    finish,
+)
 from loan_analytics.histories.choosing import tie_error
 from loan_analytics.histories.parcels import HistoryParcel, KeyedRows
 

@@ -15,8 +15,14 @@ from loan_analytics.core.columns import as_list, check_names, find_column, named
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.notes import remark, warn
 from loan_analytics.core.values import Numerals, key_of, merge_spellings, numeric_codes, spell
-from loan_analytics.estimators.inputs import Feature, HistoryDefinition
-from loan_analytics.histories.aggregates import AGGREGATES, LATEST, OF_NUMBERS, OF_ROWS
+from loan_analytics.estimators.inputs import (
+    AGGREGATES,
+    LATEST,
+    OF_NUMBERS,
+    OF_ROWS,
+    Feature,
+    HistoryDefinition,
+)
 from loan_analytics.histories.options import HistoryOptions
 from loan_analytics.histories.parcels import ColumnSurvey
 

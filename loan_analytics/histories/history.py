@@ -30,9 +30,8 @@ from loan_analytics.cluster.partitions import (
 from loan_analytics.core.columns import by_column, find_columns
 from loan_analytics.core.progress import step
 from loan_analytics.core.values import TEXT, blank_out, spell
-from loan_analytics.estimators.inputs import HistoryDefinition
+from loan_analytics.estimators.inputs import LATEST, HistoryDefinition
 from loan_analytics.histories import choosing
-from loan_analytics.histories.aggregates import LATEST
 from loan_analytics.histories.choosing import naming, no_match_error, tell_of_matches
 from loan_analytics.histories.options import HistoryOptions
 from loan_analytics.histories.parcels import (
@@ -88,7 +87,7 @@ def learn_features(
 def compute_features(
     rows: Any, history: HistoryDefinition, applications: Any, name: str
 ) -> HistoryFeatures:
-    """Those of a stored definition."""
+    """Work out the features of a stored definition."""
     applications = _narrow(applications, history)
     return _scan(rows, history, history.columns, applications, name, lambda *_: history)
 

@@ -42,7 +42,7 @@ _OFFSET = r":\d\d(?:\.\d+)? ?(?:[Zz]|UTC|([+-]\d\d):?(\d\d)?)$"
 
 @dataclass(frozen=True)
 class ColumnSurvey:
-    """Of one column. `tally` can add them up."""
+    """What one column of a history holds. `tally` can add these up."""
 
     values: int  # that are not blank
     dates: int  # that look like dates
@@ -92,7 +92,7 @@ class ColumnSurvey:
         )
 
     def style(self, name: str) -> DateStyle | None:
-        """None unless it holds dates. As words or numbers, later ones would pass unseen.
+        """Give the style of its dates, if it has any. As words, later ones would pass unseen.
 
         So a stray word does not hide them, nor does a mark for no date, such as 0, in most rows.
         """
@@ -129,7 +129,7 @@ def to_times(column: pd.Series, style: DateStyle | None) -> np.ndarray:
 
 
 def number_among_words(value: Any) -> float:
-    """NaN for a word."""
+    """Read a value as a number, or as NaN if it is a word."""
     return float(next(iter(numeric_codes([value])), np.nan))
 
 

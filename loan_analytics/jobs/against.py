@@ -38,7 +38,7 @@ SWAPS = {
 
 @dataclass(frozen=True)
 class AUCDifference:
-    """Of one AUC over another, on the same rows."""
+    """The lead of one AUC over another, on the same rows."""
 
     of: str
     over: str
@@ -73,7 +73,7 @@ class Comparison:
     changes: pd.DataFrame | None  # from the other card to ours, if both are cards
 
     def approval_rate(self, newly: str) -> float:
-        """Ours with the "newly approved", and the other's with the "newly declined"."""
+        """Give our rate with the "newly approved", or the other's with the "newly declined"."""
         return float(self.swaps.set_index("set")["share"][["approved by both", newly]].sum())
 
     @property
@@ -220,7 +220,7 @@ def _migration(
 
 
 def _changes(before: Card, after: Card) -> pd.DataFrame:
-    """For each column of either card, the bins that the other lacks, and its span in points."""
+    """List, for each column of either card, the bins that the other lacks, and its span."""
     old, new = ({t.name: t for t in card.points.terms if t.varies} for card in (before, after))
     lines = []
     for name in new | old:
@@ -280,7 +280,7 @@ def comparison_text(found: Comparison) -> str:
 
 
 def comparison_summary(comparisons: list[Comparison]) -> dict[str, Any]:
-    """For `against.html`."""
+    """Give what the template `against.html` shows."""
     shown = []
     for found in comparisons:
         moves = found.migration.set_index(["from", "to"])["loans"]

@@ -16,7 +16,7 @@ from loan_analytics.core.columns import ID
 from loan_analytics.core.notes import warn
 from loan_analytics.core.values import TEXT, as_written, key_of, to_categories
 from loan_analytics.evaluation.stability import SHIFTED, ColumnBaseline
-from loan_analytics.models.predictor import Predictor
+from loan_analytics.models.fitted import Predictor
 
 # Notice a column that comes in other units than in training, such as 13.5 for 0.135.
 #
@@ -40,7 +40,7 @@ class Tail:
 
     @property
     def span(self) -> tuple[float, float]:
-        """Of its far values."""
+        """Give the lowest and the highest of its far values."""
         power = 1 if self.outward else -1
         low, high = sorted([self.edge * _FAR**power, self.edge * _FURTHEST**power])
         return low, high
@@ -88,7 +88,7 @@ class Units:
 
 
 def _tails(edges: np.ndarray, rows: np.ndarray, sign: int) -> list[Tail]:
-    """Those on the positive side."""
+    """Find the tails on the positive side."""
     positive = np.flatnonzero(edges > 0)
     if not len(positive):
         return []
@@ -117,7 +117,7 @@ class Scorer:
     model: Predictor
 
     def with_cutoff(self, cutoff: float | None) -> "Scorer":
-        """In place of the stored one."""
+        """Use this cut-off, if there is one, in place of the stored one."""
         if cutoff is None:
             return self
         return Scorer(replace(self.model, policy=self.model.policy.changed(cutoff=cutoff)))

@@ -81,7 +81,7 @@ class Lifetimes(NamedTuple):
 
 
 def count_ages(block: pd.DataFrame) -> tuple[AgeCounts, int]:
-    """And the loans."""
+    """Count a block's loans by age, and in all."""
     return Lifetimes.from_block(block).counts(), len(block)
 
 

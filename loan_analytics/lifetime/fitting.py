@@ -99,7 +99,7 @@ class CoxRows(BinnedRows):
         return cls(binning, raw, rows.used, rows.codes, events=events, baseline=baseline)
 
     def sums_at(self, design: Design, point: np.ndarray) -> Sums:
-        """Of the partial likelihood. It has a baseline for an intercept, so that is left idle."""
+        """Give the sums of the partial likelihood. Its baseline leaves the intercept idle."""
         count = partial(_risk_set_sums, design, np.append(0, point[1:]), self.baseline)
         observed, by_age, products = tally(count, self.codes)
         ages = np.flatnonzero(self.events)
@@ -201,7 +201,7 @@ def _for_event(label: int, weights: np.ndarray, block: pd.DataFrame) -> pd.DataF
 
 
 def _exposure(bins: list[Bins], log_ratio: AdditiveModel, block: pd.DataFrame) -> np.ndarray:
-    """At each age, the sum of the hazard ratios of the loans at risk."""
+    """Add up, at each age, the hazard ratios of the loans at risk."""
     found = BinNumbers(block)
     found.update(zip(bins, bin_numbers(block, len(bins)), strict=True))
     return Lifetimes.from_block(block).sum_at_risk(np.exp(log_ratio.evaluate(found)))
@@ -222,7 +222,7 @@ def _warn_of_hindsight(bins: list[Bins], places: Sequence[int], codes: Rows) -> 
 
 
 def _months_followed(bins: list[Bins], places: Sequence[int], block: pd.DataFrame) -> Any:
-    """Their count, sum and sum of squares; and for each column, their count and sum by bin."""
+    """Count the months that loans were followed, with their squares, in all and by bin."""
     loans, numbers = Lifetimes.from_block(block), bin_numbers(block, len(bins))
     months = (loans.age - loans.entry).astype(float)
     by_bin = {

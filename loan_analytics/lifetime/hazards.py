@@ -128,7 +128,7 @@ class Hazards:
     evidence: tuple[int, int]  # the first and last age with enough loans at risk
 
     def columns_in_use(self) -> list[BinnedColumn]:
-        """Those that count on either card, each once."""
+        """List the columns that count on either card, each once."""
         return list(
             {
                 column.bins.name: column
@@ -154,13 +154,13 @@ class Hazards:
         return cumulative_risks(*self.of_loans(found), first_ages, distinct)[:, places]
 
     def risk_frame(self, months: list[int], from_0: bool, block: pd.DataFrame) -> pd.DataFrame:
-        """After each loan's `AGE`. `from_0` adds a month, for age 0 itself."""
+        """Give the risks after each loan's `AGE`. `from_0` adds a month, for age 0 itself."""
         first_ages = block[AGE].to_numpy(np.intp) + 1
         risks = self.risks(BinNumbers(block), first_ages, np.array(months) + from_0)
         return pd.DataFrame(risks, block.index, months)
 
     def losses(self, found: BinNumbers, stress: float) -> tuple[pd.DataFrame, np.ndarray]:
-        """Of each loan in a block that has `TERMS`, and of them all in each month."""
+        """Give the losses of each loan in a block that has `TERMS`, and of all in each month."""
         block = found.block
         terms = np.array(block[TERMS], float, order="C")
         if ((block[BALANCE] > 0) & (block[REMAINING] == 0)).any():

@@ -136,7 +136,7 @@ def run_lifetime(loans: Any, options: LifetimeOptions) -> Result:
 
 
 def _with_ages(loans: Rows, options: LifetimeOptions) -> tuple[Rows, LifetimeOptions]:
-    """With any labels joined, and the options naming the columns that came from them."""
+    """Join any labels, and let the options name the columns that came from them."""
     entry = options.entry or "entry"
     if options.labels is not None:
         with step("Joining the labels"):

@@ -70,6 +70,6 @@ class ForecastOptions(JobOptions):
 
     @property
     def term_columns(self) -> dict[str, str]:
-        """With the type to read each as: text for the fractions, so that a percent sign shows."""
+        """Give the named columns' types: text for shares, so that a percent sign shows."""
         types = zip(self.terms, ["float", "float", "float", "text", "text"], strict=True)
         return {term: kind for term, kind in types if isinstance(term, str)}

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from loan_analytics.binning.rules import DERIVATIONS
-from loan_analytics.histories.aggregates import AGGREGATES
+from loan_analytics.estimators.inputs import AGGREGATES
 
 _HUGE = 1e100  # no sum of smaller numbers overflows
 

@@ -135,7 +135,7 @@ def load_model(path: PathLike) -> Any:
 
 
 def load_for_scoring(path: PathLike) -> Any:
-    """As `load_model`, but a card comes as a `CardModel`, which needs no scikit-learn."""
+    """Load a model, but a card as a `CardModel`, which needs no scikit-learn."""
     with read_archive(Path(path)) as (described, version):
         return _rebuild(described, version, bare_card=True)
 

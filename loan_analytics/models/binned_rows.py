@@ -176,7 +176,7 @@ class BinnedRows:
         return as_correlations(logistic_sums(self.codes, design, origin)[2])
 
     def regress(self, penalty: float, places: Sequence[int] | None = None) -> Regression:
-        """On these places, or on all. Models that share these rows share the result."""
+        """Regress on these places, or on all. Models that share these rows share the result."""
         places = tuple(range(len(self.used)) if places is None else places)
         if (penalty, places) not in self._regressions:
             columns = [self.used[place] for place in places]
@@ -195,7 +195,7 @@ class BinnedRows:
         return float(-column.woe @ luck) * self.binning.regression_scale
 
     def sums_at(self, design: Design, point: np.ndarray) -> Sums:
-        """Of the loss that `regress` minimises."""
+        """Give the sums of the loss that `regress` minimises."""
         return logistic_sums(self.codes, design, point)
 
     def sum_of(self, intercept: float, coefficients: dict[int, float]) -> AdditiveModel:
@@ -220,7 +220,7 @@ def encode(raw: Rows, bins: list[Bins], binning: Binning) -> Rows:
 
 
 def count_risks(codes: Rows, bins: list[Bins], log_odds: AdditiveModel) -> RiskCounts:
-    """Of rows that were encoded with these bins."""
+    """Count the risks of rows that were encoded with these bins."""
     return tally(partial(_count_risks, bins, log_odds), codes)
 
 
@@ -230,7 +230,7 @@ def bin_numbers(block: pd.DataFrame, width: int) -> np.ndarray:
 
 
 def as_correlations(products: np.ndarray) -> np.ndarray:
-    """From the sums of products of a column of ones and some others."""
+    """Turn the sums of products of a column of ones and some others into correlations."""
     means = products[0, 1:] / products[0, 0]
     covariances = products[1:, 1:] / products[0, 0] - np.outer(means, means)
     spreads = np.sqrt(covariances.diagonal().clip(1e-300))
@@ -365,7 +365,7 @@ _NEARLY_ZERO = 1e-12  # keeps identical columns from making a matrix singular
 
 
 def standard_errors_and_vif(rows: BinnedRows, places: list[int], point: np.ndarray) -> np.ndarray:
-    """For each place, the standard error and the variance inflation factor."""
+    """Give each place's standard error and variance inflation factor."""
     sampled = bool((rows.binning.effective_per_weight != 1).any())
     sums = tally(partial(_sums, rows.design(places), point, sampled), rows.codes)
     covariance = _inverse(sums[1])

@@ -48,7 +48,7 @@ class Term:
 
     @property
     def mean(self) -> float:
-        """Over the training rows."""
+        """Average the term over the training rows."""
         return float(np.average(self.table, weights=self.rows))
 
     def as_printed(self) -> Lines:
@@ -75,7 +75,7 @@ class AdditiveModel:
 
     @property
     def bins(self) -> list[Bins]:
-        """Those that make a difference."""
+        """List the bins that make a difference."""
         return list(dict.fromkeys(bins for term in self.terms if term.varies for bins in term.bins))
 
     def evaluate(self, found: BinNumbers) -> np.ndarray:
@@ -141,7 +141,7 @@ class Scale:
         return AdditiveModel(0.0, terms)
 
     def whole_points_of(self, log_odds: AdditiveModel) -> AdditiveModel:
-        """As `points_of`, in integers. The base makes up for what rounding does to the mean."""
+        """Give the points as integers. The base makes up for what rounding does to the mean."""
         exact = [replace(term, table=-self.factor * term.table) for term in log_odds.terms]
         whole = [replace(term, table=term.table.round()) for term in exact]
         whole = [term if term.varies else replace(term, table=0 * term.table) for term in whole]
@@ -176,7 +176,7 @@ class Card:
 
     @cached_property
     def shortfalls(self) -> dict[str, list[Term]]:
-        """For each reason, the terms that add up to its lost points. A pair gives half to each.
+        """Give each reason's terms, which add up to its lost points. A pair gives half to each.
 
         A term holds 0 for the bins whose reason is another.
         """
@@ -194,7 +194,7 @@ class Card:
         return found
 
     def reasons(self, found: BinNumbers) -> dict[str, Any]:
-        """Where each row lost most points, worst first. Ties go to the earlier column."""
+        """Tell where each row lost most points, worst first. Ties go to the earlier column."""
         lost = np.zeros((found.rows, max(1, len(self.shortfalls))))
         for place, terms in enumerate(self.shortfalls.values()):
             lost[:, place] = AdditiveModel(0.0, terms).evaluate(found)

@@ -1,7 +1,7 @@
 """How a job sees any fitted model of default risk, alone or at the end of a pipeline."""
 
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -12,7 +12,7 @@ from scipy.special import logit
 
 import loan_analytics
 from loan_analytics.binning.binned_estimator import BinnedEstimator
-from loan_analytics.binning.bins import Binning, Bins
+from loan_analytics.binning.bins import Binning, BinNumbers, Bins
 from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
 from loan_analytics.core.columns import LABEL, WEIGHT, match_column
@@ -23,11 +23,56 @@ from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.evaluation.risk_counts import FINE, RiskCounts
 from loan_analytics.evaluation.stability import Baseline, ColumnBaseline
 from loan_analytics.models.binned_rows import fit_logistic, with_ones
-from loan_analytics.models.cards import AdditiveModel, Card
+from loan_analytics.models.cards import REASONS, AdditiveModel, Card
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.models.policy import DevelopmentMetrics, Policy
-from loan_analytics.models.predictor import Predictor, carried
 from loan_analytics.models.risk_model import RiskModel, TableClassifier
+
+# A fitted model as plain data. It must import neither scikit-learn nor Numba.
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """All that a block step or an export needs of a model. `Fitted` gives it, and its rows."""
+
+    inputs: Inputs
+    # None where a block alone does not give the risks, as for a kNN. The results then come with the
+    # block, each under `carried(name)`.
+    log_odds: AdditiveModel | None
+    card: Card | None
+    policy: Policy
+    baseline: Baseline
+
+    @property
+    def result_names(self) -> list[str]:
+        return ["risk"] if self.card is None else ["risk", "points", *REASONS]
+
+    def risks(self, found: BinNumbers) -> np.ndarray:
+        if self.log_odds is None:
+            return found.block[carried("risk")].to_numpy()
+        return self.log_odds.risks(found)
+
+    def results(self, found: BinNumbers) -> dict[str, Any]:
+        """An array for each of `result_names`."""
+        if self.log_odds is None:
+            return {name: found.block[carried(name)].values for name in self.result_names}
+        results = {"risk": self.risks(found)}
+        if self.card is not None:
+            results["points"] = self.card.points.evaluate(found)
+            results |= self.card.reasons(found)
+        return results
+
+    def result_frame(self, block: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(self.results(BinNumbers(block)), index=block.index)
+
+    def count_spread(self, block: pd.DataFrame) -> list[np.ndarray]:
+        """The counts from which `Baseline.drifts` follow."""
+        found = BinNumbers(block)
+        return self.baseline.count(found, self.risks(found))
+
+
+def carried(result: str) -> str:
+    return f"__{result}__"
 
 
 class Fitted:
@@ -74,7 +119,7 @@ class Fitted:
 
     @property
     def baseline(self) -> Baseline:
-        """Of the columns that count."""
+        """Give the baseline of the columns that count."""
         return self._last._baseline().within(self._last._needed())
 
     @property
@@ -119,7 +164,7 @@ class Fitted:
             shards.free_workers()
 
     def rows(self, X: Any, columns: list[str] | None = None) -> Rows:
-        """For `predictor`: these of the last step's columns, or those that count."""
+        """Give `predictor` its rows: these of the last step's columns, or those that count."""
         rows = X
         for step in self._steps[:-1]:
             rows = step.transform(rows)
@@ -129,7 +174,7 @@ class Fitted:
         return rows
 
     def raw_rows(self, X: Any) -> Rows:
-        """For `raw_predictor`: the inputs under their training names, with special codes blank."""
+        """Give `raw_predictor` its rows: the inputs by their training names, with codes blank."""
         first, *later = self._steps
         if not later:
             return self.rows(X)
@@ -198,7 +243,7 @@ def stability(model: Any, X: Any) -> pd.Series:
 
 
 def _raw_baselines(steps: list[Any]) -> list[ColumnBaseline]:
-    """Of the raw columns that count. There are none behind a step that is not of this package."""
+    """Give the baselines of the raw columns that count. A step that is not ours hides them."""
     first, *later = steps
     if later and isinstance(first, loan_analytics.MinMaxScaler):
         scaled = [column for column in _raw_baselines(later) if not column.bins.derived]
@@ -223,7 +268,7 @@ def _unscaled(
 
 
 def is_pipeline(model: Any) -> bool:
-    """For one of our own estimators, this spares the import of scikit-learn."""
+    """Tell whether it is a pipeline, without importing scikit-learn for one of our estimators."""
     if isinstance(model, TableEstimator):
         return False
     from sklearn.pipeline import Pipeline

@@ -163,7 +163,7 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
         return partial(class_shares, self._class_names, self._fitted_with.weights == "distance")
 
     def _baseline(self) -> Baseline:
-        """From a sample of the training rows, each judged by its neighbours other than itself."""
+        """Sample the training rows, and judge each by its neighbours other than itself."""
         check_is_fitted(self)
         if self._baseline_found is None:
             size = self._shards.rows

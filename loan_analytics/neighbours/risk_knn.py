@@ -95,7 +95,7 @@ class RiskKNN(RiskModel, ClassifierMixin, BaseEstimator):
         self.rules = rules
 
     def similar_loans(self, X: Any, *, n: int = 5) -> pd.DataFrame | dd.DataFrame:
-        """For each row, the most similar past loans.
+        """Find the past loans that are most similar to each row.
 
         Parameters
         ----------
@@ -165,7 +165,7 @@ class RiskKNN(RiskModel, ClassifierMixin, BaseEstimator):
         return self._choose_k_and_calibrate(rows.prior_log_odds)
 
     def _tables(self, binning: Binning) -> dict[Bins, np.ndarray]:
-        """Of the columns that distance is taken over: the first, if none tells anything."""
+        """Give the tables of the columns that distance is taken over: the first, if none tells."""
         places = np.flatnonzero(self._coefficients).tolist() or [0]
         return {
             binning.columns[p].bins: self._coefficients[p] * binning.columns[p].woe for p in places
@@ -180,7 +180,7 @@ class RiskKNN(RiskModel, ClassifierMixin, BaseEstimator):
         return partial(look_up, list(tables), list(tables.values()))
 
     def _sample(self, rows: Rows, total: int) -> pd.DataFrame:
-        """In a seeded order too, so that ties favour no part of a sorted file."""
+        """Sample the rows, in a seeded order too, so that ties favour no part of a sorted file."""
         size = min(total, self.max_rows or total)
         if size < total:
             remark(

@@ -142,7 +142,7 @@ def _rows(columns: ColumnArrays, start: int, stop: int | None) -> ColumnArrays:
 
 
 def _sums_and_counts(columns: ColumnArrays) -> np.ndarray:
-    """Of the values that are not blank. Another order of adding would move the means' last bits."""
+    """Add up and count the filled values. Another order would move the means' last bits."""
     sums, counts = np.zeros(len(columns)), np.full(len(columns), len(columns[0]))
     for start in range(0, len(columns[0]), _CACHED_ROWS):
         _add_rows(np.asarray(_rows(columns, start, start + _CACHED_ROWS), float), sums)
@@ -227,7 +227,7 @@ def search(shards: Shards, frame: Rows, k: int, aggregate: Vote, targets: Any) -
 def search_leave_one_out(
     shards: Shards, rows: np.ndarray, values: np.ndarray, k: int, aggregate: Vote, targets: Any
 ) -> Any:
-    """As `search`, in this process, for training rows, none of which is its own neighbour."""
+    """Search in this process for training rows, none of which is its own neighbour."""
     queries = _QueryBlock(pd.Index(rows), values, None)
     return _search_locally(shards, queries, k + 1, partial(_without_self, aggregate), targets)
 

@@ -91,7 +91,7 @@ def from_connectorx(url: DatabaseUrl, query: str, source: Source) -> Batches:
 
 
 def sqlite_path(url: DatabaseUrl) -> Path:
-    """As in SQLAlchemy, sqlite:///loans.db is in this folder. A path from the root may be meant."""
+    """Find the file. As in SQLAlchemy, sqlite:///loans.db is in this folder, or else the root."""
     path = Path(url.place.removeprefix("/"))
     return (Path(url.place) if os.path.isfile(url.place) and not path.exists() else path).absolute()
 

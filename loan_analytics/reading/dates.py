@@ -153,7 +153,7 @@ class DateStyle:
 
     @classmethod
     def infer(cls, column: Rows) -> "DateStyle":
-        """From a column or its distinct values, as a named Series. A lazy one takes one pass."""
+        """Infer the style of a named Series. A lazy one takes one pass."""
         return tally(DateClues.from_column, column).style(column.name)
 
 
@@ -318,7 +318,7 @@ def without_clock(text: pd.Series) -> pd.Series:
 def parse_dates(
     text: pd.Series, day_first: bool | None, last_year: int = _USUAL_LAST_YEAR
 ) -> pd.Series:
-    """As `to_dates` for text, with NaT for whatever is no date."""
+    """Read texts as dates, with NaT for whatever is no date."""
     return pd.Series(DateParts.from_text(text).dates(day_first, last_year), index=text.index)
 
 

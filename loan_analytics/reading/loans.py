@@ -58,7 +58,7 @@ _DATA_FOLDERS = re.compile(r"(/data)?(/[^/=]+=[^/]*)*$")
 def find_sources(
     paths: Any, storage_options: dict[str, Any] | None, endings: Collection[str]
 ) -> list[Source]:
-    """In a folder, only files with these endings count."""
+    """List the files behind the paths. In a folder, only those with these endings count."""
     urls = as_list(paths)
     if not urls or not all(isinstance(url, str | os.PathLike) for url in urls):
         raise InputError("Give the path or URL of a file or folder, a glob, or a list of them.")
@@ -136,7 +136,7 @@ def _files_in(filesystem: Any, folder: str, shown: str, endings: Collection[str]
 
 
 def _matches(filesystem: Any, glob: str, root: str, endings: Collection[str]) -> dict[str, Any]:
-    """As in a shell, a wildcard does not stand for the start of a hidden name."""
+    """Expand a glob. As in a shell, a wildcard does not stand for the start of a hidden name."""
     spelt = [part for part in glob[len(root) :].split("/") if _HIDDEN.match(part)]
 
     def is_hidden(name: str) -> bool:

@@ -99,7 +99,7 @@ class DatabaseUrl:
 
     @classmethod
     def parse(cls, url: Any) -> "DatabaseUrl | None":
-        """None for anything else, such as a file's path."""
+        """Take a database's URL apart. Anything else, such as a file's path, gives None."""
         if not isinstance(url, str) or not (found := _URL.fullmatch(_AS_OPTION.sub("", url))):
             return None
         scheme, user, password, place = found.groups("")

@@ -120,8 +120,7 @@ def count_line_ends(data: bytes) -> int:
 
 def _undecodable(encoding: str) -> str:
     return (
-        f"the text is not {encoding}. Name its encoding with the encoding `option`, "
-        "such as cp1252 or utf-16."
+        f"the text is not {encoding}. Name its encoding with `encoding`, such as cp1252 or utf-16."
     )
 
 

@@ -333,13 +333,13 @@ def lazy_frame(plan: Plan, meta: pd.DataFrame, blocksize: int) -> Rows:
 
 
 def share_count(size: int, blocksize: int) -> int:
-    """Into how many to cut: one, or an even number, which workers share more evenly."""
+    """Choose the number of parts: one, or an even number, which workers share more evenly."""
     count = -(-size // blocksize)
     return count + count % 2 if count > 1 else 1
 
 
 def match_files(sources: list[Source], headers: Sequence[Iterable[str]]) -> list[dict[str, str]]:
-    """For each file, the first file's column names mapped to its own."""
+    """Map, for each file, the first file's column names to its own."""
     listed = [tuple(header) for header in headers]
     names = listed[0]
     if not 0 < len(names) <= MAX_COLUMNS:

@@ -43,7 +43,7 @@ class FineColumn:
         return np.where(self.set_by_rule, 0, self.loans)
 
     def standard_deviation(self, table: np.ndarray) -> float:
-        """Of a table's entries over the loans, less rounding errors."""
+        """Give the spread of a table's entries over the loans, less rounding errors."""
         shares = self.loans / self.loans.sum()
         return round(float(np.sqrt(shares @ (table - shares @ table) ** 2)), 9)
 
@@ -79,7 +79,7 @@ class QuadraticLikelihood:
     linear_term: np.ndarray
 
     def subset(self, places: np.ndarray) -> "QuadraticLikelihood":
-        """With all other coefficients at zero."""
+        """Keep these places, with all other coefficients at zero."""
         return QuadraticLikelihood(self.hessian[np.ix_(places, places)], self.linear_term[places])
 
     def posterior(self, prior_variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -469,7 +469,7 @@ def _joint_log_bayes_factor(likelihood: QuadraticLikelihood) -> tuple[float, flo
 
 
 def _log_bayes_factor(linear_term: np.ndarray, diagonal: np.ndarray) -> tuple[float, float]:
-    """Of an effect with a diagonal Hessian against none; and its likeliest prior variance."""
+    """Weigh an effect with a diagonal Hessian against none, and give its likeliest variance."""
     ratios = np.outer(_PRIOR_VARIANCES, np.maximum(diagonal, 0))
     fits = np.outer(_PRIOR_VARIANCES, linear_term**2) / (1 + ratios)
     by_variance = (fits - np.log1p(ratios)).sum(axis=1) / 2

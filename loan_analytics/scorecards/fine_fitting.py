@@ -93,7 +93,7 @@ def crossed_sums(
 
 @kernel
 def pair_cell_sums(cells: np.ndarray, width: int, values: np.ndarray) -> np.ndarray:
-    """For every two tables, sums of the four columns of `values` by the cells in both."""
+    """Add up the four columns of `values` by the cells of every two tables."""
     count, stride = len(cells), np.uint64(width)
     sums = np.zeros((count * (count - 1) // 2, width * width, 4))
     for start in range(0, len(values), 4096):  # so that the values stay in the cache
@@ -191,7 +191,7 @@ def newton_sums(
 
 
 def pair_sums(model: PackedTables, axes: PackedTables, block: pd.DataFrame) -> np.ndarray:
-    """For each cell of every two axes: loans, residuals, working weights and squared residuals."""
+    """Add up loans, residuals, working weights and squared residuals, for every two axes."""
     loans = _Scored(model, block)
     values = [loans.weights, loans.residuals, loans.working_weights, loans.residuals * loans.errors]
     return pair_cell_sums(axes.cells(block), axes.tables.shape[1], np.column_stack(values))
@@ -272,7 +272,7 @@ class PenalisedFit:
         self._newton_steps(loss, likelihood)
 
     def add_pairs(self, places: list[int], most: int) -> None:
-        """Among these columns. An unrefined one gets a main effect if it is in a pair."""
+        """Add pairs of these columns. An unrefined one gets a main effect if it is in a pair."""
         axes = self._pair_axes(places)
         if len(axes) < 2:
             return
@@ -314,7 +314,7 @@ class PenalisedFit:
         return tally(partial(count_risks, model), self.codes)
 
     def _pair_axes(self, places: list[int]) -> list[pairs.PairAxis]:
-        """Of the strongest columns. A pair could lift a bin that a rule makes the worst."""
+        """Give the strongest columns' axes. A pair could lift a bin that a rule makes the worst."""
         singles = [*self.effects[1:], *self.unrefined.values()]
         tables = {effect.columns[0]: effect.table() for effect in singles}
         free = [place for place in places if not self.columns[place].worst_by_rule.any()]

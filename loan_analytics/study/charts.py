@@ -5,8 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from loan_analytics.evaluation.charts import Judged, evaluation_charts
-from loan_analytics.evaluation.metrics import counts_of
+from loan_analytics.evaluation.metrics import Judged, counts_of, evaluation_charts
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.report.chart import BLUE, LINES, RED, Chart, percent, room_for, shortened
 from loan_analytics.study.answer import has_policy

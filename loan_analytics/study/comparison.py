@@ -146,7 +146,7 @@ def _money(repaid: Any, defaulted: Any, options: StudyOptions) -> dict[str, Any]
 
 
 def _cutoffs(counts: RiskCounts, options: StudyOptions) -> pd.DataFrame:
-    """In steps of 1% of the rows, and where profit peaks."""
+    """Tabulate cut-offs in steps of 1% of the rows, and where profit peaks."""
     places = counts.band_ends(100)
     if options.gain is not None and options.loss is not None:
         places = np.union1d(places, [counts.profits(options.gain, options.loss).argmax()])
@@ -181,7 +181,7 @@ _NO_TWIN = "on the test rows that have no twin"
 def choose(
     results: dict[str, ModelResult], test: Tested, folds: list[Tested], twins: Twins | None
 ) -> Recommendation:
-    """By the folds, or else the test rows. Twins flatter both, so then by the rows without one."""
+    """Choose a model by the folds or the test rows or, if there are twins, by the other rows."""
     if folds and twins is None:
         return _choose(results, folds, f"in {len(folds)}-fold cross-validation")
     counts = {name: [counts_of(result.evaluation)] for name, result in results.items()}
@@ -317,7 +317,7 @@ def _count_bands(
 def _order_grades(
     name: str, codes: list[Any], train: Subset, holdout: Holdout
 ) -> tuple[Riskiness, str]:
-    """By name, such as A to G, unless the training rows clearly put them in another order."""
+    """Order grades by name, such as A to G, unless the training rows clearly say otherwise."""
     count = partial(count_categories, name, holdout.roles)
     trained, met = (tally(count, holdout.roles.narrowed(s, name)) for s in (train, holdout.rows))
     both = CategoryCounts.merged([trained, met])

@@ -93,7 +93,7 @@ class StudyFindings(Findings):
 
     @cached_property
     def columns_in_use(self) -> list[str]:
-        """Of the model that is shown."""
+        """List the columns that count in the model that is shown."""
         table = self.tables["columns"]
         return list(table["column"][[self.shown in each.split() for each in table["used_by"]]])
 
@@ -268,7 +268,7 @@ class ThinBin(NamedTuple):
 
 
 def thin_bins(f: StudyFindings) -> list[ThinBin]:
-    """Those that make a difference to a score, the greatest first."""
+    """List the thin bins that make a difference to a score, the greatest first."""
     name = f.choice.card
     if name is None or (f.results[name].complexity and "weight" in f.options):
         return []  # a finer card keeps only its bins' weights, and no numbers of loans

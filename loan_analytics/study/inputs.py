@@ -31,8 +31,8 @@ from loan_analytics.core.values import is_numeric, joined_codes, spell, without_
 from loan_analytics.counts.census import Census, take_census
 from loan_analytics.counts.labels import Outcomes
 from loan_analytics.estimators.base import blank_words
+from loan_analytics.estimators.inputs import in_words
 from loan_analytics.evaluation.risk_counts import auc_difference, count_scores
-from loan_analytics.histories.aggregates import in_words
 from loan_analytics.histories.choosing import naming
 from loan_analytics.histories.history import History, HistoryFeatures
 from loan_analytics.histories.options import HistoryOptions

@@ -32,7 +32,16 @@ from loan_analytics.study.comparison import (
     with_policy,
 )
 from loan_analytics.study.findings import Benchmark, ModelResult, StudyFindings, warnings_of
-from loan_analytics.study.fitting import Fitter, cross_validate, screen_columns
+from loan_analytics.study.fitting import (
+    Fitter,
+    cross_validate,
+    learnt_bins_warning,
+    learnt_rules,
+    rows_digest,
+    screen_columns,
+    with_rules,
+    without_learnt_bins,
+)
 from loan_analytics.study.inputs import (
     StudyData,
     as_stored,
@@ -41,13 +50,6 @@ from loan_analytics.study.inputs import (
     load_data,
     read_for_study,
     repeating,
-)
-from loan_analytics.study.learnt_bins import (
-    learnt_bins_warning,
-    learnt_rules,
-    rows_digest,
-    with_rules,
-    without_learnt_bins,
 )
 from loan_analytics.study.loading import Subset
 from loan_analytics.study.options import StudyOptions

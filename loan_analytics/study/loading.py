@@ -86,7 +86,7 @@ class Packed:
 
 
 def widest(blocks: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Of each column's types."""
+    """Give each column the widest of its types in these blocks."""
     return {name: max((own[name] for own in blocks), key=_width) for name in blocks[0]}
 
 
@@ -153,7 +153,7 @@ class PackedTable:
     def load(
         cls, loans: Rows, id_column: str | None, meanwhile: Callable[[], None] | None = None
     ) -> "PackedTable":
-        """Without an id, rows get their position. `meanwhile` runs while the workers read."""
+        """Pack the loans, with positions if they have no id. `meanwhile` runs as they load."""
         if id_column is None:
             loans = with_positions(_numbered, loans, _numbered(meta_of(loans), np.arange(0)))
         else:

@@ -194,7 +194,7 @@ def _curve(term: Term, reach: float, whole: bool) -> Summary:
 
 
 def _heat_map(term: Term) -> Summary:
-    """Of the ranges and groups that training rows fall in."""
+    """Describe a pair's table, over the ranges and groups that training rows fall in."""
     down, across = (np.flatnonzero(term.rows.sum(axis=axis)) for axis in (1, 0))
     values = term.table[np.ix_(down, across)]
     shades = (values - term.mean) / (np.abs(values - term.mean).max() or 1)

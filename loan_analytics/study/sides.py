@@ -44,7 +44,7 @@ from loan_analytics.study.options import StudyOptions
 
 @dataclass(frozen=True)
 class ColumnRoles:
-    """Which columns hold the label, the weight and the amount. It reads those from a block."""
+    """The columns that hold the label, the weight and the amount, which it reads from a block."""
 
     target: str
     weight: str | None
@@ -78,7 +78,7 @@ class ColumnRoles:
 
 
 def count_categories(name: str, roles: ColumnRoles, block: pd.DataFrame) -> CategoryCounts:
-    """By spelling, with blanks under ""."""
+    """Count the outcomes by spelling, with blanks under ""."""
     codes, spellings = to_categories(block[name])
     return CategoryCounts(["", *spellings], roles.count(codes + 1, len(spellings) + 1, block))
 
@@ -117,7 +117,7 @@ def count_by_group(
     roles: ColumnRoles,
     block: pd.DataFrame,
 ) -> tuple[list[np.ndarray], float]:
-    """For each term, the weight of each large group in each cell; and their squared weights."""
+    """Add up the weights, and their squares, of each large group in each cell of each term."""
     groups, found, weights = segments.assign(block[name]), BinNumbers(block), roles.weights(block)
     weights = large[groups] * (1.0 if weights is None else weights)
     places, tables = (np.cumsum(large) - 1).clip(0)[groups], []
@@ -134,7 +134,7 @@ def count_exposures(log_odds: AdditiveModel, roles: ColumnRoles, block: pd.DataF
 
 
 def count_totals(roles: ColumnRoles, block: pd.DataFrame) -> OutcomeCounts:
-    """As one group. It refuses a faulty weight or amount."""
+    """Count a block as one group, and refuse a faulty weight or amount."""
     labels, exposures = roles.labels(block), roles.exposures(block)
     groups = np.zeros(len(block), np.intp)
     return OutcomeCounts.by_group(groups, 1, labels, roles.weights(block), exposures=exposures)
@@ -189,8 +189,8 @@ def split(
     table: PackedTable, outcomes: Outcomes, options: StudyOptions
 ) -> tuple[Subset, Subset, Subset]:
     """The training rows, the test rows, and both."""
-    if options.test_from is not None and options.test_size != StudyOptions.test_size:
-        remark("test_size has no effect, as test_from is given.")
+    if options.test_from is not None and "test_size" in options.changes():
+        remark("`test_size` has no effect, as `test_from` is given.")
     if options.group is not None and options.by_time is not None:
         warn(
             f"A split by time goes by the date, so one {options.group!r} can be in both the "
@@ -244,7 +244,7 @@ def _refuse(problem: str, labelled: Subset, options: StudyOptions) -> NoReturn:
             remedy = (
                 f"Rows with the same {part} stay on one side, and the {part} {key!r} has only "
                 f"{ids} value{'s' * (ids != 1)}. Name a column that tells borrowers apart with "
-                f"--{part}, or remove this one."
+                f"`{part}`, or remove this one."
             )
     raise InputError(f"{problem} {remedy}")
 
@@ -300,7 +300,7 @@ class Holdout:
             )
 
     def sample(self, stride: int, *columns: SpooledColumn) -> ScoredLoans:
-        """Of each partition, the first row and every `stride` rows from there."""
+        """Take each partition's first row, and every `stride` rows from there."""
         known = concat_filled([block.iloc[::stride].copy() for block in self.outcomes])
         scores = [np.concatenate([part[::stride].copy() for part in each]) for each in columns]
         return ScoredLoans(scores, self.roles.labels(known), self.roles.weights(known))

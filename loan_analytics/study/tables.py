@@ -1,5 +1,6 @@
 """The study's tables, from its test results."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -69,7 +70,7 @@ def _comparison(
 
 
 def of_cards(models: dict[str, Fitted]) -> dict[str, pd.DataFrame]:
-    """Only the columns that earn points. The table `bins` has the others."""
+    """Tabulate the columns that earn points. The table `bins` has the others."""
     tables = {}
     for name, each in models.items():
         if each.card:
@@ -99,7 +100,7 @@ def rates(loans: Subset, options: StudyOptions) -> dict[str, pd.DataFrame]:
 
 
 def cells(binning: Binning, results: dict[str, ModelResult], holdout: Holdout) -> TestCounts:
-    """Of every binned column, and of every term on a card."""
+    """Count the test rows in every binned column, and in every term on a card."""
     cards = (model_result.card for model_result in results.values() if model_result.card)
     on_cards = (term.bins for card in cards for term in card.points.terms if term.varies)
     terms = list(dict.fromkeys([*((bins,) for bins in binning.bins), *on_cards]))
@@ -164,7 +165,7 @@ _PROXY_FIELDS = ["card_column", "cramers_v", "points_gap", "most_points", "fewes
 
 
 def of_groups(
-    names: list[str],
+    names: Sequence[str],
     holdout: Holdout,
     risks: dict[str, SpooledColumn],
     results: dict[str, ModelResult],
@@ -211,7 +212,7 @@ def _measure(
 
 
 def _count_decisions(size: int, cutoff: float, batch: ScoredLoans) -> dict[str, OutcomeCounts]:
-    """By group, for each rate. The event whose rate it is takes the place of a default."""
+    """Count each rate by group. The event whose rate it is takes the place of a default."""
     groups, risks = batch.scores
     approved, bad = risks <= cutoff, batch.labels == 1
 
@@ -261,7 +262,7 @@ def _proxies(
 
 
 def _cramers_v(table: np.ndarray, rows: float) -> float:
-    """From 0, for no link, to 1. What chance alone would give is taken off."""
+    """Give Cramér's V, from 0 for no link to 1, less what chance alone would give."""
     shares = table[:, table.any(axis=0)] / table.sum()
     expected = np.outer(shares.sum(axis=1), shares.sum(axis=0))
     freedom = np.array(shares.shape) - 1

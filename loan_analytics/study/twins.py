@@ -95,7 +95,7 @@ def find_twins(
     risks: dict[str, SpooledColumn],
     sizes: pd.Series,
 ) -> Twins | None:
-    """As `twin_share`, with each model's risks for the test rows that have no twin."""
+    """Find the share of twins, and each model's risks for the test rows that have none."""
     if (found := twin_share(profiles, train, holdout.rows, sizes)) is None:
         return None
     others = holdout.sample(found.stride, *risks.values()).where(found.has_none)

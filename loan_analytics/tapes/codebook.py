@@ -108,7 +108,7 @@ def read_months(
 
 
 def _with_leading_zeros(text: pd.Series) -> pd.Series:
-    """As numbers, months such as 082009 lose theirs. A spreadsheet's dates start alike."""
+    """Restore the zero that a month such as 082009 loses as a number."""
     are_months = text.str.fullmatch(_MONTH_AND_YEAR).all() and text.str[:-4].nunique() > 1
     return text.str.zfill(6) if are_months else text
 
@@ -206,7 +206,7 @@ class States:
         bad_from: float | None,
         closed: Iterable[str] | None,
     ) -> "States":
-        """From the rows of each spelling. With no `closed`, all but the bad ones close a loan."""
+        """Work out what the values mean, from the rows of each spelling."""
         keys = {spelling: key_of(spelling) for spelling in rows}
         usual = sorted(set(usual_spellings(pd.Series(rows, dtype=np.int64)).values()))
         table = pd.DataFrame({"name": usual, "key": [keys[name] for name in usual]}, dtype=object)
@@ -243,7 +243,7 @@ class Codebook:
     def from_counts(
         cls, definition: Definition, spellings: Mapping[str, Mapping[str, int]]
     ) -> "Codebook":
-        """From the rows of each spelling, by role."""
+        """Work out what the values mean, from the rows of each spelling."""
         statuses = States.from_counts(
             spellings["status"], definition.bad, definition.bad_from, definition.closed
         )

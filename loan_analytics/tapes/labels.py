@@ -73,7 +73,7 @@ def running_loans(timelines: Timelines, chosen: pd.Series) -> pd.DataFrame:
 
 
 def outcomes(calendar: Calendar, windows: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Which windows count in each field of `LabelCounts`."""
+    """Tell which windows count in each field of `LabelCounts`."""
     ends = windows["ends"]
     defaulted = windows["default"] <= ends
     # The first that fits decides.

@@ -149,7 +149,7 @@ def _as_steps(ids: Any) -> tuple[Any, np.ndarray | None]:
 
 
 def _as_cents(amounts: np.ndarray) -> np.ndarray:
-    """In half the space, if that loses nothing."""
+    """Store amounts as cents, in half the space, if that loses nothing."""
     with np.errstate(invalid="ignore"):
         cents = np.rint(amounts * 100).astype(np.int32)
     blank = np.isnan(amounts)
@@ -228,7 +228,7 @@ def pack_rows(
 
 
 def find_spells(codebook: Codebook, rows: np.ndarray) -> Spells:
-    """From sorted rows. Identical ones count once; those that differ make spells that overlap."""
+    """Find spells in sorted rows. Identical rows count once; those that differ overlap."""
     state_bits, exit_bits = codebook.state_bits, codebook.exit_bits
     steps = np.diff(rows)
     begins = np.ones(len(rows) + 1, bool)

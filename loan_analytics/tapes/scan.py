@@ -75,7 +75,7 @@ class Balances:
 
 
 def _offsets(spells: Spells) -> np.ndarray:
-    """Where each spell's first month stands among the values."""
+    """Find where each spell's first month stands among the values."""
     return np.cumsum(spells.lengths) - spells.lengths
 
 
@@ -244,7 +244,7 @@ def _running(
 def _transitions(
     spells: Spells, statuses: int, adjacent: np.ndarray, balances: Balances | None
 ) -> pd.DataFrame:
-    """Those within spells, and those from one spell to the next."""
+    """Count the transitions within spells, and from one spell to the next."""
     status, every = spells.status, np.arange(statuses)
     moving = np.flatnonzero(adjacent)
     move, pairs = pd.factorize(status[moving].astype(np.int32) * statuses + status[moving + 1])
@@ -281,7 +281,7 @@ def _band_outcomes(
 
 
 class Schedule(NamedTuple):
-    """Of snapshots: the months in each window, and those from one snapshot to the next."""
+    """The months in each snapshot's window, and those from one snapshot to the next."""
 
     months: int
     every: int
@@ -301,7 +301,7 @@ class Scan:
 
     @cached_property
     def no_loans(self) -> Timelines:
-        """To learn a result's types from."""
+        """Give a part with no loans, to learn a result's types from."""
         return follow_loans(self.codebook, self.id_type, np.empty(0, np.int16), [])
 
     @property
@@ -310,7 +310,7 @@ class Scan:
 
 
 def scan_tape(rows: Lazy, definition: Definition, schedule: Schedule | None = None) -> Scan:
-    """Of single rows it keeps those of the last month, and those that `schedule` needs."""
+    """Read the tape once. Of single rows it keeps the last month's, and those for `schedule`."""
     columns = definition.columns
     id_type = by_key.id_type(meta_of(rows)[columns["id"]].dtype)
     buckets = by_key.bucket_count(rows.npartitions)

@@ -84,7 +84,7 @@ def _curve(counts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def roll_rates(scan: Scan) -> pd.DataFrame:
-    """By status or, where the user gave `bands`, with the numbers by band."""
+    """Tabulate the moves by status or, where the user gave `bands`, with the numbers by band."""
     states = scan.codebook.statuses
     banded = ~np.isnan(states.numbers) & bool(scan.definition.bands)
     return moves(scan, np.where(banded, scan.codebook.bands, np.array(states.names, object)))

@@ -76,7 +76,7 @@ class Cohort:
 
     @cached_property
     def totals(self) -> OutcomeCounts:
-        """As one group."""
+        """Count the loans as one group."""
         return self.counts.outcomes.regrouped(np.zeros(len(self.counts.risks), int), 1)
 
     @property
@@ -207,7 +207,7 @@ class Check(NamedTuple):
         return self.significant if self.p < CHANCE.red else GREEN
 
     def among(self, checks: int) -> str:
-        """For the worst of this many periods or segments: amber at most, by Bonferroni's rule."""
+        """Colour the worst of so many periods or segments: amber at most, by Bonferroni's rule."""
         return GREEN if self._replace(p=self.p * checks).highly_significant == GREEN else AMBER
 
 
@@ -216,7 +216,7 @@ def worst_of(*colours: str) -> str:
 
 
 def check_level(loans: Cohort) -> Check:
-    """Of the AUC itself. Its gap is how far it falls short of the amber limit."""
+    """Check the AUC itself. The gap is how far it falls short of the amber limit."""
     gap, error = LOW_AUC.amber - loans.auc, max(loans.auc_standard_error, 1e-12)
     limits = Limits(0, LOW_AUC.amber - LOW_AUC.red)
     return Check(gap, float(ndtr(-gap / error)), limits, gap + _Z * error)

@@ -28,9 +28,8 @@ from loan_analytics.counts.outcomes import CategoryCounts, OutcomeCounts, to_wei
 from loan_analytics.evaluation.risk_counts import COARSE, FINE, RiskCounts, ScoredLoans
 from loan_analytics.evaluation.stability import FEWEST_LOANS, Drift
 from loan_analytics.models.cards import AdditiveModel
-from loan_analytics.models.fitted import Fitted
+from loan_analytics.models.fitted import Fitted, Predictor
 from loan_analytics.models.policy import Policy
-from loan_analytics.models.predictor import Predictor
 from loan_analytics.reading.dates import (
     PERIODS,
     DateClues,
@@ -116,7 +115,7 @@ _WORDS = "probabilities from 0 to 1"
 
 
 def to_risks(column: pd.Series) -> np.ndarray:
-    """With NaN for blanks."""
+    """Read a column of probabilities, with NaN for blanks."""
     risks = to_fractions(column, _WORDS)
     lowest, highest = (f.reduce(risks, initial=0) for f in (np.fmin, np.fmax))
     if lowest < 0:
@@ -224,7 +223,7 @@ class Counter:
         return Counts(periods, segments, whole, squared_error, spellings, unrated, clues)
 
     def scored(self, block: pd.DataFrame) -> ScoredLoans:
-        """For a block with two columns of risks, `RISK` and `OTHER_RISK`."""
+        """Take the loans from a block with two columns of risks, `RISK` and `OTHER_RISK`."""
         block, _ = self._rated(block)
         risks = [block[role].to_numpy() for role in (RISK, OTHER_RISK)]
         return ScoredLoans(risks, self._labels(block)[1], weights_of(block))
@@ -328,7 +327,7 @@ class Cohorts:
         return self._cohort(name, self._part(periods))
 
     def of_segments(self, parts: dict[str, dict[str, PeriodCounts]]) -> dict[str, list[Cohort]]:
-        """By column, in the order of its segments."""
+        """Give each column's cohorts, in the order of its segments."""
         return {
             str(self._counter.names[role]): [
                 self._cohort(label, parts[role][label])
@@ -339,7 +338,7 @@ class Cohorts:
         }
 
     def segment_totals(self, periods: list[str]) -> dict[str, list[Cohort]]:
-        """Within these periods. Each has a single cell of risks, and so no ranking."""
+        """Total each segment within these periods. It has one cell of risks, and so no ranking."""
         return {
             str(self._counter.names[role]): [
                 Cohort(label, RiskCounts(np.ones(1), totals[[place]]), totals[[place]])
@@ -364,7 +363,7 @@ class Cohorts:
         return replace(part, risks=self._risks) if len(periods) == len(self._parts) else part
 
     def _order_grades(self, grades: CategoryCounts) -> tuple[list[str], dict[str, str]]:
-        """Their names, safest first, and the name of each spelling."""
+        """Give the grades' names, safest first, and the name of each spelling."""
         if self._counter.policy is not None:
             names = list(self._counter.policy.grades or {})
             return names, {name: name for name in names}
@@ -379,7 +378,7 @@ class Cohorts:
         return sorted(names, key=lambda name: (not name, risks[name])), usual
 
     def _first_periods(self) -> list[str]:
-        """As many as hold enough loans to compare with, while a later one is left."""
+        """Take as many first periods as hold enough loans to compare with, leaving a later one."""
         dated = [period for period in self._parts if period != BLANK][:-1]
         loans = np.cumsum([_rows(self._parts[period].risks.outcomes) for period in dated])
         if not dated or loans[-1] < FEWEST_LOANS:
@@ -387,7 +386,7 @@ class Cohorts:
         return dated[: np.searchsorted(loans, _REFERENCE_LOANS) + 1]
 
     def _drifts(self, part: PeriodCounts) -> list[Drift | None]:
-        """Of the risks, and then of each column."""
+        """Give the drift of the risks, and then of each column."""
         scale = _effective_per_weight(part.risks.outcomes)
         if self._baseline is not None:
             widths = [len(each) for each in (self._baseline.risk_counts, *self._baseline.counts)]

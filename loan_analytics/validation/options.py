@@ -10,12 +10,13 @@ from loan_analytics.core.columns import TARGET, match_column
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.options import Column, Columns, Options, Typed, option
 from loan_analytics.histories.options import Histories
-from loan_analytics.jobs.options import Files, LabelOptions, Period, SavedModel
+from loan_analytics.jobs.options import Files, Label, LabelOptions, Period, SavedModel
 
 _column = partial(option, group="columns")
 
 
 class ValidationOptions(LabelOptions):
+    target: Label | None = _column(TARGET, "the column of the label, if there is one")  # type: ignore[assignment]
     model: SavedModel = option(None, "a fitted model, or a saved one", flag=None)
     risk: Column | None = _column(None, "a column of probabilities of default, in place of a model")
     grade: Column | None = _column(

@@ -132,7 +132,7 @@ def _points(
     colour: str,
     label: str | None,
 ) -> None:
-    """Hollow for an immature period."""
+    """Draw a point and its interval for each period, hollow for an immature one."""
     places, immature = np.arange(len(values)), np.array([each.immature for each in f.dated])
     axes.vlines(places, *spans.T, color=colour, alpha=0.35, linewidth=2)
     for hollow, name in ((False, label), (True, "Immature")):

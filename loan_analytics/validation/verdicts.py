@@ -82,7 +82,7 @@ class ValidationFindings(Findings):
         return [mix.get(grade, 0.0) for grade in self.grades]
 
     def ranking_checks(self, loans: Cohort) -> list[Check]:
-        """Of the AUC's level and then, if the model knows its test AUC, of its fall."""
+        """Check the AUC's level and then, if the model knows its test AUC, its fall."""
         then, error = self.development.auc, self.development.auc_standard_error
         return [check_level(loans), *([] if then is None else [check_fall(loans, then, error)])]
 

@@ -156,10 +156,10 @@ def test_a_blank_earns_what_its_group_does(model):
         ({"*": {"trend": "rising"}}, "can hold only"),
         ({"home": {"order": ["Own"]}}, "must list 2 to 250"),
         ({"home": {"order": ["Own", "own"]}}, "cannot hold 'own'"),
-        ({"home": {"order": ["Own", "Rent"], "edges": [1]}}, "do not go together"),
+        ({"home": {"order": ["Own", "Rent"], "edges": [1]}}, "keys for numbers or"),
         ({"home": {"groups": [["Own"], ["Rent"]], "trend": "rising"}}, "Give one as order"),
         ({"rate": {"min_defaults": 0.5}}, "min_defaults"),
-        ({"rate": {"reasons": "No rate"}}, "must map"),
+        ({"rate": {"reasons": "No rate"}}, "valid dictionary"),
         ({"rate": {"reasons": {999: "No rate"}}}, "add it to special_codes"),
     ],
 )

@@ -46,7 +46,7 @@ def test_a_hang_up_leaves_no_draft_and_no_unpacked_copy(tmp_path):
 
 
 def an_earlier_study(folder):
-    with whole_folder(folder, "study", []) as draft:
+    with whole_folder(folder, "study") as draft:
         (draft / "summary.json").write_text("earlier")
     return {path.name: path.read_text() for path in folder.iterdir()}
 
@@ -93,10 +93,10 @@ def test_a_stop_ends_alike_wherever_it_falls(tmp_path, name, place):
     (tmp_path / "stopped.py").write_text(
         "import signal\n"
         "from loan_analytics.cli import main\n"
-        "from loan_analytics.cli.commands import export\n"
+        "from loan_analytics.cli.commands import COMMANDS\n"
         f"def stop(*_): signal.raise_signal(signal.{name})\n"
-        f"def run(flags):\n    {place}\n"
-        "export.run = run\n"
+        f"def run(*given):\n    {place}\n"
+        "COMMANDS['export'] = COMMANDS['export']._replace(run=run)\n"
         "raise SystemExit(main())\n"
     )
     command = [sys.executable, "-m", "stopped", "export", "a.model", "--out=a.sql"]

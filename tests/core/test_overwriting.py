@@ -55,7 +55,7 @@ def refuses(cli, monkeypatch):
 
 def test_an_input_that_is_named_like_an_output_stays(refuses, cli, table):
     table[:500].to_excel("tables.xlsx", index=False)
-    refuses(f"run tables.xlsx {RUN} --excel --out .", "input tables.xlsx")
+    refuses(f"run tables.xlsx {RUN} --excel --out .", "tables.xlsx")
     refuses(f"portfolio labels.parquet {TAPE} --out .", "labels.parquet")
     assert cli(*f"run tables.xlsx {RUN} --out .".split())[0] == 0
     assert len(pd.read_excel("tables.xlsx")) == 500
@@ -161,7 +161,7 @@ def test_every_command_runs_again_into_its_own_results(cli):
         "export out/models/scorecard.model --dialect oracle --out out/card.sql",
         "export out/models/scorecard.model --out out/card.pmml",
         "validate out/models/scorecard.model loans.csv --out out/check --recalibrate out/b.model",
-        "bayes texts.txt --out out",
+        "bayes texts.txt --out out/texts",
     ]
     assert [cli(*line.split())[0] for line in lines] == [0] * len(lines)
     lines[1] = "run loans.csv --config out/config.toml --out out"

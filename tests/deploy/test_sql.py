@@ -105,7 +105,7 @@ def test_a_risk_on_a_limit_is_within_it(database, check, book):
     risks = np.unique(la.score(card, X)["risk"])
     grades = {f"g{n}": risk for n, risk in enumerate([*risks, 1])}
     database.load(X[:60])
-    check(Fitted(card).with_policy(policy=Policy(risks[3], grades)), X[:60])
+    check(Fitted(card).with_policy(policy=Policy(cutoff=risks[3], grades=grades)), X[:60])
 
 
 @cache

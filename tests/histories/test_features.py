@@ -171,9 +171,8 @@ def test_a_mark_for_no_date_hides_no_later_date(later, none, tmp_path):
     options = {"key": "id", "time": "at", "as_of": "on"}
     with pytest.raises(la.InputError, match=f"'{none}' in 'lost' is not a date"):
         la.History(lazily(rows, 3), **options).features(applications)
-    rows.to_csv(tmp_path / "rows.csv", index=False)
-    declared = la.read_loans(tmp_path / "rows.csv", special_codes={"lost": [none]})
-    for blanked in declared, rows.assign(lost=[str(later)] + ["-"] * 8):
+    options["special_codes"] = {"lost": none}
+    for blanked in rows, rows.assign(lost=[str(later)] + ["-"] * 8):
         found = la.History(blanked, **options).features(applications).filter(like="lost")
         assert "lost_max" in found and found.isna().all(axis=None)
 
@@ -200,9 +199,9 @@ def test_it_warns_of_different_time_zones(notes, parse, zone, warnings):
     [
         ({"key": ["applied", "customer"]}, "No row of the history matches"),
         ({"as_of": None}, "as_of must name a column of the applications with dates"),
-        ({"time": None}, "windows need its time"),
+        ({"time": None}, "need its `time`"),
         ({"time": "opend"}, "Did you mean 'opened'"),
-        ({"windows": [0]}, "above 0"),
+        ({"windows": [0]}, "greater than 0"),
         ({"rules": {"amount": {"trend": "rising"}}}, "must derive a column"),
     ],
 )

@@ -15,7 +15,7 @@ from helpers import ROOT
 import loan_analytics as la
 from loan_analytics.core.notes import collect_notes
 from loan_analytics.deploy.one_applicant import RowHistory
-from loan_analytics.deploy.sql_dialects import dialect_named
+from loan_analytics.deploy.sql_bins import dialect_named
 from loan_analytics.deploy.sql_history import FAULTS, history_steps
 from loan_analytics.estimators.inputs import HistoryDefinition, Inputs
 from loan_analytics.histories.history import learn_features
@@ -180,7 +180,7 @@ def test_every_way_of_scoring_agrees(study, card, frames, tmp_path):
 def test_a_missing_history_says_how_to_give_it(card, frames):
     loans, rows = frames
     for applications in loans, loans.iloc[0].to_dict():
-        with pytest.raises(la.InputError, match="--history earlier=FILE"):
+        with pytest.raises(la.InputError, match="under the name earlier"):
             la.score(card, applications)
         with pytest.raises(la.InputError, match="No row of the history 'earlier' matches"):
             la.score(card, applications, history={"earlier": rows.assign(customer=5)})
@@ -214,7 +214,7 @@ def test_the_commands(study, cli, tmp_path, blank_charts):
     status, _, errors = cli("score", model, LOANS, *first_loans)
     assert status == 0 and "no application has any in the history 'earlier'" in errors
     assert cli("validate", model, LOANS, flag, "--out", tmp_path / "check")[0] == 0
-    assert "--history earlier=FILE" in cli("validate", model, LOANS, "--out", tmp_path / "no")[2]
+    assert "under the name earlier" in cli("validate", model, LOANS, "--out", tmp_path / "no")[2]
 
 
 def test_a_stored_model_keeps_its_features():

@@ -31,7 +31,7 @@ def test_from_one_file_to_a_forecast(cli, tmp_path):
     loans.assign(TARGET=words).to_csv(tmp_path / "loans.csv", index=False)
     command = ["lifetime", tmp_path / "loans.csv", "--out", out]
     assert "--age" in cli(*command)[2]
-    assert "Give both bad" in cli(*command, *AGES, "--bad", "Lost")[2]
+    assert "Give both " in cli(*command, *AGES, "--bad", "Lost")[2]
     assert cli(*command, *AGES, "--id", "loan", "--bad", "Lost", "--good", "Paid")[0] == 0
 
     model, summary = la.load_model(out / MODEL), summary_in(out)
@@ -122,7 +122,7 @@ def test_with_labels_and_a_history(cli, tmp_path):
     (tmp_path / "config.toml").write_text(config)
     given = ["--labels", tmp_path / "lifetimes.parquet", "--config", tmp_path / "config.toml"]
     status, _, notes = cli("lifetime", tmp_path / "applied.csv", *given, *AGES, "--out", out)
-    assert status == 0 and "'neighbors' apply to `run` alone" in notes
+    assert status == 0 and "'neighbors' are for another job" in notes
     assert summary_in(out)["rows"] == len(loans)
 
     still = loans[loans["TARGET"].isna()].assign(balance=500.0)

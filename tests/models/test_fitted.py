@@ -79,7 +79,7 @@ def test_models_on_shared_bins_are_those_that_fit_gives(book):
 
 @pytest.mark.parametrize("kind", [la.Scorecard, la.KNNClassifier])
 def test_a_new_fit_forgets_the_policy(book, kind):
-    model = Fitted(kind().fit(*book)).with_policy(policy=Policy(0.2))
+    model = Fitted(kind().fit(*book)).with_policy(policy=Policy(cutoff=0.2))
     assert Fitted(model).policy.cutoff == 0.2
     assert Fitted(model.fit(*book)).policy.cutoff is None
 

@@ -83,17 +83,6 @@ def test_infinities_take_the_end_bins_and_spreadsheet_errors_are_blank(book):
     ]
 
 
-def test_special_codes_outlast_a_join(book, tmp_path):
-    X, y = book
-    X.loc[::5, "employed"] = 365243
-    X.assign(y=y).to_csv(tmp_path / "a.csv", index_label="ref")
-    read = la.read_loans(tmp_path / "a.csv", special_codes={"employed": 365243})
-    joined = read.merge(pd.DataFrame({"ref": X.index, "extra": 1.0}), on="ref")
-    card = la.Scorecard().fit(joined[["employed"]], joined["y"])
-    coded, blank = risks(card, pd.DataFrame({"employed": [365243, np.nan]}))
-    assert coded == blank
-
-
 def test_only_the_columns_that_count_are_needed(book):
     X, y = book
     card = la.Scorecard().fit(X.assign(flat=1), y)

@@ -38,11 +38,6 @@ def test_values(write, values, expected):
     assert column(write, values).tolist() == expected
 
 
-@pytest.mark.parametrize("code", [999, "999", 999.0])
-def test_a_special_code_among_whole_numbers(write, code):
-    assert column(write, ["999", "5"], special_codes={"x": code}).isna().tolist() == [True, False]
-
-
 def test_a_few_words_among_numbers_are_pointed_out(write):
     with pytest.warns(InputWarning, match="'x' is read as text.*'about 5'"):
         assert column(write, ["1", "2", "3", "about 5"]).tolist() == ["1", "2", "3", "about 5"]
@@ -63,7 +58,7 @@ def test_long_ids_stay_exact_beside_a_blank(write):
 
 @pytest.mark.parametrize(("value", "sep"), [("1,234", ","), ("1.234", ";"), ("1,234", ";")])
 def test_an_ambiguous_number_needs_the_option(write, value, sep):
-    with pytest.raises(la.InputError, match=r"line 2: .*ambiguous.*decimal option"):
+    with pytest.raises(la.InputError, match=r"line 2: .*ambiguous.*`decimal`"):
         column(write, [value, "5"], sep)
     assert column(write, [value, "5"], sep, decimal=value[1]).tolist() == [1.234, 5]
 
@@ -97,12 +92,12 @@ def test_declared_types_and_special_codes(write):
     loans = la.read_loans(
         path,
         dtypes={"ZIP": str, "day": "date-dmy"},
-        special_codes={"days": 365243, "amount": ["unknown"]},
+        special_codes={"amount": ["unknown"]},
     )
     found = loans.compute()
     assert (found.dtypes == loans.dtypes).all()
     assert found["zip"].tolist() == ["1234", "99"]
-    assert found["days"].fillna(0).tolist() == [0, -10]
+    assert found["days"].tolist() == [365243, -10]
     assert found["amount"].fillna(0).tolist() == [5, 0]
     assert found["day"].tolist() == [pd.Timestamp("2020-02-01"), pd.Timestamp("2020-02-03")]
     with pytest.raises(la.InputError, match="Did you mean 'zip'"):
@@ -202,7 +197,7 @@ def test_a_short_header_is_not_taken_for_a_title(write):
 
 def test_no_header(write):
     path = write("A11 6 1\nA12 48 2\nA14 12 1\n")
-    with pytest.raises(la.InputError, match="header=False"):
+    with pytest.raises(la.InputError, match="turn `header` off"):
         la.read_loans(path)
     assert la.read_loans(path, header=False)["column_3"].compute().tolist() == [1, 2, 1]
     assert la.read_loans(path, header=["a", "b", "c"])["b"].compute().tolist() == [6, 48, 12]

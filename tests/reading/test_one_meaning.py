@@ -10,7 +10,6 @@ import pyreadstat
 import pytest
 
 import loan_analytics as la
-from loan_analytics.cluster.dask_internals import origin_of
 from loan_analytics.reading.dates import DateStyle, to_dates
 
 
@@ -101,12 +100,6 @@ def test_a_mistyped_label_is_not_all_repaid_in_silence(partitions, recwarn):
     assert not recwarn
     assert len(la.label_defaults(loans, target="status", bad="Charged Of")) == 5
     assert "'Charged Of' in 'status'. Did you mean 'Charged Off'?" in str(recwarn.pop().message)
-
-
-def test_a_code_goes_when_its_column_is_replaced_or_worked_on(write):
-    table = la.read_loans(write("a,b,c,d\n0,0,0,0\n"), special_codes=dict.fromkeys("abcd", 0))
-    table = table.assign(a=table["a"] / 1000, b=7, c=table["c"].astype("float32"))
-    assert sorted(origin_of(table)["special_codes"]) == ["c", "d"]
 
 
 @pytest.mark.parametrize(

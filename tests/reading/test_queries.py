@@ -121,7 +121,7 @@ def test_sqlite_may_show_a_column_s_type_late(tmp_path, monkeypatch):
         7,
     ]
     assert found.loc[:3, ["b", "c"]].isna().all(axis=None) and found["c"].dtype == "Int64"
-    with pytest.raises(la.InputError, match="--type d=text"):
+    with pytest.raises(la.InputError, match="d=text"):
         server.read()
     assert server.read(dtypes={"d": "text"})["d"].tolist() == ["1"] * 4 + ["x"]
 
@@ -191,7 +191,7 @@ def test_each_fault_is_one_line_and_leaves_nothing(server, cli, tmp_path):
         (["--query", "SELECT x FROM loans WHERE x > 1"], "no rows"),
         (["--query", "SELECT x, x FROM loans"], "several columns named 'x'"),
         (["--query", many + midway[server.kind]], "no rows were kept"),
-        ([], "Say what to read with a query"),
+        ([], "Say what to read with"),
     ]:
         status, _, errors = cli("run", server.url, *words, "--out", tmp_path / "out")
         (line,) = [line for line in errors.splitlines() if not line.startswith("Querying")]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import loan_analytics as la
 from loan_analytics.reading.delimited import parsing, records
-from loan_analytics.reading.delimited.narrowing import narrow
+from loan_analytics.reading.delimited.parsing import narrow
 
 pytestmark = pytest.mark.filterwarnings("ignore::loan_analytics.core.errors.InputWarning")
 
@@ -92,8 +92,8 @@ def test_exports_equal_the_clean_file(monkeypatch, names, blocksize, narrowing):
     [
         ("refuse-short-row.csv", "refuse-short-row.csv, line 8"),
         ("refuse-unclosed-quote.csv", "refuse-unclosed-quote.csv, line 11: a quote"),
-        ("refuse-three-labels.csv", "'pending'.*--bad and --good"),
-        ("refuse-windows-1252.csv", "encoding option"),
+        ("refuse-three-labels.csv", "'pending'.*`bad` and `good`"),
+        ("refuse-windows-1252.csv", "with `encoding`"),
         ("refuse-two-members.zip", "application_test.csv.*application_train.csv.*zip://"),
     ],
 )

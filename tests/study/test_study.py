@@ -183,6 +183,8 @@ def test_displays(study):
     assert set(figures) == {
         "defaults",
         "weekdays",
+        "weekday_rates",
+        "defaults_avoided",
         "roc",
         "calibration",
         "gains",

@@ -91,7 +91,7 @@ def test_every_option_survives_the_file(write):
         ('stratify = "perhaps"', "--stratify must be a valid boolean"),
         ("cutoff = true", "--cutoff must be a number"),
         ("target = TARGET", "with text in straight"),
-        ("seed = 1\nseed = 2", "line 2"),
+        ("seed = 1\nseed = 2", "Cannot overwrite"),
         ("[reading]\nseed = 1", "seed belongs above"),
         ("[rules.DAYS_BIRTH]\nkeep = true\npdo = 40", "pdo belongs above"),
         ('models = ["scorcard"]', "Did you mean 'scorecard'?"),

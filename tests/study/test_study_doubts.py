@@ -93,16 +93,14 @@ def test_twins_by_chance_are_no_alarm(rng, form):
 
 
 @pytest.mark.parametrize("partitions", [0, 4])
-def test_two_spellings_of_an_id_are_reported(partitions):
+def test_two_spellings_of_an_id_stay_on_one_side(partitions):
     ids = [f"AB{n}" for n in range(300)]
-    table = pd.DataFrame({"id": ids + [each.lower() for each in ids]})
-    with pytest.warns(UserWarning, match=r"such as 'AB(\d+)', 'ab\1'"):
-        la.train_test_split(dd.from_pandas(table, partitions) if partitions else table, key="id")
-
-
-@pytest.mark.filterwarnings("error")
-def test_spellings_that_the_split_keeps_together_are_not():
-    la.train_test_split(pd.DataFrame({"id": ["7", "07", " 7.0", "A1", "A1 ", None]}), key="id")
+    table = pd.DataFrame({"id": ids + [f" {each.lower()}" for each in ids]})
+    sides = la.train_test_split(
+        dd.from_pandas(table, partitions) if partitions else table, key="id"
+    )
+    train, test = ({each.strip().upper() for each in side["id"]} for side in sides)
+    assert 40 < len(test) < 80 and not train & test
 
 
 @pytest.mark.parametrize(
@@ -113,8 +111,8 @@ def test_an_id_of_repeat_customers_is_left_out_or_named(rng, name, form, left_ou
     who, debt = np.r_[rng.integers(0, 6, 400), rng.integers(6, 240, 1100)], rng.normal(size=1500)
     table = pd.DataFrame({name: list(map(form.format, who)) if form else who, "debt": debt})
     result = study(table.assign(TARGET=outcomes(debt - 1.5 + 3 * (who < 6))))
-    assert (name not in on_card(result)) == left_out == bool(warned(result, "--group"))
-    assert any(name in note and "--group" in note for note in result.summary["notes"])
+    assert (name not in on_card(result)) == left_out == bool(warned(result, "`group`"))
+    assert any(name in note and "`group`" in note for note in result.summary["notes"])
 
 
 @pytest.mark.parametrize(("step", "named"), [(7, True), (100, False)])
@@ -158,7 +156,7 @@ def test_a_column_that_only_tells_the_time_is_named_in_a_split_by_time(rng):
 def test_a_label_that_is_mostly_ones_is_questioned(rng):
     savings = rng.normal(size=1000)
     table = pd.DataFrame({"savings": savings, "TARGET": outcomes(1 + savings)})
-    assert warned(study(table), "--bad") and not warned(study(table, bad=1), "--bad")
+    assert warned(study(table), "`bad`") and not warned(study(table, bad=1), "`bad`")
 
 
 def test_a_policy_that_earns_less_than_approving_everyone(people):

@@ -55,5 +55,5 @@ def test_the_recommendation_rests_on_the_folds():
 
 
 def test_too_many_folds(table):
-    with pytest.raises(la.InputError, match="Use fewer folds"):
+    with pytest.raises(la.InputError, match="Use fewer `folds`"):
         la.run_study(table[:100], models="scorecard", folds=60)

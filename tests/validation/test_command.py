@@ -66,7 +66,7 @@ def test_a_mistake_gets_a_message_and_writes_nothing(card, loans_csv, cli, write
     percent, new = write("pd,TARGET\n0.5%,0\n0.9%,1\n"), tmp_path / "new.model"
     cases = {
         "in percent": [percent, "--risk=pd"],
-        "Give a MODEL": [percent],
+        "Give either a model": [percent],
         "not both": [card, percent, "--risk=pd"],
         "lacks these columns": [card, percent],
         "needs a MODEL": [percent, "--risk=pd", "--recalibrate", new],

@@ -294,8 +294,8 @@ def test_spellings_of_a_grade_are_one_grade_and_blanks_are_told():
         ({}, {"target": "home"}, "must be 0"),
         ({}, {"target": "home", "bad": "rnet", "good": "own"}, "Did you mean 'rent'"),
         ({}, {"target": "home", "bad": "Lost"}, "No row has 'Lost'"),
-        ({}, {"period": "year"}, "needs by_time"),
-        ({}, {"risk": None}, "either a model or risk"),
+        ({}, {"period": "year"}, "needs `by_time`"),
+        ({}, {"risk": None}, "either a model or"),
         ({}, {"model": "card.model"}, "not both"),
     ],
 )

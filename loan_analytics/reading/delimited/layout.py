@@ -160,7 +160,7 @@ class FileLayout:
 def find_layout(
     text: Text, sep: str | None, header: Any, separators: dict[str, str]
 ) -> FileLayout | None:
-    """None for an empty file. `separators` remembers those found, by the line that showed them."""
+    """Find a file's layout, unless it is empty. `separators` remembers those found, by line."""
     name = text.source.name
     lines = Records(text, None, text.first_byte, text.size)
     sep = sep or _find_separator(lines, separators)
@@ -183,8 +183,8 @@ def find_layout(
         if header == "infer" and _looks_like_data(rows):
             raise text.fault(
                 rows[0].start,
-                "this looks like data, not column names. If the file has no header, pass "
-                "header=`False`; if this is it, pass header=`True`.",
+                "this looks like data, not column names. If the file has no header, turn "
+                "`header` off; if this is it, turn `header` on.",
             )
         names, start, first_cell = _names(rows, name), rows[0].end, rows[0].cells[0]
     else:
@@ -216,7 +216,7 @@ def _find_separator(lines: Records, known: dict[str, str]) -> str:
     if dialect is None or not dialect.delimiter:
         raise InputError(
             f"Cannot tell what separates the columns of {lines.text.source.name}. "
-            "Name it with the sep `option`."
+            "Name it with `sep`."
         )
     if dialect.delimiter in sample[0]:
         known[sample[0]] = dialect.delimiter

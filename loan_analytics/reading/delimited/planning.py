@@ -60,7 +60,7 @@ _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
 class Trait(IntFlag):
-    """Of a value, or of some value in a column."""
+    """Something that holds of a value, or of some value in a column."""
 
     NUMBER = auto()
     WORD = auto()  # neither a number nor a blank
@@ -84,7 +84,7 @@ _COUNTED = (Trait.NUMBER, Trait.WORD, Trait.TRUTH, Trait.ERROR)
 
 
 class Evidence(NamedTuple):
-    """Of one column, in all files."""
+    """What all the files show of one column's type."""
 
     rows: int
     numbers: int
@@ -330,7 +330,7 @@ def _joined(texts: list[bytes], layout: FileLayout) -> list[pa.Table] | None:
 
 
 def _sample(names: list[str], budget: int, layout: FileLayout) -> pa.Table:
-    """All of a small file, or else spans from the first row to the last."""
+    """Take all of a small file, or else spans from the first row to the last."""
     records, span = layout.records, min(_SPAN_BYTES, budget // 2)
     complete = is_complete(layout, budget)
     first = records.block(records.start, records.end if complete else records.start + span)
@@ -401,7 +401,7 @@ def plan_text(sources: list[Source], request: Request) -> Plan:
 
 
 def _layouts(sources: list[Source], request: Request) -> list[FileLayout]:
-    """Of the files that hold anything."""
+    """Find the layouts of the files that hold anything."""
     separators: dict[str, str] = {}
 
     def look(source: Source) -> FileLayout | None:
@@ -413,7 +413,7 @@ def _layouts(sources: list[Source], request: Request) -> list[FileLayout]:
 
 
 def _matched(layouts: list[FileLayout]) -> list[FileLayout]:
-    """With the columns named as the first file names them."""
+    """Name each file's columns as the first file names them."""
     if not layouts:
         return []
     sources = [layout.records.text.source for layout in layouts]

@@ -137,7 +137,7 @@ def split_cells(row: str, sep: str) -> list[str]:
 
 
 def _odd_runs(data: bytes, sep: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Where each odd run of quotes starts and ends, and whether it starts a field."""
+    """Find where each odd run of quotes starts and ends, and whether it starts a field."""
     values = np.frombuffer(data, np.uint8)
     quotes = np.flatnonzero(values == _QUOTE)
     firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)

@@ -95,7 +95,7 @@ _UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|\0?[^\0]\0[^\0]\0")
 
 
 def format_of(source: Source) -> FileFormat:
-    """By its ending. One that we do not know is taken for text."""
+    """Tell a file's format by its ending. One that we do not know is taken for text."""
     found = _BY_ENDING.get(source.ending, PLAIN)
     if not found.is_read:
         raise _unread(f"{source.name} is {found.name}")

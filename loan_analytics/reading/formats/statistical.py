@@ -65,7 +65,7 @@ class _Reader:
             except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
                 raise InputError(
                     f"Cannot read {self.source.name} ({error}). It is damaged or cut off, or its "
-                    "text needs the encoding `option`, such as cp1252."
+                    "text needs `encoding`, such as cp1252."
                 ) from error
 
     def read(self, start: int, rows: int, columns: list[str]) -> pa.Table:
@@ -141,7 +141,7 @@ def open_statistical(source: Source, request: Request) -> list[TypedFile]:
 
 
 def _are_categories(labels: dict[Any, str], seen: set[float]) -> bool:
-    """Or else the labels are for special codes among numbers. A stray code must not tip it."""
+    """Tell categories from labels for codes among numbers. A stray code must not tip it."""
     unlabelled = len(seen - labels.keys())
     enumerates = 1 in labels and (0 in labels or 2 in labels)
     return unlabelled < (_MOST_STRAY_CODES if enumerates else len(seen) - unlabelled)
