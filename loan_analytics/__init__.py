@@ -22,10 +22,14 @@ if TYPE_CHECKING:
     from loan_analytics.histories.history import History as History
     from loan_analytics.jobs.result import Result as Result
     from loan_analytics.lifetime.curves import default_curve as default_curve
+    from loan_analytics.lifetime.economy import Driver as Driver
     from loan_analytics.lifetime.forecast import forecast as forecast
     from loan_analytics.lifetime.forecast import run_forecast as run_forecast
     from loan_analytics.lifetime.job import run_lifetime as run_lifetime
+    from loan_analytics.lifetime.pricing import price as price
+    from loan_analytics.lifetime.pricing import run_price as run_price
     from loan_analytics.lifetime.scorecard import LifetimeScorecard as LifetimeScorecard
+    from loan_analytics.lifetime.scorecard import LossScorecard as LossScorecard
     from loan_analytics.modelfile.saving import load_model as load_model
     from loan_analytics.modelfile.saving import save_model as save_model
     from loan_analytics.models.fitted import recalibrate as recalibrate
@@ -48,12 +52,14 @@ __version__ = "0.3.0"
 # Names load on first use, so that `--help` and starting workers import only what they need.
 _MODULES = {
     "BinnedBayes": "bayes.binned_bayes",
+    "Driver": "lifetime.economy",
     "FineScorecard": "scorecards.fine_scorecard",
     "History": "histories.history",
     "InputError": "core.errors",
     "InputWarning": "core.errors",
     "KNNClassifier": "neighbours.knn",
     "LifetimeScorecard": "lifetime.scorecard",
+    "LossScorecard": "lifetime.scorecard",
     "MinMaxScaler": "scaling.scaler",
     "NaiveBayes": "bayes.naive_bayes",
     "Result": "jobs.result",
@@ -71,6 +77,7 @@ _MODULES = {
     "label_defaults": "counts.labels",
     "load_model": "modelfile.saving",
     "make_loans": "reading.synthetic",
+    "price": "lifetime.pricing",
     "read_documents": "bayes.documents",
     "read_loans": "reading.loans",
     "recalibrate": "models.fitted",
@@ -78,6 +85,7 @@ _MODULES = {
     "run_forecast": "lifetime.forecast",
     "run_lifetime": "lifetime.job",
     "run_portfolio": "tapes.job",
+    "run_price": "lifetime.pricing",
     "run_study": "study.job",
     "save_model": "modelfile.saving",
     "score": "deploy.score",

@@ -18,6 +18,7 @@ from loan_analytics.cluster.partitions import (
     as_lazy,
     is_lazy,
     map_blocks,
+    map_objects,
     meta_of,
     tally,
     unchanged,
@@ -313,3 +314,18 @@ def _test_buckets(counts: pd.Series, test_size: float) -> np.ndarray:
         tested[buckets[free]] = np.cumsum(rows[free]) - rows[free] / 2 < wanted
         decided[buckets] = True
     return np.packbits(tested)
+
+
+def repeated_ids(ids: Rows) -> int:
+    """Count the rows whose id another row has had. One worker holds eight bytes for each."""
+    keys = map_objects(_known_keys, ids).repartition(npartitions=1)
+    return tally(_count_repeats, keys)
+
+
+def _known_keys(ids: pd.Series) -> np.ndarray:
+    return keys_of(ids.dropna())
+
+
+def _count_repeats(boxes: pd.Series) -> int:
+    keys = np.sort(np.concatenate(list(boxes)))
+    return int(np.count_nonzero(keys[1:] == keys[:-1]))

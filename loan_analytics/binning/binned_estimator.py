@@ -12,6 +12,7 @@ from loan_analytics.binning.rules import locate_rules
 from loan_analytics.cluster.partitions import Rows
 from loan_analytics.core.columns import WEIGHT, by_column
 from loan_analytics.core.values import joined_codes, without_words, words_of
+from loan_analytics.counts.labels import check_direction, says_default
 from loan_analytics.estimators.base import TableEstimator, blank_words, check_is_fitted, with_labels
 from loan_analytics.estimators.inputs import Inputs
 
@@ -60,9 +61,17 @@ class BinnedEstimator(TableEstimator):
         needed = set(raw_columns(self._bins_in_use()))
         return [name for name in self._columns if name in needed]
 
-    def _learn_binning(self, rows: Rows) -> Binning:
+    def _learn_binning(self, rows: Rows, y: Any) -> Binning:
         codes = self._codes_with_bins(rows)
-        return learn_binning(rows, rules=self.rules, edges=self.edges, special_codes=codes)
+        binning = learn_binning(rows, rules=self.rules, edges=self.edges, special_codes=codes)
+        if not says_default(binning.classes[1]):
+            check_direction(
+                getattr(y, "name", None) or "y",
+                binning.totals[1] / binning.totals.sum(),
+                binning.totals @ binning.effective_per_weight,
+                "Give 1 for a default. If it is that already, say so with y.rename('default').",
+            )
+        return binning
 
     def _codes_with_bins(self, rows: Rows) -> dict[str, list[Any]]:
         return without_words(self._located_codes(rows), words_of(self._codes_as_blanks))
@@ -84,7 +93,8 @@ class BinnedEstimator(TableEstimator):
         return with_labels(rows, sample_weight, WEIGHT)
 
     def _state(self) -> dict[str, Any]:
-        return super()._state() | {"binning": self._binning.state()}
+        binning = self._binning.without_unused_values(self._bins_in_use())
+        return super()._state() | {"binning": binning.state()}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)

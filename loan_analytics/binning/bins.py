@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -283,6 +283,8 @@ class BinnedColumn:
     rule: Rule = field(default_factory=Rule)  # a model file keeps only its reason and reasons
     rows: np.ndarray | None = None  # as `counts`, unweighted, where the weights are a sample's
     rare: tuple[str, ...] | None = None  # the categories that training put in "other", if known
+    limits: tuple[float, ...] = ()  # edges at which numbers turn plausible and implausible by turns
+    blank_is_ruled: bool = False  # a rule says what a blank earns
     # These serve fitting, and are not saved.
     admitted: bool = True  # it passes the screen, or the rules exempt it
     extra_penalty: float = 0.0  # on its coefficient in a regression
@@ -301,7 +303,8 @@ class BinnedColumn:
         arrays = {"counts": self.counts, "woe": self.woe, "iv": self.iv, "rows": self.rows}
         lists = {name: each.tolist() for name, each in arrays.items() if each is not None}
         words = {"reason": self.rule.reason, "reasons": self.rule.reasons}
-        return self.bins.state() | lists | words | {"rare": self.rare}
+        known = {"rare": self.rare, "limits": self.limits, "blank_is_ruled": self.blank_is_ruled}
+        return self.bins.state() | lists | words | known
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "BinnedColumn":
@@ -316,7 +319,8 @@ class BinnedColumn:
         # A file without `reasons` gave its reason for every bin.
         alike = dict.fromkeys([*bins.specials, BLANK], reason) if reason else {}
         rule = Rule(reason=reason, reasons=dict(state.get("reasons", alike)))
-        return cls(bins, array("counts", 2), array("woe"), array("iv"), rule, rows, rare)
+        known = rare, tuple(state.get("limits", ())), state.get("blank_is_ruled", False)
+        return cls(bins, array("counts", 2), array("woe"), array("iv"), rule, rows, *known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -370,6 +374,12 @@ class Binning:
                 edges = [int(e) if e % 1 == 0 and abs(e) < 2**53 else e for e in exact]
                 rules[name] = {"edges": edges}
         return rules
+
+    def without_unused_values(self, in_use: Iterable[Bins]) -> "Binning":
+        """Forget the rare categories of unused columns, which may name an applicant."""
+        names = {bins.name for bins in in_use}
+        columns = [c if c.bins.name in names else replace(c, rare=None) for c in self.columns]
+        return replace(self, columns=columns)
 
     def state(self) -> dict[str, Any]:
         return {"classes": self.classes, "columns": [column.state() for column in self.columns]}

@@ -27,7 +27,7 @@ from loan_analytics.core.values import (
     spell,
     usual_spellings,
 )
-from loan_analytics.counts.sketches import CategorySketch, NumberSketch
+from loan_analytics.counts.sketches import CategorySketch, NumberSketch, refuse_stray_words
 from loan_analytics.reading.dates import DateStyle
 
 # The order that some categories show by their names alone.
@@ -120,6 +120,7 @@ class BinsToCount:
     fine: Bins
     given: Bins | None  # by the rules
     seen: tuple[str, ...] | None = None  # all its categories, unless there are too many
+    limits: tuple[float, ...] = ()
 
 
 def initial_bins(
@@ -144,6 +145,8 @@ def sketch_columns(
     """The sums of each label's weights, and a sketch of each column's values."""
     sums, sketches = tally(partial(_sketch_block, initial), rows)
     found = {bins.name: (bins, each) for bins, each in zip(initial, sketches, strict=True)}
+    texts = {name: each for name, (bins, each) in found.items() if bins.edges is None}
+    refuse_stray_words({n: texts[n] for n in texts if not (rules[n].groups or rules[n].order)})
     # Text that turns out to hold numbers is sketched again, as numbers.
     numbers = [
         _initial(name, True, list(numeric_codes(bins.specials)))
@@ -162,7 +165,8 @@ def fine_classing(bins: Bins, sketch: Any, rule: Rule, min_rows: float) -> BinsT
     if bins.edges is not None:
         if rule.edges is not None:
             given = replace(bins, edges=np.array(rule.edges, float))
-        return BinsToCount(replace(bins, edges=sketch.edges(FINE_BINS, min_rows)), given)
+        fine = replace(bins, edges=sketch.edges(FINE_BINS, min_rows))
+        return BinsToCount(fine, given, limits=sketch.limits())
     counts = None if sketch.counts is None else _category_counts(bins, sketch.counts)
     order = _order(bins, rule, counts)
     if rule.groups is not None:
@@ -217,7 +221,7 @@ def _sketch_block(initial: list[Bins], block: pd.DataFrame) -> tuple[pd.DataFram
     sketches: list[Any] = []
     for bins in initial:
         if bins.edges is None:
-            sketches.append(CategorySketch.from_column(block[bins.name], weights))
+            sketches.append(CategorySketch.from_column(block[bins.name], weights, bins.specials))
             continue
         values = as_written(bins.values_in(block))
         if bins.specials:

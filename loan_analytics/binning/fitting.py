@@ -48,11 +48,23 @@ from loan_analytics.binning.rules import (
     rule_of,
 )
 from loan_analytics.cluster.partitions import Rows, meta_of, tally
-from loan_analytics.core.columns import AGE, BLANK, ENTRY, LABEL, TIME_AT_RISK, WEIGHT, by_column
+from loan_analytics.core.columns import (
+    BLANK,
+    LABEL,
+    TIME_AT_RISK,
+    by_column,
+    companions,
+)
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.notes import remark, warn
 from loan_analytics.core.values import key_of
-from loan_analytics.counts.labels import class_codes, sorted_classes, spells_binary
+from loan_analytics.counts.labels import (
+    check_class_order,
+    class_codes,
+    says_default,
+    sorted_classes,
+    spells_binary,
+)
 from loan_analytics.estimators.base import check_decimal_marks
 
 # Coarse classing: from the outcomes in a column's fine bins, its bins and their evidence.
@@ -87,7 +99,7 @@ def coarse_classing(
     woe = woe_under_rule(bins, rule, effective - luck)
     gain = log_likelihood_ratio(effective - luck, effective.sum(axis=0)).sum()
     rare = None
-    if column.seen is not None:
+    if column.seen is not None and "other" not in rule.model_fields_set:
         rare = tuple(category for category in column.seen if key_of(category) not in bins.by_key)
     return BinnedColumn(
         bins,
@@ -96,7 +108,10 @@ def coarse_classing(
         iv=iv_by_bin(effective, _own_woe(bins, effective - luck)),
         rule=rule.changed(reasons=_reasons_by_bin(bins, rule)),
         rows=counts[:, 2:] if counts.shape[1] > 2 else None,
-        rare=rare,
+        # So many rare values may name people, and make "other" a category in its own right.
+        rare=rare if rare is None or len(rare) <= MAX_CATEGORIES else None,
+        limits=column.limits,
+        blank_is_ruled=bins.blank_joins or "blank" in rule.model_fields_set,
         admitted=not luck.any() or bool(gain >= _LEAST_GAIN),
         p_value=p_value,
         shrinkage=woe - woe_under_rule(bins, rule, effective) if luck.any() else 0.0,
@@ -236,7 +251,7 @@ def learn_binning(
     `sampled` says that even whole weights are sampling weights.
     The columns `apart` are screened among themselves, so that their number sways no other.
     """
-    dtypes = meta_of(rows).dtypes.drop([LABEL, WEIGHT, ENTRY, AGE, TIME_AT_RISK], errors="ignore")
+    dtypes = meta_of(rows).dtypes.drop(companions(rows.columns))
     located = locate_rules(rules, dtypes.index)
     known = [*dtypes.index, *(name for name in located if name not in dtypes.index)]
     for name, cuts in by_column("edges", edges, known).items():
@@ -285,7 +300,8 @@ def _two_classes(counts: pd.Series) -> np.ndarray:
             f"Only binary classification is supported. The label has {listing(classes)}; say which "
             "are defaults with label_defaults."
         )
-    if not all(map(spells_binary, classes)):
+    check_class_order(classes)
+    if not all(map(spells_binary, classes)) and not says_default(classes[1]):
         remark(
             f"Taking {str(classes[1])!r} as the default and {str(classes[0])!r} as repaid. If that "
             "is wrong, use label_defaults."

@@ -83,7 +83,7 @@ class WoEBinner(BinnedEstimator, TableTransformer):
         """
         rows = self._training_rows(X, y, sample_weight)
         with step("Binning"):
-            self._binning = self._learn_binning(rows)
+            self._binning = self._learn_binning(rows, y)
         return self
 
     def table(self) -> pd.DataFrame:

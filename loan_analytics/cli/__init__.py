@@ -24,7 +24,7 @@ from loan_analytics.core.notes import collect_notes
 from loan_analytics.core.options import Options
 from loan_analytics.core.overwriting import job_files
 from loan_analytics.core.stopping import stoppable, uninterrupted
-from loan_analytics.reading.options import without_passwords
+from loan_analytics.core.urls import without_secrets
 
 # Up to this much text is one partition, which workers could not share.
 _SMALL_BYTES = 32_000_000
@@ -48,8 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 1
         if flags.verbose:
-            print(without_passwords(traceback.format_exc()), end="", file=sys.stderr)
-        message = without_passwords(with_flags(" ".join(str(error).splitlines()), flags.command))
+            print(without_secrets(traceback.format_exc()), end="", file=sys.stderr)
+        message = without_secrets(with_flags(" ".join(str(error).splitlines()), flags.command))
         print(f"loan-analytics: error: {message}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
@@ -66,7 +66,7 @@ def _run(flags: Namespace, own_process: bool) -> None:
             _prepare_cluster(flags, options, cluster, own_process)
         text = flags.command.run(flags, options)
     for note in notes.texts:
-        progress.tell(with_flags(note, flags.command))
+        progress.tell(with_flags(note.with_examples, flags.command))
     if text:
         print(with_flags(text, flags.command))
     sys.stdout.flush()

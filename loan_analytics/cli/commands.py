@@ -15,7 +15,7 @@ from loan_analytics.core.overwriting import CONFIG, check_folder
 from loan_analytics.core.progress import step
 from loan_analytics.deploy.options import ExportOptions, ScoringOptions
 from loan_analytics.jobs.options import CountOptions
-from loan_analytics.lifetime.options import ForecastOptions, LifetimeOptions
+from loan_analytics.lifetime.options import ForecastOptions, LifetimeOptions, PriceOptions
 from loan_analytics.study.options import StudyOptions
 from loan_analytics.tapes.options import PortfolioOptions
 from loan_analytics.validation.options import ValidationOptions
@@ -120,6 +120,11 @@ def _forecast(flags: Namespace, options: ForecastOptions) -> str:
     return _saved(flags, "forecast", ["loans.parquet"], run)
 
 
+def _price(flags: Namespace, options: PriceOptions) -> str:
+    run = _job("run_price", flags.model, flags.files, options=options)
+    return _saved(flags, "price", ["prices.parquet"], run)
+
+
 def _validate(flags: Namespace, options: ValidationOptions) -> str:
     text = _saved(flags, "validation", [], _job("validate", flags.files, options=options))
     return text + f"\nThe recalibrated model is {options.recalibrate}" * bool(options.recalibrate)
@@ -189,8 +194,12 @@ COMMANDS = {
         LifetimeOptions, _lifetime, _INTO_A_FOLDER, ["lifetime.tables"],
     ),
     "forecast": Command(
-        "forecast the defaults and losses of open loans, with a saved lifetime model",
-        ForecastOptions, _forecast, ["model", *_INTO_A_FOLDER], ["lifetime.tables"],
+        "forecast the losses and the provision of open loans, with a saved lifetime model",
+        ForecastOptions, _forecast, ["model", *_INTO_A_FOLDER], ["lifetime.forecast"],
+    ),
+    "price": Command(
+        "give each application its break-even rate and expected profit, with a lifetime model",
+        PriceOptions, _price, ["model", *_INTO_A_FOLDER], ["lifetime.pricing"],
     ),
     "bayes": Command(
         "fit naive Bayes on lines of label:word,word,… or on a table of texts",

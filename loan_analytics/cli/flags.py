@@ -8,7 +8,7 @@ import loan_analytics
 from loan_analytics.cli.commands import ARGUMENTS, COMMANDS, Command
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.options import Option, Options
-from loan_analytics.reading.options import without_passwords
+from loan_analytics.core.urls import without_secrets
 
 
 class _Parser(argparse.ArgumentParser):
@@ -17,7 +17,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
-        message = without_passwords(message)
+        message = without_secrets(message)
         self.exit(2, f"loan-analytics: error: {message}. See `{self.prog} --help`.\n")
 
 

@@ -68,7 +68,7 @@ def with_positions(function: Callable[..., Any], data: Rows, meta: Any) -> Any:
 def with_column(frame: Rows, name: str, values: Any) -> Rows:
     """`frame` plus a column that holds `values` row for row, however each is partitioned.
 
-    dask may have sorted its side, so a pandas and a dask object with the same labels meet by index.
+    Objects whose indexes have the same labels meet by index, and any others by position.
     """
     has_index = is_lazy(values) or isinstance(values, pd.Series)
     values = values if has_index else pd.Series(np.asarray(values))
@@ -83,7 +83,7 @@ def with_column(frame: Rows, name: str, values: Any) -> Rows:
         values = collect(lambda: lazy)
     if shuffled and not (has_index and lazy.known_divisions):
         raise InputError(_SHUFFLED)
-    if not (is_lazy(lazy) and has_index):
+    if not has_index:
         _check_lengths(tally(len, frame), len(values))
     elif _meet_by_index(_index_of(frame), values.index, fixed_order=not shuffled):
         return map_blocks(partial(_take_by_index, name, values), frame, meta=meta)

@@ -19,7 +19,8 @@ import pyarrow as pa
 
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import Lazy, as_lazy, map_blocks, map_objects
-from loan_analytics.core.values import TEXT, is_numeric, to_keys, to_text
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.values import TEXT, factorize, is_numeric, to_keys, to_text
 
 _WHOLE_NUMBER = "-?[0-9]{1,18}"
 _MOST_BUCKETS = 256  # so that a bucket's number is one byte, which sorts quickly
@@ -100,10 +101,26 @@ def number_ids(arrays: list[Any], dtype: Any) -> tuple[np.ndarray, Any]:
         return pd.factorize(np.concatenate([np.empty(0, dtype), *arrays]))
     parts = [pd.Series(ids) for ids in arrays] or [pd.Series(dtype=TEXT)]
     codes, spellings = pd.factorize(pd.concat(parts, ignore_index=True), sort=True)
+    check_one_case(pd.Series(spellings))
     numbers, _ = pd.factorize(to_keys(pd.Series(spellings)))
     # A key that is spelt in several ways takes the spelling that sorts first.
     _, firsts = np.unique(numbers, return_index=True)
     return numbers[codes], spellings.take(firsts).str.strip().array
+
+
+def check_one_case(ids: pd.Series) -> None:
+    """Refuse ids that differ only in letter case, which may be one loan or two."""
+    if is_numeric(ids.dtype):
+        return
+    distinct = to_text(pd.Series(factorize(ids)[1])).dropna().drop_duplicates()
+    capitals = distinct.str.upper()
+    if not distinct.equals(capitals) and (twins := capitals.duplicated(keep=False)).any():
+        example = distinct[capitals == capitals[twins].min()]
+        raise InputError(
+            f"The ids {listing(sorted(example))} differ only in letter case. If they are one, "
+            f"write them alike; if not, give them ids that differ in more.",
+            "ids-differ-in-case",
+        )
 
 
 def bucket_count(blocks: int) -> int:

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from itertools import count
@@ -239,12 +239,14 @@ _awaited: dict[str, queue.SimpleQueue[bytes]] = {}
 
 
 def lend(name: str, read: Callable[[int, int], Any]) -> None:
-    """Answer the workers' requests for `name` with `read(offset, size)`, while the client lives."""
-    with suppress(RuntimeError):
-        asyncio.get_running_loop()
-        return  # a scheduler in the client's process is passing on what the client has lent
-    if client := current_client():
-        client.subscribe_topic(name, partial(client.loop.add_callback, _answer, client, read))
+    """Answer the workers' requests for `name` with `read(offset, size)`, while the client lives.
+
+    Any of this process's clients may be the one that sends the graph, so all of them listen.
+    """
+    for client in list(Client._instances):
+        # In a client's own thread, its scheduler is passing on what has been lent already.
+        if client.status == "running" and not client.asynchronous:
+            client.subscribe_topic(name, partial(client.loop.add_callback, _answer, client, read))
 
 
 def borrow(name: str, offset: int, size: int) -> bytes:

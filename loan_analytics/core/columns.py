@@ -16,6 +16,7 @@ NAME_TARGET = "Name the label's column with `target`."
 ID = "__id__"
 LABEL, WEIGHT, POSITION = "__label__", "__weight__", "__position__"
 ENTRY, AGE, TIME_AT_RISK = "__entry__", "__age__", "__time_at_risk__"
+FIRST_MONTH, TERM = "__first_month__", "__term__"  # a loan's month at age 0, and its months in all
 OTHER_RISK = "__other_risk__"  # by the model that ours is compared with
 # Where a frame's `attrs` tell how it was read: its files, options and notes.
 ORIGIN = "loan_analytics"
@@ -99,3 +100,13 @@ def by_column(option: str, given: Any, columns: Iterable[Hashable]) -> dict[Any,
 
 def named_like_id(name: Hashable) -> bool:
     return _ID_NAME.search(str(name)) is not None
+
+
+def words_in(name: Any) -> str:
+    """Split a name such as CODE_GENDER or codeGender into words in lower case."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)))).lower()
+
+
+def companions(columns: Iterable[Any]) -> list[str]:
+    """Pick the columns that travel beside the features."""
+    return [n for n in columns if isinstance(n, str) and n.startswith("__") and n.endswith("__")]

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
+from loan_analytics.core.urls import without_secrets
+
 
 class InputError(ValueError):
     """A fault in the data or the options. The message gives the cause and the remedy.
@@ -31,7 +33,7 @@ class InputError(ValueError):
     """
 
     def __init__(self, message: str, code: str = "") -> None:
-        super().__init__(message)
+        super().__init__(without_secrets(message))
         self.code = code
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -129,3 +131,9 @@ def check_one_split(stratify: Any, by_time: Any, test_from: Any) -> None:
         raise InputError("A split follows `stratify` or `by_time`, and not both.")
     if test_from is not None and by_time is None:
         raise InputError("`test_from` needs a column of dates: `by_time`.")
+
+
+def refuse(*faults: str | None, code: str) -> None:
+    """Raise one error for all the faults, so that one more try is enough. Empty ones are none."""
+    if found := [fault for fault in faults if fault]:
+        raise InputError(" ".join(found), code)

@@ -6,6 +6,7 @@ Anywhere else it becomes an `InputWarning`. Each thread has its own collection, 
 """
 
 import inspect
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,10 @@ from contextvars import ContextVar
 from enum import StrEnum
 from typing import Self
 
-from loan_analytics.core.errors import InputWarning
+from loan_analytics.core.errors import InputWarning, listing
+from loan_analytics.core.urls import without_secrets
+
+_QUOTED = r"(?<!\w)'[^']*'"
 
 
 class Severity(StrEnum):
@@ -24,16 +28,41 @@ class Severity(StrEnum):
 class Note(str):
     """One thing that the user is told: a text, with a `severity` and a `code`.
 
-    The code, such as "drift", stays the same when the wording changes.
+    The code, such as "drift", stays the same when the wording changes. Any `examples` name
+    applicants, so they are shown on a terminal and never written to a file.
     """
 
     severity: Severity
     code: str
+    examples: str
 
-    def __new__(cls, text: str, severity: Severity = Severity.REMARK, code: str = "") -> Self:
-        note = super().__new__(cls, text)
-        note.severity, note.code = severity, code
+    def __new__(
+        cls, text: str, severity: Severity = Severity.REMARK, code: str = "", examples: str = ""
+    ) -> Self:
+        note = super().__new__(cls, without_secrets(text))
+        note.severity, note.code, note.examples = severity, code, examples
         return note
+
+    @property
+    def with_examples(self) -> str:
+        return f"{self} For example: {self.examples}." if self.examples else str(self)
+
+
+def _merged(notes: list[Note]) -> list[Note]:
+    """Make one note of three or more that differ only in their names and numbers."""
+    alike: dict[str, list[Note]] = {}
+    for note in notes:
+        pattern = re.sub(rf"{_QUOTED}(, {_QUOTED}| with {_QUOTED})*|\d[\d,.]*", "", note)
+        alike.setdefault(pattern, []).append(note)
+    merged = []
+    for first, *others in alike.values():
+        names = [found[0][1:-1] for each in others if (found := re.search(_QUOTED, each))]
+        if len(names) < 2 or len(set(names)) < len(others):
+            merged += [first, *others]
+        else:
+            text = f"{first} The like holds for {listing(names, 50)}."
+            merged.append(Note(text, first.severity, first.code))
+    return merged
 
 
 class Notes:
@@ -51,11 +80,11 @@ class Notes:
 
     @property
     def warnings(self) -> list[Note]:
-        return [note for note in self if note.severity == Severity.WARNING]
+        return _merged([note for note in self if note.severity == Severity.WARNING])
 
     @property
     def remarks(self) -> list[Note]:
-        return [note for note in self if note.severity == Severity.REMARK]
+        return _merged([note for note in self if note.severity == Severity.REMARK])
 
     @property
     def texts(self) -> list[Note]:
@@ -82,16 +111,16 @@ def warn(*texts: str | None, code: str = "") -> None:
     pass_on(Note(text, Severity.WARNING, code) for text in texts if text)
 
 
-def remark(*texts: str | None, code: str = "") -> None:
+def remark(*texts: str | None, code: str = "", examples: str = "") -> None:
     """Say how the input was treated. An empty text says nothing."""
-    pass_on(Note(text, Severity.REMARK, code) for text in texts if text)
+    pass_on(Note(text, Severity.REMARK, code, examples) for text in texts if text)
 
 
 def pass_on(notes: Iterable[Note]) -> None:
     collection = current_notes.get()
     for note in notes:
         if collection is None:
-            warnings.warn(InputWarning(note, note.code), stacklevel=_callers_level())
+            warnings.warn(InputWarning(note.with_examples, note.code), stacklevel=_callers_level())
         else:
             collection.add(note)
 

@@ -28,6 +28,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from loan_analytics.core.columns import as_list, find_column, match_column
 from loan_analytics.core.errors import InputError, MissingColumn, nearest
 from loan_analytics.core.overwriting import job_files
+from loan_analytics.core.urls import is_url, public_url
 
 P = ParamSpec("P")
 Returned = TypeVar("Returned")
@@ -175,7 +176,9 @@ def _as_shown(value: Any) -> Any:
     """A report shows no row of a frame that was given as an option."""
     if isinstance(value, Mapping):
         return {key: _as_shown(each) for key, each in value.items()}
-    return "given" if hasattr(value, "columns") else value
+    if isinstance(value, list):
+        return list(map(_as_shown, value))
+    return "given" if hasattr(value, "columns") else public_url(value) if is_url(value) else value
 
 
 def _marks_within(annotation: Any) -> list[Any]:
@@ -230,9 +233,9 @@ def taking(
 # The types of options.
 
 
-def _no_truth(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("must be a number")
+def _plain_number(value: Any) -> Any:
+    if isinstance(value, bool) or "timedelta" in type(value).__name__.lower():
+        raise ValueError("must be a plain number")
     return value
 
 
@@ -272,9 +275,9 @@ def _or_empty(given: Any) -> Any:
 
 
 Switch = Annotated[bool, Typed("", "bool")]
-Whole = Annotated[int, Field(ge=0), BeforeValidator(_no_truth), Typed("N", "int")]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_no_truth), Typed("N", "int")]
-_NUMBER = BeforeValidator(_no_truth), Typed("NUMBER", "float")
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_plain_number), Typed("N", "int")]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_plain_number), Typed("N", "int")]
+_NUMBER = BeforeValidator(_plain_number), Typed("NUMBER", "float")
 Number = Annotated[float, Field(allow_inf_nan=False), *_NUMBER]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), *_NUMBER]
 Share = Annotated[float, Field(gt=0, lt=1), *_NUMBER, Typed("SHARE", "float")]

@@ -56,6 +56,7 @@ NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 TRUTHS = {"true": 1, "false": 0}
 # Such as a code 007 or a month 01.2020, which a number would spoil. 000 is only a padded zero.
 LEADING_ZERO = r"^0+[1-9]\d*$|^0[1-9]\.(19|20)\d\d$"
+BARE_FRACTION = r"^\s*-?0?[.,]\d*[1-9]\d*\s*$"
 POINT_CURRENCY = r"^\W*[$£₹]"  # written with a decimal point wherever they are used
 
 _UNDRESSING = [
@@ -329,17 +330,12 @@ def as_written(column: pd.Series) -> np.ndarray:
     return values
 
 
-def to_fractions(column: pd.Series, words: str) -> np.ndarray:
-    """Read shares, where 0.9% must not pass for 0.9. `words` say what the column must hold."""
-    if not is_numeric(column.dtype):
-        text = column.astype(TEXT)
-        if (signed := text.str.contains("%", regex=False, na=False)).any():
-            raise InputError(
-                f"Column {column.name!r} must hold {words}, but has {text[signed].iloc[0][:80]}. "
-                "It seems to be in percent: divide it by 100, and drop the sign."
-            )
-        column = text.str.replace(",", ".", regex=False)  # a fraction has no thousands
-    return as_written(column)
+def to_fractions(column: pd.Series) -> np.ndarray:
+    """Read shares, of which 0.9% is 0.009."""
+    if is_numeric(column.dtype):
+        return as_written(column)
+    text = column.astype(TEXT).str.replace(",", ".", regex=False)  # a share has no thousands
+    return as_written(text) / np.where(text.str.contains("%", regex=False, na=False), 100, 1)
 
 
 def is_short(values: np.ndarray) -> np.ndarray:
@@ -392,6 +388,7 @@ class Quantity(NamedTuple):
     highest: float
     whole: bool = False
     fraction: bool = False
+    may_be_blank: bool = False
 
     @classmethod
     def months(cls, option: str, lowest: int = 0) -> "Quantity":
@@ -402,19 +399,25 @@ class Quantity(NamedTuple):
         """Read a column as numbers. A blank, or any value out of range, is refused."""
         if column.dtype.kind == "m":  # its days would pass for months
             raise InputError(f"{self.option} must be {self.words}, but {column.name!r} has days.")
-        values = to_fractions(column, self.words) if self.fraction else as_written(column)
-        if not (fits := self._fits(values)).all():
+        if self.whole and not is_numeric(column.dtype):
+            column = column.astype(TEXT).str.replace(r"(?i)\s*months?\s*$", "", regex=True)
+        values = to_fractions(column) if self.fraction else as_written(column)
+        if not (fits := self._fits(values) | (self.may_be_blank & np.isnan(values))).all():
             value = values[fits.argmin()]
             where = "it" if column.name is None else f"the column {column.name!r}"
             raise InputError(
-                f"{self.option} must be {self.words} for every loan, but {where} has "
+                f"`{self.option}` must be {self.words} for every loan, but {where} has "
                 f"{'a blank' if np.isnan(value) else spell(value)}. Correct it, or leave out "
                 "those loans."
             )
         return pd.Series(values.astype(np.int16 if self.whole else float), column.index)
 
     def of_number(self, value: Any) -> Any:
-        if isinstance(value, bool) or not isinstance(value, Real) or not self._fits(float(value)):
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, Real | Decimal)
+            or not self._fits(float(value))
+        ):
             raise InputError(f"{self.option} must be {self.words}, not {value}.")
         return np.int16(float(value)) if self.whole else float(value)
 

@@ -191,7 +191,7 @@ def take_census(loans: Rows, target: str, weekday: str | None, outcomes: Outcome
         raise InputError("The table has no rows.")
     labels = merge_spellings(labels)
     written = labels.drop("", errors="ignore").sort_values(ascending=False, kind="stable")
-    outcomes.check_found(list(written.index), target)
+    outcomes.check(list(written.index), target)
     meanings = outcomes.read(list(written.index), target)
     blank = {BLANK: int(labels[""])} if "" in labels else {}
     left_out = {label: int(rows) for label, rows in written[np.isnan(meanings)].items()} | blank

@@ -10,17 +10,22 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.computing import compute
-from loan_analytics.cluster.partitions import Table, as_lazy, is_lazy, transform_blocks
-from loan_analytics.core.columns import as_list, find_column
+from loan_analytics.cluster.partitions import Rows, Table, as_lazy, is_lazy, tally, transform_blocks
+from loan_analytics.core.columns import as_list, find_column, words_in
 from loan_analytics.core.errors import InputError, listing, nearest
-from loan_analytics.core.notes import warn
 from loan_analytics.core.values import key_of, numeric_codes, spell, to_categories
 
 _BLANK_LABELS = (
     "Some rows have a blank label (y contains NaN). Leave them out first, with label_defaults or "
     "dropna."
 )
-_DIGITS = re.compile(r"\d+")
+# The usual words for outcomes, in a label's values or in its name.
+_BAD_WORD = re.compile(
+    r"(?<!non )(?<!non)(?<!not )(?<!no )\b(bad|default\w*|delinquent|charged? ?off|writ\w+ ?off"
+    r"|lost|loss|unpaid|not (fully )?(re)?paid|non ?performing)\b"
+)
+_GOOD_WORD = re.compile(r"\b(good|(re)?paid|performing|settled|no[nt]? ?default\w*)\b")
+_MOSTLY, _ENOUGH_ROWS = 0.6, 200
 _YES = frozenset({"1", "yes", "t", "y"})
 _NO = frozenset({"0", "no", "f", "n"})
 
@@ -68,12 +73,78 @@ class Outcomes:
                 if len(absent) == len(values) or nearest(value, others):
                     raise InputError(
                         f"No row has {value!r} in {column!r}.{nearest(value, others)} "
-                        f"Its values are {listing(spellings)}."
+                        f"Its values are {listing(spellings)}.",
+                        "unknown-outcome",
                     )
+
+    def check_complete(self, spellings: list[str], column: Hashable) -> None:
+        """With only `bad` or only `good`, a word for an open loan would pass for the other."""
+        named = {"", *_keys((*self.bad, *self.good))}
+        others = {_key(each): each for each in spellings if _key(each) not in named}
+        if bool(self.bad) != bool(self.good) and len(others) > 1:
+            raise InputError(
+                f"The label {column!r} also has {listing(others.values(), 20)}, and some of those "
+                f"loans may still be open. Name the {'repaid' if self.bad else 'defaulted'} ones "
+                f"with `{'good' if self.bad else 'bad'}`. Any other value then means no outcome.",
+                "unnamed-outcomes",
+            )
+
+    def check(self, spellings: list[str], column: Hashable) -> None:
+        """Require that the named values fit those of the whole column."""
+        self.check_found(spellings, column)
+        self.check_complete(spellings, column)
 
 
 def spells_binary(value: Any) -> bool:
     return _key(spell(value)) in _YES | _NO
+
+
+def checked_outcomes(labels: Rows, bad: Any, good: Any) -> Outcomes:
+    """Give the outcomes that these options name, once they are known to fit the labels."""
+    outcomes = Outcomes.from_options(bad, good)
+    if outcomes.bad or outcomes.good:
+        outcomes.check(sorted(tally(_spellings, labels)), labels.name)
+    return outcomes
+
+
+def _spellings(labels: pd.Series) -> dict[str, int]:
+    return dict.fromkeys(to_categories(labels)[1], 1)
+
+
+def says_default(text: Any) -> bool:
+    return _BAD_WORD.search(words_in(text)) is not None
+
+
+def says_repaid(text: Any) -> bool:
+    return _GOOD_WORD.search(words_in(text)) is not None and not says_default(text)
+
+
+def check_class_order(classes: np.ndarray) -> None:
+    """The later of two classes is the default, so their words must not say the opposite."""
+    if len(classes) == 2 and says_default(classes[0]) + says_repaid(classes[1]) > says_default(
+        classes[1]
+    ):
+        raise InputError(
+            f"Of the labels {listing(classes)}, the later one would count as the default. Turn "
+            f"them into 0 and 1 first, with label_defaults(bad={str(classes[0])!r}).",
+            "reversed-label",
+        )
+
+
+def check_direction(name: Any, default_rate: float, rows: float, remedy: str) -> None:
+    """Refuse a label that seems to mark the good loans, by its name or by how many it marks."""
+    if says_repaid(name):
+        raise InputError(
+            f"By its name, the label {name!r} marks the good loans. {remedy}", "reversed-label"
+        )
+    only_default = says_default(name) and not _GOOD_WORD.search(words_in(name))
+    surely = default_rate - 1 / max(rows, 1) ** 0.5  # less two standard errors
+    if rows >= _ENOUGH_ROWS and surely > _MOSTLY and not only_default:
+        raise InputError(
+            f"{default_rate:.0%} of the loans would count as defaults, so the label {name!r} may "
+            f"be the wrong way round. {remedy}",
+            "reversed-label",
+        )
 
 
 def label_defaults(loans: Table, *, target: str, bad: Any, good: Any = None) -> Table:
@@ -88,14 +159,14 @@ def label_defaults(loans: Table, *, target: str, bad: Any, good: Any = None) -> 
     bad : value or list of values
         The outcomes that are defaults. Values match in any letter case.
     good : value or list of values, optional
-        The outcomes that are repayments. If given, loans that are neither bad nor good are left
-        out. By default, all that is not bad is good.
+        The outcomes that are repayments. Loans that are neither bad nor good are left out. It
+        may be omitted where the column has only one other value.
 
     Returns
     -------
     dask or pandas DataFrame
-        The loans that have an outcome, with `target` as 0 or 1. It is lazy if `loans` is. Loans
-        with a blank outcome are always left out. An outcome that seems mistyped gets a warning.
+        The loans that have an outcome, with `target` as 0 or 1. It is lazy if `loans` is, but for
+        one pass that checks the outcomes. Loans with a blank outcome are always left out.
 
     Examples
     --------
@@ -105,7 +176,7 @@ def label_defaults(loans: Table, *, target: str, bad: Any, good: Any = None) -> 
     """
     frame = as_lazy(loans)
     target = find_column(frame.columns, target)
-    read = partial(_as_numbers, Outcomes.from_options(bad, good), frame.npartitions == 1)
+    read = partial(_as_numbers, checked_outcomes(frame[target], bad, good))
     labels = transform_blocks(read, frame[target])
     labelled = frame.assign(**{target: labels}).dropna(subset=[target]).astype({target: "int64"})
     return labelled if is_lazy(loans) else compute(lambda: labelled)
@@ -153,16 +224,7 @@ def class_codes(labels: pd.Series, classes: np.ndarray) -> np.ndarray:
     return np.array([places.get(label, -1) for label in distinct.tolist()], np.int32)[codes]
 
 
-def _as_numbers(outcomes: Outcomes, is_whole: bool, column: pd.Series) -> pd.Series:
-    spellings, named = to_categories(column)[1], (*outcomes.bad, *outcomes.good)
-    others = [each for each in spellings if _key(each) not in _keys(named)]
-    for value in named:
-        # A partition may well lack an outcome, so there only a likely typing error counts.
-        alike = [each for each in others if _DIGITS.findall(each) == _DIGITS.findall(value)]
-        hint = nearest(value, alike, cutoff=0.8)
-        if _key(value) not in _keys(spellings) and (hint or (is_whole and others)):
-            rows = "No row has" if is_whole else "Some partitions have no row with"
-            warn(f"{rows} {value!r} in {column.name!r}.{hint}")
+def _as_numbers(outcomes: Outcomes, column: pd.Series) -> pd.Series:
     return pd.Series(outcomes.of_rows(column), index=column.index, name=column.name)
 
 

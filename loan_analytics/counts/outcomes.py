@@ -246,6 +246,7 @@ def _by_name(parts: Sequence[OutcomeCounts]) -> dict[str, list[np.ndarray]]:
 # The Aalen-Johansen estimate of the share of loans that default by each age.
 
 _LEAST_AT_RISK, _LEAST_SHARE_AT_RISK = 10, 0.01
+_LARGE_BOOK = 100
 
 
 def cumulative_incidence(
@@ -254,9 +255,11 @@ def cumulative_incidence(
     """`incidence`, and its 95% interval from `low` to `high`, from counts at ascending ages.
 
     A repaid loan can no longer default, whereas one that is lost from sight still could. Nothing
-    happens at an age with no loan at risk.
+    happens at an age with no loan at risk, or before enough of a large book have entered: one
+    early default would otherwise set the share for all who enter later.
     """
-    loans = np.where(at_risk > 0, at_risk, np.inf)
+    begun = np.logical_or.accumulate(well_seen(at_risk)) | (at_risk.max(initial=0) < _LARGE_BOOK)
+    loans = np.where((at_risk > 0) & begun, at_risk, np.inf)
     default_hazard, exit_hazard = defaults / loans, (defaults + repaid) / loans
     survival = np.append(1.0, np.cumprod(1 - exit_hazard))[:-1]  # up to the start of each age
     steps = survival * default_hazard
@@ -286,16 +289,3 @@ def well_seen(at_risk: np.ndarray) -> np.ndarray:
     most = at_risk.max(initial=0)
     enough = at_risk >= max(_LEAST_SHARE_AT_RISK * most, min(_LEAST_AT_RISK, most / 2))
     return np.logical_or.accumulate(enough) & np.logical_or.accumulate(enough[::-1])[::-1]
-
-
-def thin_start_warning(at_risk: np.ndarray, ended: np.ndarray, curve: str) -> str | None:
-    """Warn of a loan that ends while next to none have entered, which sways every later age."""
-    too_soon = ~np.logical_or.accumulate(well_seen(at_risk))
-    if not len(ages := np.flatnonzero(too_soon & (ended > 0))):
-        return None
-    age = ages[0]
-    return (
-        f"The incidence of {curve} cannot be trusted. At age {age}, {ended[age]:,} ended of only "
-        f"{at_risk[age]:,} at risk, and that share is applied to the many loans that enter later. "
-        f"Count all loans from age {too_soon.sum()}, or leave out the few that enter sooner."
-    )

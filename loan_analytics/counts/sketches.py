@@ -1,18 +1,32 @@
 """Bounded summaries of a column that come out the same however its rows are partitioned."""
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from loan_analytics.cluster.partitions import add_up
-from loan_analytics.core.values import TEXT, Numerals, spell, to_categories
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.values import (
+    BLANK_NUMBERS,
+    TEXT,
+    Numerals,
+    key_of,
+    matches,
+    spell,
+    to_categories,
+)
 
 _MOST_KEYS = 4096
 MOST_CATEGORIES = 10_000
 _FEW_CODES, _CODE_ROWS = 32, 5
+_FAR, _TINY = 10, 1e-30
+_MOSTLY_NUMBERS = 0.7
 
 
 @dataclass(frozen=True)
@@ -84,6 +98,23 @@ class NumberSketch:
             [_roundest(highest[a], lowest[b]) for a, b in windows if 0 <= a < b <= last]
         )
 
+    def limits(self) -> tuple[float, ...]:
+        """Give edges at which numbers turn plausible, and implausible, by turns.
+
+        Plausible is up to ten times the largest size seen. Where all values lie near one size, as
+        interest rates do, it is also down to a tenth of the least, or zero.
+        """
+        if len(self.keys) <= _FEW_CODES // 4:  # a flag or a small count shows no units
+            return ()
+        low, high = _reordered(self.keys[[0, -1]] << self.dropped_bits).view(np.float64).tolist()
+        least, most = sorted([abs(low), abs(high)])
+        inner, outer = float(f"{least / _FAR:.0e}"), float(f"{min(most, 1e300) * _FAR:.1e}")
+        if low * high <= 0 or most > _FAR**2 * least or inner <= _TINY:
+            return -outer, outer
+        if low > 0:
+            return -outer, _TINY, inner, outer
+        return -outer, -inner, -_TINY, outer
+
 
 @dataclass(frozen=True)
 class CategorySketch:
@@ -91,27 +122,39 @@ class CategorySketch:
 
     counts: pd.Series | None  # by spelling
     numerals: Numerals
+    number_rows: float = 0  # that are written as plain numbers
+    other_rows: float = 0
+    stray: str = ""  # the first in order of its values without a digit
 
     @classmethod
-    def from_column(cls, column: pd.Series, weights: np.ndarray | None = None) -> "CategorySketch":
+    def from_column(
+        cls, column: pd.Series, weights: np.ndarray | None = None, codes_named: Iterable[Any] = ()
+    ) -> "CategorySketch":
         codes, spellings = to_categories(column)
         totals = np.bincount(codes + 1, weights, minlength=len(spellings) + 1)[1:]
         counts = pd.Series(totals, index=pd.Index(spellings, dtype=TEXT))[totals > 0]
         numerals = Numerals.from_texts(spellings)
         if pd.api.types.infer_dtype(column) == "decimal":
             numerals = Numerals.QUANTITIES
-        return cls._bounded(counts, numerals)
+        text = pa.array(spellings, pa.string())
+        plain = matches(text, r"^-?[$€£]?(0|[1-9][\d,]*)(\.\d+)?%?$")
+        known = {"", *BLANK_NUMBERS, *map(key_of, codes_named)}
+        words = text.filter(~matches(text, r"\d")).to_pylist()[:_MOST_KEYS] if plain.any() else []
+        stray = min((word for word in words if key_of(word) not in known), default="")
+        return cls._bounded(counts, numerals, totals[plain].sum(), totals[~plain].sum(), stray)
 
     @classmethod
     def merged(cls, parts: list["CategorySketch"]) -> "CategorySketch":
         numerals = max(part.numerals for part in parts)
+        rows = add_up([(part.number_rows, part.other_rows) for part in parts])
+        rest: Any = numerals, *rows, min((part.stray for part in parts if part.stray), default="")
         if any(part.counts is None for part in parts):
-            return cls(None, numerals)
-        return cls._bounded(add_up([part.counts for part in parts]), numerals)
+            return cls(None, *rest)
+        return cls._bounded(add_up([part.counts for part in parts]), *rest)
 
     @classmethod
-    def _bounded(cls, counts: pd.Series, numerals: Numerals) -> "CategorySketch":
-        return cls(counts if len(counts) <= MOST_CATEGORIES else None, numerals)
+    def _bounded(cls, counts: pd.Series, *rest: Any) -> "CategorySketch":
+        return cls(counts if len(counts) <= MOST_CATEGORIES else None, *rest)
 
     def holds_numbers(self) -> bool:
         """Whether these are amounts in another type. Bare digits may be codes, if they repeat."""
@@ -121,6 +164,21 @@ class CategorySketch:
             return True
         repeats = self.numerals == Numerals.WHOLE and self.counts.median() >= _CODE_ROWS
         return len(self.counts) > _FEW_CODES and not repeats
+
+
+def refuse_stray_words(columns: Mapping[str, CategorySketch]) -> None:
+    """Refuse a few words among many numbers, which would all become categories."""
+    if strays := [
+        f"{name!r} has {each.stray[:80]!r}"
+        for name, each in columns.items()
+        if each.stray and each.number_rows >= _MOSTLY_NUMBERS * (each.number_rows + each.other_rows)
+        if each.counts is None or len(each.counts) > _FEW_CODES
+    ]:
+        raise InputError(
+            f"Some columns have words among their numbers: {', '.join(strays)}. Correct those or, "
+            "if they mean no value, name them with `special_codes`.",
+            "words-among-numbers",
+        )
 
 
 def range_labels(edges: np.ndarray) -> list[str]:

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache, partial
 from itertools import zip_longest
 from typing import Any
@@ -13,7 +13,8 @@ from typing import Any
 import pandas as pd
 
 from loan_analytics.binning.bins import Bins, Derived
-from loan_analytics.core.columns import find_columns, match_column
+from loan_analytics.cluster.computing import collect
+from loan_analytics.core.columns import find_column, find_columns, match_column
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.notes import warn
 from loan_analytics.core.values import as_written, key_of, number_of, numeric_codes, spell
@@ -27,10 +28,12 @@ from loan_analytics.estimators.inputs import (
     finish,
 )
 from loan_analytics.histories.choosing import naming, no_match_error, tie_error
+from loan_analytics.histories.history import History
 from loan_analytics.histories.parcels import number_among_words
-from loan_analytics.jobs.scoring import RARELY_BLANK, SEPARATOR, Scorer
+from loan_analytics.jobs.scoring import Scorer
 from loan_analytics.models.cards import LEAST_SHORTFALL, REASONS, AdditiveModel, Term
-from loan_analytics.reading.dates import DateStyle, to_dates
+from loan_analytics.models.input_check import SEPARATOR
+from loan_analytics.reading.dates import EPOCHS, DateStyle, to_dates
 
 Row = dict[str, Any]
 # A table of lists, and the places of its two bin numbers. Place 0 always holds 0.
@@ -47,7 +50,7 @@ class RowScorer:
         self._columns, self._log_odds, self._card = inputs.columns, log_odds, model.card
         self._blankers = [(n, code_blanker(codes)) for n, codes in inputs.special_codes.items()]
         watched = model.baseline.bins
-        all_bins = dict.fromkeys([*log_odds.bins, *watched])
+        all_bins = dict.fromkeys([*log_odds.bins, *(t.bins[0] for t in scorer.check.terms)])
         self._places: dict[Bins, int] = {bins: n for n, bins in enumerate(all_bins, 1)}
         self._bin_finders = [(bins.name, _bin_finder(bins)) for bins in all_bins]
         self._derived = [(bins.name, deriver(bins.derived)) for bins in watched if bins.derived]
@@ -60,19 +63,10 @@ class RowScorer:
         self._cutoff, grades = model.policy.cutoff, model.policy.grades or {}
         self._grades, self._highest = list(grades), list(grades.values())[:-1]
 
-        self._unfamiliar_bins = []
-        for column in model.baseline.columns:
-            bins = column.bins
-            blank = len(bins) - 1 if column.blank_share < RARELY_BLANK else None
-            other = None if column.rare is None else bins.ordinary
-            if blank is not None or other is not None:
-                rare = column.rare or frozenset()
-                self._unfamiliar_bins.append((bins.name, self._places[bins], blank, other, rare))
-        self._tails = []  # those in which a single value is enough for a warning
-        for units in scorer.units:
-            for tail in units.tails:
-                if note := units.note([1, 0, *(each is tail for each in units.tails)]):
-                    self._tails.append((units.bins.name, *tail.span, units.bins, note))
+        self._unfamiliar = [
+            (term.name, term.table.tolist(), self._places[term.bins[0]])
+            for term in scorer.check.terms
+        ]
 
     def __call__(self, applicant: Mapping[str, Any], cutoff: float | None) -> dict[str, Any]:
         row = self._values(applicant)
@@ -84,19 +78,13 @@ class RowScorer:
             lost = {words: _total(0.0, terms, found) for words, terms in self._reasons}
             worst = sorted(lost, key=lost.__getitem__, reverse=True)[: len(REASONS)]
             results.update(zip_longest(REASONS, [w for w in worst if lost[w] > LEAST_SHORTFALL]))
+        unfamiliar = [name for name, flags, place in self._unfamiliar if flags[found[place]]]
         if (cutoff := self._cutoff if cutoff is None else cutoff) is not None:
-            results["decision"] = "decline" if risk > cutoff else "approve"
+            decision = "decline" if risk > cutoff else "approve"
+            results["decision"] = "refer" if unfamiliar else decision
         if self._grades:
             results["grade"] = self._grades[bisect_left(self._highest, risk)]
-        unfamiliar = [
-            name
-            for name, place, blank, other, rare in self._unfamiliar_bins
-            if found[place] == blank or (found[place] == other and key_of(row[name]) not in rare)
-        ]
         results["unfamiliar"] = SEPARATOR.join(unfamiliar) or None
-        for name, low, high, bins, note in self._tails:
-            if low < row[name] < high and found[self._places[bins]] < bins.ordinary:
-                warn(note)
         return results
 
     def _values(self, applicant: Mapping[str, Any]) -> Row:
@@ -240,12 +228,17 @@ class RowHistory:
 
     def __call__(self, applicant: Mapping[str, Any], given: Any) -> Row:
         history = self._history
+        given = collect(given._rows.copy) if isinstance(given, History) else given
         rows = _records(given) if isinstance(given, pd.DataFrame) else given
         if not isinstance(rows, list | tuple) or not all(isinstance(r, Mapping) for r in rows):
             raise InputError(f"Give {self._title} of one applicant as a list of dicts.")
         rows = self._own_rows(applicant, rows)
         with naming(self._title):
             rows = [self._read(row) for row in rows]
+        if history.distinct:
+            rows = list({tuple(map(spell, row.values())): row for row in rows}.values())
+        for name in history.known:
+            history.check_known(name, {row[name] for row in rows})
         as_of: Any = 0.0
         if history.as_of is not None:
             as_of = applicant[find_columns(applicant, [history.as_of])[0]]
@@ -263,6 +256,12 @@ class RowHistory:
     def _own_rows(self, applicant: Mapping[str, Any], rows: Any) -> Any:
         """All of them, if they have no key."""
         history = self._history
+        for name in history.more_keys if rows else []:
+            if theirs := match_column(rows[0], name):
+                wanted = _key(applicant[find_column(applicant, name)])
+                rows = [row for row in rows if _key(row.get(theirs)) == wanted]
+            if not rows:
+                return rows
         own = match_column(applicant, history.application_key)
         theirs = match_column(rows[0], history.key) if rows else None
         if theirs is None:
@@ -276,7 +275,7 @@ class RowHistory:
                 )
             return rows
         wanted = _key(applicant[own])
-        if not wanted or wanted not in keys.values():
+        if not wanted or (wanted not in keys.values() and not history.more_keys):
             raise no_match_error(self._title, history, sorted(map(spell, keys)))
         return [row for row in rows if keys[row.get(theirs)] == wanted]
 
@@ -359,8 +358,12 @@ def _datetime(column: str, style: DateStyle, value: Any) -> datetime | None:
     if isinstance(value, pd.Timestamp):
         value = value.to_pydatetime(warn=False)
     if isinstance(value, datetime):
-        return value.replace(tzinfo=None) if value.tzinfo else value
+        value = value.astimezone(UTC) if style.utc and value.tzinfo else value
     if isinstance(value, date):
+        if style.no_epochs and value.isoformat()[:10] in EPOCHS:
+            return None
+        if isinstance(value, datetime) and not style.whole_days:
+            return value.replace(tzinfo=None)
         return datetime(value.year, value.month, value.day)
     return _written_datetime(column, style, spell(value))
 

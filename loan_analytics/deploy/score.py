@@ -15,7 +15,6 @@ from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.partitions import Rows, add_up, stream_objects, transform_blocks
 from loan_analytics.core.columns import ID, find_columns
 from loan_analytics.core.errors import InputError, check_share
-from loan_analytics.core.notes import warn
 from loan_analytics.core.output import whole_file, write_blocks
 from loan_analytics.core.overwriting import FileKind, PathLike, check_file
 from loan_analytics.core.progress import step
@@ -71,7 +70,8 @@ def score(
     dict | pd.Series | pd.DataFrame | dd.DataFrame
         Of the same type as `applications`, so lazy for dask. It has `risk`; for a card, `points`
         and `reason_1` to `reason_4`; with a cut-off, `decision`; with stored grades, `grade`; and
-        `unfamiliar`, which names the columns whose value training never or hardly saw.
+        `unfamiliar`, which names the columns whose value training never or hardly saw. The
+        decision is "approve", "decline" or, for a row with any such value, "refer".
 
     Examples
     --------
@@ -162,7 +162,7 @@ def score_files(path: PathLike, files: Any, out: Path, options: ScoringOptions) 
     histories = read_histories(options.history, options.reading, model.inputs)
     loans = with_features(loans, model.inputs, histories)
     scorer = Scorer(model.raw_predictor).with_cutoff(options.cutoff)
-    counts: list[dict[str, Any]] = []
+    counts: list[Any] = []
     if id in scorer.names:
         raise InputError(f"The id column cannot be called {id!r}, as a result is.")
 
@@ -180,7 +180,7 @@ def score_files(path: PathLike, files: Any, out: Path, options: ScoringOptions) 
 
     with whole_file(out, SCORES_FILE) as draft, step("Scoring"):
         write_blocks(numbered(blocks(), id), draft)
-        if not counts or not (rows := counts[0]["rows"]):
+        if not counts or not (rows := counts[0][0].rows):
             raise InputError("There are no rows to score.")
-        warn(*scorer.notes(counts[0], rows))
+        scorer.judge(*counts[0])
     return rows

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date, timedelta
 from itertools import count, product
 from typing import Any
@@ -28,8 +29,11 @@ from loan_analytics.deploy.sql_bins import (
     unless,
 )
 from loan_analytics.deploy.sql_history import FAULTS, history_steps
+from loan_analytics.estimators.inputs import Inputs
+from loan_analytics.jobs.scoring import Scorer
 from loan_analytics.models.cards import LEAST_SHORTFALL, REASONS, Card
 from loan_analytics.models.fitted import Predictor
+from loan_analytics.models.input_check import InputCheck
 from loan_analytics.models.policy import Policy
 
 _MOST_ARGUMENTS = 100
@@ -41,11 +45,24 @@ def query_of(model: Predictor, card: Card, dialect: str, table: str) -> str:
     id, results = model.inputs.id, _results(card, model.policy)
     if id is not None and id.lower() in results:
         raise InputError(f"The id column cannot be called {id!r}, as a result is.")
-    own = dialect_named(dialect)
+    own = _with_short_features(dialect_named(dialect), model.inputs)
     shown = ", ".join(own.write(quoted(name)) for name in [id, *results] if name is not None)
     steps, table = history_steps(model.inputs, own, table)
     steps.append(scoring_steps(model, card, own, table, id, after_histories=bool(steps)))
     return "WITH" + ",\n".join(steps) + f"\nSELECT {shown} FROM scoring_results"
+
+
+def _with_short_features(dialect: Dialect, inputs: Inputs) -> Dialect:
+    """Number the features with long names, which PostgreSQL would cut to 63 bytes."""
+    names = [name for history in inputs.histories.values() for name in history.names]
+    short = {n: f"long_feature_{place}" for place, n in enumerate(names, 1) if len(n.encode()) > 63}
+
+    def write(sql: str) -> str:
+        for name in short:
+            sql = sql.replace(quoted(name), quoted(short[name]))
+        return dialect.write(sql)
+
+    return replace(dialect, write=write)
 
 
 def scoring_steps(
@@ -60,6 +77,8 @@ def scoring_steps(
     write, names = dialect.write, Names()
     tests = BinTests(model.inputs.special_codes, dialect, names.keep)
     cases, total, lost = _card(card, tests, dialect, names)
+    doubts = InputCheck(model.baseline.columns).terms if model.policy.cutoff is not None else []
+    flags = [names.keep("unfamiliar", term.name, case_of(term, tests, LINE)) for term in doubts]
     if after_histories:
         tests.faults[f"{names.keep('raw', FAULTS, f'a.{FAULTS}')} > 0"] = None
     own_id = [] if id is None else ["applicant"]
@@ -86,7 +105,12 @@ def scoring_steps(
         ),
         QueryStep("card", "THE CARD: the first line that fits counts", ["a.*", *cases]),
         QueryStep(
-            "points", "The score, and the points lost for each reason", [*own_id, total, *lost]
+            "doubts", "1 for a value that training never saw", ["a.*", *names.columns("unfamiliar")]
+        ),
+        QueryStep(
+            "points",
+            "The score, and the points lost for each reason",
+            [*own_id, total, *lost, f"{added(flags)} AS doubts"],
         ),
         QueryStep("risk", "The probability of default", ["a.*", risk]),
         *_ranking(len(lost), dialect),
@@ -152,7 +176,8 @@ def _results(card: Card, policy: Policy) -> dict[str, str]:
         possible = rank <= len(card.shortfalls)
         results[name] = f"CASE place_{rank} {words} END" if possible else "NULLIF('-', '-')"
     if policy.cutoff is not None:
-        results["decision"] = _banded({"approve": policy.cutoff, "decline": 1})
+        decided = _banded({"approve": policy.cutoff, "decline": 1})
+        results["decision"] = f"CASE WHEN doubts > 0 AND risk >= 0 THEN 'refer' ELSE {decided} END"
     if policy.grades:
         results["grade"] = _banded(policy.grades)
     return results
@@ -198,7 +223,8 @@ def _made_up(model: Predictor, card: Card) -> pd.DataFrame:
     """Terms on different columns share rows. A column is blank once its cases have run out."""
     rows: dict[int, Row] = {0: {}}
     filled = dict.fromkeys(model.inputs.columns, 0)
-    for term in [term for term in card.points.terms if term.varies]:
+    doubts = InputCheck(model.baseline.columns).terms if model.policy.cutoff is not None else []
+    for term in [term for term in [*card.points.terms, *doubts] if term.varies]:
         inputs = [name for bins in term.bins for name in bins.inputs]
         cases = product(*(list(_cases(bins, model.inputs.special_codes)) for bins in term.bins))
         for place, parts in enumerate(cases, max(filled[name] for name in inputs)):
@@ -247,12 +273,8 @@ def _giving(value: float, derived: Derived) -> Row:
 
 
 def _answers(model: Predictor, rows: pd.DataFrame) -> pd.DataFrame:
-    answers = model.results(BinNumbers(blank_out(rows, model.inputs.special_codes)))
-    if model.policy.cutoff is not None:
-        answers["decision"] = model.policy.decisions(answers["risk"])
-    if model.policy.grades:
-        answers["grade"] = model.policy.grades_of(answers["risk"])
-    return pd.DataFrame(answers)
+    found = BinNumbers(blank_out(rows, model.inputs.special_codes))
+    return pd.DataFrame(Scorer(model).results(found)).drop(columns="unfamiliar")
 
 
 def _is_same(name: str, is_number: bool) -> str:

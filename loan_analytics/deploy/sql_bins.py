@@ -240,7 +240,7 @@ _IS_NULL = "{number} IS NULL"
 
 
 def _as_shown(double: str, single: str) -> str:
-    """A float32 as the decimal that it shows: the shortest one that rounds to it."""
+    """Write a float32 as the decimal that it shows: the shortest one that rounds to it."""
     rounded = [f"ROUND({double}, {n} - FLOOR(LOG10(ABS({double}))))" for n in (5, 6, 7, 8)]
     tries = (f"WHEN CAST({each} AS {single}) = {double} THEN {each}" for each in rounded)
     return f"CASE {' '.join(tries)} ELSE {double} END"
@@ -335,6 +335,10 @@ def _national(node: exp.Expression) -> exp.Expression:
 LINE = "\n    "
 
 
+class StepName(str):
+    """The name of an earlier step, which, unlike a table's, is never quoted."""
+
+
 class QueryStep(NamedTuple):
     name: str
     comment: str
@@ -363,7 +367,8 @@ class Names:
 def chained(
     steps: Sequence[QueryStep], table: str, dialect: Dialect, prefix: str = "scoring"
 ) -> str:
-    source, written = ".".join(map(quoted, table.split("."))), []
+    source = table if isinstance(table, StepName) else ".".join(map(quoted, table.split(".")))
+    written = []
     for step in steps:
         # Steps that are pasted into each other have a cost that multiplies.
         limit = f"LIMIT {2**63 - 1}" if dialect.merges_steps else ""

@@ -3,11 +3,13 @@
 from functools import reduce
 
 from loan_analytics.binning.bins import Bins, Derived
+from loan_analytics.core.values import joined_codes
 from loan_analytics.deploy.sql_bins import (
     BinTests,
     Dialect,
     Names,
     QueryStep,
+    StepName,
     chained,
     number,
     quoted,
@@ -23,6 +25,7 @@ from loan_analytics.estimators.inputs import (
     Inputs,
     Totals,
 )
+from loan_analytics.reading.dates import EPOCHS, DateStyle
 
 FAULTS = "history_faults"  # a column of the last step: above 0 where a history cannot be read
 
@@ -35,6 +38,18 @@ _AS_ISO = (  # 2024-03, 202403 and 20240331
     f"WHEN the_text LIKE '%-%' OR LENGTH({_DIGITS}) NOT IN (6, 8) THEN the_text "
     f"ELSE SUBSTR(the_text, 1, 4) || '-' || SUBSTR(the_text, 5, 2) || '-' "
     f"|| SUBSTR({_DIGITS} || '01', 7, 2) END"
+)
+
+
+_OFFSET = "CASE {} ELSE 0 END".format(  # the seconds by which +01:00, +0100 or +01 is ahead of UTC
+    " ".join(
+        f"WHEN the_text LIKE '%:%{sign}{shape}' THEN {sign}1 * "
+        f"(3600 * CAST(SUBSTR(the_text, LENGTH(the_text) - {len(shape) - 1}, 2) AS INTEGER)"
+        + " + 60 * CAST(SUBSTR(the_text, LENGTH(the_text) - 1, 2) AS INTEGER)" * (shape != "__")
+        + ")"
+        for shape in ("__:__", "____", "__")
+        for sign in "+-"
+    )
 )
 
 
@@ -51,7 +66,7 @@ def history_steps(inputs: Inputs, dialect: Dialect, table: str) -> tuple[list[st
             *_Aggregation(history, dialect).steps(name, carried, prefix),
         ]
         table, carried = (
-            f"{prefix}_features",
+            StepName(f"{prefix}_features"),
             list(dict.fromkeys([*carried, *history.names, FAULTS])),
         )
     return steps, table
@@ -60,26 +75,33 @@ def history_steps(inputs: Inputs, dialect: Dialect, table: str) -> tuple[list[st
 class _Reader(BinTests):
     """Reads a table's values as the card does, and also its keys and times."""
 
-    def __init__(self, codes: dict[str, list[str]], dates: list[str], dialect: Dialect) -> None:
+    def __init__(
+        self, codes: dict[str, list[str]], dates: dict[str, DateStyle], dialect: Dialect
+    ) -> None:
         self._names, self._dates = Names(), dates
+        codes = joined_codes(codes, {name: EPOCHS for name in dates if dates[name].no_epochs})
         super().__init__(codes, dialect, self._names.keep)
+        self.unknown: dict[str, None] = {}  # each is 1 for a code that training never saw
 
     def steps(self, comment: str, carried: list[str], results: dict[str, str]) -> list[QueryStep]:
         names, readable = self._names, f"{unless(self.faults, '0', ' ')} AS readable"
-        own = [self._write(f"a.{quoted(name)}") for name in carried]
+        own = [f"a.{FAULTS}" if n == FAULTS else self._write(f"a.{quoted(n)}") for n in carried]
         values = names.columns("value", "numeral", "yyyy", "mm", "dd", "clock")
-        faults = "CASE WHEN readable IS NULL THEN 1 ELSE 0 END AS unreadable"
+        faults = " + ".join(["CASE WHEN readable IS NULL THEN 1 ELSE 0 END", *self.unknown])
         return [
             QueryStep("raw", comment, [*own, *names.columns("raw", "text")]),
             QueryStep("values", "", [*own, *values, readable]),
-            QueryStep("derived", "", ["a.*", faults, *names.columns("derived")]),
+            QueryStep("derived", "", ["a.*", f"{faults} AS unreadable", *names.columns("derived")]),
             QueryStep(
                 "read", "", [*own, "unreadable", *(f"{v} AS {n}" for n, v in results.items())]
             ),
         ]
 
-    def key(self, name: str) -> str:
+    def key(self, names: list[str]) -> str:
         """Write SQL for a key, in which 007, 7 and 7.0 are one."""
+        return self._write(" || '|' || ".join(map(self._key_part, names)))
+
+    def _key_part(self, name: str) -> str:
         text = self._dialect.text.format(raw=self._raw(name))
         text = self._keep("text", name, self._as_key(text))
         with_point = f"CASE WHEN {text} LIKE '%.%' THEN {text} ELSE {text} || '.' END"
@@ -108,8 +130,12 @@ class _Reader(BinTests):
             for shape, part in parts.items()
         )
         self.faults[f"{text} LIKE '%:%m' OR {text} LIKE '____-__-____:%'"] = None  # 9:30, or 2 pm
+        if self._dates[name].utc:
+            clock += f" - {_OFFSET.replace('the_text', text)}"
         clock = self._keep("clock", name, self._write(clock))
         days = f"CAST({self._date(name, [], unit)} - {_EPOCH} AS DOUBLE)"
+        if self._dates[name].whole_days:
+            return self._write(f"({days} + FLOOR({clock} / {_DAY})) * {_DAY}")
         return self._write(f"{days} * {_DAY} + {clock}")
 
     def number(self, name: str) -> str:
@@ -127,6 +153,14 @@ class _Reader(BinTests):
             return self.number(name)
         groups = () if feature.category is None else ((feature.category,),)
         tests = {place: test for test, place in self[Bins(name, None, groups)]}
+        if known := history.known.get(name):
+            places = {place: test for test, place in self[Bins(name, None, (tuple(known),))]}
+            numeral = self._write(
+                _is_numeral(self._keep("value", name, self._text(name, self._dialect.text)))
+            )
+            self.unknown[f"CASE WHEN {places[0]} OR {places[2]} OR {numeral} THEN 0 ELSE 1 END"] = (
+                None
+            )
         if feature.category is not None:
             return f"CAST(CASE WHEN {tests[0]} THEN 1 ELSE 0 END AS {self._dialect.double})"
         raw = self._keep("raw", name, self._raw(name))
@@ -155,8 +189,10 @@ def _applications(
     history: HistoryDefinition, dialect: Dialect, table: str, carried: list[str], prefix: str
 ) -> str:
     as_of, dated = history.as_of, history.as_of_style is not None
-    reader = _Reader({}, [as_of] if as_of and dated else [], dialect)
-    results = {"history_key": reader.key(history.application_key)}
+    reader = _Reader(
+        {}, {as_of: history.as_of_style} if as_of and history.as_of_style else {}, dialect
+    )
+    results = {"history_key": reader.key([history.application_key, *history.more_keys])}
     results["history_as_of"] = reader.time(as_of, "days" if dated else "") if as_of else "0"
     months = as_of and history.unit == "months" and reader.time(as_of, "months")
     results["history_now"] = months or results["history_as_of"]
@@ -169,9 +205,9 @@ class _Aggregation:
 
     def __init__(self, history: HistoryDefinition, dialect: Dialect) -> None:
         self._history, self._dialect = history, dialect
-        self._reader = reader = _Reader(history.special_codes, list(history.dates), dialect)
+        self._reader = reader = _Reader(history.special_codes, history.dates, dialect)
         self._counts = "row_time < history_now" if history.time else "history_now IS NOT NULL"
-        self._read = {"row_key": reader.key(history.key)}
+        self._read = {"row_key": reader.key(history.keys)}
         self._read["row_time"] = reader.time(history.time, history.unit) if history.time else "0"
         self._pairs = ["unreadable", f"CASE WHEN {self._counts} THEN row_time END AS row_time"]
         self._totals = ["SUM(unreadable) AS unreadable"]
@@ -203,7 +239,8 @@ class _Aggregation:
         self._pairs.append(f"{value} AS {own}")
         if AGGREGATES[feature.aggregate].total == "last":
             counts = self._counts if feature.aggregate == LATEST else f"{value} IS NOT NULL"
-            latest = f"MAX(CASE WHEN {counts} THEN row_time END) OVER (PARTITION BY {_APPLICATION})"
+            latest = f"MAX(CASE WHEN {counts} THEN row_time END) "
+            latest += "OVER (PARTITION BY history_key, history_place)"
             self._pairs.append(f"{latest} AS latest_{n}")
         last = f"CASE WHEN row_time = latest_{n} THEN {own} END"
         totals = Totals(
@@ -222,10 +259,14 @@ class _Aggregation:
         applications = f"{prefix}_applications_read"
         own = [f"a.{quoted(column)}" for column in carried if column != FAULTS]
         faults = [*self._faults, f"a.{FAULTS}"] if FAULTS in carried else self._faults
+        rows = f"{prefix}_rows_read"
+        rows = f"(SELECT DISTINCT * FROM {rows})" if self._history.distinct else rows
         queries = {
             "pairs": f"SELECT {_APPLICATION}, {', '.join(self._pairs)} "
-            f"FROM (SELECT DISTINCT {_APPLICATION}, history_now FROM {applications}) AS d "
-            f"JOIN {prefix}_rows_read AS r ON row_key = history_key",
+            # BigQuery cannot partition by a float, so each date gets a whole number.
+            f"FROM (SELECT e.*, DENSE_RANK() OVER (PARTITION BY history_key ORDER BY "
+            f"history_as_of) AS history_place FROM (SELECT DISTINCT {_APPLICATION}, history_now "
+            f"FROM {applications}) AS e) AS d JOIN {rows} AS r ON row_key = history_key",
             "totals": f"SELECT {_APPLICATION}, {', '.join(self._totals)} "
             f"FROM {prefix}_pairs GROUP BY {_APPLICATION}",
             "features": f"SELECT {', '.join(own + self._features)}, "

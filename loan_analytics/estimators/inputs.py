@@ -8,7 +8,7 @@ import numpy as np
 
 from loan_analytics.core.columns import find_columns, match_column
 from loan_analytics.core.errors import InputError, listing
-from loan_analytics.core.values import spell
+from loan_analytics.core.values import key_of, numeric_codes, spell
 from loan_analytics.reading.dates import DateStyle
 
 # How features follow from a history's rows. A model stores this, and never the rows.
@@ -36,6 +36,10 @@ class HistoryDefinition:
     dates: dict[str, DateStyle] = field(default_factory=dict)  # the columns that hold them
     text: list[str] = field(default_factory=list)  # the columns that hold words
     features: list[Feature] = field(default_factory=list)
+    more_keys: list[str] = field(default_factory=list)  # further columns of the key, in both tables
+    distinct: bool = False  # rows that repeat each other count once
+    known: dict[str, list[str]] = field(default_factory=dict)  # all values of a list of codes
+    reading: dict[str, Any] = field(default_factory=dict)  # the options that its files needed
 
     @property
     def names(self) -> list[str]:
@@ -43,7 +47,24 @@ class HistoryDefinition:
 
     @property
     def application_columns(self) -> list[str]:
-        return [name for name in (self.application_key, self.as_of) if name is not None]
+        return [
+            name for name in (self.application_key, *self.more_keys, self.as_of) if name is not None
+        ]
+
+    @property
+    def keys(self) -> list[str]:
+        return [self.key, *self.more_keys]
+
+    def check_known(self, column: str, values: Iterable[Any]) -> None:
+        """Refuse a new code, which would pass for none of the known ones."""
+        known = {"", *self.known[column]}
+        words = (each for each in values if key_of(each) not in known)
+        if new := sorted(spell(each) for each in words if not len(numeric_codes([each]))):
+            raise InputError(
+                f"The history's {column!r} has {listing(new)}, where training had only "
+                f"{listing(self.known[column])}. Write it as in training, or fit again.",
+                "unfamiliar",
+            )
 
     @property
     def columns(self) -> list[str]:
@@ -85,6 +106,7 @@ class HistoryDefinition:
             special_codes={n: codes for n, codes in self.special_codes.items() if n in columns},
             dates={name: style for name, style in self.dates.items() if name in columns},
             text=[name for name in self.text if name in columns],
+            known={name: keys for name, keys in self.known.items() if name in columns},
         )
 
     @classmethod

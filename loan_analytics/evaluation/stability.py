@@ -24,15 +24,17 @@ class ColumnBaseline:
 
     bins: Bins
     counts: np.ndarray  # the training rows in each bin
-    blank_share: float
+    blank_share: float  # 1 where a rule provides for blanks
     rare: frozenset[str] | None = None  # the keys of the categories in "other", if they are known
     fill: float | None = None  # what the model puts in place of a blank
+    limits: tuple[float, ...] = ()  # as in `NumberSketch.limits`
 
     @classmethod
     def from_binned(cls, column: BinnedColumn) -> "ColumnBaseline":
         counts = column.counts.sum(axis=1)
         rare = None if column.rare is None else frozenset(map(key_of, column.rare))
-        return cls(column.bins, counts, counts[-1] / counts.sum(), rare)
+        blank_share = 1.0 if column.blank_is_ruled else counts[-1] / counts.sum()
+        return cls(column.bins, counts, blank_share, rare, limits=column.limits)
 
     def assign(self, found: BinNumbers) -> np.ndarray:
         """Each row's bin, once the model has filled its blanks."""

@@ -7,11 +7,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from loan_analytics.binning.bins import OF_DATES
 from loan_analytics.binning.rules import locate_rules
-from loan_analytics.core.columns import as_list, check_names, find_column, named_like_id
+from loan_analytics.core.columns import (
+    as_list,
+    check_names,
+    find_column,
+    find_columns,
+    match_column,
+    named_like_id,
+)
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.notes import remark, warn
 from loan_analytics.core.values import Numerals, key_of, merge_spellings, numeric_codes, spell
@@ -25,6 +33,7 @@ from loan_analytics.estimators.inputs import (
 )
 from loan_analytics.histories.options import HistoryOptions
 from loan_analytics.histories.parcels import ColumnSurvey
+from loan_analytics.reading.dates import DateClues, DateStyle
 
 _COMMONEST = 8
 _FEW_VALUES = 50  # are no free text, however few the rows
@@ -38,7 +47,14 @@ def locate(
     check_names(own)
     keys, in_history = as_list(options.key), "It should be in the history."
     in_applications = "It should be in the applications."
-    rules = locate_rules(options.rules, own)
+    rules, more_keys = locate_rules(options.rules, own), []
+    if len(set(own)) < len(own):
+        twice = {name for name in own if own.count(name) > 1}
+        raise InputError(f"The history has several columns named {listing(twice)}. Rename them.")
+    in_both = all(match_column(side, name) for side in (own, applications) for name in keys)
+    if len(keys) > 2 or in_both:  # a key of several columns, and no pair of names
+        find_columns(applications, keys)
+        keys, more_keys = keys[:1], find_columns(own, keys)[1:]
     history = HistoryDefinition(
         application_key=find_column(applications, keys[0], in_applications),
         key=find_column(own, keys[-1], in_history),
@@ -47,11 +63,13 @@ def locate(
         as_of_style=None,
         rules={n: [how, *inputs] for n, rule in rules.items() for how, inputs in rule.items()},
         special_codes=codes,
+        more_keys=more_keys,
+        distinct=options.distinct,
     )
     if options.columns:
         columns = [find_column([*own, *rules], name, in_history) for name in options.columns]
     else:
-        columns = [name for name in own if name not in (history.key, history.time)]
+        columns = [name for name in own if name not in (*history.keys, history.time)]
         ids = [name for name in columns if named_like_id(name) or _ENDS_IN_ID.search(name)]
         _note_left_out(ids, "named like an id")
         columns = [name for name in columns if name not in ids]
@@ -71,16 +89,59 @@ def with_clock(
             f"as_of must name a column of the applications with {'dates' if style else 'numbers'}."
         )
     if style is None:
+        _check_numbers_count_time(history, time, as_of)
         return history
     remark(style.note)
-    if as_of and as_of.offsets and time.offsets and not as_of.offsets.keys() & time.offsets:
-        warn(
-            f"The history's {history.time!r} and the applications' {history.as_of!r} are in "
-            "different time zones. Only their clocks are compared, so a row from just after an "
-            "application may count. Convert both to one zone."
-        )
     unit = "months" if time.months == time.dates else "days"
-    return replace(history, unit=unit, dates={history.time: style})
+    return replace(history, unit=unit, dates={history.time: _in_a_history(style)})
+
+
+def _in_a_history(style: DateStyle) -> DateStyle:
+    return replace(style, quarter_end=True, no_epochs=True)
+
+
+def _check_numbers_count_time(
+    history: HistoryDefinition, time: ColumnSurvey, as_of: ColumnSurvey | None
+) -> None:
+    times, now = (np.array(list(each.others if each else []), object) for each in (time, as_of))
+    times, now = np.abs(numeric_codes(times)), np.abs(numeric_codes(now))
+    both = pd.Series(np.append(times, now))
+    if len(both) > 1 and both.between(100_101, 991_231).all():
+        if pd.to_datetime(both.map(spell), format="%y%m%d", errors="coerce").notna().all():
+            raise InputError(
+                f"The history's {history.time!r} seems to hold dates like {spell(both[0])}, whose "
+                "differences are no days. Write them with the century, as in 19970105.",
+                "unlike-times",
+            )
+    elif len(times) and len(now) and both.min() > 1e8 and not 0.01 < times.max() / now.max() < 100:
+        raise InputError(
+            f"The history's {history.time!r} and the applications' {history.as_of!r} count time in "
+            "different units, such as seconds and milliseconds. Give both in one.",
+            "unlike-times",
+        )
+
+
+def on_one_clock(
+    history: HistoryDefinition, as_of: DateClues, dates: dict[str, DateClues]
+) -> HistoryDefinition:
+    """Settle how dates compare, so that nothing from after an application is before it.
+
+    A date without a clock is known only once its day is over. Times in zones are instants.
+    """
+    assert history.as_of_style is not None
+    by_day = any("clock" not in clues.examples for clues in dates.values())
+    clocks = {name: clues for name, clues in dates.items() if "clock" in clues.examples}
+    zoned = {"zone" in clues.examples for clues in (as_of, *clocks.values())}
+    if len(zoned) > 1 and "clock" in as_of.examples:
+        raise InputError(
+            f"Of {listing([history.as_of, *clocks])}, only some state their time zone, so their "
+            "times cannot be compared. Give all of them a zone, or none.",
+            "unlike-times",
+        )
+    utc = zoned == {True} and bool(clocks)
+    styles = {name: replace(style, utc=utc) for name, style in history.dates.items()}
+    as_of_style = replace(history.as_of_style, utc=utc, whole_days=by_day)
+    return replace(history, as_of_style=as_of_style, dates=styles)
 
 
 def to_survey(history: HistoryDefinition, columns: list[str]) -> dict[str, bool]:
@@ -101,7 +162,15 @@ def choose_features(
         style = surveys[name].clues.style(name) if dated else surveys[name].style(name)
         if style is not None and name not in dates:
             remark(style.note)
-            dates[name] = style
+            dates[name] = _in_a_history(style)
+    if history.time is None and dates and not options.columns:
+        raise InputError(
+            f"The history has dates in {listing(dates)}, but no `time`, so rows from after an "
+            "application would count. Name the column of when each row arose as `time`. If every "
+            "row was known beforehand, name those to use with `columns`.",
+            "history-without-time",
+        )
+    known: dict[str, list[str]] = {}
 
     def features(aggregates: Any, column: Any = None, category: Any = None) -> list[Feature]:
         return [
@@ -123,6 +192,8 @@ def choose_features(
             numbers, categories = _contents(name, surveys[name], bool(options.columns))
             if categories or surveys[name].holds_digits:  # words may come later, as in a status
                 text.append(name)
+        if 0 < len(categories) < _COMMONEST and not options.latest:  # they are all its values
+            known[name] = list(map(key_of, categories))
         if options.latest:
             found += [Feature(prefix + name, LATEST, name)] if numbers or categories else []
             continue
@@ -133,7 +204,7 @@ def choose_features(
         raise InputError("The history has no column to use. Name some with columns.")
     if twice := [name for name, n in Counter(each.name for each in found).items() if n > 1]:
         raise InputError(f"Two features would be called {twice[0]!r}. Rename a column or a rule.")
-    return replace(history, dates=dates, text=text, features=found)
+    return replace(history, dates=dates, text=text, known=known, features=found)
 
 
 def with_declared_dates(history: HistoryDefinition, dtypes: dict[str, str]) -> HistoryDefinition:
@@ -180,7 +251,7 @@ def naming(title: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"In {title}: {error}") from None
+        raise InputError(f"In {title}: {error}", error.code) from None
 
 
 def no_match_error(title: str, history: HistoryDefinition, strangers: list[str]) -> InputError:
@@ -215,8 +286,9 @@ def tell_of_matches(
         remark(f"Every row of {title} counts: it has no time, so nothing keeps later rows out.")
     if unmatched := matches.rows - matches.matched:
         remark(
-            f"{unmatched:,} {of_rows} have a key that matches no application, such as "
-            f"{listing(matches.strangers) or 'a blank'}."
+            f"{unmatched:,} {of_rows} have a key that matches no application.",
+            code="unmatched",
+            examples=listing(matches.strangers),
         )
     if counts["late"]:
         say = warn if counts["late"] == matches.matched else remark

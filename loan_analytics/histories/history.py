@@ -28,6 +28,7 @@ from loan_analytics.cluster.partitions import (
     unchanged,
 )
 from loan_analytics.core.columns import by_column, find_columns
+from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.progress import step
 from loan_analytics.core.values import TEXT, blank_out, spell
 from loan_analytics.estimators.inputs import LATEST, HistoryDefinition
@@ -42,6 +43,7 @@ from loan_analytics.histories.parcels import (
     survey_rows,
     to_times,
 )
+from loan_analytics.reading.dates import DateStyle
 
 # Read a history once, and bring each application its features.
 #
@@ -49,6 +51,7 @@ from loan_analytics.histories.parcels import (
 # applications' blocks. Only the applications' keys and dates are ever in one place.
 
 _BUCKETS = 32  # as many as dask shuffles in one stage
+_STORED = ["encoding", "decimal", "header"]  # the options for reading that a model remembers
 
 
 class HistoryFeatures(NamedTuple):
@@ -79,7 +82,20 @@ def learn_features(
         prefix = "" if name is None else f"{name}_"
         survey = tally(unboxing(unchanged), boxes)
         found = choosing.choose_features(timed, options, columns, survey, prefix)
-        return choosing.with_declared_dates(found, origin.get("options", {}).get("dtypes", {}))
+        if as_of is not None and found.as_of_style is not None:
+            surveys = survey | ({history.time: time} if time else {})
+            found = choosing.on_one_clock(
+                found, as_of.clues, {n: surveys[n].clues for n in found.dates}
+            )
+        read_with = origin.get("options", {})
+        reading = {n: read_with[n] for n in _STORED if read_with.get(n) not in (None, "infer")}
+        if reading.get("encoding") == origin_of(applications).get("options", {}).get(
+            "encoding", "utf-8"
+        ):
+            del reading["encoding"]  # which then follows that of the applications
+        return choosing.with_declared_dates(
+            replace(found, reading=reading), read_with.get("dtypes", {})
+        )
 
     return _scan(rows, history, [*history.columns, *raw], applications, name, choose)
 
@@ -89,7 +105,17 @@ def compute_features(
 ) -> HistoryFeatures:
     """Work out the features of a stored definition."""
     applications = _narrow(applications, history)
-    return _scan(rows, history, history.columns, applications, name, lambda *_: history)
+    try:
+        return _scan(rows, history, history.columns, applications, name, lambda *_: history)
+    except InputError as error:
+        if error.code != "ambiguous-date":
+            raise
+    # The dates are written otherwise than in training, so the whole columns must show their order.
+    written = _select(rows, list(history.dates))
+    orders = {each: DateStyle.infer(written[each]).day_first for each in history.dates}
+    dates = {each: replace(style, day_first=orders[each]) for each, style in history.dates.items()}
+    settled = replace(history, dates=dates)
+    return _scan(rows, settled, history.columns, applications, name, lambda *_: settled)
 
 
 def _scan(
@@ -104,7 +130,7 @@ def _scan(
 
     title, columns = "the history" + (f" {name!r}" if name else ""), list(dict.fromkeys(columns))
     with naming(title):
-        rows = _select(rows, [history.key, *columns])
+        rows = _select(rows, [*history.keys, *columns])
     if history.special_codes:
         rows = transform_blocks(partial(blank_out, codes=history.special_codes), rows)
     blocks = max(rows.npartitions, applications.npartitions)
@@ -117,7 +143,9 @@ def _scan(
     # A stored definition also serves where either table is empty.
     if not matches.matched and ((matches.rows and sum(lengths)) or not history.features):
         raise no_match_error(title, history, matches.strangers)
-    history = choose(parcels, index, matches.time)
+    before, history = history, choose(parcels, index, matches.time)
+    if history.as_of_style != before.as_of_style:
+        (index,) = persist(map_objects(partial(Applications.from_rows, history, count), whole))
 
     aggregate = partial(buckets.aggregate, history, np.cumsum(lengths))
     results = by_key.to_parcels(aggregate, by_key.by_bucket(parcels, count), len(lengths), index)
@@ -169,11 +197,12 @@ class History:
     ----------
     rows : dask or pandas DataFrame
         Any number of rows for each key, in any order.
-    key : str or pair of str
-        The column that both tables have, or [the applications' column, the history's]. Keys match
-        as values do, so `007` and `7` are one.
+    key : str or list of str
+        The column or columns that both tables have, or else [the applications' column, the
+        history's]. Keys match as values do, so `007` and `7` are one.
     time : str, optional
-        When each row arose: dates, YYYYMM or other numbers. Without it, every row counts.
+        When each row arose: dates, YYYYMM or other numbers. Without it every row counts, so a
+        history with dates then needs `columns`.
     as_of : str, optional
         The applications' column of the same kind. Without it, a `time` of numbers must be below 0.
     windows : list of float, optional
@@ -186,6 +215,8 @@ class History:
         {"days_late": {"days": ["due", "paid"]}}.
     latest : bool, default False
         Give the columns of the one latest row, and no aggregates.
+    distinct : bool, default False
+        Count rows that repeat each other once, as those of a tape's overlapping extracts.
     special_codes : dict, optional
         For a column, the value or list of values that mean "no value". They count as blanks.
 
@@ -211,13 +242,18 @@ class History:
         columns: Sequence[str] | None = None,
         rules: dict[str, dict[str, Any]] | None = None,
         latest: bool = False,
+        distinct: bool = False,
         special_codes: dict[str, Any] | None = None,
     ) -> None:
         self._rows = as_lazy(rows)
         self._table: dict[str, Any] = {}  # of a study's file, if it came from one
         given: dict[str, Any] = {"key": key, "time": time, "as_of": as_of, "windows": windows}
-        given |= {"columns": columns, "rules": rules, "latest": latest}
+        given |= {"columns": columns, "rules": rules, "latest": latest, "distinct": distinct}
         self._options = HistoryOptions.given(given | {"special_codes": special_codes})
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name} {value!r}" for name, value in self._options.shown().items())
+        return f"A history with {options}.\nIts columns are {listing(self._rows.columns, 30)}."
 
     def features(self, applications: Table) -> Table:
         """Each application's features. The history is read once, by this call.

@@ -12,8 +12,10 @@ from loan_analytics.core.options import MAPPING, Codes, Columns, Options, Positi
 
 
 def _key(given: Any) -> Any:
-    if isinstance(given, Mapping) or len(as_list(given)) not in (1, 2):
-        raise ValueError("must be one column, or [the applications' column, the history's]")
+    if isinstance(given, Mapping) or not as_list(given):
+        raise ValueError(
+            "must be columns of both tables, or [the applications' column, the history's]"
+        )
     return given
 
 
@@ -29,7 +31,7 @@ def _only_derived(rules: Any) -> Any:
 
 class HistoryOptions(Options):
     key: Annotated[Any, AfterValidator(_key)] = option(
-        ..., "the column that it shares with the applications"
+        ..., "the columns that it shares with the applications"
     )
     time: str | None = option(None, "its column of when each row arose")
     as_of: str | None = option(None, "the applications' column of dates")
@@ -39,6 +41,7 @@ class HistoryOptions(Options):
     columns: Columns = option([], "use these columns only")
     rules: Annotated[Rules, AfterValidator(_only_derived)] = option({}, "columns derived in a row")
     latest: bool = option(False, "take the latest row as it is")
+    distinct: bool = option(False, "count rows that repeat each other once")
     special_codes: Codes = option({}, "each column's values that are blanks")
 
     @model_validator(mode="after")

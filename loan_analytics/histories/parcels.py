@@ -1,8 +1,7 @@
 """Cut a history's rows into a parcel for each bucket of keys, and read them back."""
 
-import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from loan_analytics.binning.bins import Derived
-from loan_analytics.cluster.by_key import KeyIndex
+from loan_analytics.cluster.by_key import KeyIndex, check_one_case
 from loan_analytics.cluster.connection import release_memory
 from loan_analytics.cluster.partitions import add_up
 from loan_analytics.core.notes import remark
@@ -25,6 +24,7 @@ from loan_analytics.core.values import (
     is_short,
     numeric_codes,
     spell,
+    to_categories,
     to_keys,
     to_text,
 )
@@ -37,7 +37,6 @@ from loan_analytics.reading.dates import DateClues, DateStyle, lacks_day, looks_
 _NO_CLUES = DateClues(frozenset(), frozenset(), {})
 _NO_CATEGORIES = CategorySketch(pd.Series(index=pd.Index([], TEXT), dtype=int), Numerals.WHOLE)
 _MOST_PLACEHOLDERS = 2
-_OFFSET = r":\d\d(?:\.\d+)? ?(?:[Zz]|UTC|([+-]\d\d):?(\d\d)?)$"
 
 
 @dataclass(frozen=True)
@@ -50,14 +49,20 @@ class ColumnSurvey:
     clues: DateClues
     categories: CategorySketch  # of text
     others: dict[Any, int]  # a few of the values that are no dates
-    offsets: dict[float, int]  # hours ahead of UTC, of the dates that have a time zone
 
     @classmethod
     def from_column(cls, column: pd.Series, must_be_dates: bool = False) -> "ColumnSurvey":
         parsed = as_datetimes(column)
         if parsed.dtype.kind == "M":
             filled = int(parsed.count())
-            return cls(filled, filled, 0, _NO_CLUES, _NO_CATEGORIES, {}, _offsets(parsed))
+            return cls(
+                filled,
+                filled,
+                0,
+                replace(DateClues.from_column(parsed), years=frozenset()),
+                _NO_CATEGORIES,
+                {},
+            )
         filled, categories, others = 0, _NO_CATEGORIES, {}
         if not is_numeric(column.dtype):
             categories = CategorySketch.from_column(column)
@@ -78,10 +83,8 @@ class ColumnSurvey:
         months = rows[dated][lacks_day(text[dated]).to_numpy()].sum() if dated.any() else 0
         clues = DateClues.from_column(text) if dated.any() else _NO_CLUES
         words = text[~dated & (rows > 0).to_numpy() & ~text.str.lower().isin(BLANK_NUMBERS)]
-        others, offsets = others | _a_few(words.to_numpy()), _offsets(text[dated])
-        return cls(
-            filled + rows.sum(), rows[dated].sum(), months, clues, categories, others, offsets
-        )
+        others |= _a_few(words.to_numpy())
+        return cls(filled + rows.sum(), rows[dated].sum(), months, clues, categories, others)
 
     @property
     def holds_digits(self) -> bool:
@@ -96,7 +99,8 @@ class ColumnSurvey:
 
         So a stray word does not hide them, nor does a mark for no date, such as 0, in most rows.
         """
-        among_placeholders = self.dates and len(self.others) <= _MOST_PLACEHOLDERS
+        by_chance = self.dates == self.months < min(3, self.values / 100)  # as an amount of 200010
+        among_placeholders = self.dates and not by_chance and len(self.others) <= _MOST_PLACEHOLDERS
         if self.dates > self.values / 2 or among_placeholders:
             return self.clues.style(name)
         return None
@@ -108,16 +112,6 @@ def _a_few(values: np.ndarray) -> dict[Any, int]:
     if len(distinct) <= _MOST_PLACEHOLDERS:
         distinct = pd.unique(values)
     return dict.fromkeys(distinct[: _MOST_PLACEHOLDERS + 1], 1)
-
-
-def _offsets(dates: pd.Series) -> dict[float, int]:
-    if isinstance(dates.dtype, pd.DatetimeTZDtype):
-        hours = (dates.dt.tz_localize(None) - dates.dt.tz_convert(None)) / pd.Timedelta(hours=1)
-        return dict.fromkeys(hours.dropna().unique(), 1)
-    if dates.dtype.kind == "M":
-        return {}
-    written = dates[dates.str.count(_OFFSET) > 0].str.extract(_OFFSET).fillna("0").drop_duplicates()
-    return {float(h) + math.copysign(float(m), float(h)) / 60: 1 for h, m in written.to_numpy()}
 
 
 def to_times(column: pd.Series, style: DateStyle | None) -> np.ndarray:
@@ -168,7 +162,7 @@ class Applications:
 
     @classmethod
     def from_rows(cls, history: HistoryDefinition, buckets: int, rows: Any) -> "Applications":
-        ids = rows[history.application_key]
+        ids = _ids(rows, [history.application_key, *history.more_keys])
         numbers, keys = pd.factorize(to_keys(ids))
         found, firsts = np.unique(numbers, return_index=True)
         as_of = np.zeros(len(rows))
@@ -211,15 +205,27 @@ class HistoryParcel:
         return self.rows.__sizeof__()
 
 
+def _ids(rows: pd.DataFrame, names: list[str]) -> pd.Series:
+    """Give one key for each row, joined from several columns if need be."""
+    for name in names:
+        check_one_case(rows[name])
+    if len(names) == 1:
+        return rows[names[0]]
+    first, *others = (to_keys(rows[name]) for name in names)
+    return first.str.cat(others, sep="|")
+
+
 def pack(
     history: HistoryDefinition, columns: list[str], block: pd.DataFrame, box: pd.Series
 ) -> list[HistoryParcel]:
     """A parcel for each bucket, of the rows whose key has an application."""
     release_memory()
-    applications, ids = box.iloc[0], block[history.key]
+    applications, ids = box.iloc[0], _ids(block, history.keys)
     keys = applications.index.positions(ids).astype(np.int32)
     strangers = pd.Series(ids[keys < 0].dropna().unique()).sort_values(key=to_text)[:_EXAMPLES]
     block = blank_out(block, history.special_codes)
+    for name in history.known:
+        history.check_known(name, to_categories(block[name])[1])
     time = None
     if history.time is not None and not history.features:  # else it is known
         time = ColumnSurvey.from_column(block[history.time])
@@ -238,7 +244,7 @@ def _to_arrow(column: pd.Series) -> pa.Array:
         numbers = as_written(column)
         return pa.array(numbers.astype(np.float32) if is_short(numbers).all() else numbers)
     if isinstance(column.array, pd.arrays.DatetimeArray):
-        return pa.array(column.dt.tz_localize(None).astype("datetime64[us]"))
+        return pa.array(column.dt.as_unit("us"))
     text = pa.array(column if column.dtype == TEXT else to_text(column), pa.large_string())
     text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
     coded = text.dictionary_encode()
@@ -277,6 +283,11 @@ class KeyedRows:
         self._counts = times < self.on_clock(latest)[keys]
         self.undated = int(np.isnan(times).sum())
         self.late = len(keys) - int(self._counts.sum()) - self.undated
+        if history.distinct and self._counts.any():
+            columns = {
+                name: self._column(name).to_pandas() for name in self._tables[0].column_names
+            }
+            self._counts &= ~pd.DataFrame(columns).duplicated().to_numpy()
         self.keys, self.times = keys[self._counts], times[self._counts]
 
     def on_clock(self, times: np.ndarray) -> np.ndarray:

@@ -120,12 +120,14 @@ def name_of(model: Any) -> Any:
 
 
 def with_its_features(other: Fitted, loans: Rows, histories: Mapping[str, Any]) -> Rows:
-    """The columns that the other model needs. Its histories may differ from ours of that name."""
+    """Give the checked columns that the other model needs. Its histories may differ from ours."""
     try:
         loans = with_features(loans, other.inputs, histories)
-        return loans[find_columns(loans.columns, other.inputs.columns) or list(loans.columns[:1])]
+        loans = loans[find_columns(loans.columns, other.inputs.columns) or list(loans.columns[:1])]
+        other.check_input(loans, "the model of `against`")
     except InputError as error:
-        raise InputError(f"For the model of `against`: {error}") from None
+        raise InputError(f"For the model of `against`: {error}", error.code) from None
+    return loans
 
 
 def compare_models(

@@ -11,11 +11,12 @@ import tomlkit
 
 from loan_analytics.core.columns import as_list
 from loan_analytics.core.options import Option, Typed
+from loan_analytics.core.urls import is_url, public_url
 from loan_analytics.jobs.options import READING, JobOptions
 from loan_analytics.reading.options import ReadingOptions
 
 _WIDTH, _HELP_AT = 100, 36
-_TABLES = ["history", "rules"]  # which come last
+_TABLES = ["economy", "history", "rules"]  # which come last
 _FIRST_GROUPS = ["columns", "split", "models", "cards", "decisions"]
 _OPENING = """\
 # A study of loan-analytics. Edit it, and run it again:
@@ -108,7 +109,7 @@ def _item(value: Any) -> Any:
         whole = isinstance(value, Integral) or (abs(float(value)) < 2**53 and not float(value) % 1)
         return tomlkit.item(int(value) if whole else float(value))  # type: ignore[call-overload]
     if isinstance(value, str) or not isinstance(value, Iterable):
-        return tomlkit.item(str(value))
+        return tomlkit.item(public_url(value) if is_url(value) else str(value))
     array = tomlkit.array()
     array.extend(map(_item, value))
     return array

@@ -40,10 +40,18 @@ from loan_analytics.core.columns import (
     match_column,
 )
 from loan_analytics.core.errors import InputError, MissingColumn, NoRows, listing
-from loan_analytics.core.notes import Notes, collect_notes, current_notes, pass_on, remark, warn
+from loan_analytics.core.notes import (
+    Note,
+    Notes,
+    collect_notes,
+    current_notes,
+    pass_on,
+    remark,
+    warn,
+)
 from loan_analytics.core.overwriting import job_files, will_read
 from loan_analytics.core.progress import step
-from loan_analytics.core.values import blank_out, spell, to_keys, to_text
+from loan_analytics.core.values import blank_out, is_numeric, spell, to_keys, to_text
 from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.histories.choosing import naming
 from loan_analytics.histories.history import (
@@ -187,8 +195,8 @@ def read_histories(
                 "from Python, or export the card to SQL."
             )
         history = inputs.histories[name]
-        options = reading.shared()
-        if all(re.fullmatch(r"column_\d+", each) for each in [history.key, *history.columns]):
+        options = reading.shared().changed(**history.reading)
+        if all(re.fullmatch(r"column_\d+", each) for each in [*history.keys, *history.columns]):
             options = options.changed(header=False)  # as in the file that it learnt from
         try:
             table = first_look(files[name], options)
@@ -216,8 +224,9 @@ def with_features(loans: Rows, inputs: Inputs, given: Mapping[str, Any] | None) 
     loans = in_fixed_order(loans) if is_lazy(loans) else loans
     for name, rows in needed.items():
         history = inputs.histories[name]
+        rows = rows._rows if isinstance(rows, History) else rows
         if isinstance(rows, list):
-            rows = pd.DataFrame(rows, columns=None if rows else [history.key, *history.columns])
+            rows = pd.DataFrame(rows, columns=None if rows else [*history.keys, *history.columns])
         repeat_reading_notes(rows)
         with step(f"Aggregating {name}"):
             features = compute_features(as_lazy(rows), history, as_lazy(loans), name).frame
@@ -314,7 +323,7 @@ def join_labels(
     (indexed,) = persist(map_objects(partial(_index_labels, label_id), narrow))
     matches = tally(unboxing(unchanged), map_objects(_match, loans[id], indexed))
     describe = partial(_mismatches, matches, id, bool(also))
-    remark(*tally(unboxing(describe), indexed))
+    pass_on(tally(unboxing(describe), indexed))
     meta = meta_with_origin(loans).assign(
         **{n: _with_blanks(meta_of(labels)[n]).array for n in joined}
     )
@@ -388,7 +397,7 @@ def _match(ids: pd.Series, box: pd.Series) -> _Matches:
     return _Matches(len(ids), int(matched.sum()), _examples(ids[~matched]), np.packbits(used))
 
 
-def _mismatches(matches: _Matches, id: Any, dropped: bool, labels: _IndexedLabels) -> list[str]:
+def _mismatches(matches: _Matches, id: Any, dropped: bool, labels: _IndexedLabels) -> list[Note]:
     total = len(labels.ids)
     unused = labels.ids[~np.unpackbits(matches.used, count=total).astype(bool)]
     if not matches.matched:
@@ -399,18 +408,16 @@ def _mismatches(matches: _Matches, id: Any, dropped: bool, labels: _IndexedLabel
         )
     notes = []
     if unlabelled := matches.applications - matches.matched:
-        notes.append(
+        text = (
             f"No label matches {unlabelled:,} of the {matches.applications:,} applications, so "
-            f"they {'are left out' if dropped else 'have no outcome'}. Their ids include "
-            f"{listing(matches.unmatched) or 'only blanks'}."
+            f"they {'are left out' if dropped else 'have no outcome'}."
         )
+        notes.append(Note(text, code="unmatched", examples=listing(matches.unmatched)))
     if len(unused):
-        notes.append(
-            f"No application matches {len(unused):,} of the {total:,} labels. Their ids include "
-            f"{listing(_examples(unused))}."
-        )
+        text = f"No application matches {len(unused):,} of the {total:,} labels."
+        notes.append(Note(text, code="unused-labels", examples=listing(_examples(unused))))
     if extra := matches.matched - (total - len(unused)):
-        notes.append(f"Applications that repeat an id, and share its label: {extra:,}.")
+        notes.append(Note(f"Applications that repeat an id, and share its label: {extra:,}."))
     return notes
 
 
@@ -431,3 +438,13 @@ def _with_blanks(column: pd.Series) -> pd.Series:
 
 def _examples(ids: pd.Series) -> list[str]:
     return sorted(map(spell, ids.dropna().unique().tolist()))[:_EXAMPLES]
+
+
+def check_not_in_percent(table: Rows, column: Any) -> None:
+    """Refuse, as a share, a column whose percent signs were lost in reading."""
+    if column in origin_of(table).get("percents", []) and is_numeric(table.dtypes[column]):
+        raise InputError(
+            f"Column {column!r} was written in percent, so its 0.9% is now 0.9. Read it with "
+            f"dtypes={{{column!r}: 'text'}}, or divide it by 100 into a column of another name.",
+            "other-units",
+        )

@@ -51,6 +51,7 @@ class Outputs:
     table_file: str = "tables/{}.csv"
     model_file: str = "models/{}.model"
     models_elsewhere: dict[str, PathLike] = field(default_factory=dict)  # outside the folder
+    unsaved_models: list[str] = field(default_factory=list)
 
 
 class Result:
@@ -162,7 +163,7 @@ class Result:
         outputs = self._outputs
         with step("Writing the results"), job_files(), ExitStack() as drafts:
             will_read(*self._findings.notes.files_read)
-            models = dict(self.models)
+            models = {n: each for n, each in self.models.items() if n not in outputs.unsaved_models}
             for name, place in outputs.models_elsewhere.items():
                 save_model(models.pop(name), drafts.enter_context(whole_file(place, MODEL_FILE)))
             draft = drafts.enter_context(whole_folder(folder, outputs.job))

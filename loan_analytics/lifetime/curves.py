@@ -1,6 +1,8 @@
 """Loans at risk, defaults and repayments at each age, and `default_curve`."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,15 +10,29 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.partitions import Rows, as_lazy, meta_of, tally, transform_blocks
-from loan_analytics.core.columns import AGE, ENTRY, LABEL, NAME_TARGET, find_column, match_column
-from loan_analytics.core.errors import InputError, listing
-from loan_analytics.core.notes import warn
-from loan_analytics.core.values import MOST_MONTHS, Quantity, is_numeric, to_categories
+from loan_analytics.core.columns import (
+    AGE,
+    ENTRY,
+    FIRST_MONTH,
+    LABEL,
+    NAME_TARGET,
+    TERM,
+    companions,
+    find_column,
+    match_column,
+)
+from loan_analytics.core.errors import InputError
+from loan_analytics.core.notes import remark
+from loan_analytics.core.values import MOST_MONTHS, Quantity, is_numeric, to_finite, to_text
 from loan_analytics.counts.census import Segments
-from loan_analytics.counts.labels import Outcomes
-from loan_analytics.counts.outcomes import cumulative_incidence, thin_start_warning
+from loan_analytics.counts.labels import Outcomes, checked_outcomes
+from loan_analytics.counts.outcomes import cumulative_incidence
+from loan_analytics.lifetime.economy import Paths, Series
+from loan_analytics.lifetime.run_off import risk_set_sums
+from loan_analytics.reading.dates import DateStyle, looks_like_date, month_numbers, to_dates
 
 AGES = MOST_MONTHS + 1  # the length of every array by age
+EXPOSURE, LOST = "__exposure__", "__lost__"
 _ENOUGH_LOANS = 100
 
 
@@ -31,9 +47,6 @@ class AgeCounts(NamedTuple):
         """The first and last age with 100 loans at risk or, in a small book, half the most."""
         ages = np.flatnonzero(self.at_risk >= min(_ENOUGH_LOANS, self.at_risk.max() / 2))
         return int(ages[0]), int(ages[-1])
-
-    def thin_start_warning(self, curve: str) -> str | None:
-        return thin_start_warning(self.at_risk, self.defaults + self.repaid, curve)
 
     def curve(self) -> pd.DataFrame:
         """A row for each age, up to the last at which a loan was seen."""
@@ -79,6 +92,29 @@ class Lifetimes(NamedTuple):
         at_risk = self.sum_at_risk(loans * np.ones(len(self.age)))
         return AgeCounts(*(each.astype(int) for each in (at_risk, *ends)))
 
+    def spans(self, paths: Paths) -> np.ndarray:
+        return np.column_stack([self.entry, self.age, paths.group, paths.offset])
+
+    def exposure(
+        self,
+        ratios: np.ndarray,
+        paths: Paths,
+        multipliers: np.ndarray,
+        baseline: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Add up the ratios of the loans at risk by age, and their hazards by group and month."""
+        if baseline is None and not paths.values.shape[2]:
+            return self.sum_at_risk(ratios), np.empty(0)
+        given = (
+            np.ones((len(ratios), 1)),
+            np.ascontiguousarray(ratios),
+            self.spans(paths),
+            paths.values,
+        )
+        baseline = np.ones(AGES) if baseline is None else baseline
+        by_age, _, by_month, _ = risk_set_sums(*given, np.ascontiguousarray(multipliers), baseline)
+        return by_age[:, 0], by_month
+
 
 def count_ages(block: pd.DataFrame) -> tuple[AgeCounts, int]:
     """Count a block's loans by age, and in all."""
@@ -110,7 +146,8 @@ def default_curve(
     age : str, default "age"
         The column of each loan's age in months when it ended, or was last seen.
     entry : str, optional
-        The column of its age when it was first seen. By default that is 0.
+        The column of its age when it was first seen. By default it is "entry" or, without
+        that column, 0.
     by : str, optional
         A column, with a curve for each of its segments, which are those of `default_rates`.
 
@@ -129,21 +166,19 @@ def default_curve(
     rows = as_lazy(loans)
     target = find_column(rows.columns, target, NAME_TARGET)
     age = find_column(rows.columns, age)
-    if entry is None:
-        warn_of_unused_entry(rows)
+    entry = entry or entry_column(rows)
     entry, by = (None if n is None else find_column(rows.columns, n) for n in (entry, by))
     rows = rows[list(dict.fromkeys(n for n in (target, age, entry, by) if n is not None))]
     outcomes = checked_outcomes(rows[target], bad, good)
     segments = None if by is None else Segments.from_column(rows[by])
-    rows = transform_blocks(partial(with_lifetimes, outcomes, target, age, entry), rows)
+    names = {"age": age} | ({} if entry is None else {"entry": entry})
+    rows = transform_blocks(LoanColumns.of(rows, target, outcomes, names).prepare, rows)
     found = tally(partial(_count_alike, by, segments), rows).reset_index(name="loans")
     if found.empty:
         raise InputError("There are no loans to count.")
     curves = {}
     for place, own in found.groupby("segment"):
         counts = Lifetimes.from_block(own).counts(own["loans"].to_numpy())
-        name = "these loans" if segments is None else repr(segments.labels[place])
-        warn(counts.thin_start_warning(name))
         curves[place] = counts.curve()
     table = pd.concat(curves.values(), ignore_index=True)
     if segments is not None:
@@ -154,47 +189,96 @@ def default_curve(
     return table
 
 
-def warn_of_unused_entry(loans: Rows, name: str = "entry") -> None:
-    unused = match_column(loans.columns, name)
-    if unused is not None and tally(_count_above_zero, loans[unused]):
-        warn(
-            f"Every loan counts from age 0, though there is a column {unused!r}. If that is its "
-            "age when first seen, name it as `entry`, or early risks will be too low."
-        )
+def entry_column(loans: Rows, name: str = "entry") -> str | None:
+    """Find the column that, unless another is named, holds each loan's age when first seen."""
+    found = match_column(loans.columns, name)
+    return found if found is not None and is_numeric(meta_of(loans).dtypes[found]) else None
 
 
-def checked_outcomes(labels: Rows, bad: Any, good: Any) -> Outcomes:
-    """With only one of `bad` and `good`, a word for an open loan would be taken for the other."""
-    outcomes = Outcomes.from_options(bad, good)
-    if outcomes.bad or outcomes.good:
-        spellings = sorted(tally(_spellings, labels))
-        outcomes.check_found(spellings, labels.name)
-        if not outcomes.bad or not outcomes.good:
-            meanings = outcomes.read(spellings, labels.name)
-            unnamed = np.array(spellings)[meanings == (0 if outcomes.bad else 1)]
-            if len({str(each).strip().casefold() for each in unnamed}) > 1:
-                raise InputError(
-                    f"The label {labels.name!r} also has {listing(unnamed)}. Give both `bad` "
-                    "and `good`, so that any other value means an open loan."
+@dataclass(frozen=True)
+class LoanColumns:
+    """The columns that say how each loan ran, and how they are to be read."""
+
+    target: Any
+    outcomes: Outcomes
+    names: dict[str, Any]  # by role, such as "age" or "lost"
+    styles: dict[str, DateStyle]  # of those that hold dates
+    regions: list[tuple[Series, Any]]  # each regional driver, and the loans' column
+
+    @classmethod
+    def of(
+        cls,
+        loans: Rows,
+        target: Any,
+        outcomes: Outcomes,
+        names: dict[str, Any],
+        drivers: Sequence[Series] = (),
+    ) -> "LoanColumns":
+        dated: list[str] = [role for role in ("start", "end") if role in names]
+        if "term" in names and "start" in names and holds_dates(loans[names["term"]]):
+            dated.append("term")
+        styles = {role: DateStyle.infer(loans[names[role]]) for role in dated}
+        remark(*(style.note for style in styles.values()))
+        return cls(target, outcomes, names, styles, region_columns(loans, drivers))
+
+    @property
+    def needed(self) -> list[Any]:
+        return [self.target, *self.names.values(), *(column for _, column in self.regions)]
+
+    def prepare(self, block: pd.DataFrame) -> pd.DataFrame:
+        """Add the columns that travel beside the features, of which `Lifetimes` reads three."""
+        given = {
+            role: block[name].rename(name if name not in companions([name]) else None)
+            for role, name in self.names.items()
+        }
+        found: dict[str, Any] = {
+            LABEL: self.outcomes.of_rows(block[self.target]),
+            ENTRY: np.int16(0),
+        }
+        if "start" in given:
+            start = found[FIRST_MONTH] = months_of_dates(given["start"], self.styles["start"])
+            for role in self.styles.keys() - {"start"}:
+                months = months_of_dates(given[role], self.styles[role]) - start
+                given["age" if role == "end" else role] = months.rename(
+                    f"{self.names[role]} less the start"
                 )
-    return outcomes
+        for role, name in [("age", AGE), ("entry", ENTRY), ("term", TERM)]:
+            if role in given:
+                found[name] = Quantity.months(role, lowest=role == "term").of_column(given[role])
+        if "lost" in given:
+            found |= {EXPOSURE: to_finite(given["exposure"]), LOST: to_finite(given["lost"])}
+        found |= {each.column: each.region_numbers(block[name]) for each, name in self.regions}
+        others = block.drop(columns=companions(self.needed))
+        return pd.concat([others, pd.DataFrame(found, block.index)], axis=1)
 
 
-def with_lifetimes(
-    outcomes: Outcomes, target: str, age: str, entry: str | None, block: pd.DataFrame
-) -> pd.DataFrame:
-    """The block, with the columns that `Lifetimes` reads."""
-    entries = np.int16(0) if entry is None else Quantity.months("entry").of_column(block[entry])
-    ages = Quantity.months("age").of_column(block[age])
-    return block.assign(**{ENTRY: entries, AGE: ages, LABEL: outcomes.of_rows(block[target])})
+def region_columns(loans: Rows, drivers: Sequence[Series]) -> list[tuple[Series, Any]]:
+    return [
+        (
+            each,
+            find_column(
+                loans.columns, each.options.regions[0], f"The driver {each.name!r} needs it."
+            ),
+        )
+        for each in drivers
+        if each.options.region
+    ]
 
 
-def _count_above_zero(column: pd.Series) -> int:
-    return int((pd.to_numeric(column, errors="coerce") > 0).sum())
+def holds_dates(column: Rows) -> bool:
+    return bool(tally(_count_dates, column))
 
 
-def _spellings(labels: pd.Series) -> dict[str, int]:
-    return dict.fromkeys(to_categories(labels)[1], 1)
+def _count_dates(column: pd.Series) -> int:
+    text = to_text(column.dropna()[:100])
+    return int((looks_like_date(text) & (text.str.len() > 4)).sum())
+
+
+def months_of_dates(column: pd.Series, style: DateStyle) -> pd.Series:
+    months = month_numbers(to_dates(column, style))
+    if np.isnan(months).any():
+        raise InputError(f"Every loan needs a date in {column.name!r}, but some are blank.")
+    return pd.Series(months.astype(np.int32), column.index)
 
 
 def _count_alike(by: Any, segments: Segments | None, block: pd.DataFrame) -> pd.Series:

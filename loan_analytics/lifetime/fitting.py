@@ -1,6 +1,6 @@
 """Fit the hazards of default and of repayment. Workers import it, so it needs no scikit-learn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,11 +12,19 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 from loan_analytics.binning.bins import Binning, BinNumbers, Bins
 from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
-from loan_analytics.core.columns import LABEL, TIME_AT_RISK
-from loan_analytics.core.errors import InputError
+from loan_analytics.core.columns import AGE, ENTRY, LABEL, TERM, TIME_AT_RISK
+from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.notes import warn
-from loan_analytics.lifetime.curves import AGES, AgeCounts, Lifetimes, count_ages
-from loan_analytics.lifetime.hazards import Hazard, Hazards
+from loan_analytics.lifetime.curves import AGES, LOST, Lifetimes, count_ages
+from loan_analytics.lifetime.economy import CARDS, Economy, Series
+from loan_analytics.lifetime.hazards import Hazard, Hazards, Maturity
+from loan_analytics.lifetime.losses import (
+    DRIVER_PENALTY,
+    closed_workouts,
+    driver_effects,
+    fit_loss_card,
+)
+from loan_analytics.lifetime.run_off import risk_set_sums
 from loan_analytics.models.binned_rows import (
     BinnedRows,
     Design,
@@ -100,7 +108,10 @@ class CoxRows(BinnedRows):
 
     def sums_at(self, design: Design, point: np.ndarray) -> Sums:
         """Give the sums of the partial likelihood. Its baseline leaves the intercept idle."""
-        count = partial(_risk_set_sums, design, np.append(0, point[1:]), self.baseline)
+        return self.sums_by(partial(_risk_set_sums, design), point)
+
+    def sums_by(self, risk_sets: Callable[..., Any], point: np.ndarray) -> Sums:
+        count = partial(risk_sets, np.append(0, point[1:]), self.baseline)
         observed, by_age, products = tally(count, self.codes)
         ages = np.flatnonzero(self.events)
         events, exposure, sums = self.events[ages], by_age[0, ages], by_age[:, ages]
@@ -130,68 +141,219 @@ def _risk_set_sums(
     return observed, by_age, products
 
 
+def _risk_set_sums_with_drivers(
+    design: Design,
+    economy: Economy,
+    signs: np.ndarray,
+    point: np.ndarray,
+    baseline: np.ndarray,
+    block: pd.DataFrame,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give the same sums, with each driver times its sign as a further input."""
+    inputs, loans = design(block)(slice(None)), Lifetimes.from_block(block)
+    paths, width = economy.paths(block, loans.entry, loans.age), len(inputs)
+    values, ratios = paths.values * signs, np.exp(point[:width] @ inputs)
+    given = np.ascontiguousarray(inputs.T), ratios, loans.spans(paths), values
+    by_age, by_loan, by_month, at_end = risk_set_sums(
+        *given, np.exp(values @ point[width:]), baseline
+    )
+    mixed, of_drivers = (
+        inputs @ by_loan[:, 1:],
+        np.einsum("gm,gmi,gmj->ij", by_month, values, values),
+    )
+    products = np.block([[(inputs * by_loan[:, 0]) @ inputs.T, mixed], [mixed.T, of_drivers]])
+    return np.append(inputs @ loans.label, loans.label @ at_end), by_age.T, products
+
+
 # Which way a column moves the risk of default says nothing of repayment.
 _RULES_ON_DEFAULT = ("trend", "blank", "other", "keep")
+_NO_FLOOR = -20.0
+_OTHER_TERM = 1.25  # times as long, at which a term gets a baseline of repayment of its own
+_CLASS_LOANS = 200
 _HINDSIGHT = 0.5  # of the variance of the months for which loans were followed
 
 
-def fit_hazards(
-    rows: Rows, options: dict[str, Any], names: list[str] | None, features: set[str]
-) -> Hazards:
-    """`rows` has raw columns, and those that `Lifetimes` reads. `options` are the estimator's.
+@dataclass(frozen=True)
+class HazardFitter:
+    """Fits the cards of a lifetime model on rows that `LoanColumns` has prepared."""
 
-    `names` are the columns to bin, if not all, and `features` those that come from histories.
-    """
-    counts, loans = tally(count_ages, rows)
-    if (defaults := counts.defaults.sum()) in (0, loans):
-        raise InputError(
-            f"{defaults:,} of the {loans:,} loans defaulted. A model needs some that did and some "
-            "that did not. Check which label means default."
-        )
-    fit = partial(_fit_hazard, rows, counts, names, features)
-    default = fit(1, options)
-    if counts.repaid.any():
+    options: dict[str, Any]  # the estimator's
+    names: list[str] | None  # the columns to bin, if not all
+    features: set[str]  # those that come from histories
+    known_at_entry: Collection[str]  # those that the user vouches for
+    drivers: list[Series]
+    term_column: str | None
+
+    def fit(self, rows: Rows) -> Hazards:
+        counts, loans = tally(count_ages, rows)
+        if (defaults := counts.defaults.sum()) in (0, loans):
+            raise InputError(
+                f"{defaults:,} of the {loans:,} loans defaulted. A model needs some that did and "
+                "some that did not. Check which label means default."
+            )
+        economy = _economy_seen(self.drivers, rows)
+        signs = np.array([1.0 if d.options.trend == "rising" else -1.0 for d in self.drivers])
+        default, effects = self._fit_hazard(rows, 1, self.options, economy, signs)
+        economy = economy.with_effects("default", *effects)
+        if idle := [
+            each.name for each, own in zip(self.drivers, effects[0], strict=True) if not own
+        ]:
+            warn(
+                f"In these loans, default does not follow the trend that is given for "
+                f"{listing(idle)}, so that driver has no effect on it. Try another form or lag.",
+                code="against-trend",
+            )
         rules = {
             name: {key: value for key, value in rule.items() if key not in _RULES_ON_DEFAULT}
-            for name, rule in (options["rules"] or {}).items()
+            for name, rule in (self.options["rules"] or {}).items()
         }
-        repayment = fit(0, options | {"rules": rules})
-    else:
-        warn("No loan was repaid, so the model takes it that none ever is. Check the label.")
-        nothing = replace(default.binning, columns=[]), AdditiveModel(0.0, [])
-        repayment = Hazard(*nothing, default.scale, np.zeros(AGES))
-    return Hazards(default, repayment, counts.evidence())
+        others, loss, maturity = self.options | {"rules": rules}, None, None
+        early = transform_blocks(_before_maturity, rows) if TERM in rows.columns else rows
+        if counts.repaid.any() and (early is rows or tally(count_ages, early)[0].repaid.any()):
+            repayment, effects = self._fit_hazard(early, 0, others, economy, None)
+            economy = economy.with_effects("repayment", *effects)
+        else:
+            warn(
+                "No loan was repaid early, so the model takes it that none ever is. Check the "
+                "label."
+            )
+            nothing = replace(default.binning, columns=[]), AdditiveModel(0.0, [])
+            repayment = Hazard(*nothing, default.scale, np.zeros(AGES))
+        if TERM in rows.columns:
+            maturity = _fit_maturity(rows, early, repayment, economy, self.term_column)
+        if LOST in rows.columns:
+            loss, effects = fit_loss_card(
+                closed_workouts(rows, economy), others, self.names, list(signs)
+            )
+            economy = economy.with_effects("loss", *effects)
+        return Hazards(default, repayment, counts.evidence(), economy, maturity, loss)
+
+    def _fit_hazard(
+        self,
+        rows: Rows,
+        label: int,
+        options: dict[str, Any],
+        economy: Economy,
+        signs: np.ndarray | None,
+    ) -> tuple[Hazard, np.ndarray]:
+        """Give the hazard and its drivers' effects, which must have any `signs` or be 0."""
+        counts, features = tally(count_ages, rows)[0], self.features
+        events, last = counts.defaults if label else counts.repaid, counts.evidence()[1]
+        # A month counts for more at an age when the event is common, or bins would reflect age.
+        weights = smooth_hazard(events, counts.at_risk, last)
+        weights *= counts.at_risk.sum() / (weights @ counts.at_risk)
+        rows = transform_blocks(partial(_for_event, label, weights), rows)
+        given = {name: options[name] for name in ("rules", "edges", "special_codes")}
+        binning = learn_binning(rows, names=self.names, apart=features, **given)
+        rows_for = partial(CoxRows.from_lifetimes, rows, events, counts.at_risk)
+        binned = rows_for(admit_features(rows_for, binning, features) if features else binning)
+        places, _ = select_columns(binned, options["penalty"], options["max_columns"])
+        bins = [column.bins for column in binned.used]
+        _refuse_hindsight(
+            bins, [p for p in places if bins[p].name not in self.known_at_entry], binned.codes
+        )
+        fitted, count = binned.regress(options["penalty"], places), len(economy.drivers)
+        floor, signs = (_NO_FLOOR, np.ones(count)) if signs is None else (0.0, signs)
+        if count:  # the mix of loans can pass for the economy, so both are fitted together
+            risk_sets = partial(_risk_set_sums_with_drivers, binned.design(places), economy, signs)
+            further, start = [(DRIVER_PENALTY, floor)] * count, np.append(fitted.point, [0] * count)
+            fitted = binned.regress_with(
+                partial(binned.sums_by, risk_sets), options["penalty"], places, further, start
+            )
+        effects = driver_effects(fitted, list(signs))
+        log_ratio = binned.sum_of(0.0, dict(zip(places, fitted.point[1:].tolist(), strict=False)))
+        scale = Scale(options["base_score"], 1, options["pdo"])
+        points = (scale.whole_points_of if options["whole_points"] else scale.points_of)(log_ratio)
+        count_exposure = partial(_exposure, bins, scale.log_odds_of(points), economy, effects[0])
+        exposure = np.where(counts.at_risk > 0, tally(count_exposure, binned.codes), 0)
+        return Hazard(binned.binning, points, scale, smooth_hazard(events, exposure, last)), effects
 
 
-def _fit_hazard(
-    rows: Rows,
-    counts: AgeCounts,
-    names: list[str] | None,
-    features: set[str],
-    label: int,
-    options: dict[str, Any],
-) -> Hazard:
-    events, last = counts.defaults if label else counts.repaid, counts.evidence()[1]
-    # A month counts for more at an age when the event is common, or bins would reflect age.
-    weights = smooth_hazard(events, counts.at_risk, last)
-    weights *= counts.at_risk.sum() / (weights @ counts.at_risk)
-    rows = transform_blocks(partial(_for_event, label, weights), rows)
-    given = {name: options[name] for name in ("rules", "edges", "special_codes")}
-    binning = learn_binning(rows, names=names, apart=features, **given)
-    rows_for = partial(CoxRows.from_lifetimes, rows, events, counts.at_risk)
-    binned = rows_for(admit_features(rows_for, binning, features) if features else binning)
+def _economy_seen(drivers: list[Series], rows: Rows) -> Economy:
+    """Note each driver's mean, spread and range over the months in which loans were at risk."""
+    nothing = np.zeros((len(CARDS), len(drivers)))
+    if not drivers:
+        return Economy()
+    sums, ends = tally(partial(_driver_sums, Economy(drivers)), rows, _add_driver_sums)
+    mean, square = sums[1:] / sums[0]
+    spread = np.sqrt((square - mean**2).clip(1e-12))
+    seen = np.column_stack([mean, spread, ends[0], -ends[1]]).tolist()
+    names = ["mean", "spread", "low", "high"]
+    drivers = [
+        replace(d, **dict(zip(names, own, strict=True)))
+        for d, own in zip(drivers, seen, strict=True)
+    ]
+    return Economy(drivers, nothing, nothing)
 
-    places, _ = select_columns(binned, options["penalty"], options["max_columns"])
-    coefficients = binned.regress(options["penalty"], places).point[1:]
-    log_ratio = binned.sum_of(0.0, dict(zip(places, coefficients.tolist(), strict=True)))
-    scale = Scale(options["base_score"], 1, options["pdo"])
-    points = (scale.whole_points_of if options["whole_points"] else scale.points_of)(log_ratio)
 
-    bins = [column.bins for column in binned.used]
-    exposure = tally(partial(_exposure, bins, scale.log_odds_of(points)), binned.codes)
-    _warn_of_hindsight(bins, places, binned.codes)
-    baseline = smooth_hazard(events, np.where(counts.at_risk > 0, exposure, 0), last)
-    return Hazard(binned.binning, points, scale, baseline)
+def _driver_sums(economy: Economy, block: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    loans = Lifetimes.from_block(block)
+    paths = economy.paths(block, loans.entry, loans.age)
+    months = loans.exposure(
+        np.ones(len(block)), paths, np.ones(paths.values.shape[:2]), np.ones(AGES)
+    )[1]
+    met, months = paths.values[months > 0], months[months > 0]
+    ends = [each.min(axis=0, initial=np.inf) for each in (met, -met)]
+    return np.array([months @ met**power for power in range(3)]), np.array(ends)
+
+
+def _add_driver_sums(parts: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    sums, ends = zip(*parts, strict=True)
+    return np.sum(sums, axis=0), np.min(ends, axis=0)
+
+
+def _before_maturity(block: pd.DataFrame) -> pd.DataFrame:
+    """Follow the loans only until the month before their term, so that any repayment is early."""
+    block = block[block[ENTRY] < block[TERM]]
+    matured = block[AGE] >= block[TERM]
+    return block.assign(
+        **{AGE: block[AGE].mask(matured, block[TERM] - 1), LABEL: block[LABEL].mask(matured)}
+    )
+
+
+def _fit_maturity(
+    rows: Rows, early: Rows, repayment: Hazard, economy: Economy, column: str | None
+) -> Maturity:
+    terms, (repaid, months) = tally(_count_terms, rows)
+    edges, shortest, previous, loans = [], terms.index[0], 0, 0
+    for term, count in terms.items():
+        if (
+            term > _OTHER_TERM * shortest
+            and min(loans, terms[terms.index >= term].sum()) >= _CLASS_LOANS
+        ):
+            edges.append(int(term + previous + 1) // 2)
+            shortest, loans = term, 0
+        previous, loans = term, loans + count
+    baselines = [
+        smooth_hazard(
+            counts.repaid, np.where(counts.at_risk > 0, exposure, 0), counts.evidence()[1]
+        )
+        if counts.at_risk.any()
+        else repayment.baseline
+        for counts, exposure in tally(partial(_count_classes, edges, repayment, economy), early)
+    ]
+    return Maturity(
+        column, np.array(edges), np.array(baselines), float((repaid + 1) / (months + 1))
+    )
+
+
+def _count_terms(block: pd.DataFrame) -> tuple[pd.Series, np.ndarray]:
+    """Count the loans of each term, and the repayments and months at risk from their terms on."""
+    loans, terms = Lifetimes.from_block(block), block[TERM].to_numpy(np.intp)
+    months = (loans.age + 1 - np.maximum(loans.entry, terms)).clip(0)
+    matured = np.array([((months > 0) & (loans.label == 0)).sum(), months.sum()])
+    return pd.Series(terms).value_counts().sort_index(), matured
+
+
+def _count_classes(
+    edges: list[int], repayment: Hazard, economy: Economy, block: pd.DataFrame
+) -> Any:
+    classes, found = np.searchsorted(edges, block[TERM], "right"), []
+    for own in (block[classes == each] for each in range(len(edges) + 1)):
+        log_ratio = repayment.scale.log_odds_of(repayment.points)
+        exposure = _exposure([], log_ratio, economy, economy.coefficients[1], own)
+        found.append((Lifetimes.from_block(own).counts(), exposure))
+    return found
 
 
 def _for_event(label: int, weights: np.ndarray, block: pd.DataFrame) -> pd.DataFrame:
@@ -200,25 +362,40 @@ def _for_event(label: int, weights: np.ndarray, block: pd.DataFrame) -> pd.DataF
     return block.assign(**{LABEL: ended, TIME_AT_RISK: lifetimes.sum_over_ages(weights)})
 
 
-def _exposure(bins: list[Bins], log_ratio: AdditiveModel, block: pd.DataFrame) -> np.ndarray:
+def _exposure(
+    bins: list[Bins],
+    log_ratio: AdditiveModel,
+    economy: Economy,
+    effects: np.ndarray,
+    block: pd.DataFrame,
+) -> np.ndarray:
     """Add up, at each age, the hazard ratios of the loans at risk."""
     found = BinNumbers(block)
     found.update(zip(bins, bin_numbers(block, len(bins)), strict=True))
-    return Lifetimes.from_block(block).sum_at_risk(np.exp(log_ratio.evaluate(found)))
+    loans = Lifetimes.from_block(block)
+    paths = economy.paths(block, loans.entry, loans.age)
+    return loans.exposure(np.exp(log_ratio.evaluate(found)), paths, np.exp(paths.values @ effects))[
+        0
+    ]
 
 
-def _warn_of_hindsight(bins: list[Bins], places: Sequence[int], codes: Rows) -> None:
+def _refuse_hindsight(bins: list[Bins], places: Sequence[int], codes: Rows) -> None:
     """A remaining term gives away when a loan ended, though not how, so it passes for no leak."""
     (loans, months, squares), by_bin = tally(partial(_months_followed, bins, places), codes)
     spread = squares - months**2 / loans
-    for place, (counts, sums) in by_bin.items():
-        explained = (sums**2 / counts.clip(1)).sum() - months**2 / loans
-        if explained > _HINDSIGHT * spread > 1e-9 * squares:
-            warn(
-                f"{bins[place].name!r} largely tells for how long each loan was followed. An "
-                "original term may rightly do so. But if it dates from when the loan ended or was "
-                "last seen, as a remaining term does, forecasts will be wrong: leave it out."
-            )
+    if telling := [
+        bins[place].name
+        for place, (counts, sums) in by_bin.items()
+        if (sums**2 / counts.clip(1)).sum() - months**2 / loans
+        > _HINDSIGHT * spread
+        > 1e-9 * squares
+    ]:
+        raise InputError(
+            f"{listing(telling)} largely tells for how long each loan was followed, as a remaining "
+            "term does, so forecasts would be wrong. Leave it out. If it was known at entry, name "
+            "it as `term`, or give it the rule keep = true.",
+            "leak",
+        )
 
 
 def _months_followed(bins: list[Bins], places: Sequence[int], block: pd.DataFrame) -> Any:

@@ -1,90 +1,20 @@
 """A fitted lifetime model as plain data. Workers import it, so it needs no scikit-learn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from loan_analytics.binning.bins import BinnedColumn, Binning, BinNumbers
-from loan_analytics.core.columns import AGE
-from loan_analytics.core.compiled import kernel
-from loan_analytics.core.notes import warn
+from loan_analytics.core.columns import AGE, TERM
+from loan_analytics.evaluation.stability import ColumnBaseline
 from loan_analytics.lifetime.curves import AGES
-from loan_analytics.models.cards import AdditiveModel, Scale, Term
-
-# Follow each loan month by month. `ratios` and `baselines` have columns (default, repayment).
-
-
-@kernel
-def _month(ratios: np.ndarray, baselines: np.ndarray, loan: int, age: int) -> tuple[float, float]:
-    """The chances that an open loan defaults at this age, and that it stays open."""
-    age = min(age, len(baselines) - 1)
-    default = min(1.0, ratios[loan, 0] * baselines[age, 0])
-    return default, max(0.0, 1 - default - ratios[loan, 1] * baselines[age, 1])
-
-
-@kernel
-def cumulative_risks(
-    ratios: np.ndarray, baselines: np.ndarray, first_ages: np.ndarray, horizons: np.ndarray
-) -> np.ndarray:
-    """`horizons` are ascending numbers of months."""
-    risks = np.empty((len(ratios), len(horizons)))
-    for loan in range(len(ratios)):
-        risk, survival, months = 0.0, 1.0, 0
-        for place, horizon in enumerate(horizons):
-            for month in range(months, horizon):
-                default, stays = _month(ratios, baselines, loan, first_ages[loan] + month)
-                risk += survival * default
-                survival *= stays
-            risks[loan, place], months = min(1.0, risk), horizon
-    return risks
-
-
-@kernel
-def expected_losses(
-    ratios: np.ndarray, baselines: np.ndarray, terms: np.ndarray, first: int, last: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """`terms` has each loan's age, balance, months remaining, lgd and yearly rate.
-
-    It gives each loan's risk_12, risk_lifetime, loss_12 and loss_lifetime; and each month's
-    defaults, opening balance, loss, and loss at ages outside the evidence from `first` to `last`.
-    """
-    loans, book = np.zeros((len(ratios), 4)), np.zeros((len(baselines), 4))
-    for loan in range(len(ratios)):
-        age, balance, remaining, lgd, rate = terms[loan]
-        if remaining == 0:
-            continue
-        growth, discount = 1 + rate / 12, 1 / (1 + rate / 12)
-        # With level payments, the principal that is repaid grows by the interest each month.
-        principal = balance / remaining
-        if growth > 1:
-            principal = balance * (rate / 12) / np.expm1(remaining * np.log1p(rate / 12))
-        risk, loss, survival, severity = 0.0, 0.0, 1.0, lgd
-        for month in range(int(remaining)):
-            now = int(age) + 1 + month
-            default, stays = _month(ratios, baselines, loan, now)
-            severity *= discount
-            chance = survival * default
-            lost = chance * severity * balance
-            book[month, 0] += chance
-            book[month, 1] += survival * balance
-            book[month, 2] += lost
-            if not first <= now <= last:
-                book[month, 3] += lost
-            risk, loss = risk + chance, loss + lost
-            if month < 12:
-                loans[loan, 0], loans[loan, 2] = min(1.0, risk), loss
-            survival *= stays
-            balance -= principal
-            principal *= growth
-        loans[loan, 1], loans[loan, 3] = min(1.0, risk), loss
-    return loans, book
-
-
-BALANCE, REMAINING = "__balance__", "__remaining__"
-TERMS = [AGE, BALANCE, REMAINING, "__lgd__", "__rate__"]
-RESULTS = ["risk_12", "risk_lifetime", "loss_12", "loss_lifetime"]
+from loan_analytics.lifetime.economy import CARDS, Economy, Paths
+from loan_analytics.lifetime.losses import LossCard
+from loan_analytics.lifetime.run_off import Followed, cumulative_risks
+from loan_analytics.models.cards import AdditiveModel, Scale, terms_on
+from loan_analytics.models.input_check import InputCheck
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,11 +44,23 @@ class Hazard:
     @classmethod
     def restore(cls, state: dict[str, Any], scale: Scale) -> "Hazard":
         binning, baseline = Binning.restore(state["binning"]), state["baseline"].reshape(AGES)
-        terms = [
-            Term((column.bins,), np.array(table, float).reshape(len(column.bins)), column.counts)
-            for column, table in zip(binning.columns, state["points"], strict=True)
-        ]
+        terms = terms_on(binning, state["points"])
         return cls(binning, AdditiveModel(0.0, terms), scale, baseline.astype(float))
+
+
+@dataclass(frozen=True, eq=False)
+class Maturity:
+    """How loans are repaid, given their terms."""
+
+    column: str | None  # of the terms, if they came from one that holds months
+    edges: np.ndarray  # at which each class of terms after the first starts
+    baselines: np.ndarray  # of early repayment, by class and age
+    hazard: float  # of repayment, from a loan's term on
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "Maturity":
+        baselines = state["baselines"].astype(float).reshape(len(state["edges"]) + 1, AGES)
+        return cls(state["column"], np.array(state["edges"]), baselines, float(state["hazard"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,15 +68,20 @@ class Hazards:
     default: Hazard
     repayment: Hazard
     evidence: tuple[int, int]  # the first and last age with enough loans at risk
+    economy: Economy = field(default_factory=Economy)
+    maturity: Maturity | None = None
+    loss: LossCard | None = None
 
     def columns_in_use(self) -> list[BinnedColumn]:
-        """List the columns that count on either card, each once."""
+        """List the columns that count on any card, each once."""
+        cards = [(self.loss.binning, self.loss.log_odds)] if self.loss else []
+        cards += [(card.binning, card.points) for card in (self.repayment, self.default)]
         return list(
             {
                 column.bins.name: column
-                for card in (self.repayment, self.default)
-                for column in card.binning.columns
-                if column.bins in card.points.bins
+                for binning, model in cards
+                for column in binning.columns
+                if column.bins in model.bins
             }.values()
         )
 
@@ -148,10 +95,51 @@ class Hazards:
         both = {"default": self.default.baseline, "repayment": self.repayment.baseline}
         return pd.DataFrame(both)[: self.evidence[1] + 2].reset_index(names="age")
 
-    def risks(self, found: BinNumbers, first_ages: np.ndarray, months: np.ndarray) -> np.ndarray:
-        """A column for each of `months`: the chance of default in so many, from a first age on."""
+    def check(self) -> InputCheck:
+        return InputCheck([ColumnBaseline.from_binned(each) for each in self.columns_in_use()])
+
+    def followed(self, found: BinNumbers, terms: Any = None) -> Followed:
+        """Give the kernels the hazards of a block's loans, with the drivers at their means."""
+        both = self.default, self.repayment
+        ratios = np.exp(
+            [*(hazard.log_ratios(found) for hazard in both), np.full(found.rows, -np.inf)]
+        )
+        terms = found.block.get(TERM) if terms is None else terms
+        maturity = self.maturity
+        if maturity is None or terms is None:
+            terms = np.full(found.rows, 2 * AGES)
+            maturity = Maturity(None, np.empty(0), self.repayment.baseline[None], 1.0)
+        terms, flat = np.array(terms, np.intp), Paths.flat(found.rows)
+        return Followed(
+            np.ascontiguousarray(ratios.T),
+            terms,
+            maturity.edges.searchsorted(terms, "right"),
+            flat.group,
+            flat.offset,
+            np.ones((1, 1, len(CARDS))),
+            self.default.baseline,
+            maturity.baselines,
+            maturity.hazard,
+        )
+
+    def risks(
+        self,
+        found: BinNumbers,
+        first_ages: np.ndarray,
+        months: np.ndarray,
+        economy: Economy | None = None,
+    ) -> np.ndarray:
+        """Give the chance of default in each number of `months`, from a first age on."""
+        if not found.rows:
+            return np.empty((0, len(months)))
         distinct, places = np.unique(months.astype(np.intp), return_inverse=True)
-        return cumulative_risks(*self.of_loans(found), first_ages, distinct)[:, places]
+        followed = self.followed(found)
+        if economy is not None:
+            followed = meeting(
+                followed, economy, found.block, first_ages, first_ages + distinct[-1] - 1
+            )
+        horizons = np.tile(distinct, (found.rows, 1))
+        return cumulative_risks(followed, first_ages, horizons, np.ones(found.rows))[:, places]
 
     def risk_frame(self, months: list[int], from_0: bool, block: pd.DataFrame) -> pd.DataFrame:
         """Give the risks after each loan's `AGE`. `from_0` adds a month, for age 0 itself."""
@@ -159,20 +147,15 @@ class Hazards:
         risks = self.risks(BinNumbers(block), first_ages, np.array(months) + from_0)
         return pd.DataFrame(risks, block.index, months)
 
-    def losses(self, found: BinNumbers, stress: float) -> tuple[pd.DataFrame, np.ndarray]:
-        """Give the losses of each loan in a block that has `TERMS`, and of all in each month."""
-        block = found.block
-        terms = np.array(block[TERMS], float, order="C")
-        if ((block[BALANCE] > 0) & (block[REMAINING] == 0)).any():
-            warn("Some loans have a balance but no months remaining, and so get no risk or loss.")
-        loans, months = expected_losses(*self.of_loans(found, stress), terms, *self.evidence)
-        return pd.DataFrame(loans, block.index, RESULTS), months
 
-    def loss_frame(self, stress: float, block: pd.DataFrame) -> pd.DataFrame:
-        return self.losses(BinNumbers(block), stress)[0]
-
-    def of_loans(self, found: BinNumbers, stress: float = 1) -> tuple[np.ndarray, np.ndarray]:
-        """The two ratios of each loan, and the two baselines at each age."""
-        both = self.default, self.repayment
-        ratios = np.exp(np.column_stack([hazard.log_ratios(found) for hazard in both]))
-        return ratios * [stress, 1], np.column_stack([hazard.baseline for hazard in both])
+def meeting(
+    followed: Followed,
+    economy: Economy,
+    block: pd.DataFrame,
+    first_ages: np.ndarray,
+    last_ages: np.ndarray,
+) -> Followed:
+    """Let the loans meet an economy, between these ages."""
+    paths = economy.paths(block, first_ages, last_ages)
+    multipliers = economy.multipliers(paths)
+    return followed._replace(group=paths.group, offset=paths.offset, multipliers=multipliers)

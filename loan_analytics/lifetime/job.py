@@ -8,30 +8,29 @@ import pandas as pd
 
 from loan_analytics.cluster.dask_internals import origin_of
 from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
-from loan_analytics.core.columns import AGE, ENTRY, LABEL, LABELS
+from loan_analytics.core.columns import AGE, ENTRY, LABEL, LABELS, POSITION, companions
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.notes import warn
 from loan_analytics.core.options import taking
 from loan_analytics.core.overwriting import CONFIG
 from loan_analytics.core.progress import step
-from loan_analytics.counts.labels import Outcomes
+from loan_analytics.counts.labels import Outcomes, checked_outcomes
 from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.jobs.config import config_text, text_writer
 from loan_analytics.jobs.inputs import is_as_of, job_notes, join_labels, with_all_features
 from loan_analytics.jobs.result import Outputs, Result
-from loan_analytics.lifetime.curves import (
-    checked_outcomes,
-    count_ages,
-    warn_of_unused_entry,
-    with_lifetimes,
-)
-from loan_analytics.lifetime.options import LifetimeOptions
+from loan_analytics.lifetime.curves import AgeCounts, LoanColumns, count_ages, entry_column
+from loan_analytics.lifetime.economy import Series, as_table, drivers_from
+from loan_analytics.lifetime.options import LOAN_ROLES, LifetimeOptions
+from loan_analytics.lifetime.outlook import hazards_of
 from loan_analytics.lifetime.report import LifetimeFindings, lifetime_charts, lifetime_sections
-from loan_analytics.lifetime.scorecard import fit_on_lifetimes, hazards_of
-from loan_analytics.lifetime.tables import tables_on
+from loan_analytics.lifetime.scorecard import fit_on_lifetimes
+from loan_analytics.lifetime.tables import backtest, by_year, of_model, tables_on
 from loan_analytics.models.kinds import BY_CLASS
-from loan_analytics.study import screening, sides
-from loan_analytics.study.fitting import binning_of, screen_columns
+from loan_analytics.reading.dates import month_of
+from loan_analytics.split import repeated_ids
+from loan_analytics.study import screening
+from loan_analytics.study.fitting import binning_of
 from loan_analytics.study.inputs import (
     as_stored,
     as_tables,
@@ -40,8 +39,8 @@ from loan_analytics.study.inputs import (
     settle_codes,
 )
 from loan_analytics.study.loading import PackedTable
-from loan_analytics.study.screening import leaks_alone
-from loan_analytics.study.twins import twin_share
+from loan_analytics.study.screening import leaks_in
+from loan_analytics.study.splitting import split_study
 
 _DEFAULTED = "__defaulted__"  # the label that the split sees, which must keep the open loans
 _USE_LIFETIMES = "Of the files that `portfolio` writes, give lifetimes.parquet, whose `age` is age."
@@ -71,55 +70,67 @@ def run_lifetime(loans: Any, options: LifetimeOptions) -> Result:
     """
     with job_notes() as notes:
         command, given = repeating("lifetime", loans), options
+        economy = drivers_from(options.economy)
+        drivers = [Series.from_driver(*each) for each in economy.items()]
         loans, options = read_for_study(loans, options)
         origin = origin_of(loans)
         loans, options = _with_ages(loans, options)
         loans, drawn = with_all_features(loans, options.history)
-        columns = list(loans.columns)
-        options = options.changed(history=as_tables(options.history)).located(columns)
+        names = list(loans.columns)
+        options = options.changed(history=as_tables(options.history)).located(names)
         loans, options = settle_codes(loans, options)
-
         with step("Reading and splitting"):
-            rows = transform_blocks(partial(_prepared, options), loans[options.needed(columns)])
-            table = PackedTable.load(rows, options.id)
-            checked_outcomes(table[options.target], options.bad, options.good)
+            outcomes = checked_outcomes(loans[options.target], options.bad, options.good)
+            columns = LoanColumns.of(loans, options.target, outcomes, options.loan_columns, drivers)
+            needed = loans[list(dict.fromkeys([*options.needed(names), *columns.needed]))]
+            table = PackedTable.load(
+                transform_blocks(partial(_prepared, columns), needed), options.id
+            )
             counts, total = tally(count_ages, table[[ENTRY, AGE, LABEL]])
-            splitting = options.changed(target=_DEFAULTED)
-            train, test, both = sides.split(table, Outcomes(), splitting)
-            sizes = sides.sizes(train, test, both, splitting)["count"]
-
+            _check_loans(table, options, counts)
+            names.remove(options.target)
+            split = split_study(table, Outcomes(), options.changed(target=_DEFAULTED), names, {})
         with step("Fitting the model"):
-            profiles, unusable = screen_columns(train, options, columns)
-            features = [name for name in profiles if name not in unusable]
-            raw, binning_options = binning_of(train, features, options.in_force())
+            raw, binning_options = binning_of(split.train, split.usable, options.in_force())
             model = BY_CLASS["LifetimeScorecard"].build(options).set_params(**binning_options)
             definitions = {name: each.definition for name, each in drawn.items()}
             codes = dict(options.reading.special_codes)
             inputs = Inputs(raw, special_codes=codes, id=options.id, histories=definitions)
-            fit_on_lifetimes(model, train[[*raw, ENTRY, AGE, LABEL]], inputs, features)
+            used = [*raw, *(n for n in companions(table.dtypes) if n not in (_DEFAULTED, POSITION))]
+            given_columns = columns, drivers, split.usable, options.features
+            fitter = fit_on_lifetimes(model, split.train[used], inputs, *given_columns)
             hazards = hazards_of(model)
-            in_use = [column.bins.name for column in hazards.columns_in_use()]
-            screening.tell_of_lookalikes(profiles, in_use, options.group is not None)
-            warn(*leaks_alone(hazards.default.binning), *leaks_alone(hazards.repayment.binning))
-
+            screening.tell_of_lookalikes(
+                split.profiles, [c.bins.name for c in hazards.columns_in_use()]
+            )
+            leaks = leaks_in(hazards.default.binning) | leaks_in(hazards.repayment.binning)
+            screening.refuse_leaks(
+                leaks, lambda name: options.insists_on(name) or name == options.term
+            )
         with step("Testing the model"):
-            tables = tables_on(test[[*raw, ENTRY, AGE, LABEL]], hazards)
-            twins = twin_share({name: profiles[name] for name in features}, train, test, sizes)
-            warn(twins.warning() if twins else None)
+            tables = tables_on(split.test[used], hazards) | of_model(hazards)
+            if options.start is not None:
+                tables["years"] = by_year(split.both[used], hazards)
+        if options.backtest:
+            dates = sorted({month_of(each, "backtest") for each in options.backtest})
+            tables["backtest"] = backtest(split.both[used], fitter, dates)
         table.check_unchanged()
         ended = {"defaults": int(counts.defaults.sum()), "repaid": int(counts.repaid.sum())}
-        options = as_stored(options).changed(age=given.age, entry=given.entry)
+        as_given: dict[str, Any] = {role: getattr(given, role) for role in LOAN_ROLES}
+        as_given["economy"] = {name: as_table(each) for name, each in economy.items()}
+        options = as_stored(options).changed(group=split.options.group, **as_given)
         findings = LifetimeFindings(
-            train_rows=int(sizes["training"]),
-            test_rows=int(sizes["test"]),
+            train_rows=int(split.sizes["count"]["training"]),
+            test_rows=int(split.sizes["count"]["test"]),
             outcomes=ended | {"open": total - sum(ended.values())},
             evidence=hazards.evidence,
-            tables=tables | {"lifetime-scorecard": model.table(), "baselines": hazards.baselines()},
+            tables=tables,
             notes=notes,
             options=options.shown(),
             origin=origin,
         )
-        warn(findings.misses())
+        warn(findings.backtest_misses(), code="backtest")
+        warn(findings.misses(), code="miscalibrated")
     charts = lifetime_charts(findings)
     outputs = Outputs(
         job="lifetime",
@@ -137,33 +148,44 @@ def run_lifetime(loans: Any, options: LifetimeOptions) -> Result:
 
 def _with_ages(loans: Rows, options: LifetimeOptions) -> tuple[Rows, LifetimeOptions]:
     """Join any labels, and let the options name the columns that came from them."""
-    entry = options.entry or "entry"
+    named = {"entry": "entry"} | options.loan_columns
     if options.labels is not None:
         with step("Joining the labels"):
+            with_start = options.names_column("start") or is_as_of("start", options.history)
+            with_start = with_start and "start" not in named.values()
             joined = join_labels(
                 loans,
                 options.labels,
                 id=options.id,
                 target=options.target,
-                with_start=options.names_column("start") or is_as_of("start", options.history),
-                also=[options.age, entry],
+                with_start=with_start,
+                also=list(named.values()),
             )
         of_a_tape = "definition" in origin_of(joined.rows).get(LABELS, {})
         if of_a_tape and options.age not in joined.also:
             raise InputError(f"The labels have no {options.age!r}. {_USE_LIFETIMES}")
-        age, entry = (joined.also.get(name, name) for name in (options.age, entry))
-        options = options.with_labels(joined).changed(age=age, entry=options.entry and entry)
-        loans = joined.rows
+        named = {role: joined.also.get(name, name) for role, name in named.items()}
+        loans, options = joined.rows, options.with_labels(joined)
     if "snapshots_of" in origin_of(loans).get(LABELS, {}):
         raise InputError(f"In a snapshot, a label of 0 is no repayment. {_USE_LIFETIMES}")
-    if options.entry is None:
-        warn_of_unused_entry(loans, entry)
-        if options.labels is not None and entry in joined.also.values():
-            loans = loans.drop(columns=[entry])  # open loans come without it
-    return loans, options
+    entry = named["entry"] if options.entry else entry_column(loans, named["entry"])
+    return loans, options.changed(**named | {"entry": entry})
 
 
-def _prepared(options: LifetimeOptions, block: pd.DataFrame) -> pd.DataFrame:
-    outcomes = Outcomes.from_options(options.bad, options.good)
-    block = with_lifetimes(outcomes, options.target, options.age, options.entry, block)
-    return block.assign(**{_DEFAULTED: (block[LABEL] == 1).astype(np.int8)})
+def _check_loans(table: PackedTable, options: LifetimeOptions, counts: AgeCounts) -> None:
+    if not counts.defaults.any() and not counts.repaid.any():
+        raise InputError(
+            f"No loan has ended: by {options.target!r}, all of them are still open.", "all-open"
+        )
+    if options.id is not None and (repeats := repeated_ids(table[options.id])):
+        raise InputError(
+            f"{repeats:,} rows repeat an id in {options.id!r}, but each loan must have one row. "
+            f"For a row in each month, run `portfolio` first. If the ids name borrowers, give them "
+            f"as `group`.",
+            "repeated-ids",
+        )
+
+
+def _prepared(columns: LoanColumns, block: pd.DataFrame) -> pd.DataFrame:
+    block = columns.prepare(block)
+    return pd.concat([block, (block[LABEL] == 1).astype(np.int8).rename(_DEFAULTED)], axis=1)

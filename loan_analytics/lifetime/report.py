@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from loan_analytics.core.errors import joined
+from loan_analytics.counts.outcomes import Z95
 from loan_analytics.lifetime.fitting import HELD_MONTHS
 from loan_analytics.report.chart import BLUE, GREY, RED, Chart, percent
 from loan_analytics.report.page import Findings, Section
@@ -15,6 +16,8 @@ from loan_analytics.report.page import Findings, Section
 # What `lifetime` and `forecast` found.
 
 _CLOSE = 0.1  # a mean risk within this share of the observed incidence is near enough
+_MISS = 0.15  # and so is a back-test within this share of the defaults
+_DATED = ["drivers", "backtest"]
 _WIDER = 1.3  # makes an interval of 95% one of 99%, as several horizons are tried
 
 
@@ -48,9 +51,30 @@ class LifetimeFindings(Findings):
             return None
         return (
             f"The test loans' mean risk is far from the share that defaulted: {joined(missed)}. "
-            "The model knows a loan's age and not the date, so look for a wave of defaults in the "
-            "calendar, or a change in lending."
+            "Look for a change in lending, or a wave of defaults that `economy` could explain."
         )
+
+    def backtest_misses(self) -> str | None:
+        """Warn of the back-tests that are far off, and not by chance."""
+        missed = [
+            f"{row.predicted:,.0f} for {row.defaults:,} in the {row.months} months after "
+            f"{row.as_of}"
+            for row in self.tables.get("backtest", pd.DataFrame()).itertuples()
+            if abs(row.predicted - row.defaults)
+            > max(_MISS * row.defaults, _WIDER * Z95 * row.predicted**0.5)
+        ]
+        return f"The back-test misses: it predicts {joined(missed)}." if missed else None
+
+    def by_date(self) -> dict[str, Any]:
+        found = {
+            n: json.loads(self.tables[n].to_json(orient="records"))
+            for n in _DATED
+            if n in self.tables
+        }
+        if (years := self.tables.get("years")) is not None:
+            misses = (years["predicted"] - years["defaults"]).abs()
+            found["yearly_error"] = float(misses.sum() / years["defaults"].sum())
+        return found
 
     def fading(self) -> str:
         """Whether the slopes at the youngest and oldest ages differ beyond chance, at 95%."""
@@ -75,11 +99,22 @@ class LifetimeFindings(Findings):
             "evidence_to": self.evidence[1],
             "horizons": json.loads(self.tables["horizons"].to_json(orient="records")),
             "fading": self.fading(),
+            **self.by_date(),
         }
 
     def text(self) -> str:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.outcomes.items())
         horizons = self.tables["horizons"].to_string(index=False, float_format="{:.4f}".format)
+        dated = [
+            self.tables[n].to_string(index=False, float_format="{:.4g}".format)
+            for n in _DATED
+            if n in self.tables
+        ]
+        if (error := self.by_date().get("yearly_error")) is not None:
+            dated.append(
+                f"Year by year, the predicted defaults miss by {error:.1%} of the actual ones."
+            )
+        counts = "\n\n".join([counts, *dated])
         return (
             f"{counts}\n\nOn {self.test_rows:,} test loans, within so many months of entry:\n"
             f"{horizons}\n\n{self.fading()}\n{on_evidence(*self.evidence)}"
@@ -88,36 +123,59 @@ class LifetimeFindings(Findings):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ForecastFindings(Findings):
-    loans: int
-    balance: float
-    months: pd.DataFrame
+    book: dict[str, float]  # its loans, balance, losses and any provision
+    tables: dict[str, pd.DataFrame]
     evidence: tuple[int, int]
 
     def summary(self) -> dict[str, Any]:
-        year, life = self.months[:12].sum(), self.months.sum()
-        return {
-            "loans": self.loans,
-            "balance": self.balance,
-            "defaults_12": year["defaults"],
-            "defaults_lifetime": life["defaults"],
-            "loss_12": year["loss"],
-            "loss_lifetime": life["loss"],
-            "share_beyond_evidence": life["loss_beyond_evidence"] / (life["loss"] or 1),
+        year, life = self.tables["months"][:12].sum(), self.tables["months"].sum()
+        parts = {
+            n: json.loads(self.tables[n].to_json(orient="records"))
+            for n in ("stages", "scenarios")
+            if n in self.tables
         }
+        return (
+            self.book
+            | parts
+            | {
+                "loans": int(self.book["loans"]),
+                "coverage": self.book.get("provision", life["loss"]) / (self.book["balance"] or 1),
+                "defaults_12": year["defaults"],
+                "defaults_lifetime": life["defaults"],
+                "loss_12": year["loss"],
+                "loss_lifetime": life["loss"],
+                "share_beyond_evidence": life["loss_beyond_evidence"] / (life["loss"] or 1),
+            }
+        )
 
     def text(self) -> str:
-        return (
-            "{loans:,} loans owe {balance:,.0f}.\n"
+        provision = " The provision is {provision:,.0f}, or {coverage:.2%}." * (
+            "provision" in self.book
+        )
+        text = (
+            "{loans:,} loans owe {balance:,.0f}." + provision + "\n"
             "In 12 months, expect {defaults_12:,.1f} defaults and a loss of {loss_12:,.0f}.\n"
             "Over their lives, {defaults_lifetime:,.1f} and {loss_lifetime:,.0f}, of which "
             "{share_beyond_evidence:.1%} rests on ages beyond the evidence."
         ).format(**self.summary())
+        formats = {"coverage": "{:.2%}".format, "weight": "{:.0%}".format}
+        tables = (
+            self.tables[name] for name in ("stages", "scenarios", "segments") if name in self.tables
+        )
+        shown = (
+            each.to_string(index=False, formatters=formats, float_format="{:,.0f}".format)
+            for each in tables
+        )
+        return "\n\n".join([text, *shown])
 
 
 def lifetime_charts(f: LifetimeFindings) -> dict[str, Chart]:
     curves, last = f.tables["curves"], f.evidence[1]
     whole = curves[curves["band"] == "all"]
-    return {
+    years = (
+        {"years": Chart(_years, f.tables["years"], size=(9.6, 3))} if "years" in f.tables else {}
+    )
+    return years | {
         "default": Chart(_incidence, whole, "", last),
         "repayment": Chart(_incidence, whole, "repayment_", last),
         "bands": Chart(_bands, curves.drop(whole.index), last, size=(9.6, 3.4)),
@@ -126,7 +184,16 @@ def lifetime_charts(f: LifetimeFindings) -> dict[str, Chart]:
 
 def forecast_charts(f: ForecastFindings) -> dict[str, Chart]:
     titles = {"balance": "Opening balance", "defaults": "Defaults", "loss": "Loss, discounted"}
-    return {n: Chart(_months, f.months, n, title, size=(3.2, 3)) for n, title in titles.items()}
+    months = f.tables["months"]
+    charts = {n: Chart(_months, months, n, title, size=(3.2, 3)) for n, title in titles.items()}
+    for name, own in f.tables["paths"].groupby("driver", sort=False) if "paths" in f.tables else []:
+        paths = own.pivot_table("value", "month", "scenario", sort=False)
+        charts[f"path_{name}"] = Chart(_scenarios, paths, f"The driver {name}", size=(4.8, 3))
+    if "scenarios" in f.tables:
+        names = {f"loss_{name}": name for name in f.tables["scenarios"]["scenario"]}
+        losses = months.set_index("month")[list(names)].rename(columns=names)
+        charts["scenarios"] = Chart(_scenarios, losses, "Loss in each month", size=(4.8, 3))
+    return charts
 
 
 def lifetime_sections(f: LifetimeFindings, charts: dict[str, Chart]) -> list[Section]:
@@ -137,13 +204,13 @@ def lifetime_sections(f: LifetimeFindings, charts: dict[str, Chart]) -> list[Sec
 
 
 def forecast_sections(f: ForecastFindings, charts: dict[str, Chart]) -> list[Section]:
-    years = f.months.groupby((f.months["month"] + 11) // 12)
+    years = f.tables["months"].groupby((f.tables["months"]["month"] + 11) // 12)
     by_year = years.sum().assign(balance=years["balance"].first()).reset_index(names="year")
     return [Section("lifetime/forecast.html", _shared(f, charts) | {"years": by_year})]
 
 
 def _shared(f: LifetimeFindings | ForecastFindings, charts: dict[str, Chart]) -> dict[str, Any]:
-    told = {"warnings": f.notes.warnings, "remarks": f.notes.remarks}
+    told = {"warnings": f.notes.warnings, "remarks": f.notes.remarks, "tables": f.tables}
     return f.summary() | told | {"evidence": on_evidence(*f.evidence), "charts": charts}
 
 
@@ -163,6 +230,24 @@ def _bands(axes: Any, curves: pd.DataFrame, last: int) -> None:
         axes.plot(own["age"], own["predicted"], "--", color=f"C{place}")
     top = curves[["incidence", "predicted"]].max(axis=None)
     _by_age(axes, "Defaulted by band of score: observed, and predicted in dashes", last, top)
+
+
+def _years(axes: Any, years: pd.DataFrame) -> None:
+    axes.bar(years["year"], years["defaults"], color=BLUE, alpha=0.6, label="Actual")
+    axes.plot(years["year"], years["predicted"], "o-", color=RED, label="Predicted")
+    axes.set_title("Defaults by calendar year")
+    axes.locator_params("x", integer=True)
+    axes.grid(axis="y")
+    axes.legend()
+
+
+def _scenarios(axes: Any, paths: pd.DataFrame, title: str) -> None:
+    for name, path in paths.items():
+        axes.plot(path, label=name or "No scenario")
+    axes.set(title=title, xlabel="Months from now", xlim=(0, None))
+    axes.yaxis.set_major_formatter("{x:,.12g}")
+    axes.grid(True)
+    axes.legend()
 
 
 def _by_age(axes: Any, title: str, last: int, top: float) -> None:

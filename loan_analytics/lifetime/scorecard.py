@@ -1,23 +1,35 @@
 """`LifetimeScorecard`."""
 
 import math
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any, Self
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin
 
 from loan_analytics.binning.binned_estimator import BinnedEstimator
 from loan_analytics.binning.bins import Bins
+from loan_analytics.binning.rules import locate_rules
 from loan_analytics.binning.woe_binner import WoEBinner
 from loan_analytics.cluster.partitions import Rows, is_lazy, transform_blocks
-from loan_analytics.core.columns import AGE, ENTRY, LABEL, as_list, find_column
-from loan_analytics.core.errors import InputError, check_between, check_switch, check_whole
-from loan_analytics.core.notes import warn
+from loan_analytics.core.columns import (
+    AGE,
+    LABEL,
+    TARGET,
+    TERM,
+    WEIGHT,
+    as_list,
+    companions,
+    find_column,
+)
+from loan_analytics.core.errors import check_between, check_switch, check_whole
 from loan_analytics.core.progress import step
 from loan_analytics.core.values import Quantity
 from loan_analytics.counts.labels import Outcomes
+from loan_analytics.counts.outcomes import to_weights
 from loan_analytics.estimators.base import (
     check_is_fitted,
     parameters_from,
@@ -25,11 +37,17 @@ from loan_analytics.estimators.base import (
     with_labels,
 )
 from loan_analytics.estimators.inputs import Inputs
-from loan_analytics.lifetime.curves import warn_of_unused_entry
-from loan_analytics.lifetime.fitting import fit_hazards
-from loan_analytics.lifetime.hazards import Hazard, Hazards
+from loan_analytics.lifetime.curves import LoanColumns, entry_column
+from loan_analytics.lifetime.economy import Driver, Economy, Series, drivers_from
+from loan_analytics.lifetime.fitting import HazardFitter
+from loan_analytics.lifetime.hazards import Hazard, Hazards, Maturity
+from loan_analytics.lifetime.losses import LossCard, fit_loss_card
+from loan_analytics.lifetime.options import LOAN_ROLES, check_loan_columns
+from loan_analytics.lifetime.outlook import hazards_of, with_quantity
 from loan_analytics.models.binned_rows import PENALTY
 from loan_analytics.models.cards import Scale
+
+_OUTCOME = "__y__"
 
 
 @parameters_from(WoEBinner)
@@ -62,6 +80,8 @@ class LifetimeScorecard(BinnedEstimator, BaseEstimator):
     """
 
     _hazards: Hazards
+    _target = TARGET  # the label of the run that fitted it, by which ended loans are known
+    _outcomes = Outcomes()
 
     def __init__(
         self,
@@ -84,8 +104,24 @@ class LifetimeScorecard(BinnedEstimator, BaseEstimator):
         self.pdo = pdo
         self.whole_points = whole_points
 
-    def fit(self, X: Any, y: Any, *, age: Any, entry: Any = None) -> Self:
-        """Learn both cards and their baselines. A loan is at risk from `entry` to `age`.
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        age: Any = None,
+        entry: Any = None,
+        start: Any = None,
+        end: Any = None,
+        term: Any = None,
+        exposure: Any = None,
+        lost: Any = None,
+        economy: Mapping[str, Driver] | None = None,
+    ) -> Self:
+        """Learn the cards and their baselines. A loan is at risk from `entry` to `age`.
+
+        Each keyword but `economy` is a value for each row, or names a column of `X`. Such a column
+        is not learnt from, except that of the term.
 
         Parameters
         ----------
@@ -93,11 +129,18 @@ class LifetimeScorecard(BinnedEstimator, BaseEstimator):
             A row for each loan, with what was known of it by its entry.
         y : pd.Series | dd.Series | array-like
             1 for a default at `age`, 0 for repayment then, and blank while the loan is open.
-        age : pd.Series | dd.Series | array-like | str
-            Each loan's age in months when it ended, or was last seen; or the name of that column
-            of `X`, which is then not learnt from.
-        entry : pd.Series | dd.Series | array-like | str, optional
-            In the same way, its age when it was first seen. By default that is 0.
+        age : Series, array-like or str, optional
+            Each loan's age in months when it ended, or was last seen.
+        entry : Series, array-like or str, optional
+            Its age when it was first seen. By default that is the column "entry", or else 0.
+        start, end : Series, array-like or str, optional
+            The dates on which it began, and ended or was last seen. `end` takes the place of `age`.
+        term : Series, array-like or str, optional
+            Its term in months or, with `start`, the date on which it matures.
+        exposure, lost : Series, array-like or str, optional
+            What a default owed, and what was lost of that in the end; blank in an open workout.
+        economy : dict, optional
+            From names to the `Driver`s that move the hazards and the losses. It needs `start`.
 
         Returns
         -------
@@ -105,23 +148,36 @@ class LifetimeScorecard(BinnedEstimator, BaseEstimator):
             The fitted model.
         """
         X = self._as_frame(X)
-        if getattr(age, "name", None) in list(X.columns):
-            warn(f"X has a column {age.name!r}. If that is the loan's age, it leaks the outcome.")
-        if entry is None:
-            warn_of_unused_entry(X)
-        named = [find_column(X.columns, each) for each in (age, entry) if isinstance(each, str)]
-        rows = self._training_rows(X.drop(columns=named) if named else X, y)
-        rows = transform_blocks(partial(_with_outcomes, getattr(y, "name", None) or "y"), rows)
-        rows = with_quantity(rows, AGE, Quantity.months("age"), age, X)
-        rows = with_quantity(
-            rows, ENTRY, Quantity.months("entry"), 0 if entry is None else entry, X
-        )
+        entry = entry_column(X) if entry is None else entry
+        given = dict(zip(LOAN_ROLES, [age, entry, start, end, term, exposure, lost], strict=True))
+        check_loan_columns(given | {"economy": economy})
+        named = {
+            r: find_column(X.columns, each) for r, each in given.items() if isinstance(each, str)
+        }
+        barred = [name for role, name in named.items() if role != "term"]
+        rows = self._training_rows(X.drop(columns=barred) if barred else X, y)
+        names, rows = {}, rows.rename(columns={LABEL: _OUTCOME})
+        for role, values in given.items():
+            if values is not None:
+                name = names[role] = named.get(role, f"__given {role}__")
+                values = X[name] if role in named else values
+                if name not in rows.columns:
+                    rows = (
+                        with_labels(rows, values, name)
+                        if np.ndim(values)
+                        else rows.assign(**{name: values})
+                    )
+        drivers = [Series.from_driver(*each) for each in drivers_from(economy).items()]
+        columns = LoanColumns.of(rows, _OUTCOME, Outcomes(), names, drivers)
+        rows = transform_blocks(columns.prepare, rows).drop(columns=barred)
         with step("Fitting LifetimeScorecard"):
-            fit_on_lifetimes(self, rows, self._inputs_for(self._columns))
+            fit_on_lifetimes(self, rows, self._inputs_for(self._columns), columns, drivers)
         return self
 
     def cumulative_risk(self, X: Any, months: Any, *, age: Any = None) -> Rows:
-        """The chance of default within each number of months.
+        """Give the chance of default within each number of months.
+
+        Any economy is at its training mean. For a date and scenarios, use `forecast`.
 
         Parameters
         ----------
@@ -143,6 +199,8 @@ class LifetimeScorecard(BinnedEstimator, BaseEstimator):
         X, hazards = self._as_frame(X), hazards_of(self)
         quantity = Quantity.months("age", lowest=-1)
         rows = with_quantity(self._match_columns(X), AGE, quantity, -1 if age is None else age, X)
+        if hazards.maturity and hazards.maturity.column:
+            rows = with_quantity(rows, TERM, Quantity.months("term", 1), hazards.maturity.column, X)
         return transform_blocks(partial(hazards.risk_frame, horizons, age is None), rows)
 
     def table(self) -> pd.DataFrame:
@@ -170,9 +228,15 @@ class LifetimeScorecard(BinnedEstimator, BaseEstimator):
 
     def _state(self) -> dict[str, Any]:
         hazards = self._hazards
+        binning = hazards.repayment.binning.without_unused_values(self._bins_in_use())
         return super()._state() | {
             "default": hazards.default.state(),
-            "repayment": hazards.repayment.state() | {"binning": hazards.repayment.binning.state()},
+            "repayment": hazards.repayment.state() | {"binning": binning.state()},
+            "economy": hazards.economy.state(),
+            "maturity": hazards.maturity
+            and vars(hazards.maturity) | {"edges": hazards.maturity.edges.tolist()},
+            "loss": hazards.loss and hazards.loss.state(),
+            "outcomes": [[self._target], self._outcomes.bad, self._outcomes.good],
             "evidence": hazards.evidence,
         }
 
@@ -182,46 +246,145 @@ class LifetimeScorecard(BinnedEstimator, BaseEstimator):
         scale, (first, last) = Scale(self.base_score, 1, self.pdo), state["evidence"]
         default = Hazard.restore(state["default"] | {"binning": state["binning"]}, scale)
         repayment = Hazard.restore(state["repayment"], scale)
-        self._hazards = Hazards(default, repayment, (int(first), int(last)))
+        parts: dict[str, Any] = {"economy": Economy, "maturity": Maturity, "loss": LossCard}
+        restored = {
+            name: kind.restore(state[name]) for name, kind in parts.items() if state.get(name)
+        }
+        self._hazards = Hazards(default, repayment, (int(first), int(last)), **restored)
+        (self._target,), bad, good = state.get("outcomes", [[TARGET], [], []])
+        self._outcomes = Outcomes.from_options(bad, good)
 
 
 def fit_on_lifetimes(
-    model: LifetimeScorecard, rows: Rows, inputs: Inputs, names: list[str] | None = None
-) -> None:
-    """Every fit ends here. `rows` has the inputs, and the columns that `Lifetimes` reads."""
+    model: LifetimeScorecard,
+    rows: Rows,
+    inputs: Inputs,
+    columns: LoanColumns,
+    drivers: list[Series],
+    names: list[str] | None = None,
+    vouched_for: Collection[str] = (),
+) -> HazardFitter:
+    """Fit on rows that `columns` prepared, and give what can fit other rows alike."""
     model._check_options()
     record_inputs(model, inputs)
     options = model.get_params() | {"special_codes": model._codes_with_bins(rows)}
     features = {name for history in inputs.histories.values() for name in history.names}
-    model._hazards = fit_hazards(rows, options, names, features)
+    kept = [
+        name for name, rule in locate_rules(model.rules, rows.columns).items() if rule.get("keep")
+    ]
+    term = columns.names.get("term")
+    term = None if "term" in columns.styles or companions([term]) else term
+    fitter = HazardFitter(
+        options, names, features, {*kept, *vouched_for, *as_list(term)}, drivers, term
+    )
+    model._hazards = fitter.fit(rows)
     model._binning = model._hazards.default.binning
+    if columns.target != _OUTCOME:
+        model._target, model._outcomes = columns.target, columns.outcomes
+    return fitter
 
 
-def hazards_of(model: Any) -> Hazards:
-    if not isinstance(model, LifetimeScorecard):
-        raise InputError(
-            f"A {type(model).__name__} gives no risk month by month. Use a LifetimeScorecard, such "
-            "as the command `lifetime` saves."
-        )
-    check_is_fitted(model)
-    return model._hazards
+@parameters_from(LifetimeScorecard)
+class LossScorecard(RegressorMixin, BinnedEstimator, BaseEstimator):
+    """The share that a default loses, from a card on binned columns: a fractional logit.
+
+    Shares below 0 and above 1 happen, and count in the mean.
+
+    Parameters
+    ----------
+    max_columns : int, optional
+        Choose at most this many columns.
+
+    Examples
+    --------
+    >>> defaults = pd.DataFrame({"secured": ["yes", "no"] * 500})
+    >>> card = LossScorecard().fit(defaults, [0.2, 0.8] * 500)
+    >>> card.predict(defaults[:2]).round(1).tolist()
+    [0.2, 0.8]
+    """
+
+    def __init__(
+        self,
+        *,
+        rules: dict[str, Any] | None = None,
+        special_codes: dict[str, Any] | None = None,
+        max_columns: int | None = None,
+        edges: dict[str, Any] | None = None,
+        penalty: float = PENALTY,
+    ) -> None:
+        self.rules = rules
+        self.special_codes = special_codes
+        self.max_columns = max_columns
+        self.edges = edges
+        self.penalty = penalty
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Bin the columns, and learn how much each bin loses.
+
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame | array-like
+            A row for each default whose workout has closed.
+        y : pd.Series | dd.Series | array-like
+            The share of its exposure that was lost, such as 0.45.
+        sample_weight : pd.Series | dd.Series | array-like, optional
+            Each default's weight, such as its exposure.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        check_between("penalty", self.penalty, 0)
+        rows = self._training_rows(X, y, 1.0 if sample_weight is None else sample_weight)
+        rows = transform_blocks(_with_shares, rows)
+        options = self.get_params() | {"special_codes": self._codes_with_bins(rows)}
+        self._card = fit_loss_card(rows, options, None)[0]
+        self._binning = self._card.binning
+        return self
+
+    def predict(self, X: Any) -> np.ndarray | dd.Series:
+        """Give the share that each loan would lose.
+
+        Parameters
+        ----------
+        X : pd.DataFrame | dd.DataFrame | array-like
+            Loans. Columns are found by their training names, and others are ignored.
+
+        Returns
+        -------
+        np.ndarray | dd.Series
+            A share for each row, lazy for dask input.
+        """
+        rows = self._match_columns(X)
+        shares = transform_blocks(self._card.shares, rows)
+        return shares if is_lazy(shares) else np.array(shares)
+
+    def table(self) -> pd.DataFrame:
+        """Give the card, as it would be printed.
+
+        Returns
+        -------
+        pd.DataFrame
+            A row for each bin: `column`, `bin`, its training `count`, their `share_lost`, and what
+            it adds to the `log_odds` of that share.
+        """
+        check_is_fitted(self)
+        return self._card.table()
+
+    def _bins_in_use(self) -> list[Bins]:
+        return self._card.log_odds.bins
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"loss": self._card.state()}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._card = LossCard.restore(state["loss"])
 
 
-def inputs_of(model: Any) -> Inputs:
-    hazards_of(model)
-    return model._inputs()
-
-
-def with_quantity(rows: Rows, name: str, quantity: Quantity, given: Any, table: Rows) -> Rows:
-    """`rows` and a checked column, from a number, a value for each row, or a column of `table`."""
-    if isinstance(given, str):
-        given = table[find_column(table.columns, given, f"It is named as {quantity.option}.")]
-    if isinstance(given, pd.Series) or (is_lazy(given) and given.ndim == 1):
-        return with_labels(rows, transform_blocks(quantity.of_column, given), name)
-    if np.ndim(given):
-        return with_labels(rows, quantity.of_column(pd.Series(given)).to_numpy(), name)
-    return rows.assign(**{name: quantity.of_number(given)})
-
-
-def _with_outcomes(name: Any, block: pd.DataFrame) -> pd.DataFrame:
-    return block.assign(**{LABEL: Outcomes().of_rows(block[LABEL].rename(name))})
+def _with_shares(block: pd.DataFrame) -> pd.DataFrame:
+    shares = Quantity("y", "a share lost", -1e6, 1e6, fraction=True).of_column(
+        block[LABEL].rename(None)
+    )
+    return block.assign(**{LABEL: shares, WEIGHT: to_weights(block[WEIGHT], "sample_weight")})

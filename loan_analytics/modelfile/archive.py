@@ -21,7 +21,7 @@ from loan_analytics.core.errors import InputError
 from loan_analytics.core.overwriting import FileKind, will_read
 
 FORMAT = "loan_analytics model"
-VERSION = 2
+VERSION = 3
 
 _DOCUMENT = "model.json"
 _MOST_JSON_BYTES = 2**26

@@ -79,6 +79,10 @@ class _Stored(BaseModel):
 class _DateStyle(_Stored):
     day_first: bool | None
     last_year: Annotated[int, Field(ge=0, lt=9999)]
+    utc: bool = False
+    whole_days: bool = False
+    quarter_end: bool = False
+    no_epochs: bool = False
 
 
 class _Derived(_Stored):
@@ -109,6 +113,8 @@ class _BinnedColumn(_Bins):
     reason: str | None = None
     reasons: dict[str, str] = {}
     rare: list[str] | None = None
+    limits: _Edges = []
+    blank_is_ruled: bool = False
 
 
 class _Binning(_Stored):
@@ -127,6 +133,37 @@ class _Hazard(_Stored):
     binning: _Binning | None = None
     points: _Numbers
     baseline: _Rates
+
+
+class _Loss(_Stored):
+    binning: _Binning
+    points: _Numbers
+    start: _Numbers
+    ceiling: _Rates
+
+
+class _Maturity(_Stored):
+    column: str | None
+    edges: _Edges
+    baselines: _Rates
+    hazard: _Share
+
+
+class _Driver(_Stored):
+    name: str
+    regions: _Names
+    first: _Small
+    levels: _Extremes
+    mean: _Numbers
+    spread: _Counts
+    low: _Numbers
+    high: _Numbers
+
+
+class _Economy(_Stored):
+    drivers: list[_Driver]
+    coefficients: _Numbers
+    errors: _Numbers
 
 
 class _Feature(_Stored):
@@ -149,6 +186,10 @@ class _History(_Stored):
     unit: Literal["", "days", "months"]
     text: _Names
     features: list[_Feature]
+    more_keys: _Names = []
+    distinct: bool = False
+    known: _Codes = {}
+    reading: dict[Literal["encoding", "decimal", "header"], str | bool | list[str]] = {}
 
 
 class _Reading(_Stored):
@@ -188,6 +229,10 @@ class _State(_Stored):
     default: _Hazard | None = None
     repayment: _Hazard | None = None
     evidence: list[_Small] = []
+    economy: _Economy | None = None
+    maturity: _Maturity | None = None
+    loss: _Loss | None = None
+    outcomes: list[list[str]] = []
     # The scaler, and naive Bayes on texts
     minimum: _Extremes = None
     maximum: _Extremes = None
@@ -208,7 +253,8 @@ def check_values(options: dict[str, Any], stored: dict[str, Any]) -> None:
         raise ValueError("it has a term twice")
     columns = set(state.columns or (f"x{place}" for place in range(state.width)))
     _check_bins(state.binning, [bins for term in state.terms for bins in term.bins], columns)
-    _check_bins(state.repayment.binning if state.repayment else None, [], columns)
+    for card in filter(None, [state.repayment, state.loss]):
+        _check_bins(card.binning, [], columns)
 
 
 def _check_bins(binning: _Binning | None, others: list[_Bins], columns: set[str]) -> None:

@@ -57,6 +57,7 @@ def _from_version_1(described: Described) -> None:
         ]
 
 
+# Version 3 only adds fields, but a release that ignored them would give other results.
 _STEPS: list[Callable[[Described], None]] = [_from_version_1]
 
 

@@ -14,7 +14,7 @@ from loan_analytics.binning.bins import BinnedColumn, Binning, BinNumbers, Bins
 from loan_analytics.binning.evidence import weights_of
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_blocks
-from loan_analytics.core.columns import AGE, ENTRY, LABEL, WEIGHT
+from loan_analytics.core.columns import LABEL, TIME_AT_RISK, WEIGHT, companions
 from loan_analytics.core.errors import InputError
 from loan_analytics.counts.labels import class_codes
 from loan_analytics.evaluation.risk_counts import RiskCounts
@@ -179,14 +179,28 @@ class BinnedRows:
         """Regress on these places, or on all. Models that share these rows share the result."""
         places = tuple(range(len(self.used)) if places is None else places)
         if (penalty, places) not in self._regressions:
-            columns = [self.used[place] for place in places]
-            floors = [column.rule.keep * _LEAST_SPREAD / _spread(column) for column in columns]
-            start = np.array([self.prior_log_odds, *floors])
-            design, optimism = self.design(places), np.array([0, *map(self._optimism, columns)])
-            penalties = penalty + np.array([column.extra_penalty for column in columns])
-            fitted = minimise(partial(self.sums_at, design), start, penalties, start[1:], optimism)
-            self._regressions[penalty, places] = fitted
+            sums_at = partial(self.sums_at, self.design(places))
+            self._regressions[penalty, places] = self.regress_with(sums_at, penalty, places)
         return self._regressions[penalty, places]
+
+    def regress_with(
+        self,
+        sums_at: Callable[[np.ndarray], Sums],
+        penalty: float,
+        places: Sequence[int],
+        further: Sequence[tuple[float, float]] = (),
+        start: np.ndarray | None = None,
+    ) -> Regression:
+        """Minimise a loss of these places, and of `further` inputs with a penalty and a floor."""
+        own = [
+            (penalty + c.extra_penalty, c.rule.keep * _LEAST_SPREAD / _spread(c), self._optimism(c))
+            for c in (self.used[place] for place in places)
+        ]
+        penalties, floors, optimism = np.reshape(
+            [*own, *((*each, 0) for each in further)], (-1, 3)
+        ).T
+        start = np.array([self.prior_log_odds, *floors.clip(0)]) if start is None else start
+        return minimise(sums_at, start, penalties, floors, np.append(0, optimism))
 
     def _optimism(self, column: BinnedColumn) -> float:
         """Without it, a coefficient would grow until it had undone the column's shrinkage."""
@@ -251,7 +265,8 @@ def _encode(
     encoded[LABEL] = (class_codes(block[LABEL], classes) == 1).astype(np.int8)
     if (weights := weights_of(block)) is not None:
         encoded[WEIGHT] = scale * weights
-    return encoded.assign(**{n: block[n].to_numpy() for n in (ENTRY, AGE) if n in block})
+    others = [n for n in companions(block) if n not in (LABEL, WEIGHT, TIME_AT_RISK)]
+    return encoded.assign(**{name: block[name].to_numpy() for name in others})
 
 
 def _inputs(tables: dict[int, np.ndarray], block: pd.DataFrame) -> Callable[[slice], np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from loan_analytics.binning.bins import BinNumbers, Bins
+from loan_analytics.binning.bins import Binning, BinNumbers, Bins
 from loan_analytics.binning.rules import Rule
 from loan_analytics.core.columns import BLANK
 from loan_analytics.core.values import TEXT
@@ -216,3 +216,11 @@ def _sharing_base(terms: list[Term]) -> np.ndarray:
     """Which terms get a part of the base points: those that count, or all if none does."""
     used = np.array([term.table.any() for term in terms])
     return used if used.any() else ~used
+
+
+def terms_on(binning: Binning, tables: list[Any]) -> list[Term]:
+    """Make a term of each column's stored table."""
+    return [
+        Term((column.bins,), np.array(table, float).reshape(len(column.bins)), column.counts)
+        for column, table in zip(binning.columns, tables, strict=True)
+    ]

@@ -18,12 +18,14 @@ from loan_analytics.cluster.partitions import Rows, is_lazy, tally, transform_bl
 from loan_analytics.core.columns import LABEL, WEIGHT, match_column
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.counts.labels import Outcomes
+from loan_analytics.counts.sketches import NumberSketch
 from loan_analytics.estimators.base import TableEstimator, check_is_fitted, with_labels
 from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.evaluation.risk_counts import FINE, RiskCounts
 from loan_analytics.evaluation.stability import Baseline, ColumnBaseline
 from loan_analytics.models.binned_rows import fit_logistic, with_ones
 from loan_analytics.models.cards import REASONS, AdditiveModel, Card
+from loan_analytics.models.input_check import InputCheck
 from loan_analytics.models.kinds import STUDIED
 from loan_analytics.models.policy import DevelopmentMetrics, Policy
 from loan_analytics.models.risk_model import RiskModel, TableClassifier
@@ -173,12 +175,21 @@ class Fitted:
             return with_column(rows, carried("risk"), self.risks(X))
         return rows
 
+    def raw_inputs(self, X: Any) -> Rows:
+        """Give the inputs by their training names, with codes blank."""
+        first = self._steps[0]
+        return first._match_columns(X) if isinstance(first, TableEstimator) else X
+
+    def check_input(self, X: Any, name: str = "the model") -> None:
+        """In a pass of its own, refuse columns in other units, and tell of unfamiliar values."""
+        check = InputCheck(_raw_baselines(self._steps))
+        check.judge(tally(check.count_block, self.raw_inputs(X)), name)
+
     def raw_rows(self, X: Any) -> Rows:
-        """Give `raw_predictor` its rows: the inputs by their training names, with codes blank."""
-        first, *later = self._steps
-        if not later:
+        """Give `raw_predictor` its rows: the raw inputs, and any results that they cannot give."""
+        if len(self._steps) == 1:
             return self.rows(X)
-        rows = first._match_columns(X) if isinstance(first, TableEstimator) else X
+        rows = self.raw_inputs(X)
         if self.log_odds is None:
             return with_column(rows, carried("risk"), self.risks(X))
         results = transform_blocks(self.predictor.result_frame, self.rows(X))
@@ -264,7 +275,9 @@ def _unscaled(
     edges = low + (np.asarray(column.bins.edges) - 1e-9) * span
     counts = np.append(column.counts[: len(edges) + 1], column.counts[-1])
     fill = None if column.fill is None else low + column.fill * span
-    return replace(column, bins=Bins(scaler._columns[place], edges), counts=counts, fill=fill)
+    ends = NumberSketch.from_values(np.linspace(low, high, 100 if len(edges) > 4 else 1))
+    bins = Bins(scaler._columns[place], edges)
+    return replace(column, bins=bins, counts=counts, fill=fill, limits=ends.limits())
 
 
 def is_pipeline(model: Any) -> bool:
@@ -330,6 +343,7 @@ def recalibrate(model: Any, X: Any, y: Any) -> Any:
     fitted = Fitted(model)
     fitted.check_recalibrates()
     good, bad = fitted.model.classes_.tolist()
+    fitted.check_input(X)
 
     def build() -> Rows:
         risks = fitted.risks(X)

@@ -15,6 +15,7 @@ class Kind:
     options: dict[str, str] = field(default_factory=dict)  # its parameter to the study's option
     exports: tuple[str, ...] = ()
     weighs: bool = False  # it takes sampling weights
+    holds_rows: bool = False  # of the training applicants, so a study saves it only when named
     # For a card: its parameters that `CardModel` lacks, which only fitting needs.
     beyond_card: tuple[str, ...] | None = None
 
@@ -30,12 +31,20 @@ _POINTS = ["max_columns", "whole_points", "base_score", "pdo"]
 _CARD = [*_POINTS, "reasons_against", "base_odds"]
 _card = partial(Kind, options={name: name for name in _CARD}, exports=("sql", "pmml"), weighs=True)
 _KINDS = [
-    Kind("KNNClassifier", "knn", binned=False, options={"n_neighbors": "neighbors"}),
+    Kind(
+        "KNNClassifier", "knn", binned=False, options={"n_neighbors": "neighbors"}, holds_rows=True
+    ),
     Kind("BinnedBayes", "binned-bayes"),
     _card("Scorecard", "scorecard", beyond_card=()),
-    Kind("RiskKNN", "risk-knn", options={"max_rows": "max_index_rows", "seed": "seed"}),
+    Kind(
+        "RiskKNN",
+        "risk-knn",
+        options={"max_rows": "max_index_rows", "seed": "seed"},
+        holds_rows=True,
+    ),
     _card("FineScorecard", "fine-scorecard", beyond_card=("pairs",)),
     Kind("LifetimeScorecard", options={name: name for name in _POINTS}),
+    Kind("LossScorecard"),
     Kind("MinMaxScaler"),
     Kind("WoEBinner"),
     Kind("NaiveBayes"),

@@ -40,8 +40,11 @@ class Policy(Checked):
     cutoff: Risk | None = None  # the highest risk that is approved
     grades: Grades | None = None  # each grade's highest risk, safest first
 
-    def decisions(self, risks: Any) -> Any:
-        return _named(["approve", "decline"], [self.cutoff], risks)
+    def decisions(self, risks: Any, unfamiliar: Any) -> Any:
+        """Decide by the risk, but refer to a person whom the model knows too little of."""
+        decisions = _named(["approve", "decline"], [self.cutoff], risks)
+        decisions[unfamiliar] = "refer"
+        return decisions
 
     def grades_of(self, risks: Any) -> Any:
         grades = self.grades or {}

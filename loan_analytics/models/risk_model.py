@@ -201,7 +201,7 @@ class RiskModel(TableClassifier, BinnedEstimator):
         self._check_options()
         rows = self._training_rows(X, y, sample_weight)
         with step(f"Fitting {type(self).__name__}"):
-            binned = BinnedRows.from_raw(rows, self._learn_binning(rows))
+            binned = BinnedRows.from_raw(rows, self._learn_binning(rows, y))
             fit_on_bins(self, binned, self._inputs_for(self._columns))
         return self
 

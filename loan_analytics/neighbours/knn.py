@@ -17,7 +17,12 @@ from loan_analytics.core.columns import LABEL
 from loan_analytics.core.errors import InputError, check_choice, check_whole
 from loan_analytics.core.progress import step
 from loan_analytics.core.values import to_matrix
-from loan_analytics.counts.labels import class_codes, count_classes, sorted_classes
+from loan_analytics.counts.labels import (
+    check_class_order,
+    class_codes,
+    count_classes,
+    sorted_classes,
+)
 from loan_analytics.counts.sketches import NumberSketch
 from loan_analytics.estimators.base import with_labels
 from loan_analytics.evaluation.risk_counts import RiskCounts
@@ -86,8 +91,8 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
 
         Examples
         --------
-        >>> KNNClassifier(1).fit([[0], [10]], ["repaid", "defaulted"]).classes_.tolist()
-        ['defaulted', 'repaid']
+        >>> KNNClassifier(1).fit([[0], [10]], ["low", "high"]).classes_.tolist()
+        ['high', 'low']
         """
         self._check_options()
         self.__dict__.pop("_shards", None)
@@ -108,6 +113,7 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
             shards = Shards.collect(blocks(), self.n_features_in_, on_workers=is_lazy(rows))
         labels = concat_filled(label_blocks)
         self.classes_ = sorted_classes(count_classes(labels))
+        check_class_order(self.classes_)
         _check_k(self.n_neighbors, shards)
         self._labels = class_codes(labels, self.classes_).astype(
             np.min_scalar_type(len(self.classes_))

@@ -55,6 +55,7 @@ class Format:
     direct: str = "string"  # the Arrow type that the CSV parser itself can be asked for
     blanks: tuple[str, ...] = ()
     last_year: int = DateStyle.last_year  # of the century that two-digit years fall in
+    clash: str = ""  # a pattern for values in other units than the rest: fractions, or percent
 
 
 def looks_like_number(cell: str) -> bool:
@@ -153,6 +154,12 @@ def _numbers(raw: pa.Array, form: Format) -> pa.Array:
         _refuse(
             matches(text, rf"^-?[1-9]\d{{0,2}}[{form.doubtful}]\d{{3}}$"),
             f"is ambiguous: its mark could separate thousands or decimals. {set_mark}",
+        )
+    if form.clash:
+        _refuse(
+            matches(raw, form.clash),
+            "is unlike others there: some have a percent sign, and some are fractions without. "
+            "Write them all one way.",
         )
     misfits = filled & ~matches(text, NUMBER[form.decimal])
     other_mark = matches(text, NUMBER["," if form.decimal == "." else "."])

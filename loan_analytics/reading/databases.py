@@ -20,6 +20,7 @@ from loan_analytics.core.columns import as_list
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.overwriting import will_read
 from loan_analytics.core.progress import step
+from loan_analytics.core.values import BLANKS, matches
 from loan_analytics.reading.options import DatabaseUrl
 from loan_analytics.reading.sources import Scratch, Source
 from loan_analytics.reading.typed import TypedFile, stored
@@ -29,6 +30,7 @@ from loan_analytics.reading.typed import TypedFile, stored
 Batches = Generator[pa.RecordBatch]
 
 _CELLS_AT_A_TIME = 2**15
+_PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?(e[+-]\d+)?$"
 _MOST_DAYS = 10**7  # from 1970
 # ConnectorX prints its faults, and retries a wrong password for half a minute. In a process of its
 # own it can be heard, and stopped. The URL comes on standard input, which no other user can see.
@@ -49,7 +51,7 @@ _NOISE = re.compile(r"^\[.*?\] |^thread '.*panicked at .*|^note: .*")
 
 def from_postgresql(url: DatabaseUrl, query: str, source: Source) -> Batches:
     adbc = source.library("adbc_driver_postgresql.dbapi", "sql")
-    with adbc.connect(url.with_password()) as connection, connection.cursor() as cursor:
+    with adbc.connect(url.for_driver()) as connection, connection.cursor() as cursor:
         cursor.execute("SET TRANSACTION READ ONLY")
         cursor.execute(query)
         for batch in cursor.fetch_record_batch():
@@ -59,15 +61,16 @@ def from_postgresql(url: DatabaseUrl, query: str, source: Source) -> Batches:
 def from_sqlite(url: DatabaseUrl, query: str, source: Source) -> Batches:
     """Arrow's drivers fix a column's type by its first rows, but here each value has its own."""
     with closing(sqlite3.connect(f"{sqlite_path(url).as_uri()}?mode=ro", uri=True)) as connection:
+        connection.set_progress_handler(lambda: None, 100_000)  # Python then hears Ctrl-C
         cursor = connection.execute(query)
         names = [column[0] for column in cursor.description]
         while rows := cursor.fetchmany(_CELLS_AT_A_TIME // len(names)):
-            yield pa.record_batch([_sqlite_column(each) for each in zip(*rows, strict=True)], names)
+            yield pa.record_batch(list(map(_sqlite_column, names, zip(*rows, strict=True))), names)
 
 
 def from_connectorx(url: DatabaseUrl, query: str, source: Source) -> Batches:
     source.library("connectorx", "sql")
-    request = {"conn": url.with_password(), "query": query}
+    request = {"conn": url.for_driver(), "query": query}
     if url.scheme == "mysql":
         request["pre_execution_query"] = "SET SESSION TRANSACTION READ ONLY"
     pipes: Any = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -92,8 +95,8 @@ def from_connectorx(url: DatabaseUrl, query: str, source: Source) -> Batches:
 
 def sqlite_path(url: DatabaseUrl) -> Path:
     """Find the file. As in SQLAlchemy, sqlite:///loans.db is in this folder, or else the root."""
-    path = Path(url.place.removeprefix("/"))
-    return (Path(url.place) if os.path.isfile(url.place) and not path.exists() else path).absolute()
+    path = Path(url.rest.removeprefix("/"))
+    return (Path(url.rest) if os.path.isfile(url.rest) and not path.exists() else path).absolute()
 
 
 def _next_message(child: Any) -> str:
@@ -112,7 +115,8 @@ def _postgresql_column(values: pa.Array, field: pa.Field) -> pa.Array:
     if kind == "bpchar":
         return pc.utf8_rtrim(values, " ")
     # Money would come in cents, and an infinite date as one long ago.
-    if kind in ("money", "interval") or isinstance(field.type, pa.OpaqueType):
+    opaque = isinstance(getattr(field.type, "value_type", field.type), pa.OpaqueType)
+    if kind in ("money", "interval") or opaque:
         raise InputError(
             f"Column {field.name!r} is of the type {kind}, which is not read. Cast it to numeric "
             "or text in the query."
@@ -138,27 +142,41 @@ def _connectorx_column(values: pa.Array, field: pa.Field) -> pa.Array:
 
 
 def _from_decimal_text(values: pa.Array) -> pa.Array:
-    """The driver does not tell a decimal's scale, so its digits must."""
-    if pc.any(pc.match_substring_regex(values, "[.NI]")).as_py():  # NaN and Infinity too
+    """Read decimals by their digits, since the driver does not tell their scale."""
+    whole = pc.replace_substring_regex(values, r"\.0*$", "")
+    if matches(whole, r"(?i)[.ni]").any():  # NaN and Infinity too
         return values.cast(pa.float64())
     with suppress(pa.ArrowInvalid):
-        return values.cast(pa.int64())
-    return values  # ids too long for an integer
+        return whole.cast(pa.int64())
+    return whole  # ids too long for an integer
 
 
-def _sqlite_column(values: Sequence[Any]) -> pa.Array:
-    """Among numbers, an empty text is a blank, as SQLite's own import of a CSV file leaves it."""
+def _sqlite_column(name: str, values: Sequence[Any]) -> pa.Array:
+    """Give a column the type of its values. SQLite's import of a CSV file makes them text."""
     with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
-        if not pa.types.is_string((found := pa.array(values)).type) or any(values):
+        if not pa.types.is_string((found := pa.array(values)).type):
+            if pa.types.is_binary(found.type) and pc.max(pc.binary_length(found)).as_py() <= 8:
+                raise InputError(
+                    f"Column {name!r} holds a few bytes in each row, as when Python stores NumPy's "
+                    "numbers. Store them as plain numbers, or select hex() of the column."
+                )
             return found
-    with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
-        return pa.array([None if value == "" else value for value in values])
-    return pa.array([None if value is None else str(value) for value in values])
+    text = pa.array([None if value is None else str(value) for value in values], pa.string())
+    numbers = pc.if_else(pc.is_in(text, pa.array(BLANKS)), None, text)
+    if matches(numbers.drop_null(), _PLAIN_NUMBER).all():
+        with suppress(pa.ArrowInvalid):
+            return (
+                numbers.cast(pa.int64()) if numbers.null_count < len(text) else pa.nulls(len(text))
+            )
+        return numbers.cast(pa.float64())
+    return text
 
 
 _SELECT = re.compile(r"(?is)(?:[\s(]|--[^\n]*|/\*(?!M?!).*?\*/)*+(select|with|values|table)\b")
 # PostgreSQL's driver puts the query in brackets, so it may not end in this or in a comment.
-_LAST_SEMICOLON = re.compile(r";(?:[\s;]|--[^\n']*+)*+\Z")
+_LAST_SEMICOLON = re.compile(
+    r"""(?sx)\A((?:'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|[^;])*+);(?:[\s;]|--[^\n]*+|/\*.*?\*/)*+\Z"""
+)
 _DRIVERS = {"postgresql": from_postgresql, "sqlite": from_sqlite}
 
 
@@ -172,7 +190,7 @@ def open_query(paths: Any, query: Any, blocksize: int) -> list[TypedFile]:
     if not _SELECT.match(query):
         raise InputError("The query must start with SELECT or WITH: a database is only read.")
     if url not in query.results:
-        query.results[url] = _run(url, _LAST_SEMICOLON.sub("", query) + "\n", blocksize)
+        query.results[url] = _run(url, _LAST_SEMICOLON.sub(r"\1", query) + "\n", blocksize)
     return query.results[url]
 
 
@@ -188,7 +206,9 @@ def _run(url: DatabaseUrl, query: str, blocksize: int) -> list[TypedFile]:
     except InputError:
         raise
     except Exception as error:  # each driver has errors of its own
-        reason = url.hide_password(" ".join(str(error).split()))
+        if getattr(error, "sqlite_errorname", "") == "SQLITE_INTERRUPT":
+            raise KeyboardInterrupt from None
+        reason = url.hide_secrets(" ".join(str(error).split()))
     else:
         if not any(file.spans[0].rows for file in files):
             raise InputError(f"The query gave no rows from {url}.")

@@ -1,8 +1,9 @@
 """Read dates as people write them. A whole column decides what one value leaves open."""
 
 import datetime
+import re
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from loan_analytics.cluster.partitions import Rows, tally
 from loan_analytics.core.errors import InputError, check_choice
-from loan_analytics.core.values import BLANK_NUMBERS, TEXT, factorize
+from loan_analytics.core.values import BLANK_NUMBERS, TEXT, factorize, matches
 
 # Cut the text of dates into year, month, day and clock, as far as each shows them by itself.
 
@@ -48,10 +49,11 @@ _FORMS = [
 CLOCK = r"(?:[ tT]+|:)\d{1,2}:\d\d.*$"
 _TIME = (
     r"^.*?[ t:](?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<seconds>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|[a-z]{3,4})?(?:[+-]\d\d(?::?\d\d)?)?$"
+    r" ?(?P<zone>z|[a-z]{3,4})?(?:(?P<sign>[+-])(?P<ahead>\d\d)(?::?(?P<and>\d\d))?)?$"
 )
 _EXCEL_EPOCH = np.datetime64("1899-12-30", "us")
 _DAY_SECONDS = 86_400
+_NO_DATE = np.datetime64("NaT", "us")
 
 
 class DateParts(NamedTuple):
@@ -65,6 +67,8 @@ class DateParts(NamedTuple):
     second: np.ndarray
     serial: np.ndarray
     clock: np.ndarray  # seconds since midnight
+    quarter: np.ndarray
+    offset: np.ndarray  # seconds ahead of UTC
 
     @classmethod
     def from_text(cls, text: pd.Series) -> "DateParts":
@@ -85,7 +89,7 @@ class DateParts(NamedTuple):
                 break
         timed = np.asarray(pc.not_equal(whole, days))
         parts["clock"][~timed] = 0
-        parts["clock"][timed] = _seconds(whole.filter(timed))
+        parts["clock"][timed], parts["offset"][timed] = _clock_and_offset(whole.filter(timed))
         return cls(**parts)
 
     @property
@@ -102,13 +106,14 @@ class DateParts(NamedTuple):
         year = np.fmax(self.year, last_year - (last_year - self.short_year) % 100)
         month = np.fmax(self.month, np.where(leads, self.second, self.first))
         day = np.fmax(self.day, np.where(leads, self.first, self.second))
+        month = np.fmax(month, 3 * self.quarter - 2)
         month, day = np.nan_to_num(month, nan=1), np.nan_to_num(day, nan=1)
         months = (np.nan_to_num(year - 1970) * 12 + month - 1).astype(int).astype("datetime64[M]")
         days = months.astype("datetime64[D]") + (day - 1).astype(int)
         real = (year > 0) & (month >= 1) & (month <= 12) & (days.astype(months.dtype) == months)
         if day_first is None:
             real &= ~self.ambiguous
-        dates = np.where(real, days + _span(self.clock), np.datetime64("NaT", "us"))
+        dates = np.where(real, days + _span(self.clock), _NO_DATE)
         from_excel = _EXCEL_EPOCH + _span(np.round(self.serial * _DAY_SECONDS))
         return np.where(np.isnan(self.serial), dates, from_excel)
 
@@ -116,7 +121,7 @@ class DateParts(NamedTuple):
 def _part(group: str, text: pa.Array) -> tuple[str, np.ndarray]:
     if group == "name":
         return "month", np.asarray(pc.index_in(pc.utf8_slice_codeunits(text, 0, 3), _MONTHS)) + 1
-    return ("month", _numbers(text) * 3 - 2) if group == "quarter" else (group, _numbers(text))
+    return group, _numbers(text)
 
 
 def _numbers(text: pa.Array) -> np.ndarray:
@@ -124,14 +129,18 @@ def _numbers(text: pa.Array) -> np.ndarray:
     return numbers.to_numpy(zero_copy_only=False)
 
 
-def _seconds(text: pa.Array) -> np.ndarray:
-    """The local clock: a time zone is ignored."""
-    hours, minutes, seconds, half = pc.extract_regex(text, _TIME).flatten()
+def _clock_and_offset(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    hours, minutes, seconds, half, zone, sign, ahead, and_minutes = pc.extract_regex(
+        text, _TIME
+    ).flatten()
     hour, minute, second = _numbers(hours), _numbers(minutes), np.nan_to_num(_numbers(seconds))
     am, pm = (np.asarray(pc.equal(half, word).fill_null(False)) for word in ("am", "pm"))
     real = (hour < 24) & (minute < 60) & (second < 61)
     hour = np.where(am | pm, hour % 12 + 12 * pm, hour)
-    return np.where(real, hour * 3600 + minute * 60 + second, np.nan)
+    offset = 3600 * _numbers(ahead) + 60 * np.nan_to_num(_numbers(and_minutes))
+    offset[matches(sign, "-")] *= -1
+    offset[matches(zone, "^(z|utc|gmt)$") & np.isnan(offset)] = 0
+    return np.where(real, hour * 3600 + minute * 60 + second, np.nan), offset
 
 
 def _span(seconds: np.ndarray) -> np.ndarray:
@@ -141,6 +150,7 @@ def _span(seconds: np.ndarray) -> np.ndarray:
 PERIODS = {"month": 1, "quarter": 3, "year": 12}  # their lengths in months
 _LONGEST_TERM = 40  # years: no loan matures later than this from now
 _USUAL_LAST_YEAR = 2068
+EPOCHS = ["1970-01-01", "1900-01-01", "1899-12-30", "0001-01-01"]  # which systems write for no date
 
 
 @dataclass(frozen=True)
@@ -150,11 +160,29 @@ class DateStyle:
     day_first: bool | None = None  # None if no value is written like 25/03/2015
     last_year: int = _USUAL_LAST_YEAR  # two-digit years fall in the hundred years up to this one
     note: str = ""  # what to tell the user about a choice that could be wrong
+    # What they mean. A date is an instant by the local clock, and a period its first day, unless:
+    utc: bool = False  # a time that states its zone is that instant in UTC
+    whole_days: bool = False  # the clock is dropped
+    quarter_end: bool = False  # a quarter is its last month, since only then is it known
+    no_epochs: bool = False  # each of `EPOCHS` is a blank
 
     @classmethod
     def infer(cls, column: Rows) -> "DateStyle":
         """Infer the style of a named Series. A lazy one takes one pass."""
         return tally(DateClues.from_column, column).style(column.name)
+
+    @classmethod
+    def of_periods(cls, column: pd.Series, day_first: bool | None = None) -> "DateStyle":
+        """Infer the style of months or quarters. In 08/01/2007, their day is what never changes."""
+        clues = DateClues.from_column(column)
+        readings = {order: parse_dates(column, order) for order in (True, False)}
+        if all(dates.notna().all() for dates in readings.values()):
+            fitting = [order for order, dates in readings.items() if dates.dt.day.nunique() == 1]
+            chosen = fitting[0] if day_first is None and len(fitting) == 1 else day_first
+            if chosen is not None:
+                proof = {"day first" if chosen else "month first": "the periods"}
+                clues = replace(clues, examples=clues.examples | proof)
+        return clues.style(column.name)
 
 
 @dataclass(frozen=True)
@@ -168,7 +196,13 @@ class DateClues:
     @classmethod
     def from_column(cls, column: pd.Series) -> "DateClues":
         if _holds_datetimes(column):
-            return cls(_whole(column.dt.year.to_numpy(float, na_value=np.nan)), frozenset(), {})
+            times = column.dropna()
+            shown = {
+                "zone": times.dt.tz is not None,
+                "clock": (times != times.dt.normalize()).any(),
+            }
+            examples = {kind: "" for kind, is_shown in shown.items() if is_shown}
+            return cls(_whole(times.dt.year.to_numpy(float)), frozenset(), examples)
         text = _distinct(column)[1]
         parts = DateParts.from_text(text)
         # 2000 was a leap year, so 29-Feb-00 passes.
@@ -178,6 +212,8 @@ class DateClues:
             "day first": parts.first > 12,
             "month first": parts.second > 12,
             "ambiguous": parts.ambiguous,
+            "zone": ~np.isnan(parts.offset),
+            "clock": parts.clock > 0,
             "serial": ~np.isnan(parts.serial),
             "month and year": text.str.fullmatch(r"1[0-2](19|20)\d\d").to_numpy(bool),
         }
@@ -247,20 +283,29 @@ class DateClues:
 
 
 def to_dates(column: pd.Series, style: DateStyle) -> pd.Series:
-    """Text, numbers or datetimes as local `datetime64[us]`, with NaT for blanks.
-
-    A month, quarter or year is its first day.
-    """
+    """Read text, numbers, periods or datetimes as `datetime64[us]`, with NaT for blanks."""
     if _holds_datetimes(column):
-        return column.dt.tz_localize(None).astype("datetime64[us]")
-    codes, text = _distinct(column)
-    parts = DateParts.from_text(text)
-    dates = parts.dates(style.day_first, style.last_year)
-    if (misfits := np.isnat(dates) & (text != "").to_numpy()).any():
-        at = misfits.argmax()
-        undecided = style.day_first is None and parts.ambiguous[at]
-        raise (_ambiguous if undecided else _no_date)(text.iloc[at], column.name)
-    dates = np.append(dates, np.datetime64("NaT", "us"))[codes]
+        zoned = style.utc and column.dt.tz is not None
+        naive = column.dt.tz_convert(None) if zoned else column.dt.tz_localize(None)
+        dates = naive.astype("datetime64[us]").to_numpy()
+    else:
+        codes, text = _distinct(column)
+        parts = DateParts.from_text(text)
+        if style.quarter_end:
+            parts = parts._replace(month=np.fmax(parts.month, 3 * parts.quarter))
+        if style.utc:
+            parts = parts._replace(clock=parts.clock - np.nan_to_num(parts.offset))
+        dates = parts.dates(style.day_first, style.last_year)
+        if (misfits := np.isnat(dates) & (text != "").to_numpy()).any():
+            at = misfits.argmax()
+            undecided = style.day_first is None and parts.ambiguous[at]
+            raise (_ambiguous if undecided else _no_date)(text.iloc[at], column.name)
+        dates = np.append(dates, _NO_DATE)[codes]
+    if style.whole_days:
+        dates = dates.astype("datetime64[D]").astype(dates.dtype)
+    if style.no_epochs:
+        days = dates.astype("datetime64[D]")
+        dates = np.where(np.isin(days, np.array(EPOCHS, days.dtype)), _NO_DATE, dates)
     return pd.Series(dates, index=column.index, name=column.name)
 
 
@@ -368,5 +413,14 @@ def _no_date(value: str, column: Hashable) -> InputError:
 def _ambiguous(value: str, column: Hashable) -> InputError:
     return InputError(
         f"Column {column!r} is ambiguous: in {value!r} the day or the month could come first. "
-        f"Say which with `dtypes`, as {column}=date-dmy or date-mdy."
+        f"Say which with `dtypes`, as {column}=date-dmy or date-mdy.",
+        "ambiguous-date",
     )
+
+
+def month_of(value: Any, option: str) -> int:
+    """Read one date as `month_numbers` does. A quarter is its last month, and a year too."""
+    text = pd.Series(
+        [f"{value}-12" if re.fullmatch(r"\d{4}", str(value)) else str(value)], name=option
+    )
+    return int(month_numbers(to_dates(text, replace(DateStyle.infer(text), quarter_end=True)))[0])

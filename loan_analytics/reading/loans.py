@@ -21,6 +21,7 @@ from loan_analytics.core.notes import collect_notes, pass_on, remark, warn
 from loan_analytics.core.options import taking
 from loan_analytics.core.overwriting import will_read
 from loan_analytics.core.progress import step
+from loan_analytics.core.urls import is_url, public_url
 from loan_analytics.core.values import blank_out, without_words, words_of
 from loan_analytics.reading.cells import to_frame
 from loan_analytics.reading.databases import open_query
@@ -29,7 +30,6 @@ from loan_analytics.reading.formats import (
     FOLDER_FORMATS,
     TABLE_ENDINGS,
     format_of,
-    wanted_in_folder,
 )
 from loan_analytics.reading.options import DatabaseUrl, ReadingOptions
 from loan_analytics.reading.plain_text import encoding_named
@@ -50,7 +50,6 @@ from loan_analytics.reading.typed import TypedFile, plan_typed
 # Turn paths, globs, folders and URLs into a list of files.
 
 _MEMBER = re.compile(r"(?:zip|sheet)://(.+?)::(.+)")
-_SECRETS = re.compile(r"(?<=://)[^/@]*@|(?<=[^/])\?.*=.*")
 _HIDDEN = re.compile(r"[.~]|_[^=]*$")  # _year=2015 is a column's folder
 _DATA_FOLDERS = re.compile(r"(/data)?(/[^/=]+=[^/]*)*$")
 
@@ -80,7 +79,7 @@ def _expand(
     member = None
     if chained := _MEMBER.fullmatch(url):
         member, url = chained.groups()
-    shown = _SECRETS.sub("", url) if "://" in url else url
+    shown = public_url(url) if is_url(url) else url
     try:
         filesystem, path = fsspec.core.url_to_fs(url, **options)
         filesystem.invalidate_cache()
@@ -125,8 +124,7 @@ def _files_in(filesystem: Any, folder: str, shown: str, endings: Collection[str]
         for name, details in filesystem.find(folder, detail=True).items()
         if not any(map(_HIDDEN.match, name[len(folder) :].split("/")))
     }
-    wanted = wanted_in_folder({_ending(name) for name in visible}.intersection(endings))
-    others = [name for name in visible if _ending(name) not in wanted]
+    others = [name for name in visible if _ending(name) not in endings]
     if others:
         names = listing(map(os.path.basename, others))
         if len(others) == len(visible):
@@ -281,6 +279,8 @@ def read_table(
     }
     if own_codes:
         origin["options"]["special_codes"] = own_codes
+    if plan.percents:
+        origin["percents"] = list(plan.percents)
     if plan.labels:
         origin[LABELS] = plan.labels
     meta.attrs = {ORIGIN: Origin(origin)}
@@ -302,8 +302,8 @@ def _plan(sources: list[Source], request: Request) -> Plan:
         return plan_text(filled or sources, request)
     if text := [source for source, form in zip(filled, formats, strict=True) if not form.open]:
         raise InputError(
-            f"The input mixes {typed.name} and text files, such as {text[0].name}. Read each kind "
-            "by itself."
+            f"The input mixes {typed.name}, {filled[formats.index(typed)].name}, with text files "
+            f"such as {text[0].name}. Read each kind by itself, as with a pattern like *.csv."
         )
     files = [
         file for opened in map_sources(partial(_open, request), filled, filled) for file in opened

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, Literal
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import AfterValidator
 
+from loan_analytics.core.errors import InputError
 from loan_analytics.core.options import MAPPING, Codes, Options, Typed, from_pairs, option
+from loan_analytics.core.urls import has_stray_login, is_url, public_url
 
 _option = partial(option, group="reading")
 
@@ -80,48 +82,65 @@ class ReadingOptions(Options):
         return ReadingOptions().changed(**{name: getattr(self, name) for name in shared})
 
 
-_SCHEMES = (
-    "postgresql|postgres|mysql|mariadb|sqlite|mssql|oracle|redshift|trino|clickhouse|bigquery"
-)
+_SCHEMES = [
+    "postgresql",
+    "mysql",
+    "sqlite",
+    "mssql",
+    "oracle",
+    "redshift",
+    "clickhouse",
+    "bigquery",
+]
 _SYNONYMS = {"postgres": "postgresql", "mariadb": "mysql"}
-# As SQLAlchemy spells it, a scheme may name a driver. A password may hold any character.
-_URL = re.compile(rf"(?is)({_SCHEMES})(?:\+\w+)?://(?:([^:/]*)(?::(.*))?@)?(.*)")
-_AS_OPTION = re.compile(r"(?i)(?<=[?&])(?:password|pwd)=([^&]*)&?")
-_IN_TEXT = re.compile(r"(\w:/+[^\s:/]*):(?!:)\S*(?=@)|(?i:(?<=[?&])(?:password|pwd)=[^\s&]*)")
 
 
 @dataclass(frozen=True)
 class DatabaseUrl:
+    """A database's address. As text, it shows no secret."""
+
     scheme: str
-    user: str
-    place: str  # host, database and options
-    password: str = field(repr=False)
+    rest: str = field(repr=False)  # all that follows ://
 
     @classmethod
     def parse(cls, url: Any) -> "DatabaseUrl | None":
-        """Take a database's URL apart. Anything else, such as a file's path, gives None."""
-        if not isinstance(url, str) or not (found := _URL.fullmatch(_AS_OPTION.sub("", url))):
+        """Recognise a database's URL. Anything else, such as a file's path, gives None."""
+        if not is_url(url):
             return None
-        scheme, user, password, place = found.groups("")
-        scheme = _SYNONYMS.get(scheme.lower(), scheme.lower())
-        password = unquote(password or "".join(_AS_OPTION.findall(url)[:1]))
-        if scheme == "mysql":  # PostgreSQL's library looks for its own variables
-            password = password or os.environ.get("MYSQL_PWD", "")
-        return cls(scheme, user, place.rstrip("?&"), password)
+        scheme, rest = url.split("://", 1)
+        scheme = scheme.lower().partition("+")[0]  # SQLAlchemy's may name a driver
+        scheme = _SYNONYMS.get(scheme, scheme)
+        return cls(scheme, rest) if scheme in _SCHEMES else None
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{self.user}{'@' * bool(self.user)}{self.place}"
+        url = f"{self.scheme}://{self.rest}"
+        return url if self.scheme == "sqlite" else public_url(url)
 
-    def with_password(self) -> str:
-        login = f"{quote(unquote(self.user), safe='')}:{quote(self.password, safe='')}".rstrip(":")
-        return f"{self.scheme}://{login}{'@' * bool(login)}{self.place}"
+    def for_driver(self) -> str:
+        """Spell it so that every driver finds the same host, and with any password of MySQL's."""
+        if has_stray_login(url := f"{self.scheme}://{self.rest}"):
+            raise InputError(
+                f"The password of {self} has a character that a URL cannot hold there. Write / as "
+                "%2F, ? as %3F and # as %23.",
+                "bad-url",
+            )
+        parts = urlsplit(url)
+        options = [each for each in parts.query.split("&") if each]
+        given = [each for each in options if each.lower().startswith(("password=", "pwd="))]
+        password = parts.password or "".join(each.partition("=")[2] for each in given[:1])
+        if self.scheme == "mysql":  # PostgreSQL's library looks for its own variables
+            password = password or quote(os.environ.get("MYSQL_PWD", ""))
+        login = ":".join(quote(unquote(each or ""), safe="") for each in (parts.username, password))
+        login, host = login.rstrip(":"), parts.netloc.rpartition("@")[2]
+        query = "&".join(each for each in options if each not in given).replace("@", "%40")
+        place = f"{login}{'@' * bool(login)}{host}{parts.path}"
+        return f"{self.scheme}://{place}{'?' * bool(query)}{query}"
 
-    def hide_password(self, text: str) -> str:
-        for spelling in filter(None, [quote(self.password, safe=""), self.password]):
-            text = re.sub(rf"(?<![\w]){re.escape(spelling)}(?![\w])", "***", text)
+    def hide_secrets(self, text: str) -> str:
+        """Clean a driver's message, which may quote any part of the URL."""
+        parts, public = urlsplit(self.for_driver()), urlsplit(str(self)).query.split("&")
+        hidden = [each.partition("=")[2] for each in parts.query.split("&") if each not in public]
+        for secret in filter(None, [parts.password, *hidden]):
+            for spelling in secret, unquote(secret):
+                text = re.sub(rf"(?<!\w){re.escape(spelling)}(?!\w)", "***", text)
         return text
-
-
-def without_passwords(text: str) -> str:
-    """For a message that may quote a URL, such as one given in the place of a model."""
-    return _IN_TEXT.sub(r"\1", text)

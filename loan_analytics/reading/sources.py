@@ -313,6 +313,7 @@ class Plan(NamedTuple):
     pieces: list[Piece]
     read: Callable[[list[Any], list[str]], pd.DataFrame]  # these parts, these columns
     labels: dict[str, str] | None = None  # what all the files say that their labels mean
+    percents: Sequence[str] = ()  # the columns of numbers that are written with a percent sign
 
 
 def block_bytes(blocksize: int | str | None) -> int:

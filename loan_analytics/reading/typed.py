@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from loan_analytics.cluster.computing import borrow, lend
 from loan_analytics.core.errors import InputError, listing
-from loan_analytics.core.values import as_written
+from loan_analytics.core.values import TEXT, as_written
 from loan_analytics.reading.cells import DTYPES, Format, Misfit, convert, to_frame
 from loan_analytics.reading.sources import (
     Extent,
@@ -31,6 +31,7 @@ from loan_analytics.reading.sources import (
     under_own_names,
 )
 
+pa.array(pd.PeriodIndex([], freq="D"))  # pandas tells Arrow of its periods only on their first use
 CELL_BYTES = 4  # about what a value takes as text, so that a blocksize means the same
 INDEX_COLUMN = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0|")
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
@@ -116,6 +117,9 @@ def _common_dtype(name: str, files: list[TypedFile], own_names: list[str], is_id
     found = {_dtype(kind): found[kind] for kind in found}
     if DTYPES["float"] in found:
         found.pop(DTYPES["int"], None)
+    one_query = len({file.source for file in files}) == 1
+    if one_query and DTYPES["text"] in found:  # words, or ids too long for a number, came late
+        found = {DTYPES["text"]: ""}
     if len(found) > 1:
         (one, first), (other, second) = list(found.items())[:2]
         raise InputError(
@@ -182,7 +186,14 @@ def _convert(values: Any, dtype: Any, declared: str | None, name: str, part: _Fi
 def _as_dtype(values: Any, dtype: Any, declared: str | None, name: str) -> pa.Array:
     values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     if pa.types.is_dictionary(values.type):
-        values = values.dictionary_decode()
+        # Arrow cannot yet take values from the views in which Polars keeps text.
+        is_view = pa.types.is_string_view(values.type.value_type)
+        values = (values.dictionary.cast(pa.string()) if is_view else values.dictionary).take(
+            values.indices
+        )
+    if getattr(values.type, "extension_name", "") == "pandas.period":
+        periods = values.type.to_pandas_dtype().__from_arrow__(values)
+        values = pa.array(pd.Series(periods).astype(TEXT), pa.string())
     if isinstance(values, pa.ExtensionArray):
         values = values.storage
     kind = values.type

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -41,7 +40,6 @@ from loan_analytics.study.findings import Benchmark, ModelResult, Recommendation
 from loan_analytics.study.loading import Subset
 from loan_analytics.study.options import StudyOptions
 from loan_analytics.study.sides import ColumnRoles, Holdout, SpooledColumn, Tested, count_categories
-from loan_analytics.study.twins import Twins
 
 
 def evaluate_model(
@@ -175,28 +173,13 @@ def _grades(model: Fitted, counts: RiskCounts, limits: dict[str, float]) -> pd.D
 
 # Recommend the simplest model that trails the best by no more than chance would give.
 
-_NO_TWIN = "on the test rows that have no twin"
 
-
-def choose(
-    results: dict[str, ModelResult], test: Tested, folds: list[Tested], twins: Twins | None
-) -> Recommendation:
-    """Choose a model by the folds or the test rows or, if there are twins, by the other rows."""
-    if folds and twins is None:
+def choose(results: dict[str, ModelResult], test: Tested, folds: list[Tested]) -> Recommendation:
+    """Choose a model by the folds or, with none, by the test rows."""
+    if folds:
         return _choose(results, folds, f"in {len(folds)}-fold cross-validation")
     counts = {name: [counts_of(result.evaluation)] for name, result in results.items()}
-    choice = _choose(results, [test], "", counts)
-    if twins is None:
-        return choice
-    if twins.others_suffice:
-        # Those rows may be few, so they only settle which model it is.
-        chosen = _choose(results, [twins], _NO_TWIN)
-    else:
-        simplest = min(results, key=lambda name: results[name].complexity)
-        chosen = Recommendation(_NO_TWIN, False, choice.ranking, simplest, choice.card, {}, {})
-    result = results[chosen.recommended]
-    is_sound = result.card is not None and result.evaluation.auc_low > 0.5
-    return replace(chosen, beats_chance=chosen.beats_chance or is_sound)
+    return _choose(results, [test], "", counts)
 
 
 def fold_aucs(folds: list[Tested]) -> pd.DataFrame:
@@ -207,7 +190,7 @@ def fold_aucs(folds: list[Tested]) -> pd.DataFrame:
 
 def _choose(
     results: dict[str, ModelResult],
-    samples: Sequence[Tested | Twins],
+    samples: Sequence[Tested],
     basis: str,
     known_counts: dict[str, list[RiskCounts]] | None = None,
 ) -> Recommendation:

@@ -133,27 +133,14 @@ _FALL, _STEEP_FALL = 0.05, 0.1
 # From the observed default rate to the mean risk, in its 95% margins and as a share of it. The
 # training rows are a sample too, so one margin would often alarm by chance.
 _MARGINS, _MISCALIBRATED = 1.5, 0.1
-_MOSTLY = 0.55
 # A column's PSI in a split by time: one that is far beyond a shift, and for a smaller one, the
 # share of the test rows in a single bin.
 _TRANSFORMED, _NEARLY_ALL = 1.0, 0.95
-_LARGEST_SHARE = 2  # of a loan, that is likely to be gained or lost
 
 
 def warnings_of(f: StudyFindings) -> list[str]:
-    checks = [_reversed_label, _overfitting, _drift, _clocks]
-    checks += [_outranked, _worse_than_before, _losing, _options]
+    checks = [_overfitting, _drift, _clocks, _outranked, _worse_than_before, _losing]
     return [text for check in checks for text in check(f)]
-
-
-def _reversed_label(f: StudyFindings) -> Iterator[str]:
-    training = f.sides.loc["training"]
-    if "bad" not in f.options and training["rate"] > _MOSTLY and training["low"] > 0.5:
-        yield (
-            f"{training['rate']:.0%} of the loans count as defaults, so the label "
-            f"{f.options['target']!r} may be the wrong way round. Name the value that means "
-            "default with `bad`."
-        )
 
 
 def _overfitting(f: StudyFindings) -> Iterator[str]:
@@ -167,7 +154,7 @@ def _overfitting(f: StudyFindings) -> Iterator[str]:
         yield (
             f"A sign of overfitting: the AUC is higher on the training rows than on the test rows "
             f"for {joined(falls)}. Expect the lower figure. More rows, fewer bins or "
-            f"--max-columns may help.{later}"
+            f"`max_columns` may help.{later}"
         )
 
 
@@ -238,16 +225,6 @@ def _losing(f: StudyFindings) -> Iterator[str]:
         yield (
             f"At this cut-off the test loans earn {before - profit:,.6g} less than approving "
             "everyone would, given the stated gain and loss."
-        )
-
-
-def _options(f: StudyFindings) -> Iterator[str]:
-    options = f.options
-    if "amount" in options and max(options.get("gain", 0), options.get("loss", 0)) > _LARGEST_SHARE:
-        yield (
-            f"With amount, gain and loss are shares of {options['amount']!r}, so "
-            f"{options['gain']:g} and {options['loss']:g} are that many times a loan. For 60%, "
-            "give 0.6."
         )
 
 

@@ -1,7 +1,7 @@
 """Fit the study's models on the training rows."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.notes import collect_notes, remark
 from loan_analytics.core.progress import step
 from loan_analytics.core.values import blank_out, is_numeric, spell
+from loan_analytics.counts.sketches import refuse_stray_words
 from loan_analytics.estimators.base import record_inputs
 from loan_analytics.estimators.inputs import HistoryDefinition, Inputs
 from loan_analytics.models.binned_rows import NO_GAIN, BinnedRows, admit_features
@@ -27,7 +28,6 @@ from loan_analytics.study import screening
 from loan_analytics.study import sides as counting
 from loan_analytics.study.loading import Subset
 from loan_analytics.study.options import StudyOptions
-from loan_analytics.study.screening import probable_leaks
 from loan_analytics.study.sides import ColumnRoles, Holdout, Tested
 
 
@@ -38,6 +38,10 @@ def screen_columns(
     profiles = screening.profile(train[options.candidates(columns)], options.special_codes)
     unusable = {} if options.features else screening.unusable(train.dtypes, profiles)
     unusable = {n: why for n, why in unusable.items() if not options.vouches_for(n)}
+    texts = {
+        n: p.categories for n, p in profiles.items() if p.categories and not screening.may_be_id(n)
+    }
+    refuse_stray_words({n: each for n, each in texts.items() if not options.vouches_for(n)})
     for reason in dict.fromkeys(unusable.values()):
         names = listing(name for name in unusable if unusable[name] == reason)
         remark(f"Left out of the models: {names} ({reason}).")
@@ -105,8 +109,13 @@ class Fitter:
     def binned(self) -> BinnedRows:
         return BinnedRows.from_raw(self._rows, self.binning)
 
-    def leaks(self) -> list[str]:
-        return probable_leaks(self.binning, lambda: self.binned)
+    def refuse_leaks(self, known: Collection[str]) -> None:
+        """Refuse the columns that give the outcome away, except those `known` before it."""
+        timed = [name for each in self._histories.values() if each.time for name in each.names]
+        screening.refuse_leaks(
+            screening.leaks_in(self.binning, lambda: self.binned),
+            lambda name: name in known or name in timed or self._options.insists_on(name),
+        )
 
     def fit(self, kind: Kind) -> Any:
         model = kind.build(self._options)
@@ -151,16 +160,29 @@ class Fitter:
 # Cross-validate on the training rows. Each fold learns its own bins and chooses its columns.
 
 
+_STEPS = 2**16
+
+
 def cross_validate(
-    train: Subset, kinds: list[Kind], fitter_for: Callable[[Subset], Fitter], options: StudyOptions
+    train: Subset,
+    key: str | None,
+    kinds: list[Kind],
+    fitter_for: Callable[[Subset], Fitter],
+    options: StudyOptions,
 ) -> list[Tested]:
     """Each fold's rows, with the risks that the models of the other folds give them."""
     found, folds = [], options.folds or 0
+    limits = np.linspace(0, 1, folds + 1)
+    if folds and options.stratify:  # then each fold gets as many of the defaults
+        names = list(dict.fromkeys([key or train.id, options.target]))
+        drawn = tally(partial(_draws_of_defaults, options.seed), train[names])
+        places = np.cumsum(drawn).searchsorted(limits[1:-1] * drawn.sum())
+        limits[1:-1] = (places + 1) / _STEPS
     for fold in range(folds):
         # The notes of a fold would repeat those of the study.
         with step(f"Fold {fold + 1} of {folds}"), collect_notes():
-            in_fold = partial(_in_fold, fold, folds, options.seed)
-            others, own = train.divided(options.split_key, in_fold)
+            in_fold = partial(_in_fold, limits[fold], limits[fold + 1], options.seed)
+            others, own = train.divided(key, in_fold)
             holdout = Holdout.from_rows(own, ColumnRoles.from_options(options))
             _check_outcomes(holdout, folds)
             fitter, risks = fitter_for(others), {}
@@ -172,9 +194,16 @@ def cross_validate(
     return found
 
 
-def _in_fold(fold: int, folds: int, seed: int, keys: pd.Series) -> np.ndarray:
+def _in_fold(low: float, high: float, seed: int, keys: pd.Series) -> np.ndarray:
     # Another seed than the split's, whose low draws have all gone to the test rows.
-    return np.floor(draws(keys_of(keys), seed + 1) * folds) == fold
+    drawn = draws(keys_of(keys), seed + 1)
+    return (low <= drawn) & (drawn < high)
+
+
+def _draws_of_defaults(seed: int, block: pd.DataFrame) -> np.ndarray:
+    """Count the defaults by their draws, in a block of their keys and labels."""
+    drawn = draws(keys_of(block.iloc[:, 0]), seed + 1)[block.iloc[:, -1] == 1]
+    return np.bincount((drawn * _STEPS).astype(int), minlength=_STEPS)
 
 
 def _check_outcomes(holdout: Holdout, folds: int) -> None:
@@ -202,20 +231,20 @@ def rows_digest(holdout: Holdout) -> str:
     return f"rows-{total % 2**32:08x}"
 
 
-def learnt_bins_warning(options: StudyOptions, test_rows: str, binned: list[str]) -> str | None:
-    learnt = _learnt(options)
-    if not (names := [name for name in binned if learnt.get(name, test_rows) != test_rows]):
-        return None
-    return (
-        f"The bins of {listing(names)} in the rules were learnt on another split or other data, so "
-        "they may have seen these test rows, which flatters the test AUC. Delete their edges and "
-        "groups to have them learnt again."
-    )
+def without_stale_bins(options: StudyOptions, test_rows: str) -> StudyOptions:
+    """Forget the bins that were learnt beside other test rows, and so may have seen these."""
+    if stale := [name for name, rows in _learnt(options).items() if rows != test_rows]:
+        remark(
+            f"The bins of {listing(stale)} were learnt on another split or other data, so they are "
+            "learnt again. To keep them as your own, delete learnt_on from the config.",
+            code="bins-learnt-again",
+        )
+    return without_learnt_bins(options, stale)
 
 
-def without_learnt_bins(options: StudyOptions) -> StudyOptions:
+def without_learnt_bins(options: StudyOptions, names: list[str] | None = None) -> StudyOptions:
     rules = dict(options.rules or {})
-    for name in _learnt(options):
+    for name in _learnt(options) if names is None else names:
         rules[name] = rules[name] | {"edges": None, "groups": None}
     return options.changed(rules=rules)
 

@@ -27,9 +27,10 @@ from loan_analytics.core.errors import InputError
 from loan_analytics.core.notes import collect_notes, remark, warn
 from loan_analytics.core.output import Spool
 from loan_analytics.core.progress import step
+from loan_analytics.core.urls import is_url, public_url
 from loan_analytics.core.values import is_numeric, joined_codes, spell, without_words, words_of
 from loan_analytics.counts.census import Census, take_census
-from loan_analytics.counts.labels import Outcomes
+from loan_analytics.counts.labels import Outcomes, check_direction
 from loan_analytics.estimators.base import blank_words
 from loan_analytics.estimators.inputs import in_words
 from loan_analytics.evaluation.risk_counts import auc_difference, count_scores
@@ -49,12 +50,12 @@ from loan_analytics.jobs.inputs import (
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import STUDIED, Kind
 from loan_analytics.reading.loans import read_table
-from loan_analytics.reading.options import DatabaseUrl, ReadingOptions
-from loan_analytics.study import sides
-from loan_analytics.study.fitting import Fitter
-from loan_analytics.study.loading import PackedTable, Subset
+from loan_analytics.reading.options import ReadingOptions
+from loan_analytics.study.fitting import Fitter, rows_digest, without_stale_bins
+from loan_analytics.study.loading import PackedTable
 from loan_analytics.study.options import StudyOptions
-from loan_analytics.study.sides import ColumnRoles, Holdout, SpooledColumn, check_split
+from loan_analytics.study.sides import ColumnRoles, Holdout, SpooledColumn
+from loan_analytics.study.splitting import Split, split_study
 
 OfStudy = TypeVar("OfStudy", bound=StudyOptions)
 
@@ -104,7 +105,7 @@ def repeating(command: str, source: Any) -> list[str]:
             command,
             *([file["name"] for file in origin_of(source).get("files", [])] or ["FILE"]),
         ]
-    return [command, *(str(DatabaseUrl.parse(each) or each) for each in as_list(source))]
+    return [command, *(public_url(each) if is_url(each) else str(each) for each in as_list(source))]
 
 
 def as_stored(options: OfStudy) -> OfStudy:
@@ -132,7 +133,10 @@ def _opened(name: str, table: Any, reading: ReadingOptions) -> History:
         rows = read_table(files, reading, {as_list(table["key"])[-1]: "id"}, codes)
     own["special_codes"] = codes
     history = History(rows, **own)
-    history._table = table | {"files": [str(DatabaseUrl.parse(f) or f) for f in as_list(files)]}
+    history._table = table | {"files": list(map(os.fspath, as_list(files)))}
+    history._table["reading"] = {
+        k: v for k, v in table.get("reading", {}).items() if k != "storage_options"
+    } or None
     return history
 
 
@@ -208,10 +212,7 @@ class StudyData:
     histories: dict[str, HistoryFeatures]
     other_model: Fitted | None  # to compare with; its risks are the column `OTHER_RISK`
     census: Census
-    train: Subset
-    test: Subset
-    both: Subset
-    sizes: pd.DataFrame  # the rows, defaults and rate of each side
+    split: Split
     holdout: Holdout
 
 
@@ -246,25 +247,20 @@ def load_data(loans: Rows, options: StudyOptions) -> StudyData:
         table = PackedTable.load(needed, options.id, meanwhile=importing)
         counted = table[[name for name in dict.fromkeys([target, options.weekday]) if name]]
         census = take_census(counted, target, options.weekday, outcomes)
-        _check_both_outcomes(census.default_counts, target)
+        _check_both_outcomes(census.default_counts, options)
 
     with step("Splitting"):
-        train, test, both = sides.split(table, outcomes, options)
-        sizes = sides.sizes(train, test, both, options)
-        check_split(labels, loans, train, test, options)
-        holdout = Holdout.from_rows(test, ColumnRoles.from_options(options))
+        split = split_study(table, outcomes, options, columns, labels)
+        holdout = Holdout.from_rows(split.test, ColumnRoles.from_options(options))
 
     return StudyData(
-        options=options,
+        options=without_stale_bins(split.options, rows_digest(holdout)),
         origin=origin,
         columns=columns,
         histories=drawn,
         other_model=other,
         census=census,
-        train=train,
-        test=test,
-        both=both,
-        sizes=sizes,
+        split=split,
         holdout=holdout,
     )
 
@@ -287,9 +283,13 @@ def _check_names_are_free(options: StudyOptions) -> None:
         )
 
 
-def _check_both_outcomes(counts: dict[str, int], target: str) -> None:
-    if not counts["0"] or not counts["1"]:
+def _check_both_outcomes(counts: dict[str, int], options: StudyOptions) -> None:
+    repaid, defaulted = counts["0"], counts["1"]
+    if not repaid or not defaulted:
         raise InputError(
-            f"The label {target!r} has one class only: {counts['0']:,} repaid and "
-            f"{counts['1']:,} defaulted."
+            f"The label {options.target!r} has one class only: {repaid:,} repaid and "
+            f"{defaulted:,} defaulted."
         )
+    if not options.bad and not options.good:
+        loans, remedy = repaid + defaulted, "Name the value that means default with `bad`."
+        check_direction(options.target, defaulted / loans, loans, remedy)

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from loan_analytics.core.columns import OTHER_RISK
+from loan_analytics.core.columns import LABELS, OTHER_RISK
 from loan_analytics.core.notes import Notes, remark, warn
 from loan_analytics.core.options import taking
 from loan_analytics.core.overwriting import CONFIG
@@ -35,10 +35,8 @@ from loan_analytics.study.findings import Benchmark, ModelResult, StudyFindings,
 from loan_analytics.study.fitting import (
     Fitter,
     cross_validate,
-    learnt_bins_warning,
     learnt_rules,
     rows_digest,
-    screen_columns,
     with_rules,
     without_learnt_bins,
 )
@@ -55,7 +53,6 @@ from loan_analytics.study.loading import Subset
 from loan_analytics.study.options import StudyOptions
 from loan_analytics.study.report import study_display, study_sections
 from loan_analytics.study.sides import Predictions, SpooledColumn, Tested, write_stages
-from loan_analytics.study.twins import find_twins
 
 _MOST_DATES = 3
 
@@ -89,25 +86,20 @@ def run_study(loans: Any, options: StudyOptions) -> Result:
 
 
 def _study(data: StudyData, command: list[str], notes: Notes) -> Result:
-    options, train, holdout = data.options, data.train, data.holdout
-    with step("Screening and binning the columns"):
-        profiles, unusable = screen_columns(train, options, data.columns)
-        usable = {name: found for name, found in profiles.items() if name not in unusable}
-        fitter_for = partial(_fitter, data, list(usable))
+    options, train, holdout = data.options, data.split.train, data.holdout
+    profiles, unusable = data.split.profiles, data.split.unusable
+    with step("Binning the columns"):
+        fitter_for = partial(_fitter, data, data.split.usable)
         fitter = fitter_for(options, train)
-        test_rows = rows_digest(holdout)
-        binned = [bins.name for bins in fitter.binning.bins]
-        warn(*fitter.leaks(), learnt_bins_warning(options, test_rows, binned))
-
+        of_snapshots = "snapshots_of" in data.origin[LABELS]
+        fitter.refuse_leaks(known=["age", "status", "balance"] * of_snapshots)
     kinds = _able(options, bool(fitter.numeric))
     models = _fit_and_test(data, fitter, kinds)
     afresh = partial(fitter_for, without_learnt_bins(options))
-    folds = cross_validate(train, kinds, afresh, options)
+    folds = cross_validate(train, data.split.key, kinds, afresh, options)
 
     with step("Choosing a model"):
-        twins = find_twins(usable, train, holdout, models.risks, data.sizes["count"])
-        warn(twins.warning() if twins else None)
-        choice = choose(models.results, Tested(holdout, models.risks), folds, twins)
+        choice = choose(models.results, Tested(holdout, models.risks), folds)
         compared = _against_benchmarks(data, models, choice.recommended)
         against = _against_other_model(data, models, choice.recommended)
 
@@ -122,7 +114,7 @@ def _study(data: StudyData, command: list[str], notes: Notes) -> Result:
         made["bins"] = fitter.binning.table()
         if against is not None:
             made |= against.tables(made.get("swap_set"))
-        if rates := tables.rates(data.both, options):
+        if rates := tables.rates(data.split.both, options):
             made["default_rates"] = tables.stacked(rates, "column")
         if options.protected:
             made |= tables.of_groups(
@@ -133,16 +125,24 @@ def _study(data: StudyData, command: list[str], notes: Notes) -> Result:
             refitter = partial(fitter_for, rows=train)
             made["histories"] = history_gains(data.histories, fitter, refitter, options, holdout)
         dated = [options.by_time, *(n for n, why in unusable.items() if why == screening.DATES)]
-        dates = sides.dates(train, data.test, data.both, list(filter(None, dated))[:_MOST_DATES])
+        dates = sides.dates(
+            train, data.split.test, data.split.both, list(filter(None, dated))[:_MOST_DATES]
+        )
 
     predictions = Predictions(holdout.outcomes, options.id or "row", options.target, models.risks)
     files = {"stages": _keep_stages(data, models, predictions)} if options.keep_stages else {}
-    data.both.check_unchanged()
+    data.split.both.check_unchanged()
 
-    options = as_stored(options).changed(models=list(models.fitted))
+    options = as_stored(options)
+    unsaved = [] if options.models else [kind.name for kind in kinds if kind.holds_rows]
+    if choice.recommended in unsaved:
+        remark(
+            f"{choice.recommended} holds applicants' rows, so it is saved only if `models` names "
+            f"it."
+        )
     findings = StudyFindings(
         census=data.census,
-        sides=data.sizes,
+        sides=data.split.sizes,
         dates=dates,
         results=models.results,
         choice=choice,
@@ -156,11 +156,13 @@ def _study(data: StudyData, command: list[str], notes: Notes) -> Result:
         options=options.changed(learnt_on={}).shown(),
         origin=data.origin,
     )
-    screening.tell_of_lookalikes(profiles, findings.columns_in_use, options.group is not None)
+    screening.tell_of_lookalikes(profiles, findings.columns_in_use)
     warn(*warnings_of(findings))
 
     rules = learnt_rules(models.fitted.get(choice.card or ""), options.rules)
-    files[CONFIG] = text_writer(config_text(with_rules(options, rules, test_rows), "run"))
+    files[CONFIG] = text_writer(
+        config_text(with_rules(options, rules, rows_digest(holdout)), "run")
+    )
     charts = study_charts(findings)
     outputs = Outputs(
         job="study",
@@ -172,6 +174,7 @@ def _study(data: StudyData, command: list[str], notes: Notes) -> Result:
         main_chart="roc",
         frames={"predictions.parquet": predictions.blocks},
         files=files,
+        unsaved_models=unsaved,
         command=command,
     )
     fitted = {name: each.model for name, each in models.fitted.items()}
@@ -191,7 +194,7 @@ def _fitter(data: StudyData, usable: list[str], options: StudyOptions, rows: Sub
     features = [name for name in usable if name not in options.drop]
     definitions = {name: each.definition for name, each in data.histories.items()}
     codes = dict(options.reading.special_codes)
-    return Fitter(rows, data.both, features, options.in_force(), codes, definitions)
+    return Fitter(rows, data.split.both, features, options.in_force(), codes, definitions)
 
 
 def _fit_and_test(data: StudyData, fitter: Fitter, kinds: list[Kind]) -> _Models:
@@ -200,7 +203,7 @@ def _fit_and_test(data: StudyData, fitter: Fitter, kinds: list[Kind]) -> _Models
         with step(f"Fitting and testing {kind.name}"):
             model = Fitted(fitter.fit(kind))
             risks = data.holdout.risks(model)
-            result = evaluate_model(model, risks, data.train, data.holdout, data.options)
+            result = evaluate_model(model, risks, data.split.train, data.holdout, data.options)
             models.risks[kind.name], models.results[kind.name] = risks, result
             models.fitted[kind.name] = Fitted(with_policy(model, result, data.options))
             model.free_workers()
@@ -212,7 +215,7 @@ def _against_benchmarks(data: StudyData, models: _Models, chosen: str) -> dict[s
     compared = {}
     for name in data.options.benchmark:
         codes = data.options.special_codes.get(name, [])
-        if found := compare_benchmark(name, codes, data.train, data.holdout, ours, cutoff):
+        if found := compare_benchmark(name, codes, data.split.train, data.holdout, ours, cutoff):
             compared[name] = found
     return compared
 
@@ -240,7 +243,7 @@ def _keep_stages(
         name = next(kind.name for kind in data.options.kinds if not kind.binned)
         scaler = models.fitted[name].model[0]
         own = replace(predictions, risks={name: models.risks[name]})
-        write_stages(Path(folder), data.census, scaler, (data.train, data.test), own)
+        write_stages(Path(folder), data.census, scaler, (data.split.train, data.split.test), own)
     return copy
 
 

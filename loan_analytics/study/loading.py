@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
-from loan_analytics.cluster.alignment import in_order_of_content, with_positions
+from loan_analytics.cluster.alignment import in_order_of_content, row_hashes, with_positions
 from loan_analytics.cluster.computing import persist
 from loan_analytics.cluster.partitions import (
     Lazy,
@@ -173,6 +173,12 @@ class PackedTable:
                 "can after a sort. Run again, or write the table to Parquet and read that."
             )
 
+    def with_hash_of(self, columns: list[str], name: str) -> "PackedTable":
+        """Add a column that is equal in the rows that are equal in all of these."""
+        add = unboxing(partial(_with_hash, {each: self.dtypes[each] for each in columns}, name))
+        (blocks,) = persist(map_objects(add, self.blocks))
+        return replace(self, blocks=blocks, dtypes=self.dtypes | {name: np.dtype(np.uint64)})
+
     def __getitem__(self, names: Any) -> Rows:
         if not isinstance(names, list):
             return self[[names]][names]
@@ -251,6 +257,10 @@ def _all_rows(dtypes: dict[str, Any], block: Packed) -> pd.DataFrame:
     return pd.DataFrame(
         {n: block.column(n, dtype, None) for n, dtype in dtypes.items()}, copy=False
     )
+
+
+def _with_hash(dtypes: dict[str, Any], name: str, block: Packed) -> Packed:
+    return replace(block, columns=block.columns | {name: row_hashes(_all_rows(dtypes, block))})
 
 
 def _with_outcome(target: str, outcomes: Outcomes, block: pd.DataFrame) -> pd.DataFrame:

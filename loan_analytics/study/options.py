@@ -1,5 +1,6 @@
 """The options of `run_study`, which are the flags of `run` and the keys of its file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -7,8 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from loan_analytics.binning.rules import Rules, locate_rules, read_rules
-from loan_analytics.core.columns import as_list, check_names
-from loan_analytics.core.errors import InputError, check_amounts, check_choice, check_one_split
+from loan_analytics.core.columns import as_list, check_names, words_in
+from loan_analytics.core.errors import (
+    InputError,
+    check_amounts,
+    check_choice,
+    check_one_split,
+    listing,
+)
+from loan_analytics.core.notes import remark
 from loan_analytics.core.options import (
     MAPPING,
     Codes,
@@ -38,6 +46,8 @@ _column, _model, _card, _split, _decision = (
 # The options that give a column a part in the study, apart from being learnt from.
 _PARTS = ["target", "id", "weekday", "by_time", "protected", "rates_by"]
 _PARTS += ["weight", "amount", "benchmark", "group"]
+_PROTECTED = re.compile(r"\b(sex|gender|race|racial|ethnic\w*|religio\w*)\b")
+_LARGEST_SHARE = 2  # of a loan, that can be gained or lost
 
 
 def _model_names(given: Any) -> list[Any]:
@@ -137,6 +147,11 @@ class StudyOptions(CountOptions):
     def _check_options_agree(self) -> Self:
         check_amounts(self.gain, self.loss)
         check_one_split(self.stratify, self.by_time, self.test_from)
+        if self.amount is not None and max(self.gain or 0, self.loss or 0) > _LARGEST_SHARE:
+            raise InputError(
+                f"With `amount`, `gain` and `loss` are shares of {self.amount!r}. For 60%, give "
+                f"0.6."
+            )
         if self.weight is not None and not any(kind.weighs for kind in self.kinds):
             able = " or ".join(name for name, kind in STUDIED.items() if kind.weighs)
             raise InputError(f"None of the `models` can use `weight`. Add {able}.")
@@ -169,6 +184,14 @@ class StudyOptions(CountOptions):
                     raise InputError(f"{name!r} is the label, so it can have no other part.")
         if found.target in found.features:
             raise InputError(f"{found.target!r} is the label, so it can have no other part.")
+        traits = [n for n in found.candidates(columns) if _PROTECTED.search(words_in(n))]
+        if traits := [name for name in traits if not found.insists_on(name)]:
+            remark(
+                f"{listing(traits)} counts as `protected`, so no model uses it. Where the law "
+                "allows it, name it in `features`, or give it the rule keep = true.",
+                code="protected",
+            )
+        found = found.changed(protected=[*found.protected, *traits])
         found._check_rules(columns)
         return found
 
@@ -223,6 +246,10 @@ class StudyOptions(CountOptions):
         """A column that looks like an id or a date is still used if a rule keeps or bins it."""
         rule = read_rules({name: self.rules.get(name, {})})[name]
         return rule.keep or rule.gives_bins
+
+    def insists_on(self, name: str) -> bool:
+        """Tell whether the user has said that this column may be learnt from, whatever it seems."""
+        return name in self.features or bool(self.rules.get(name, {}).get("keep"))
 
     def in_force(self) -> Self:
         """Without the rules of columns that are both derived and dropped."""

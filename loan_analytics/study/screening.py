@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ from scipy.special import ndtr, ndtri
 from loan_analytics.binning.bins import BinnedColumn, Binning
 from loan_analytics.cluster.partitions import Rows, add_up, tally
 from loan_analytics.core.columns import named_like_id
-from loan_analytics.core.errors import listing
-from loan_analytics.core.notes import remark, warn
+from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.notes import remark
 from loan_analytics.core.values import TEXT, blank_out, is_numeric, key_of, to_floats
 from loan_analytics.counts.sketches import CategorySketch
 from loan_analytics.evaluation.risk_counts import RiskCounts
@@ -38,8 +39,8 @@ _DATE_WORD = re.compile(r"(?i:(^|[\W_])(dt|datum|fecha|d|at|on)$|^dt[\W_]|(?<!up
 # How a date is written in digits alone, with their number.
 _DIGITS = {"%y%m%d": 6, "%d%m%y": 6, "%m%d%y": 6, "%m%Y": 6, "%d%m%Y": 8, "%m%d%Y": 8}
 _DIGITS |= {"%Y%m%d": 8, "%Y%m": 6, "%Y%m%d%H%M%S": 14}
-# Where years lie, and Excel's days and Unix time in seconds and milliseconds since about 1980.
-_RANGES = [(1950, 2050), (29_000, 50_000), (3e8, 2.1e9), (3e11, 2.1e12)]
+# Where Excel's days lie, and Unix time in seconds and milliseconds, since about 1980.
+_RANGES = [(29_000, 50_000), (3e8, 2.1e9), (3e11, 2.1e12)]
 _FEWEST_VALUES = 10
 _MOST = 0.9  # of the values: the rest may be codes, such as 0 or 999999
 
@@ -72,14 +73,19 @@ def spell_dates(values: np.ndarray) -> bool:
     return False
 
 
-def may_count_time(name: str, values: np.ndarray) -> bool:
-    """Whether these distinct numbers may be years, or days or seconds since some fixed day."""
+def counts_time(name: str, values: np.ndarray) -> bool:
+    """Tell whether these distinct numbers are years or, by their name, dates."""
     if len(values) < 2:
         return False
-    if _DATE_WORD.search(name):
-        return bool(np.median(values) >= 1000)
+    if _DATE_WORD.search(name) and np.median(values) >= 1000:
+        return True
+    return bool(np.mean((values >= 1950) & (values <= 2050)) >= _MOST and not (values % 1).any())
+
+
+def may_count_time(values: np.ndarray) -> bool:
+    """Tell whether these distinct numbers may be Excel's days or Unix time, and not amounts."""
     inside = (np.mean((low <= values) & (values <= high)) for low, high in _RANGES)
-    return bool(max(inside) >= _MOST and not (values % 1).any())
+    return len(values) > 1 and bool(max(inside) >= _MOST and not (values % 1).any())
 
 
 # Find columns that predict the outcome too well to have been known at application.
@@ -90,32 +96,38 @@ _TOO_GOOD, _PLAUSIBLE = 0.95, 0.85  # the AUC of a regression on all, in trainin
 # Columns with less information than this, added up, cannot reach that AUC.
 _LEAST_INFORMATION = 3.0
 _ONE_BY_ONE = 16  # columns are taken away singly, and later ones in growing batches
-_REMEDY = "not known when a loan is applied for, leave"
 
 
-def probable_leaks(binning: Binning, binned: Callable[[], BinnedRows]) -> list[str]:
+def leaks_in(binning: Binning, binned: Callable[[], BinnedRows] | None = None) -> dict[str, str]:
+    """Give the evidence against each column that knows the outcome, alone or with others."""
     if (binning.totals * binning.effective_per_weight).sum() < _LEAST_ROWS_TO_JUDGE:
-        return []
+        return {}
     information = sum(column.iv.sum() for column in binning.columns if column.admitted)
-    together = _leaks_together(binned()) if information >= _LEAST_INFORMATION else []
-    return leaks_alone(binning) + together
-
-
-def leaks_alone(binning: Binning) -> list[str]:
-    found = []
+    found = _leaks_together(binned()) if binned and information >= _LEAST_INFORMATION else {}
     for column in binning.columns:
         auc, information = _auc_alone(column), column.iv.sum()
         if auc >= _LEAKY_AUC or information >= _LEAKY_INFORMATION:
-            found.append(
-                f"{column.bins.name!r} alone has an AUC of {auc:.2f} (information value "
-                f"{information:.1f})"
+            found[column.bins.name] = (
+                f"alone, an AUC of {auc:.2f} and an information value of {information:.1f}"
             )
-    if not found:
-        return []
-    return [
-        f"{', '.join(found)}, so {'each' if found[1:] else 'it'} probably leaks the outcome. If it "
-        f"is {_REMEDY} it out with `drop`."
-    ]
+    return found
+
+
+def refuse_leaks(leaks: dict[str, str], allowed: Callable[[str], bool]) -> None:
+    by_evidence: dict[str, list[str]] = {}
+    for name in filterfalse(allowed, leaks):
+        by_evidence.setdefault(leaks[name], []).append(name)
+    if found := [f"{listing(names, len(names))} ({why})" for why, names in by_evidence.items()]:
+        raise InputError(
+            f"These columns predict the outcome too well to have been known beforehand: "
+            f"{'; '.join(found)}. Leave them out with `drop`. If one was known, name it in "
+            "`features`, or give it the rule keep = true.",
+            "leak",
+        )
+    if leaks:
+        remark(
+            f"{listing(leaks)} all but give the outcome away, and are taken as known beforehand."
+        )
 
 
 def _auc_alone(column: BinnedColumn) -> float:
@@ -147,12 +159,12 @@ def _least_squares(rows: BinnedRows) -> Callable[[list[int]], dict[int, float]]:
     return fit
 
 
-def _leaks_together(rows: BinnedRows) -> list[str]:
+def _leaks_together(rows: BinnedRows) -> dict[str, str]:
     """Take away the columns that carry most, as few as leave the rest plausible."""
     intercept, *coefficients = rows.regress(PENALTY).point
     auc = rows.count_risks(rows.sum_of(intercept, dict(enumerate(coefficients)))).auc()
     if auc < _TOO_GOOD:
-        return []
+        return {}
     fit = _least_squares(rows)
     # An honest column can be as informative as a leak, but has less extreme bins.
     strengths = [column.iv.sum() * np.abs(column.woe).max() for column in rows.used]
@@ -174,15 +186,12 @@ def _leaks_together(rows: BinnedRows) -> list[str]:
         range(len(order)), True, 1, key=lambda first: auc_without(first) < _PLAUSIBLE
     )
     carriers = [rows.used[place].bins.name for place in order[:taken]]
-    return [
-        f"An AUC of {auc:.2f} on the training rows is too good to be true of an application. "
-        f"It is carried by {listing(carriers, len(carriers))}: without them, expect "
-        f"{auc_without(taken):.2f}. If they are {_REMEDY} them out with `drop`."
-    ]
+    why = f"together, an AUC of {auc:.2f}, where the others would give {auc_without(taken):.2f}"
+    return dict.fromkeys(carriers, why)
 
 
 _LEAST_DATE = 190_000
-_SAMPLED = 64
+_SAMPLED, _LONGEST_STEP = 64, 10
 _MANY_IDS, _FEW_ROWS_EACH, _REPEATS = 30, 20, 0.05
 DATES = "dates, which new applications will not share"
 
@@ -220,7 +229,7 @@ class Profile:
                 np.isnan(least) or (least > _LEAST_DATE and are_compact_dates(pd.unique(values)))
             )
         categories = (
-            CategorySketch.from_column(column)
+            CategorySketch.from_column(column, None, codes)
             if not numeric or may_be_id(str(column.name))
             else None
         )
@@ -278,14 +287,17 @@ def unusable(dtypes: dict[str, Any], profiles: dict[str, Profile]) -> dict[str, 
     return {name: reason for name, reason in reasons.items() if reason}
 
 
-def tell_of_lookalikes(profiles: dict[str, Profile], in_use: list[str], grouped: bool) -> None:
-    """Name the columns that may be ids or dates. `grouped` says that `group` is given."""
+def borrower_among(rows: Rows) -> str | None:
+    """Pick, of some columns that are named like borrowers' ids, the one that repeats most."""
+    repeats = {name: found.rows_per_id for name, found in profile(rows, {}).items()}
+    return max(
+        (n for n in repeats if repeats[n] > 1 + _REPEATS), key=repeats.__getitem__, default=None
+    )
+
+
+def tell_of_lookalikes(profiles: dict[str, Profile], in_use: list[str]) -> None:
+    """Name the columns that may be ids or dates."""
     repeating = [n for n, found in profiles.items() if found.rows_per_id > 1 + _REPEATS]
-    if not grouped and (borrowers := list(filter(names_borrowers, repeating))):
-        warn(
-            f"The ids in {listing(borrowers)} repeat, so one borrower can be in both the training "
-            "and the test rows, which flatters the AUC. Keep a borrower on one side with `group`."
-        )
     ids = [n for n in repeating if may_be_id(n) or profiles[n].rows_per_id < _FEW_ROWS_EACH]
     if ids := [name for name in ids if name in in_use]:
         remark(
@@ -294,7 +306,7 @@ def tell_of_lookalikes(profiles: dict[str, Profile], in_use: list[str], grouped:
         )
     if serials := [n for n in profiles if n in in_use and may_number_loans(n, profiles[n].sample)]:
         remark(f"The model uses {listing(serials)}, which may be an id. If so, name it with `id`.")
-    if times := [n for n in profiles if n in in_use and may_count_time(n, profiles[n].sample)]:
+    if times := [n for n in profiles if n in in_use and may_count_time(profiles[n].sample)]:
         remark(
             f"The model uses {listing(times)}, whose numbers may be {DATES}. If so, leave them out "
             "with `drop`, or derive an age in the rules."
@@ -321,8 +333,12 @@ def _fault(name: str, dtype: Any, found: Profile) -> str | None:
         return "lists or records, which are no single value"
     if (found.compact_dates and found.blanks < found.rows) or spell_dates(found.sample):
         return DATES
+    if counts_time(name, found.sample):
+        return DATES
     if is_numeric(dtype):
-        counts_rows = found.ascent is not None and found.rows >= _LEAST_ROWS_TO_JUDGE
+        # An amount by which the table is sorted rises too, but in long steps.
+        dense = found.ascent is not None and np.ptp(found.ascent) <= _LONGEST_STEP * found.rows
+        counts_rows = dense and found.rows >= _LEAST_ROWS_TO_JUDGE
         return "looks like an id: it rises with every row" if counts_rows else None
     counts = found.categories.counts if found.categories else None
     if counts is not None:

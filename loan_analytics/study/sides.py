@@ -1,4 +1,4 @@
-"""The training rows and the test rows: making them, and saying what each holds."""
+"""Count what the training rows and the test rows hold, and keep the test rows' results."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,7 @@ from loan_analytics.binning.bins import BinNumbers, Bins
 from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.computing import concat_filled, stream
 from loan_analytics.cluster.partitions import Rows, stream_objects, tally
-from loan_analytics.core.columns import AS_OF
 from loan_analytics.core.errors import InputError
-from loan_analytics.core.notes import remark, warn
 from loan_analytics.core.output import Spool, write_blocks, write_rows
 from loan_analytics.core.values import (
     TEXT,
@@ -26,17 +24,14 @@ from loan_analytics.core.values import (
     spell,
     to_categories,
     to_floats,
-    to_keys,
 )
 from loan_analytics.counts.census import Census, Segments, as_days
-from loan_analytics.counts.labels import Outcomes
 from loan_analytics.counts.outcomes import CategoryCounts, OutcomeCounts, to_weights
 from loan_analytics.evaluation.risk_counts import RiskCounts, ScoredLoans
 from loan_analytics.models.cards import AdditiveModel, Term
 from loan_analytics.models.fitted import Fitted
-from loan_analytics.reading.dates import DateClues, DateStyle, month_numbers, to_dates
-from loan_analytics.split import train_test_split
-from loan_analytics.study.loading import PackedTable, Subset
+from loan_analytics.reading.dates import DateClues, DateStyle, to_dates
+from loan_analytics.study.loading import Subset
 from loan_analytics.study.options import StudyOptions
 
 # A study's block steps. They live apart, so that the workers need not import scikit-learn.
@@ -147,80 +142,6 @@ def count_infinities(block: pd.DataFrame) -> np.ndarray:
     return found
 
 
-# Check how a study splits a tape's snapshots, in which a loan has many rows and each a window.
-
-
-def check_split(
-    labels: dict[str, str], loans: Rows, train: Subset, test: Subset, options: StudyOptions
-) -> None:
-    """`labels` is what the table's origin says of them."""
-    if "snapshots_of" not in labels or AS_OF not in loans.columns:
-        return
-    loan, window = labels["snapshots_of"], int(labels["window"])
-    if options.by_time == AS_OF and (gap := min(_months(test)) - max(_months(train))) < window:
-        warn(
-            f"The training windows overlap the test dates: each runs for {window} months, but the "
-            f"test starts {gap} after the last training date. One default can then count on both "
-            f"sides, which flatters the test. Make the snapshots with `every` at {window}, and "
-            "start the test at one of them with `test_from`."
-        )
-    at_random = options.by_time is None and options.group is None and options.id != loan
-    if at_random and len(_months(loans)) > 1:
-        warn(
-            "A loan has a row in each snapshot, so this random split puts one loan on both sides, "
-            f"which flatters the test. Use {AS_OF} as `by_time`, or {loan} as `group`."
-        )
-
-
-def _months(rows: Rows) -> set[int]:
-    return tally(_distinct_months, rows[AS_OF], lambda parts: set().union(*parts))
-
-
-def _distinct_months(dates: pd.Series) -> set[int]:
-    dates = dates.dropna().drop_duplicates()
-    return set(map(int, month_numbers(dates) if dates.dtype.kind == "M" else dates))
-
-
-SIDES = ["training", "test"]
-_FEW_IDS = 50
-
-
-def split(
-    table: PackedTable, outcomes: Outcomes, options: StudyOptions
-) -> tuple[Subset, Subset, Subset]:
-    """The training rows, the test rows, and both."""
-    if options.test_from is not None and "test_size" in options.changes():
-        remark("`test_size` has no effect, as `test_from` is given.")
-    if options.group is not None and options.by_time is not None:
-        warn(
-            f"A split by time goes by the date, so one {options.group!r} can be in both the "
-            "training and the test rows. Only folds keep its rows together."
-        )
-    train, test = train_test_split(
-        table.labelled(options.target, outcomes, options.split_key, options.by_time),
-        test_size=options.test_size,
-        seed=options.seed,
-        key=options.split_key,
-        stratify=options.target if options.stratify else None,
-        by_time=options.by_time,
-        test_from=options.test_from,
-    )
-    return table.sides(options.target, train, test)
-
-
-def sizes(train: Subset, test: Subset, both: Subset, options: StudyOptions) -> pd.DataFrame:
-    """A line of rows, defaults and rate for each side, which must have both outcomes."""
-    roles = ColumnRoles.from_options(options)
-    count = partial(count_totals, roles)
-    totals = [tally(count, roles.narrowed(side)) for side in (train, test)]
-    found = OutcomeCounts.joined(totals).rates().set_axis(SIDES)
-    for side, (rows, defaults) in found[["count", "defaults"]][::-1].iterrows():
-        if defaults in (0, rows):
-            counted = f"{rows - defaults:,} repaid and {defaults:,} defaulted"
-            _refuse(f"The {side} rows lack an outcome: {counted}.", both, options)
-    return found
-
-
 def dates(train: Subset, test: Subset, both: Subset, names: list[str]) -> dict[str, list[str]]:
     """For each column that can be put in time order, its span on each side."""
     found = {}
@@ -231,26 +152,6 @@ def dates(train: Subset, test: Subset, both: Subset, names: list[str]) -> dict[s
             spans = [tally(partial(_ends, style), side[name], pd.concat) for side in (train, test)]
             found[name] = list(map(_span, spans))
     return found
-
-
-def _refuse(problem: str, labelled: Subset, options: StudyOptions) -> NoReturn:
-    remedy = "Use more rows, `stratify` or another `test_size`."
-    if options.by_time is not None:
-        remedy = "Use more rows, or another `test_from` or `test_size`."
-    elif (key := options.split_key) is not None:
-        ids = len(tally(_some_ids, labelled[key], lambda parts: set().union(*parts)))
-        if ids < _FEW_IDS and ids < tally(len, labelled[key]) / 2:
-            part = "id" if options.group is None else "group"
-            remedy = (
-                f"Rows with the same {part} stay on one side, and the {part} {key!r} has only "
-                f"{ids} value{'s' * (ids != 1)}. Name a column that tells borrowers apart with "
-                f"`{part}`, or remove this one."
-            )
-    raise InputError(f"{problem} {remedy}")
-
-
-def _some_ids(column: pd.Series) -> set[str]:
-    return set(to_keys(column).fillna("").unique()[:_FEW_IDS])
 
 
 def _ends(style: DateStyle | None, column: pd.Series) -> pd.Series:
@@ -298,12 +199,6 @@ class Holdout:
             yield ScoredLoans(
                 scores, roles.labels(known), roles.weights(known), roles.exposures(known)
             )
-
-    def sample(self, stride: int, *columns: SpooledColumn) -> ScoredLoans:
-        """Take each partition's first row, and every `stride` rows from there."""
-        known = concat_filled([block.iloc[::stride].copy() for block in self.outcomes])
-        scores = [np.concatenate([part[::stride].copy() for part in each]) for each in columns]
-        return ScoredLoans(scores, self.roles.labels(known), self.roles.weights(known))
 
 
 @dataclass(frozen=True, eq=False)

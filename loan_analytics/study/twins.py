@@ -5,7 +5,6 @@ which are taken as independent: a row with a twins in one half and b in the othe
 rows, can expect a * b / n whole ones. That allows for any dependence within a half.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,16 +21,13 @@ from loan_analytics.cluster.partitions import (
     unboxing,
     unchanged,
 )
-from loan_analytics.core.errors import joined, listing
-from loan_analytics.evaluation.risk_counts import ScoredLoans, count_scores
+from loan_analytics.core.errors import listing
 from loan_analytics.study.loading import Subset
 from loan_analytics.study.screening import Profile
-from loan_analytics.study.sides import Holdout, SpooledColumn
 
 _MOST_ROWS = 2**15  # test rows that are looked at, evenly spread
 _LEAST_TWINS, _LEAST_SHARE = 10, 0.05  # beyond those of chance
 _FAR_MORE = 3
-_FEWEST_OF_EACH = 5
 # The two halves that must match, as quarters of the columns: first all of them, and then all but
 # one quarter, which may hold what differs between one borrower's loans.
 _HALVES = [("01", "23"), ("1", "23"), ("0", "23"), ("01", "3"), ("01", "2")]
@@ -46,60 +42,13 @@ class TwinShare:
     share: float  # of the test rows
     by_chance: float
     ignored: list[str]  # the columns in which twins may differ
-    stride: int  # between the test rows that were looked at
-    has_none: np.ndarray  # for each of those
 
-    def warning(self, without_them: str = "") -> str:
+    def __str__(self) -> str:
         but = f" but perhaps {listing(self.ignored, 4)}" if self.ignored else ""
         return (
-            f"{self.share:.0%} of the test rows have a twin among the training rows, equal in "
-            f"every column{but}, where chance would give {self.by_chance:.0%}. Borrowers probably "
-            f"have several rows, which flatters every AUC shown. {without_them}Keep a borrower's "
-            "rows together with `group`, or remove the repeats."
+            f"{self.share:.0%} of the test rows had a twin among the training rows, equal in "
+            f"every column{but}, where chance would give {self.by_chance:.0%}."
         )
-
-
-@dataclass(frozen=True, eq=False)
-class Twins:
-    found: TwinShare
-    others: ScoredLoans  # the test rows that have none, with each model's risks
-    models: list[str]
-
-    def batches(self, *models: str) -> Iterator[ScoredLoans]:
-        scores = [self.others.scores[self.models.index(name)] for name in models]
-        yield ScoredLoans(scores, self.others.labels, self.others.weights)
-
-    @property
-    def others_suffice(self) -> bool:
-        return bool(np.bincount(self.others.labels, minlength=2).min() >= _FEWEST_OF_EACH)
-
-    def warning(self) -> str:
-        without = "Too few test rows have no twin for an AUC, so the simplest model is taken."
-        if self.others_suffice:
-            aucs = []
-            for name in self.models:
-                counts = count_scores(self.batches(name))
-                low, high = counts.auc_interval()
-                aucs.append(f"{counts.auc():.2f} for {name} ({low:.2f} to {high:.2f})")
-            without = (
-                f"On {len(self.others.labels):,} test rows with no twin, the AUC is "
-                f"{joined(aucs)}, and the choice of model rests on those."
-            )
-        return self.found.warning(f"{without} ")
-
-
-def find_twins(
-    profiles: dict[str, Profile],
-    train: Subset,
-    holdout: Holdout,
-    risks: dict[str, SpooledColumn],
-    sizes: pd.Series,
-) -> Twins | None:
-    """Find the share of twins, and each model's risks for the test rows that have none."""
-    if (found := twin_share(profiles, train, holdout.rows, sizes)) is None:
-        return None
-    others = holdout.sample(found.stride, *risks.values()).where(found.has_none)
-    return Twins(found, others.without_zero_weights(), list(risks))
 
 
 def twin_share(
@@ -121,7 +70,7 @@ def twin_share(
         twins = np.count_nonzero(whole[whole <= _MOST_NEAR_TWINS] if ignored else whole)
         if twins >= max(_FAR_MORE * by_chance, by_chance + max(_LEAST_TWINS, _LEAST_SHARE * rows)):
             share = np.count_nonzero(whole) / rows
-            return TwinShare(share, by_chance / rows, ignored, stride, whole == 0)
+            return TwinShare(share, by_chance / rows, ignored)
     return None
 
 

@@ -15,11 +15,9 @@ from loan_analytics.core.errors import InputError
 from loan_analytics.core.values import TEXT, key_of, spell, usual_spellings
 from loan_analytics.reading.dates import (
     PERIODS,
-    DateClues,
     DateStyle,
     lacks_day,
     month_numbers,
-    parse_dates,
     period_label,
     to_dates,
 )
@@ -32,6 +30,7 @@ MONTH_BITS = LONGEST_TAPE.bit_length()
 _COUNT = re.compile(r"-?\d{1,5}")
 _MONTH_AND_YEAR = r"(0?[1-9]|1[0-2])(19|20)\d\d"
 _SHORTEST_MONTH = 28  # days
+_STEPS = (3, 6, 12)  # the months from row to row, of a tape that is not monthly
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,8 @@ class Calendar:
     notes: tuple[str, ...]
     has_days: bool  # whether the rows' months are whole dates, unlike 202403, 2024-03 or counts
     day_first: bool | None  # of those dates, if they are written like 08/01/2007
+    step: int = 1  # the months from one row of a loan to the next
+    seasoned: bool = False  # the loans of its first month were running already, at unknown ages
 
     def name(self, month: int) -> str:
         number = self.origin + int(month)
@@ -73,14 +74,16 @@ def read_months(
         for role in ("month", "start")
         if role in columns
     }
-    padded = {role: _with_leading_zeros(text) for role, text in texts.items()}
+    padded = {role: _as_dates(text) for role, text in texts.items()}
     dated = not _counts_months(padded["month"])
     styles: list[DateStyle] = []
     numbers = {}
     for role, text in padded.items():
         if dated:
-            styles.append(_style(text, styles[0].day_first if styles else None))
-            numbers[role] = month_numbers(to_dates(text, styles[-1])).astype(np.int64)
+            styles.append(DateStyle.of_periods(text, styles[0].day_first if styles else None))
+            numbers[role] = month_numbers(
+                to_dates(text, replace(styles[-1], quarter_end=True))
+            ).astype(np.int64)
         else:
             numbers[role] = _whole_numbers(text, columns["month"])
     values = [
@@ -104,11 +107,16 @@ def read_months(
     notes = tuple(style.note for style in styles if style.note)
     has_days = dated and not lacks_day(padded["month"]).all()
     day_first = styles[0].day_first if dated else None
-    return Calendar(dated, origin, first, last, notes, has_days, day_first), months
+    gaps = np.diff(np.unique(numbers["month"]))
+    step = int(np.gcd.reduce(gaps)) if len(gaps) > 1 else 1
+    step = step if step in _STEPS else 1
+    return Calendar(dated, origin, first, last, notes, has_days, day_first, step), months
 
 
-def _with_leading_zeros(text: pd.Series) -> pd.Series:
-    """Restore the zero that a month such as 082009 loses as a number."""
+def _as_dates(text: pd.Series) -> pd.Series:
+    """Spell out quarters such as 20221, and restore the zero that 082009 loses as a number."""
+    if text.str.fullmatch(r"(19|20)\d\d[1-4]").all():
+        return text.str[:4] + "Q" + text.str[4:]
     are_months = text.str.fullmatch(_MONTH_AND_YEAR).all() and text.str[:-4].nunique() > 1
     return text.str.zfill(6) if are_months else text
 
@@ -131,19 +139,6 @@ def _whole_numbers(text: pd.Series, month: Any) -> np.ndarray:
                 f"{spelling[:80]!r}. Write both as dates, or both as numbers of months."
             )
     return np.array(keys, np.int64)
-
-
-def _style(text: pd.Series, day_first: bool | None) -> DateStyle:
-    """A tape settles 08/01/2007 where others cannot: its day is the part that never changes."""
-    clues = DateClues.from_column(text)
-    readings = {order: parse_dates(text, order) for order in (True, False)}
-    if all(dates.notna().all() for dates in readings.values()):
-        fitting = [order for order, dates in readings.items() if dates.dt.day.nunique() == 1]
-        chosen = fitting[0] if day_first is None and len(fitting) == 1 else day_first
-        if chosen is not None:
-            proof = {"day first" if chosen else "month first": "the tape"}
-            clues = replace(clues, examples=clues.examples | proof)
-    return clues.style(text.name)
 
 
 # Group a tape's statuses into bands, such as 30 to 59 days late.
@@ -210,7 +205,7 @@ class States:
         keys = {spelling: key_of(spelling) for spelling in rows}
         usual = sorted(set(usual_spellings(pd.Series(rows, dtype=np.int64)).values()))
         table = pd.DataFrame({"name": usual, "key": [keys[name] for name in usual]}, dtype=object)
-        numbers = pd.to_numeric(table["key"], errors="coerce").astype(float)
+        numbers = pd.to_numeric(table["key"].str.removesuffix("+"), errors="coerce").astype(float)
         table["number"] = numbers.where(np.isfinite(numbers))
         table = table.sort_values(["number", "key"])
         is_bad = table["key"].isin([key_of(value) for value in bad])
@@ -238,6 +233,9 @@ class Codebook:
     # Which statuses are `late`, given `indeterminate_from`, and `active`, given `inactive`.
     marked: dict[str, np.ndarray]
     has_balances: bool
+    vanishing_repays: bool
+    # By status, the least balance at which it is a default, if there is any such limit.
+    least_balances: np.ndarray | None
 
     @classmethod
     def from_counts(
@@ -262,7 +260,13 @@ class Codebook:
             marked["active"] = used & ~statuses.closed
         current, bands = _current(statuses, rows), _bands(definition, statuses, rows)
         has_balances = "balance" in definition.columns
-        return cls(calendar, months, statuses, exits, current, bands, marked, has_balances)
+        least = None
+        if definition.min_balance and definition.bad_from is not None:
+            least = np.where(
+                statuses.numbers >= definition.bad_from, definition.min_balance, -np.inf
+            )
+        rest = has_balances, definition.vanished == "repaid", least
+        return cls(calendar, months, statuses, exits, current, bands, marked, *rest)
 
     @property
     def exit_bits(self) -> int:

@@ -12,13 +12,14 @@ from loan_analytics.cluster.computing import persist, stream
 from loan_analytics.cluster.dask_internals import origin_of
 from loan_analytics.cluster.partitions import Rows, as_lazy
 from loan_analytics.core.columns import AS_OF, LABELS
+from loan_analytics.core.errors import refuse
 from loan_analytics.core.notes import remark, warn
 from loan_analytics.core.options import taking
 from loan_analytics.core.progress import step
 from loan_analytics.jobs.config import text_writer
 from loan_analytics.jobs.inputs import job_notes, table_of
 from loan_analytics.jobs.result import Outputs, Result
-from loan_analytics.tapes import labels, tables
+from loan_analytics.tapes import checks, labels, tables
 from loan_analytics.tapes.options import PortfolioOptions
 from loan_analytics.tapes.report import PortfolioFindings, portfolio_charts, portfolio_sections
 from loan_analytics.tapes.scan import Scan, Schedule, scan_tape
@@ -59,6 +60,7 @@ def behaviour_config(scan: Scan, schedule: Schedule, origin: dict[str, Any]) -> 
         "as_of": AS_OF,
         "windows": _WINDOW_DAYS if calendar.has_days else _WINDOW_MONTHS,
         "columns": [columns[role] for role in ("status", "balance") if role in columns],
+        "distinct": True,
         "reading": reading,
     }
     return _OPENING + tomlkit.dumps(study | {"history": {"tape": history}})
@@ -103,6 +105,9 @@ def run_portfolio(tape: Any, options: PortfolioOptions) -> Result:
         scan = scan_tape(as_lazy(rows), definition, schedule)
         label_counts = labels.count_labels(scan, months)
         snapshot_counts = labels.count_snapshots(scan, months) if schedule else None
+        within = (checks.vanishing_within(scan, c) for c in (label_counts, snapshot_counts) if c)
+        vanishing = next(filter(None, within), None) or checks.vanishing(scan)
+        refuse(*checks.faults(scan), vanishing, code="unfit-tape")
         files = {
             "labels": labels.labels(scan, months, label_counts),
             "lifetimes": labels.lifetimes(scan),
@@ -112,8 +117,8 @@ def run_portfolio(tape: Any, options: PortfolioOptions) -> Result:
             files["snapshots"] = labels.snapshots(scan, months, snapshot_counts)
         # The workers sort these while the client draws up the tables and the report.
         files = {name: persist(frame)[0] for name, frame in files.items()}
-        warn(*tables.warnings(scan), *tables.label_warnings(label_counts))
-        remark(*tables.remarks(scan))
+        warn(*checks.warnings(scan))
+        remark(*checks.remarks(scan))
         calendar = scan.codebook.calendar
         findings = PortfolioFindings(
             rows=scan.rows,
@@ -128,6 +133,7 @@ def run_portfolio(tape: Any, options: PortfolioOptions) -> Result:
             vintages=tables.vintages(scan, options.period),
             whole_curve=tables.whole_curve(scan),
             roll_rates=tables.roll_rates(scan),
+            default_rates=tables.default_rates(scan, options.period),
             band_moves=tables.moves(scan, scan.codebook.bands),
             statuses=tables.statuses(scan),
             bands=tables.bands(scan),
@@ -139,7 +145,7 @@ def run_portfolio(tape: Any, options: PortfolioOptions) -> Result:
         if not label_counts.labelled:
             warn(f"No loan has a label at {months} months. Try fewer `months`.")
         if snapshot_counts is not None:
-            warn(*tables.snapshot_warnings(snapshot_counts))
+            warn(checks.snapshot_warning(snapshot_counts))
             if not snapshot_counts.labelled:
                 warn(f"No snapshot has a label over {months} months. Try fewer `months`.")
     charts = portfolio_charts(findings)
@@ -157,6 +163,7 @@ def run_portfolio(tape: Any, options: PortfolioOptions) -> Result:
     made = {
         "vintages": findings.vintages.drop(columns="well_seen"),
         "roll_rates": findings.roll_rates,
+        "default_rates": findings.default_rates,
     }
     return Result(findings, findings.summary(), made, {}, outputs)
 

@@ -33,7 +33,6 @@ class LabelCounts:
     inactive: int
     indeterminate: int
     too_young_defaults: int  # a part of `too_young`
-    partly_seen: int  # labelled loans that join the tape within their window
 
     @property
     def labelled(self) -> int:
@@ -42,7 +41,7 @@ class LabelCounts:
     def exclusions(self, definition: Definition) -> str:
         reasons = [f"{self.too_young:,} too young"] * bool(self.too_young)
         if self.joined_late:
-            reasons.append(f"{self.joined_late:,} first seen after their window")
+            reasons.append(f"{self.joined_late:,} first seen too late")
         if self.vanished:
             reasons.append(f"{self.vanished:,} that vanish sooner without closing")
         if definition.inactive:
@@ -53,16 +52,23 @@ class LabelCounts:
 
 
 def from_start(calendar: Calendar, months: int, timelines: Timelines) -> pd.DataFrame:
-    """The loans, with the months in which their windows open and end."""
-    start = timelines.loans["start"].astype(np.int64)
-    return timelines.loans.assign(opens=start, ends=start + min(months, MOST_MONTHS))
+    """Give the loans the month in which their window ends, and say whose start went unseen."""
+    loans = timelines.loans
+    start = loans["start"].astype(np.int64)
+    # Only survivors join a tape late. Within two months, hardly any loan can have defaulted.
+    unseen = (loans["entry"] - start > max(2, calendar.step)) | ~has_age(calendar, loans)
+    return loans.assign(unseen=unseen, ends=start + min(months, MOST_MONTHS))
+
+
+def has_age(calendar: Calendar, loans: pd.DataFrame) -> pd.Series:
+    return loans["start"] != (calendar.first if calendar.seasoned else NEVER)
 
 
 def from_snapshots(calendar: Calendar, months: int, timelines: Timelines) -> pd.DataFrame:
     """The same for each loan in each snapshot."""
     rows = running_loans(timelines, timelines.running["month"] < calendar.last)
     month = rows["month"].astype(np.int64)
-    return rows.assign(opens=month + 1, ends=month + min(months, MOST_MONTHS))
+    return rows.assign(unseen=False, ends=month + min(months, MOST_MONTHS))
 
 
 def running_loans(timelines: Timelines, chosen: pd.Series) -> pd.DataFrame:
@@ -79,7 +85,7 @@ def outcomes(calendar: Calendar, windows: pd.DataFrame) -> dict[str, np.ndarray]
     # The first that fits decides.
     conditions = {
         "too_young": ends > calendar.last,
-        "joined_late": windows["entry"] > ends,
+        "joined_late": (windows["entry"] > ends) | windows["unseen"],
         "defaults": defaulted,
         "vanished": (windows["closed"] == NEVER) & (windows["last"] < ends),
         "inactive": windows.get("active", 0) > ends,
@@ -89,11 +95,9 @@ def outcomes(calendar: Calendar, windows: pd.DataFrame) -> dict[str, np.ndarray]
     for name, fits in conditions.items():
         found[name] = undecided & fits.to_numpy()
         undecided &= ~found[name]
-    joins_within = (windows["entry"] > windows["opens"]).to_numpy()
     return found | {
         "good": undecided,
         "too_young_defaults": found["too_young"] & defaulted.to_numpy(),
-        "partly_seen": (undecided | found["defaults"]) & joins_within,
     }
 
 
@@ -174,7 +178,7 @@ def _labels(codebook: Codebook, months: int, timelines: Timelines) -> pd.DataFra
 
 
 def _lifetimes(codebook: Codebook, timelines: Timelines) -> pd.DataFrame:
-    loans = timelines.loans
+    loans = timelines.loans[has_age(codebook.calendar, timelines.loans)]
     columns = {
         "id": loans["id"],
         START: codebook.calendar.values(loans["start"].to_numpy()),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import combinations
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
@@ -15,6 +15,7 @@ from loan_analytics.core.options import (
     Number,
     Numbers,
     Options,
+    Positive,
     Typed,
     Values,
     Whole,
@@ -66,6 +67,12 @@ class Definition(Options):
     inactive: Statuses = _default(
         (), "a status of a loan that is not in use; one with no other in its window gets no label"
     )
+    vanished: Literal["repaid", "unknown"] | None = _default(
+        None, "what became of loans whose rows just stop: 'repaid', or 'unknown' as after a sale"
+    )
+    min_balance: Positive | None = _default(
+        None, "the least balance at which arrears from bad_from up are a default"
+    )
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -91,6 +98,8 @@ class Definition(Options):
                     raise InputError(f"{listing(both)} cannot be both `{one}` and `{other}`.")
         if self.exit is None and (self.exit_bad or self.exit_closed):
             raise InputError("`exit_bad` and `exit_closed` need the column of exits: `exit`.")
+        if self.min_balance is not None and None in (self.balance, self.bad_from):
+            raise InputError("`min_balance` needs `balance` and `bad_from`.")
         return found
 
     @property
@@ -106,7 +115,8 @@ class Definition(Options):
         if self.bad:
             ways.append(f"its status is {either(self.bad)}")
         if self.bad_from is not None:
-            ways.append(f"its status is {self.bad_from:g} or more")
+            owing = f" and it owes at least {self.min_balance:,g}" if self.min_balance else ""
+            ways.append(f"its status is {self.bad_from:g} or more{owing}")
         if self.exit_bad:
             ways.append(f"its exit is {either(self.exit_bad)}")
         return f"A loan defaults in the first month in which {', or '.join(ways)}."

@@ -35,6 +35,7 @@ class PortfolioFindings(Findings):
     vintages: pd.DataFrame
     whole_curve: pd.DataFrame
     roll_rates: pd.DataFrame
+    default_rates: pd.DataFrame
     band_moves: pd.DataFrame
     statuses: pd.DataFrame
     bands: pd.DataFrame
@@ -142,9 +143,23 @@ def roll_charts(moves: pd.DataFrame, order: pd.Series) -> dict[str, Chart]:
     return charts
 
 
+def calendar_charts(rates: pd.DataFrame) -> dict[str, Chart]:
+    return {"default_rate": Chart(_draw_default_rates, rates, size=(9.6, 2.8))}
+
+
+def _draw_default_rates(axes: Any, rates: pd.DataFrame) -> None:
+    enough = rates["loan_months"] >= rates["loan_months"].max() / 100  # or one loan sets the scale
+    axes.bar(rates.index, rates["yearly_rate"].where(enough), color=BLUE)
+    shown = rates["period"][:: 1 + len(rates) // _NAMED_COHORTS]
+    axes.set_xticks(shown.index, shown)
+    axes.set_title("Yearly default rate of the running loans, by date")
+    axes.grid(axis="y")
+    percent(axes.yaxis)
+
+
 def portfolio_charts(f: PortfolioFindings) -> dict[str, Chart]:
     vintages = vintage_charts(f.vintages, f.curve(), f.months)
-    return vintages | roll_charts(f.band_moves, f.bands["band"])
+    return vintages | calendar_charts(f.default_rates) | roll_charts(f.band_moves, f.bands["band"])
 
 
 def _draw_vintages(
@@ -195,7 +210,7 @@ def _heat_map(axes: Any, moves: pd.DataFrame, measure: str) -> None:
     names = [f"{shortened(name, 18)}  ({total:,.0f})" for name, total in totals.items()]
     axes.set_yticks(np.arange(len(shares)) + 0.5, names)
     what, unit = ("loans", "transitions") if measure == "loans" else ("balances", "amount")
-    axes.set(title=f"Where {what} are a month later", xlabel="To", ylabel=f"From ({unit})")
+    axes.set(title=f"Where {what} are in their next row", xlabel="To", ylabel=f"From ({unit})")
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

@@ -1,6 +1,6 @@
 """Read a tape once, and keep a few numbers for each loan in the workers' memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from loan_analytics.cluster.by_key import number_ids
 from loan_analytics.cluster.partitions import Lazy, meta_of, tally, unboxing
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.values import spell
-from loan_analytics.tapes.codebook import MONTH_BITS, Codebook
+from loan_analytics.tapes.codebook import MONTH_BITS, Calendar, Codebook
 from loan_analytics.tapes.options import Definition
 from loan_analytics.tapes.parcels import (
     NEVER,
@@ -59,7 +59,8 @@ class Balances:
     def first_and_at(self, spells: Spells, default: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each loan's first balance that is not blank, and its latest by the month of default.
 
-        Either is 0 if there is none.
+        A tape may clear a balance as it is written off, so the latest is one above 0. Either is 0
+        if there is none.
         """
         offsets = _offsets(spells)
         bounds = np.append(offsets[np.diff(spells.loan, prepend=-1) > 0], len(self.values))
@@ -68,10 +69,19 @@ class Balances:
         has_one = first < bounds[1:]
         opening, at_default = np.zeros((2, len(default)))
         opening[has_one] = self.values[first[has_one]]
-        defaulting = (spells.first == default[spells.loan]) & (offsets >= first[spells.loan])
-        latest = known[np.searchsorted(known, offsets[defaulting], "right") - 1]
-        at_default[spells.loan[defaulting]] = self.values[latest]
+        since = default[spells.loan].astype(np.int64) - spells.first
+        defaulting = (since >= 0) & (since < spells.lengths)
+        owing, loans = np.append(-1, np.flatnonzero(self.values > 0)), spells.loan[defaulting]
+        latest = owing[np.searchsorted(owing, (offsets + since)[defaulting], "right") - 1]
+        at_default[loans] = np.where(latest >= bounds[loans], self.values[latest], 0)
         return opening, at_default
+
+    def first_owing(self, spells: Spells, least: np.ndarray) -> np.ndarray:
+        """Find each spell's first month in which the balance is blank or at least its `least`."""
+        offsets = _offsets(spells)
+        enough = np.flatnonzero(~(self.values < np.repeat(least, spells.lengths)))
+        since = np.append(enough, len(self.values))[np.searchsorted(enough, offsets)] - offsets
+        return np.where(since < spells.lengths, spells.first + since, NEVER).astype(np.int16)
 
 
 def _offsets(spells: Spells) -> np.ndarray:
@@ -110,8 +120,9 @@ class TapeCounts:
     late_entries: int  # loans first seen after their start
     early_entries: int  # and before it
     seen_after_exit: int
+    exits_at_entry: int  # loans that have an exit in their first row, and then go on
+    vanished: pd.Series  # loans whose rows just stop, by their last `month` and `status`
     blank_balances: int
-    defaults_without_balance: int
     transitions: pd.DataFrame  # by the statuses `from` and `to`: `loans`, and any `balance`
     band_outcomes: pd.DataFrame  # by band: `loans`, and later `defaults`, `cures`, `closes`
     entries: pd.Series  # loans by `start` and the `month` of their first row
@@ -162,8 +173,18 @@ def follow_loans(
         first_month(bad),
         first_month(closed),
     )
+    if balances is not None and codebook.least_balances is not None:
+        least = np.where(exits.bad[spells.exit], -np.inf, codebook.least_balances[spells.status])
+        default = _least_by_loan(
+            len(ids), spells.loan[bad], balances.first_owing(spells, least)[bad]
+        )
+    vanishes = (np.minimum(default, closure) == NEVER) & (last < codebook.calendar.last)
+    last_status = spells.status[np.diff(spells.loan, append=len(ids)) > 0]
+    vanished = pd.DataFrame({"month": last, "status": last_status})[vanishes].value_counts()
+    if codebook.vanishing_repays:
+        closure = np.where(vanishes, last + codebook.calendar.step, closure).astype(np.int16)
     start = np.where(earliest_start == NEVER, entry, earliest_start)
-    end = np.where(default != NEVER, default, np.minimum(closure, last))
+    end = np.where(default != NEVER, default, np.where(closure != NEVER, closure, last))
     months = {"entry": entry, "last": last, "default": default, "closed": closure, "end": end}
     loans = pd.DataFrame({"id": ids, "start": start, **months})
     running = _running(spells, chosen_months, np.minimum(default, closure), balances)
@@ -188,14 +209,17 @@ def follow_loans(
         loans=len(ids),
         status_rows=np.bincount(spells.status, lengths, len(statuses)).astype(np.int64),
         exit_rows=np.bincount(spells.exit, lengths, len(exits)).astype(np.int64),
-        gaps=int((same_loan & (steps > 1)).sum()),
+        gaps=int((same_loan & (steps > codebook.calendar.step)).sum()),
         blank_starts=int((earliest_start == NEVER).sum()),
         late_entries=int((entry > start).sum()),
         early_entries=int((entry < start).sum()),
         seen_after_exit=int((last > first_month(exited)).sum()),
+        exits_at_entry=int(((last > entry) & (first_month(exited) == entry)).sum()),
+        vanished=vanished,
         blank_balances=0 if balances is None else int(np.isnan(balances.values).sum()),
-        defaults_without_balance=int((ends["defaults"] & (ends.get("default_balance") == 0)).sum()),
-        transitions=_transitions(spells, len(statuses), same_loan & (steps == 1), balances),
+        transitions=_transitions(
+            spells, len(statuses), same_loan & (steps == codebook.calendar.step), balances
+        ),
         band_outcomes=_band_outcomes(
             spells, codebook, last_month(bad), last_month(current), last_month(closed)
         ),
@@ -235,6 +259,8 @@ def _running(
     times = (months_before[spells.last + 1] - earliest) * (spells.first < stops[spells.loan])
     spell = np.repeat(np.arange(len(times)), times)
     month = months[np.arange(len(spell)) - (np.cumsum(times) - times - earliest)[spell]]
+    running = month < stops[spells.loan[spell]]
+    spell, month = spell[running], month[running]
     rows = {"loan": spells.loan[spell], "month": month, "status": spells.status[spell]}
     if balances is not None:
         rows["balance"] = balances.at(spells, spell, month)
@@ -295,7 +321,7 @@ class Scan:
     codebook: Codebook
     schedule: Schedule | None
     id_type: Any
-    rows: int
+    rows_by_month: pd.Series
     timelines: Lazy  # a box of `Timelines` in each partition
     counts: TapeCounts  # theirs, added up
 
@@ -303,6 +329,10 @@ class Scan:
     def no_loans(self) -> Timelines:
         """Give a part with no loans, to learn a result's types from."""
         return follow_loans(self.codebook, self.id_type, np.empty(0, np.int16), [])
+
+    @property
+    def rows(self) -> int:
+        return int(self.rows_by_month.sum())
 
     @property
     def repeated_rows(self) -> int:
@@ -320,14 +350,28 @@ def scan_tape(rows: Lazy, definition: Definition, schedule: Schedule | None = No
     _refuse_blanks(columns, values)
     codebook = Codebook.from_counts(definition, values.spellings)
 
-    last = codebook.calendar.last
+    last, step = codebook.calendar.last, codebook.calendar.step
+    if schedule and (schedule.months % step or schedule.every % step):
+        raise InputError(
+            f"This tape has a row every {step} months, so `months` and `every` must be multiples "
+            f"of that."
+        )
     earlier = range(last - schedule.months, -1, -schedule.every) if schedule else []
     follow = partial(follow_loans, codebook, id_type, np.array(sorted([*earlier, last]), np.int16))
     timelines = by_key.gather(follow, parcels, buckets, values.rows)
     del parcels  # so that the workers drop each one once it is used
     counts = tally(unboxing(_counts), timelines)
     _refuse_conflicts(columns, codebook, counts)
-    return Scan(definition, codebook, schedule, id_type, values.rows, timelines, counts)
+    if "start" not in columns and _opens_with_running_loans(counts.entries, codebook.calendar):
+        codebook = replace(codebook, calendar=replace(codebook.calendar, seasoned=True))
+    rows_by_month = pd.Series(values.spellings["month"]).groupby(codebook.months["month"]).sum()
+    return Scan(definition, codebook, schedule, id_type, rows_by_month, timelines, counts)
+
+
+def _opens_with_running_loans(entries: pd.Series, calendar: Calendar) -> bool:
+    """Tell whether far more loans appear in the first month than in any of those that follow."""
+    first, *later = entries.groupby("month").sum().sort_index()
+    return len(later) > 2 and first >= max(50, 4 * max(later[:12]))
 
 
 def _count_values(partition: pd.DataFrame) -> ValueCounts:

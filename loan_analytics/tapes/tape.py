@@ -7,13 +7,15 @@ import pandas as pd
 
 from loan_analytics.cluster.computing import current_client
 from loan_analytics.cluster.partitions import as_lazy
-from loan_analytics.core.errors import check_choice, check_whole
+from loan_analytics.core.errors import check_choice, check_whole, refuse
 from loan_analytics.core.notes import remark, warn
 from loan_analytics.core.options import documented
 from loan_analytics.core.progress import step
 from loan_analytics.reading.dates import PERIODS
-from loan_analytics.tapes import labels, tables
+from loan_analytics.report.chart import plot_named
+from loan_analytics.tapes import checks, labels, tables
 from loan_analytics.tapes.options import Definition
+from loan_analytics.tapes.report import calendar_charts, roll_charts, vintage_charts
 from loan_analytics.tapes.scan import Scan, Schedule, scan_tape
 
 
@@ -35,13 +37,8 @@ class Tape:
     InputError
         If a column is missing or the options contradict each other. The first method that is called
         also refuses a blank id or month, rows for one loan and month that differ, and two starts
-        for one loan.
-
-    Warns
-    -----
-    InputWarning
-        From that first method, on signs that the options do not fit the tape, such as a value of
-        `bad` that no row has.
+        for one loan. A method refuses a definition that would bias its result, as where many
+        loans vanish unexplained.
 
     Examples
     --------
@@ -64,7 +61,7 @@ class Tape:
 
         A loan is good if it has not, and either is closed or was seen at that age or later. Loans
         that vanish sooner are left out. So are all that are too young to reach the age by the
-        tape's last month, defaulted or not, and those that are first seen after that age.
+        tape's last month, defaulted or not, and those first seen over two months late.
 
         Parameters
         ----------
@@ -93,7 +90,7 @@ class Tape:
         self._definition.check_names_a_default()
         scan = self._scan()
         counts = labels.count_labels(scan, months)
-        warn(*tables.label_warnings(counts))
+        self._check(checks.vanishing_within(scan, counts))
         return labels.labels(scan, months, counts)
 
     def lifetimes(self) -> dd.DataFrame:
@@ -116,6 +113,7 @@ class Tape:
         2    c      2      0    0     NaN
         """
         self._definition.check_names_a_default()
+        self._check(checks.vanishing(self._scan()))
         return labels.lifetimes(self._scan())
 
     def snapshots(self, months: int = 12, every: int = 12) -> dd.DataFrame:
@@ -152,7 +150,8 @@ class Tape:
         self._definition.check_names_a_default()
         scan = self._scan(Schedule(months, every))
         counts = labels.count_snapshots(scan, months)
-        warn(*tables.snapshot_warnings(counts))
+        self._check(checks.vanishing_within(scan, counts))
+        warn(checks.snapshot_warning(counts))
         return labels.snapshots(scan, months, counts)
 
     def open_loans(self) -> dd.DataFrame:
@@ -171,6 +170,7 @@ class Tape:
         0    b      3    1       1
         """
         self._definition.check_names_a_default()
+        self._check()
         return labels.open_loans(self._scan())
 
     def vintages(self, period: str = "quarter") -> pd.DataFrame:
@@ -201,6 +201,7 @@ class Tape:
         """
         check_choice("period", period, list(PERIODS))
         self._definition.check_names_a_default()
+        self._check(checks.vanishing(self._scan()))
         return tables.vintages(self._scan(), period).drop(columns="well_seen")
 
     def roll_rates(self) -> pd.DataFrame:
@@ -225,6 +226,45 @@ class Tape:
         """
         return tables.roll_rates(self._scan())
 
+    def plot(self, name: str, *, ax: Any = None) -> Any:
+        """Draw one of the charts of a portfolio's report, in your own Matplotlib style.
+
+        Parameters
+        ----------
+        name : str
+            One of "vintages", "roll_rates" and "default_rate" or, with balances,
+            "vintages_by_balance" and "roll_rates_by_balance".
+        ax : matplotlib.axes.Axes, optional
+            Where to draw it. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that it drew on.
+        """
+        scan = self._scan()
+        charts = roll_charts(tables.moves(scan, scan.codebook.bands), tables.bands(scan)["band"])
+        if name not in charts and self._definition.names_a_default:
+            self._check(checks.vanishing(scan))
+            charts |= vintage_charts(tables.vintages(scan, "quarter"), None, None)
+            charts |= calendar_charts(tables.default_rates(scan, "quarter"))
+        return plot_named(charts, name, ax)
+
+    def __repr__(self) -> str:
+        """Say what the tape holds, without reading it if no method has."""
+        parts = ", ".join(f"{role} {name!r}" for role, name in self._definition.columns.items())
+        lines = [f"A tape with {parts}."]
+        if scan := self._last_scan:
+            calendar = scan.codebook.calendar
+            lines.append(
+                f"It has {scan.rows:,} rows of {scan.counts.loans:,} loans, from month "
+                f"{calendar.name(calendar.first)} to {calendar.name(calendar.last)}."
+            )
+        return "\n".join(lines + [self._definition.in_words()] * self._definition.names_a_default)
+
+    def _check(self, *faults: str | None) -> None:
+        refuse(*checks.faults(self._scan()), *faults, code="unfit-tape")
+
     def _scan(self, schedule: Schedule | None = None) -> Scan:
         # A scan lives on a cluster, so another cluster needs its own.
         scan = self._last_scan if self._client is current_client() else None
@@ -234,6 +274,6 @@ class Tape:
                 scan = self._last_scan = scan_tape(self._rows, self._definition, schedule)
             self._client = current_client()
             if is_first:
-                warn(*tables.warnings(scan))
-                remark(*tables.assumptions(scan))
+                warn(*checks.warnings(scan))
+                remark(*checks.assumptions(scan))
         return scan

@@ -29,6 +29,7 @@ from loan_analytics.evaluation.risk_counts import COARSE, FINE, RiskCounts, Scor
 from loan_analytics.evaluation.stability import FEWEST_LOANS, Drift
 from loan_analytics.models.cards import AdditiveModel
 from loan_analytics.models.fitted import Fitted, Predictor
+from loan_analytics.models.input_check import InputCheck, InputCounts
 from loan_analytics.models.policy import Policy
 from loan_analytics.reading.dates import (
     PERIODS,
@@ -116,7 +117,7 @@ _WORDS = "probabilities from 0 to 1"
 
 def to_risks(column: pd.Series) -> np.ndarray:
     """Read a column of probabilities, with NaN for blanks."""
-    risks = to_fractions(column, _WORDS)
+    risks = to_fractions(column)
     lowest, highest = (f.reduce(risks, initial=0) for f in (np.fmin, np.fmax))
     if lowest < 0:
         _refuse(column, f"{lowest:g}", "Turn log-odds into probabilities, and a code into a blank.")
@@ -155,6 +156,7 @@ class Counts:
     labels: pd.Series  # rows, by spelling
     unrated: int  # rows with a blank risk
     clues: DateClues | None
+    inputs: InputCounts
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +170,7 @@ class Counter:
     points: AdditiveModel | None = None
     policy: Policy | None = None
     cutoff: float | None = None
+    check: InputCheck = field(default_factory=lambda: InputCheck([]))
     segments: dict[str, Segments] = field(default_factory=dict)  # by their column's role
 
     def count(self, block: pd.DataFrame) -> Counts:
@@ -220,7 +223,8 @@ class Counter:
             np.nansum((risks - labels) ** 2 * (1 if weights is None else weights))
         )
         whole = risk_counts(slice(None), FINE)
-        return Counts(periods, segments, whole, squared_error, spellings, unrated, clues)
+        inputs = self.check.count(found)
+        return Counts(periods, segments, whole, squared_error, spellings, unrated, clues, inputs)
 
     def scored(self, block: pd.DataFrame) -> ScoredLoans:
         """Take the loans from a block with two columns of risks, `RISK` and `OTHER_RISK`."""

@@ -23,6 +23,7 @@ from loan_analytics.counts.census import Segments
 from loan_analytics.counts.labels import Outcomes
 from loan_analytics.jobs.against import Comparison, compare_models, load, name_of, with_its_features
 from loan_analytics.jobs.inputs import (
+    check_not_in_percent,
     first_look,
     is_frame,
     job_notes,
@@ -33,7 +34,8 @@ from loan_analytics.jobs.inputs import (
 )
 from loan_analytics.jobs.result import Outputs, Result
 from loan_analytics.modelfile.archive import MODEL_FILE
-from loan_analytics.models.fitted import Fitted, fit_recalibration
+from loan_analytics.models.fitted import Fitted, fit_recalibration, is_pipeline
+from loan_analytics.models.input_check import InputCheck
 from loan_analytics.models.policy import DevelopmentMetrics, Policy
 from loan_analytics.validation.backtests import (
     FEWEST_OF_EACH,
@@ -74,6 +76,7 @@ def label_doubts(
     if target is None:
         return ["The table has no label, so only stability is judged. Name one with `target`."]
     written = list(labels.drop("", errors="ignore").index)
+    outcomes.check_complete(written, target)
     try:
         outcomes.check_found(written, target)
     except InputError as error:
@@ -105,11 +108,6 @@ def about_labels(labels: pd.Series, outcomes: Outcomes, target: str | None) -> l
         notes.append(
             f"{waiting.sum():,} loan(s) have no outcome, and count for stability alone: "
             f"{_listed(waiting)}."
-        )
-    if outcomes.bad and not outcomes.good and len(repaid := labels[meanings == 0]) > 1:
-        notes.append(
-            f"These all count as repaid: {_listed(repaid)}. If some are still open, name the "
-            "others with `good`."
         )
     return notes
 
@@ -178,6 +176,7 @@ def validate(loans: Any, options: ValidationOptions) -> Result:
         if model is not None:
             loans = with_features(loans, model.inputs, options.history)
         options = options.located(list(loans.columns))
+        check_not_in_percent(loans, options.risk)
         findings = _examine(loans, options, model, notes)
 
         loans, comparisons, models = as_lazy(loans), [], {}
@@ -285,6 +284,9 @@ def _examine(
             else f"The table has no rows{' of any weight' * bool(options.weight)}."
         )
 
+    counter.check.judge(counts.inputs)
+    if model is not None and is_pipeline(model.model):  # whose last step sees no raw value
+        model.check_input(loans)
     parts = _by_period(counts, options)
     cohorts = Cohorts(parts, counts.risks, counter, model)
     whole = cohorts.combine("all", list(parts))
@@ -336,6 +338,7 @@ def _counter(options: ValidationOptions, model: Fitted | None) -> Counter:
         points=points and replace(points, terms=[term for term in points.terms if term.varies]),
         policy=model.policy if model.policy.grades and options.grade is None else None,
         cutoff=model.policy.cutoff,
+        check=InputCheck([] if is_pipeline(model.model) else model.baseline.columns),
     )
 
 

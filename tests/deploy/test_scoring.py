@@ -18,8 +18,8 @@ from loan_analytics.core.errors import InputWarning
 from loan_analytics.core.notes import collect_notes
 from loan_analytics.deploy.options import ScoringOptions
 from loan_analytics.deploy.score import score_files
-from loan_analytics.jobs.scoring import Units
 from loan_analytics.models.fitted import Fitted
+from loan_analytics.models.input_check import Units
 
 NUMBERS = ["rate", "employed", "guarantor"]
 

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import loan_analytics as la
 from loan_analytics.core.errors import InputWarning
+from loan_analytics.lifetime.outlook import hazards_of
 from loan_analytics.lifetime.report import LifetimeFindings
-from loan_analytics.lifetime.scorecard import hazards_of
 from loan_analytics.lifetime.tables import tables_on
 
 pytestmark = pytest.mark.usefixtures("blank_charts")

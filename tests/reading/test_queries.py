@@ -219,7 +219,7 @@ def test_a_password_may_come_from_the_url_or_the_environment(monkeypatch):
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
     assert read("guarded") == 1
     monkeypatch.setenv("MYSQL_PWD", "a/b")
-    assert DatabaseUrl.parse("mariadb://me@host/db").with_password() == "mysql://me:a%2Fb@host/db"
+    assert DatabaseUrl.parse("mariadb://me@host/db").for_driver() == "mysql://me:a%2Fb@host/db"
 
 
 def test_a_url_in_the_wrong_place_shows_no_password(cli, loans_csv, tmp_path):

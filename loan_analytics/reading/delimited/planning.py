@@ -16,6 +16,7 @@ from loan_analytics.core.columns import named_like_id
 from loan_analytics.core.errors import InputError, NoRows, listing
 from loan_analytics.core.notes import remark
 from loan_analytics.core.values import (
+    BARE_FRACTION,
     BLANKS,
     LEADING_ZERO,
     NUMBER,
@@ -78,6 +79,8 @@ class Trait(IntFlag):
     ZERO = auto()
     ONE = auto()
     OTHER_NUMBER = auto()
+    PERCENT = auto()
+    BARE_FRACTION = auto()  # between 0 and 1, with no percent sign
 
 
 _COUNTED = (Trait.NUMBER, Trait.WORD, Trait.TRUTH, Trait.ERROR)
@@ -119,18 +122,18 @@ class TypeSurvey:
             columns[name] = pc.if_else(special, "?", columns[name])  # a blank among numbers
         chunks = [chunk for column in columns.values() for chunk in column.chunks]
         cells = pa.chunked_array(chunks, pa.string()).combine_chunks().dictionary_encode()
-        distinct = np.append(_traits(cells.dictionary), np.uint16(0))
+        distinct = np.append(_traits(cells.dictionary), np.uint32(0))
         codes = cells.indices.fill_null(-1).to_numpy().reshape(len(columns), len(table))
         traits = distinct[codes]
 
         self.rows += len(table)
         for counts, trait in zip(self._counts, _COUNTED, strict=True):
-            counts += np.count_nonzero(traits & np.uint16(trait), axis=1)
+            counts += np.count_nonzero(traits & np.uint32(trait), axis=1)
         ends = np.cumsum([len(each) for each in samples])
         self.traits += [
             np.bitwise_or.reduce(t, axis=1) for t in np.split(traits, ends[:-1], axis=1)
         ]
-        words = (traits & np.uint16(Trait.WORD)) > 0
+        words = (traits & np.uint32(Trait.WORD)) > 0
         for column in set(np.flatnonzero(words.any(axis=1)).tolist()) - self._strays.keys():
             word = cells.dictionary[codes[column, words[column].argmax()]]
             self._strays[column] = word.as_py().strip()
@@ -177,15 +180,17 @@ def _traits(raw: pa.Array) -> np.ndarray:
         Trait.ZERO: zero,
         Trait.ONE: one,
         Trait.OTHER_NUMBER: number & ~zero & ~one,
+        Trait.PERCENT: number & matches(raw, "%"),
+        Trait.BARE_FRACTION: matches(raw, BARE_FRACTION),
     }
-    return np.bitwise_or.reduce([which * np.uint16(trait) for trait, which in found.items()])
+    return np.bitwise_or.reduce([which * np.uint32(trait) for trait, which in found.items()])
 
 
 # With this share of numbers, the rest are faults; with less, the column is text.
 _MOSTLY = 0.99
 _DOUBTFUL = 0.7
 _MARKS = {int(Trait.POINT): ".", int(Trait.COMMA): ","}
-_EITHER_MARK = np.uint16(Trait.POINT | Trait.COMMA)
+_EITHER_MARK = np.uint32(Trait.POINT | Trait.COMMA)
 
 
 def declared_kind(column: str, dtype: Any) -> str:
@@ -254,7 +259,7 @@ def choose_formats(
     everywhere = [Trait(each) for each in np.bitwise_or.reduce(traits).tolist()]
     numeric = np.array([form.kind in ("float", "int", "whole") for form in columns.values()])
     marks = (traits & _EITHER_MARK) * numeric
-    marks[(marks == 0) & (traits & np.uint16(Trait.POINT_CURRENCY) > 0) & numeric] = Trait.POINT
+    marks[(marks == 0) & (traits & np.uint32(Trait.POINT_CURRENCY) > 0) & numeric] = Trait.POINT
     in_file = np.bitwise_or.reduce(marks, axis=1, keepdims=True)
     seps = np.array(separators)
     in_all = {sep: np.bitwise_or.reduce(in_file[seps == sep], axis=None) for sep in set(separators)}
@@ -282,7 +287,8 @@ def _number_format(form: Format, traits: Trait, mark: str | None, sep: str) -> F
             direct = "int64"  # flags; an id goes as text, where a leading zero shows
     elif Trait.DRESSED not in traits and mark != "," and "." not in doubtful:
         direct = "float64"
-    return replace(form, decimal=mark or ".", doubtful=doubtful, direct=direct)
+    clash = BARE_FRACTION if Trait.PERCENT in traits else "%" * (Trait.BARE_FRACTION in traits)
+    return replace(form, decimal=mark or ".", doubtful=doubtful, direct=direct, clash=clash)
 
 
 # Take the text of some rows from every file, from which the types are chosen.
@@ -397,7 +403,8 @@ def plan_text(sources: list[Source], request: Request) -> Plan:
         for start, end in records.text.ranges(records.start, records.end, request.blocksize)
     ]
     dtypes = {name: DTYPES[form.kind] for name, form in columns.items()}
-    return Plan(dtypes, sources, pieces, partial(read_ranges, dtypes))
+    percents = [n for n in names if Trait.PERCENT in seen[n].traits and columns[n].kind != "text"]
+    return Plan(dtypes, sources, pieces, partial(read_ranges, dtypes), percents=percents)
 
 
 def _layouts(sources: list[Source], request: Request) -> list[FileLayout]:

@@ -26,7 +26,6 @@ class FileFormat(NamedTuple):
     unpack: Callable[[Source, IO[bytes]], IO[bytes]] | None = None
     as_csv: Callable[[Source, IO[bytes], str], Iterator[str]] | None = None  # given a decimal mark
     open: Callable[[Source, Request], list[TypedFile]] | None = None
-    aside: bool = False  # in a folder that has other tables, it is skipped
 
     @property
     def is_read(self) -> bool:
@@ -51,16 +50,15 @@ FORMATS = [
         "a Parquet file", (".parquet", ".parq", ".pq"), rb"PAR1\x15", open=parquet.open_parquet
     ),
     FileFormat(
-        "an Arrow file", (".feather", ".arrow", ".ipc"), rb"ARROW1\0", open=arrow.open_arrow,
-        aside=True,
+        "an Arrow file", (".feather", ".arrow", ".ipc"), rb"ARROW1\0", open=arrow.open_arrow
     ),
-    FileFormat("a SAS file", (".sas7bdat",), rb"\0{12}\xc2\xea", open=_STATISTICAL, aside=True),
+    FileFormat("a SAS file", (".sas7bdat",), rb"\0{12}\xc2\xea", open=_STATISTICAL),
     FileFormat(
-        "a SAS transport file", (".xpt",), rb"HEADER RECORD\*{7}", open=_STATISTICAL, aside=True
+        "a SAS transport file", (".xpt",), rb"HEADER RECORD\*{7}", open=_STATISTICAL
     ),
-    FileFormat("a Stata file", (".dta",), rb"<stata_dta>", open=_STATISTICAL, aside=True),
+    FileFormat("a Stata file", (".dta",), rb"<stata_dta>", open=_STATISTICAL),
     FileFormat(
-        "an SPSS file", (".sav", ".zsav", ".por"), rb"\$FL[23]@", open=_STATISTICAL, aside=True
+        "an SPSS file", (".sav", ".zsav", ".por"), rb"\$FL[23]@", open=_STATISTICAL
     ),
     FileFormat("an OpenDocument or Numbers workbook", (".ods", ".numbers")),
     FileFormat("a binary Excel workbook", (".xlsb",)),
@@ -100,10 +98,6 @@ def format_of(source: Source) -> FileFormat:
     if not found.is_read:
         raise _unread(f"{source.name} is {found.name}")
     return found
-
-
-def wanted_in_folder(endings: set[str]) -> set[str]:
-    return {ending for ending in endings if not _BY_ENDING[ending].aside} or endings
 
 
 def refuse_other_than_text(source: Source, head: bytes, in_utf8: bool) -> None:

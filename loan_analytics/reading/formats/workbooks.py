@@ -12,7 +12,6 @@ from functools import lru_cache
 from typing import IO, Any
 
 from loan_analytics.core.errors import InputError, listing
-from loan_analytics.core.notes import warn
 from loan_analytics.reading.sources import Source
 
 _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*\]')
@@ -29,7 +28,7 @@ def xlsx_as_csv(source: Source, raw: IO[bytes], mark: str) -> Iterator[str]:
             name = source.choose_member(filled, "sheet", "sheets")
             if name and (pending := _pending_results(raw)):
                 with closing(openpyxl.load_workbook(raw, read_only=True)) as formulas:
-                    _warn_of_formulas(source, formulas[name], sheets[name], pending)
+                    _refuse_formulas(source, formulas[name], sheets[name], pending)
             return _as_csv(_xlsx_rows(sheets[name], mark) if name else [])
     except InputError:
         raise
@@ -83,7 +82,7 @@ def _pending_results(raw: IO[bytes]) -> list[int | None]:
     return pending
 
 
-def _warn_of_formulas(source: Source, formulas: Any, results: Any, pending: list[Any]) -> None:
+def _refuse_formulas(source: Source, formulas: Any, results: Any, pending: list[Any]) -> None:
     formulas.reset_dimensions()
     titles: dict[int, Any] = {}
     cells: dict[int, str] = {}
@@ -95,9 +94,10 @@ def _warn_of_formulas(source: Source, formulas: Any, results: Any, pending: list
             elif result.value is not None:
                 titles.setdefault(place, result.value)
     if cells:
-        warn(
-            f"{source.name} has formulas that were never worked out, so they are read as blanks or "
-            f"zeros: {listing(cells.values())}. Open it in a spreadsheet, and save it."
+        raise InputError(
+            f"{source.name} has formulas that were never worked out: {listing(cells.values())}. "
+            "Open it in a spreadsheet, and save it.",
+            "unworked-formulas",
         )
 
 
