@@ -18,9 +18,11 @@ dependencies:
   - pydantic>=2.12
   - scikit-learn>=1.7.2
   - scipy>=1.15.0
-  - sqlglot>=28
+  - sqlglot>=30
   - threadpoolctl>=3.5.0
   - tomlkit>=0.13.0
+  - tqdm>=4.66
+  - universal_pathlib>=0.3
   - pip
   - pip:
       - --editable .[dev]

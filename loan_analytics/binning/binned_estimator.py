@@ -1,5 +1,6 @@
 """What the estimators that start by binning share."""
 
+import html
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +11,12 @@ from loan_analytics.binning.bins import Binning, Bins, raw_columns
 from loan_analytics.binning.fitting import learn_binning
 from loan_analytics.binning.rules import locate_rules
 from loan_analytics.cluster.partitions import Rows
-from loan_analytics.core.columns import WEIGHT, by_column
+from loan_analytics.core.columns import WEIGHT, by_column, find_column
 from loan_analytics.core.values import joined_codes, without_words, words_of
 from loan_analytics.counts.labels import check_direction, says_default
 from loan_analytics.estimators.base import TableEstimator, blank_words, check_is_fitted, with_labels
 from loan_analytics.estimators.inputs import Inputs
+from loan_analytics.report.chart import BLUE, Chart, percent, shortened
 
 
 class BinnedEstimator(TableEstimator):
@@ -99,3 +101,76 @@ class BinnedEstimator(TableEstimator):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         self._binning = Binning.restore(state["binning"])
+
+
+class TabledBins:
+    """What `WoEBinner` and the cards share: a table of bins, which can be drawn."""
+
+    def _table(self) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def table(self, column: str | None = None) -> pd.DataFrame:
+        """List the bins of every column, or of one.
+
+        Parameters
+        ----------
+        column : str, optional
+            The one column to list.
+
+        Returns
+        -------
+        pd.DataFrame
+            A row for each bin: `column`, `bin`, its training `count`, `defaults` and `rate`, `woe`
+            (weight of evidence), `iv` (information value) and, for a card, `points`.
+        """
+        check_is_fitted(self)
+        table = self._table()
+        if column is None:
+            return table
+        own = table["column"] == find_column(table["column"].unique(), column)
+        return table[own].reset_index(drop=True)
+
+    def plot(self, column: str, *, ax: Any = None) -> Any:
+        """Draw a column's bins: each one's default rate and loans, and a card's points.
+
+        Parameters
+        ----------
+        column : str
+            The column.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw it. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that it drew on.
+        """
+        bins = self.table(column).query("count > 0")
+        return Chart(_draw_bins, bins, size=(6.4, 1.2 + 0.3 * len(bins))).plot(ax)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _repr_html_(self) -> str:
+        """Show the bins that make a difference, once there are any."""
+        if not hasattr(self, "_binning"):
+            return f"<pre>{html.escape(repr(self))}</pre>"
+        table = self._table().set_index(["column", "bin"]).drop(columns="iv")
+        varies = table.iloc[:, -1].groupby("column").transform("nunique") > 1
+        return table[varies].to_html(float_format="{:.3f}".format, na_rep="", max_rows=200)
+
+
+def _draw_bins(axes: Any, bins: pd.DataFrame) -> None:
+    bars = axes.barh(range(len(bins)), bins["rate"], color=BLUE, height=0.7)
+    labels = [
+        f"{line['count']:,.0f} loans"
+        + (f", {line['points']:.0f} points" if "points" in line else "")
+        for line in bins.to_dict("records")
+    ]
+    axes.bar_label(bars, labels, padding=3, size="small")
+    axes.set_yticks(range(len(bins)), [shortened(name, 32) for name in bins["bin"]])
+    axes.set(
+        title=bins["column"].iloc[0], xlabel="Default rate", xlim=(0, 1.6 * bins["rate"].max())
+    )
+    axes.invert_yaxis()
+    percent(axes.xaxis)

@@ -6,15 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
-from loan_analytics.binning.binned_estimator import BinnedEstimator
+from loan_analytics.binning.binned_estimator import BinnedEstimator, TabledBins
 from loan_analytics.binning.bins import look_up
 from loan_analytics.core.progress import step
 from loan_analytics.estimators.transformer import TableTransformer
 
 
-class WoEBinner(BinnedEstimator, TableTransformer):
+class WoEBinner(TabledBins, BinnedEstimator, TableTransformer):
     """Bin numbers and text by default rate, and replace each value by its weight of evidence.
 
     Rates rise or fall from bin to bin, with one peak or valley where the data insists. Blanks and
@@ -86,25 +85,7 @@ class WoEBinner(BinnedEstimator, TableTransformer):
             self._binning = self._learn_binning(rows, y)
         return self
 
-    def table(self) -> pd.DataFrame:
-        """The bins of every column.
-
-        Returns
-        -------
-        pd.DataFrame
-            A row for each bin: `column`, `bin`, `count`, `defaults`, `rate`, `woe`, and `iv`, its
-            part of the column's information value.
-
-        Examples
-        --------
-        >>> loans = pd.DataFrame({"home": ["own"] * 100 + ["rent"] * 100})
-        >>> defaulted = [1] * 10 + [0] * 90 + [1] * 40 + [0] * 60
-        >>> WoEBinner().fit(loans, defaulted).table()[["bin", "count", "rate"]].head(2)
-            bin  count  rate
-        0   own    100   0.1
-        1  rent    100   0.4
-        """
-        check_is_fitted(self)
+    def _table(self) -> pd.DataFrame:
         return self._binning.table()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

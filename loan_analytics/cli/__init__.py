@@ -15,6 +15,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import loan_analytics as la
+from loan_analytics.cli.commands import COMMANDS
 from loan_analytics.cli.flags import build_parser, options_from, with_flags
 from loan_analytics.cluster.head_start import head_start
 from loan_analytics.core import progress
@@ -34,8 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0, 2 for a user's mistake, 1 for a failed cluster or disk, 130 if stopped."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character
-    flags = build_parser().parse_args(argv)
+    flags = Namespace(verbose=False, command=COMMANDS["demo"])
     try:
+        flags = build_parser().parse_args(argv)
         with ExitStack() as undo:
             if argv is None:
                 undo.enter_context(stoppable())
@@ -136,5 +138,7 @@ def _tune_process(flags: Namespace) -> None:
     """When the process is ours alone, set it up for one short job."""
     if not flags.verbose:
         logging.disable()  # dask logs from other threads too, also after the command has ended
+    if flags.no_progress:
+        os.environ["LOAN_ANALYTICS_PROGRESS"] = "0"
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # spares a last collection, which takes a second

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import loan_analytics as la
 from loan_analytics.bayes.options import TextOptions
 from loan_analytics.core.options import Options
-from loan_analytics.core.overwriting import CONFIG, check_folder
+from loan_analytics.core.overwriting import CONFIG, REPORT, SUMMARY, check_folder
 from loan_analytics.core.progress import step
+from loan_analytics.core.urls import place
 from loan_analytics.deploy.options import ExportOptions, ScoringOptions
 from loan_analytics.jobs.options import CountOptions
 from loan_analytics.lifetime.options import ForecastOptions, LifetimeOptions, PriceOptions
@@ -33,7 +34,7 @@ class Command(NamedTuple):
 
 
 # What is no option of a job: its input, and where its results go. These are argparse's settings.
-_FOLDER = {"type": Path, "metavar": "DIR", "help": "the folder for the results"}
+_FOLDER = {"type": place, "metavar": "DIR", "help": "the folder for the results"}
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "model": {"metavar": "MODEL", "help": "a saved model, such as out/models/scorecard.model"},
     "model if any": {"nargs": "?", "metavar": "MODEL", "help": "a model, unless --risk is given"},
@@ -42,8 +43,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--out folder": _FOLDER | {"required": True},
     "--out if any": _FOLDER,
     "--out demo": _FOLDER | {"default": Path("demo-out")},
-    "--out scores": {"type": Path, "required": True, "help": "a .csv, .tsv or .parquet file"},
-    "--out export": {"type": Path, "required": True, "help": "a .sql or .pmml file"},
+    "--out scores": {"type": place, "required": True, "help": "a .csv, .tsv or .parquet file"},
+    "--out export": {"type": place, "required": True, "help": "a .sql or .pmml file"},
     "--excel": {"action": "store_true", "help": "also write the tables as a workbook"},
     "--json": {"action": "store_true", "help": "print JSON, and not key<TAB>count lines"},
 }
@@ -51,7 +52,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 def _saved(flags: Namespace, job: str, files: list[str], run: Callable[[], Any]) -> str:
     """Run a job and save its result. The folder is checked first, so that no work is wasted."""
-    from loan_analytics.jobs.result import REPORT, SUMMARY, WORKBOOK, check_workbooks
+    from loan_analytics.jobs.result import WORKBOOK, check_workbooks
 
     if flags.excel:
         check_workbooks()
@@ -139,8 +140,8 @@ def _bayes(flags: Namespace, options: TextOptions) -> str:
     print(result := run())
     for blocks in result._outputs.frames.values():
         print()
-        for place, block in enumerate(blocks()):
-            write_rows(block, sys.stdout, "\t", header=not place)
+        for number, block in enumerate(blocks()):
+            write_rows(block, sys.stdout, "\t", header=not number)
     if options.per_word:
         print()
         write_rows(result.tables["per_word"], sys.stdout, "\t")

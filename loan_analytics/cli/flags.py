@@ -31,6 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
         for argument in command.arguments:
             own.add_argument(argument.split()[0], **ARGUMENTS[argument])
         own.add_argument("--verbose", action="store_true", help="show dask's log, and tracebacks")
+        own.add_argument("--no-progress", action="store_true", help="show no progress bar")
         groups: dict[str | None, Any] = {None: own}
         for each in filter(lambda each: each.flag, command.options.keywords().values()):
             if each.group not in groups:
@@ -67,7 +68,9 @@ def options_from(flags: argparse.Namespace) -> Options:
             except ValueError as error:
                 raise InputError(f"`{name}` takes {each.typed.placeholder}: {error}.") from None
     if "model if any" in flags.command.arguments and flags.model is not None:
-        if "risk" in given and not flags.model.endswith(".model"):  # then it is the first file
+        if given.keys() & {"risk", "points"} and not flags.model.endswith(
+            ".model"
+        ):  # then it is the first file
             flags.files, flags.model = [flags.model, *flags.files], None
         given["model"] = flags.model
     return flags.command.options.given(given)

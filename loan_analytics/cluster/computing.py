@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from itertools import count
@@ -18,6 +18,7 @@ import dask
 import dask.base
 import distributed
 import pandas as pd
+from dask.callbacks import Callback, add_callbacks
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
@@ -28,8 +29,9 @@ from loan_analytics.cluster.connection import (
     watched,
 )
 from loan_analytics.cluster.dask_internals import copy_origin, untuned
+from loan_analytics.core import progress
 from loan_analytics.core.errors import ClusterError, InputWarning
-from loan_analytics.core.notes import Note, Notes, Severity, collect_notes, current_notes
+from loan_analytics.core.notes import LOG, Note, Notes, Severity, collect_notes, current_notes
 from loan_analytics.core.output import Spool
 
 T = TypeVar("T")
@@ -123,7 +125,8 @@ def compute(build: Callable[[], Any]) -> Any:
     """Compute the collection that `build` returns, building it anew if shared data is lost."""
     client = current_client()
     if client is None:
-        return untuned(build()).compute()
+        with _LocalProgress():
+            return untuned(build()).compute()
     ((_, result),) = _results(client, lambda: [_fused(build())])
     return result
 
@@ -138,7 +141,9 @@ def stream(build: Callable[[], Any]) -> Iterator[Any]:
             itemgetter(1), _results(client, partial(_partitions, build), _earliest_first)
         )
     else:
-        yield from dask.compute(*_partitions(build))
+        with _LocalProgress():
+            parts = dask.compute(*_partitions(build))
+        yield from parts
 
 
 def collect(build: Callable[[], Any]) -> Any:
@@ -182,16 +187,64 @@ def _results(
             try:
                 watched(client, partial(_first_worker, client))
                 waiting = client.compute(build()[done:], priority=priority)[::-1]
-                while waiting:
-                    due = waiting.pop()
-                    yield due, watched(client, partial(client.gather, due, asynchronous=True))
-                    done += 1
+                with _cluster_progress(client):
+                    while waiting:
+                        due = waiting.pop()
+                        yield due, watched(client, partial(client.gather, due, asynchronous=True))
+                        done += 1
                 return
             except _LOSSES as loss:
                 waiting = []
                 if is_lost(client):
                     raise
                 _give_up_or_pause(attempt, loss)
+
+
+class _LocalProgress(Callback):
+    """Counts the tasks of a pass that runs on dask's own threads."""
+
+    def __enter__(self) -> None:
+        self._stack = ExitStack()
+        if progress.is_shown():  # dask's callbacks are shared by all threads, so add none idly
+            self._stack.enter_context(add_callbacks(self))
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.close()
+
+    def _start_state(self, graph: Any, state: Any) -> None:
+        tasks = len(state["ready"]) + len(state["waiting"])
+        self._tell = self._stack.enter_context(progress.counting_tasks(tasks))
+
+    def _posttask(self, key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
+        self._tell(len(state["finished"]))
+
+
+@contextmanager
+def _cluster_progress(client: Client) -> Iterator[None]:
+    """Count a pass in hundredths, by the tasks that the scheduler still has to run."""
+
+    async def poll(tell: Callable[[int], None]) -> None:
+        most = 1
+        with suppress(OSError):
+            while True:
+                left = await client.run_on_scheduler(_tasks_left)
+                tell(100 - 100 * left // (most := max(most, left)) if left else 0)
+                await asyncio.sleep(0.3)
+
+    with ExitStack() as stack:
+        if progress.is_shown():
+            polling = poll(stack.enter_context(progress.counting_tasks(100)))
+            stack.callback(
+                asyncio.run_coroutine_threadsafe(polling, client.loop.asyncio_loop).cancel
+            )
+        yield
+
+
+def _tasks_left(dask_scheduler: Any) -> int:
+    groups = dask_scheduler.task_groups.values()
+    return sum(
+        each.states[state] for each in groups for state in ("waiting", "queued", "processing")
+    )
 
 
 def _earliest_first(key: Any) -> int:
@@ -304,7 +357,7 @@ def relaying_notes(address: str | None) -> Iterator[None]:
     with collect_notes() as notes:
         yield
     for note in notes:
-        if address is None:
+        if address is None and note.severity == Severity.WARNING:
             distributed.warn(InputWarning(str(note), note.code))
         else:
             worker.log_event(_TOPIC, [address, str(note), note.severity.value, note.code])
@@ -312,7 +365,20 @@ def relaying_notes(address: str | None) -> Iterator[None]:
 
 def _deliver_notes(event: tuple[float, Any]) -> None:
     _, (address, text, severity, code) = event
+    if address is None:
+        LOG.warning(text)
     for reference in _addresses.keyrefs():
         notes = reference()
         if notes is not None and _addresses[notes] == address:
             notes.add(Note(text, Severity(severity), code))
+
+
+def workers_reach(path: Any) -> bool:
+    """Tell whether there are workers, and all of them can list the top of this object store."""
+    client = current_client()
+    answers = client.run(_reaches, path, on_error="return") if client else {}
+    return bool(answers) and all(answer is True for answer in answers.values())
+
+
+def _reaches(path: Any) -> bool:
+    return path.protocol != "memory" and path.fs.exists(path.anchor)

@@ -12,6 +12,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -23,6 +24,7 @@ from distributed import Client, Nanny
 import loan_analytics
 from loan_analytics.cluster.head_start import ALLOCATOR, SAFE_PATH, restore_environment
 from loan_analytics.core.errors import ClusterError, InputError, check_whole, listing
+from loan_analytics.core.notes import remark
 from loan_analytics.core.progress import tell
 
 # Wait on a cluster: say what for when that takes long, and give up on one that is gone.
@@ -270,6 +272,8 @@ def _start(options: dict[str, Any]) -> Client:
         "dashboard_address": "127.0.0.1:0",
         "silence_logs": logging.CRITICAL,
     }
+    if (options.get("dashboard_address") or "ipykernel" in sys.modules) and not find_spec("bokeh"):
+        remark("To see the cluster's dashboard, first run: pip install bokeh", code="no-dashboard")
     if options.get("n_workers") is not None:
         check_whole("`n_workers`", options["n_workers"], 0)
     # A scheduler appends to this list, so it gets a copy.

@@ -207,3 +207,9 @@ class _BlockFunction:
     def __call__(self, *blocks: Any) -> Any:
         with relaying_notes(self._notes_address):
             return self._function(*blocks)
+
+
+def with_columns(block: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
+    """Add or replace columns, as `assign` does, but without its warning on a wide block."""
+    others = block.drop(columns=list(columns), errors="ignore")
+    return pd.concat([others, pd.DataFrame(columns, block.index)], axis=1)

@@ -1,11 +1,13 @@
 """The one channel for what a user should be told about the data. It imports nothing slow.
 
 Code says a note with `warn` or `remark`. Inside `collect_notes` it is kept, for a job's result.
-Anywhere else it becomes an `InputWarning`. Each thread has its own collection, and
+Anywhere else a warning becomes an `InputWarning`, and a remark goes to the log.
+ Each thread has its own collection, and
 `cluster/computing.py` brings the workers' notes back to it.
 """
 
 import inspect
+import logging
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -17,6 +19,7 @@ from typing import Self
 from loan_analytics.core.errors import InputWarning, listing
 from loan_analytics.core.urls import without_secrets
 
+LOG = logging.getLogger("loan_analytics")
 _QUOTED = r"(?<!\w)'[^']*'"
 
 
@@ -119,10 +122,12 @@ def remark(*texts: str | None, code: str = "", examples: str = "") -> None:
 def pass_on(notes: Iterable[Note]) -> None:
     collection = current_notes.get()
     for note in notes:
-        if collection is None:
-            warnings.warn(InputWarning(note.with_examples, note.code), stacklevel=_callers_level())
-        else:
+        if collection is not None:
             collection.add(note)
+        elif note.severity == Severity.REMARK:
+            LOG.warning(note.with_examples)  # the least level that Python prints unasked
+        else:
+            warnings.warn(InputWarning(note.with_examples, note.code), stacklevel=_callers_level())
 
 
 def _callers_level() -> int:

@@ -13,14 +13,17 @@ from typing import (
     Annotated,
     Any,
     Concatenate,
+    Generic,
     Literal,
     NamedTuple,
     ParamSpec,
     Self,
     TypeVar,
     Union,
+    cast,
     get_args,
     get_origin,
+    overload,
 )
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -210,24 +213,36 @@ def documented(options: Any) -> Callable[[Returned], Returned]:
     return decorate
 
 
-def taking(
-    options: Callable[P, Options],
-) -> Callable[[Callable[..., Returned]], Callable[Concatenate[Any, P], Returned]]:
+class _Taking(Generic[P]):
+    """Types a decorated job: its one or two inputs, and then its options as keywords."""
+
+    @overload
+    def __call__(
+        self, job: Callable[[Any, Any], Returned]
+    ) -> Callable[Concatenate[Any, P], Returned]: ...
+    @overload
+    def __call__(
+        self, job: Callable[[Any, Any, Any], Returned]
+    ) -> Callable[Concatenate[Any, Any, P], Returned]: ...
+    def __call__(self, job: Any) -> Any: ...
+
+
+def taking(options: Callable[P, Options]) -> _Taking[P]:
     """Turn `job(data, options)`, which stays as `__wrapped__`, into one that takes keywords."""
     model: Any = options
 
-    def decorate(job: Callable[..., Returned]) -> Any:
+    def decorate(job: Callable[..., Any]) -> Any:
         *first, _ = inspect.signature(job).parameters
 
         @wraps(job)
-        def public(*data: Any, **given: Any) -> Returned:
+        def public(*data: Any, **given: Any) -> Any:
             named = {name: given.pop(name) for name in first if name in given}
             with job_files():
                 return job(*data, **named, options=model.given(given))
 
         return documented(model)(public)
 
-    return decorate
+    return cast(_Taking[P], decorate)
 
 
 # The types of options.

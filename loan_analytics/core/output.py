@@ -5,6 +5,7 @@ import pickle
 import shutil
 import tempfile
 import threading
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
@@ -19,17 +20,23 @@ import pyarrow.parquet as pq
 from loan_analytics.core.columns import LABELS, STORED_LABELS
 from loan_analytics.core.notes import warn
 from loan_analytics.core.overwriting import (
+    INCOMPLETE,
     RECORD,
+    REPORT,
+    SUMMARY,
+    UNFINISHED,
     FileKind,
     PathLike,
     check_file,
     check_folder,
     check_writable,
     checksum_of,
+    exists,
     record_text,
     unread_edits,
 )
 from loan_analytics.core.stopping import uninterrupted
+from loan_analytics.core.urls import is_remote, place
 
 _ROWS_AT_A_TIME = 2**16
 _FORMULA = r"(?s)\s*[=+\-@].*|[\t\r].*"
@@ -39,12 +46,62 @@ _NUMBER = r"[+-]?\d+\.?\d*([eE][+-]?\d+)?"
 @contextmanager
 def whole_file(path: PathLike, kind: FileKind) -> Iterator[Path]:
     """Give a draft path, whose file replaces `path` only if the block succeeds."""
-    path = Path(path)
+    path = place(path)
     check_file(path, kind)
     with _draft_in(path.parent) as draft:
         yield draft / path.name
         _flush(draft / path.name)
-        (draft / path.name).replace(path)
+        if is_remote(path):
+            _remove_parts(path)
+            _upload(draft / path.name, path)
+        else:
+            (draft / path.name).replace(path)
+
+
+@contextmanager
+def whole_parts(path: Any, kind: FileKind) -> Iterator[Path]:
+    """Give a draft folder in an object store, whose parts replace `path` if the block succeeds."""
+    check_file(path, kind)
+    draft = path.with_name(f".draft-{uuid.uuid4().hex}")
+    try:
+        yield draft
+        path.fs.invalidate_cache()
+        if path.is_file():
+            path.unlink()
+        (path / INCOMPLETE).write_text("Not all parts of this table were written.")
+        for old in [each for each in path.iterdir() if each.name != INCOMPLETE]:
+            old.unlink()
+        for part in list(draft.iterdir()):
+            path.fs.cp_file(part.path, (path / part.name).path)  # within the store
+        (path / INCOMPLETE).unlink()
+    finally:
+        path.fs.invalidate_cache()
+        _remove_parts(draft)
+
+
+def _remove_parts(path: Any) -> None:
+    if path.is_dir():
+        path.fs.rm(path.path, recursive=True)
+
+
+def _upload(file: Path, to: Any) -> None:
+    """An object appears whole or not at all."""
+    to.fs.put_file(str(file), to.path)
+
+
+def _upload_folder(new: Path, folder: Any, job: str, names: list[str], earlier: list[str]) -> None:
+    """Replace a job's results where nothing can be renamed.
+
+    The summary and the report go first and come last, so that a folder without them is known to
+    be half-written. The record then still says which files are the job's own.
+    """
+    record, covers = folder / RECORD, (REPORT, SUMMARY)
+    record.write_text(record_text(folder, job, dict.fromkeys([*earlier, *names], UNFINISHED)))
+    for name in sorted(earlier, key=lambda name: name not in covers):
+        (folder / name).unlink()
+    for name in sorted(names, key=lambda name: name in covers):
+        _upload(new / name, folder / name)
+    record.write_text(record_text(folder, job, {n: checksum_of(folder / n) for n in names}))
 
 
 @contextmanager
@@ -53,7 +110,7 @@ def whole_folder(folder: PathLike, job: str) -> Iterator[Path]:
 
     The files of the job's earlier run go, so that two results never mix. Any other file stays.
     """
-    folder = Path(folder)
+    folder = place(folder)
     with _draft_in(folder) as draft:
         new, old = draft / "new", draft / "old"
         new.mkdir()
@@ -61,15 +118,22 @@ def whole_folder(folder: PathLike, job: str) -> Iterator[Path]:
         files = sorted(path for path in new.rglob("*") if path.is_file())
         checksums = {path.relative_to(new).as_posix(): checksum_of(path) for path in files}
         earlier = check_folder(folder, job, checksums)
+        edited = {}
+        for name in unread_edits(folder, job):
+            copies = ((folder / name).with_suffix(f".{number}.toml") for number in count(1))
+            edited[name] = next(path for path in copies if not exists(path))
+            warn(f"This run did not read the edited {name}, which is now {edited[name]}.")
+        if is_remote(folder):
+            for name, kept in edited.items():
+                kept.write_bytes((folder / name).read_bytes())
+            _upload_folder(new, folder, job, list(checksums), earlier)
+            return
         (new / RECORD).write_text(record_text(folder, job, checksums), encoding="utf-8")
         written = [*checksums, RECORD]
         for name in written:
             _flush(new / name)
         stale = {n for n in (*written, *earlier) if (folder / n).is_file()}
-        aside = {name: old / name for name in stale}
-        for name in (edited := unread_edits(folder, job)):
-            copies = ((folder / name).with_suffix(f".{number}.toml") for number in count(1))
-            aside[name] = next(path for path in copies if not os.path.lexists(path))
+        aside = {name: old / name for name in stale} | edited
         moves = [(folder / name, target) for name, target in aside.items()]
         moves += [(new / name, folder / name) for name in written]
         with uninterrupted(), ExitStack() as undo:
@@ -78,8 +142,6 @@ def whole_folder(folder: PathLike, job: str) -> Iterator[Path]:
                 source.replace(target)
                 undo.callback(target.replace, source)
             undo.pop_all()
-        for name in edited:
-            warn(f"This run did not read the edited {name}, which is now {aside[name]}.")
         for name in stale:
             with suppress(OSError):
                 (folder / name).parent.rmdir()
@@ -154,6 +216,8 @@ def _escaped(text: pd.Series, sep: str) -> pa.Array:
 
 @contextmanager
 def _draft_in(folder: Path) -> Iterator[Path]:
+    if is_remote(folder):
+        folder = Path(tempfile.gettempdir())
     check_writable(folder)
     created = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
-"""Keep a URL's secrets out of all that we show or store."""
+"""Take a URL wherever a path goes, and keep its secrets out of all that we show or store."""
 
 import re
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,6 +11,24 @@ _SECRET_OPTION = re.compile(r"(?i)[^=]*(pass(word|wd)|pwd|secret|token|sig|crede
 
 def is_url(value: Any) -> bool:
     return isinstance(value, str) and re.match(r"[a-zA-Z][\w+.-]*://", value) is not None
+
+
+def place(path: Any) -> Path:
+    """Give a local path as a `Path`, and an fsspec URL as an object that behaves like one."""
+    if not is_url(path) and not hasattr(path, "fs"):
+        return Path(path)
+    from upath import UPath
+
+    try:
+        found: Any = UPath(path)
+        found.fs.invalidate_cache()
+    except (ImportError, ValueError) as error:
+        raise OSError(f"Cannot reach {path}: {error}") from None
+    return Path(found.path) if found.protocol in ("", "file", "local") else found
+
+
+def is_remote(path: Path) -> bool:
+    return hasattr(path, "fs")
 
 
 def public_url(url: str) -> str:

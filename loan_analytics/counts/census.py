@@ -233,10 +233,7 @@ class Segments:
         if is_numeric(meta.dtype) or isinstance(meta.array, pd.arrays.DatetimeArray):
             sketch, undated = tally(_sketch, column)
             if sketch.distinct > _MOST_VALUES and undated:
-                edges = sketch.edges(10)
-                return cls._from(
-                    partial(_bands, edges), {band: band for band in range_labels(edges)}
-                )
+                return cls.from_edges(sketch.edges(10))
             if sketch.distinct > _MOST_VALUES:
                 months = sorted(tally(partial(_count_names, _months), column).index)
                 return cls._from(_months, {month: month for month in months})
@@ -246,6 +243,10 @@ class Segments:
         ranks = {label: rank for rank, label in enumerate(shown)}
         names = sorted(usual, key=lambda name: ranks[usual[name]])
         return cls._from(to_categories, {name: shown[usual[name]] for name in names})
+
+    @classmethod
+    def from_edges(cls, edges: np.ndarray) -> "Segments":
+        return cls._from(partial(_bands, edges), {band: band for band in range_labels(edges)})
 
     @classmethod
     def _from(cls, naming: Naming, labels: dict[str, str]) -> "Segments":

@@ -7,6 +7,7 @@ from typing import Any
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.output import whole_file
 from loan_analytics.core.overwriting import FileKind, PathLike, holds, job_files
+from loan_analytics.core.urls import place
 from loan_analytics.deploy.options import DialectName, ExportOptions
 from loan_analytics.deploy.pmml import pmml_of
 from loan_analytics.deploy.sql import check_query_of, query_of
@@ -63,10 +64,10 @@ def export_model(
     True
     """
     options = ExportOptions.given({"dialect": dialect, "table": table})
-    form = Path(path).suffix.lower()[1:]
+    form = place(path).suffix.lower()[1:]
     if form not in ("sql", "pmml"):
         raise InputError(f"An export must end in .sql or .pmml, unlike {path}.")
-    if check is not None and (form, Path(check).suffix.lower()) != ("sql", ".sql"):
+    if check is not None and (form, place(check).suffix.lower()) != ("sql", ".sql"):
         raise InputError("`check` is a query on an SQL export: both must end in .sql.")
     able = [name for name, kind in BY_CLASS.items() if form in kind.exports]
     if type(model) is not CardModel and type(model).__name__ not in able:
@@ -84,6 +85,6 @@ def export_model(
     if check is not None:
         texts.append((check, CHECK_FILE, check_query_of(predictor, predictor.card, dialect)))
     with job_files(), ExitStack() as drafts:  # so that both are written, or neither
-        for place, kind, text in texts:
-            draft = drafts.enter_context(whole_file(place, kind))
+        for file, kind, text in texts:
+            draft = drafts.enter_context(whole_file(file, kind))
             draft.write_text(text + "\n", encoding="utf-8", newline="")

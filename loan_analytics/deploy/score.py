@@ -2,22 +2,35 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from operator import is_
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from loan_analytics.cluster.alignment import with_column
-from loan_analytics.cluster.partitions import Rows, add_up, stream_objects, transform_blocks
+from loan_analytics.cluster.alignment import with_column, with_positions
+from loan_analytics.cluster.computing import workers_reach
+from loan_analytics.cluster.partitions import (
+    Rows,
+    add_up,
+    stream_objects,
+    tally,
+    transform_blocks,
+    unboxing,
+    unchanged,
+    with_columns,
+)
 from loan_analytics.core.columns import ID, find_columns
 from loan_analytics.core.errors import InputError, check_share
-from loan_analytics.core.output import whole_file, write_blocks
+from loan_analytics.core.output import whole_file, whole_parts, write_blocks
 from loan_analytics.core.overwriting import FileKind, PathLike, check_file
 from loan_analytics.core.progress import step
+from loan_analytics.core.urls import is_remote
 from loan_analytics.core.values import TEXT
 from loan_analytics.deploy.one_applicant import RowHistory, RowScorer
 from loan_analytics.deploy.options import ScoringOptions
@@ -140,16 +153,17 @@ def _parts(model: Any) -> list[Any]:
 
 def _holds_scores(path: Path) -> bool:
     """An id, and then our results alone: a table to which a user has added columns is theirs."""
-    if path.suffix.lower() == ".parquet":
-        names = pq.read_schema(path).names
-    else:
-        sep = "\t" if path.suffix.lower() == ".tsv" else ","
-        names = list(pd.read_csv(path, sep=sep, nrows=0).columns)
+    with path.open("rb") as file:
+        if path.suffix.lower() == ".parquet":
+            names = pq.read_schema(file).names
+        else:
+            sep = "\t" if path.suffix.lower() == ".tsv" else ","
+            names = list(pd.read_csv(file, sep=sep, nrows=0).columns)
     always = {"risk", "unfamiliar"}
     return always <= set(names[1:]) <= always | {"points", "decision", "grade", *REASONS}
 
 
-SCORES_FILE = FileKind("a file of scores", _holds_scores)
+SCORES_FILE = FileKind("a file of scores", _holds_scores, may_be_parts=True)
 
 
 def score_files(path: PathLike, files: Any, out: Path, options: ScoringOptions) -> int:
@@ -178,9 +192,30 @@ def score_files(path: PathLike, files: Any, out: Path, options: ScoringOptions) 
             words = block.select_dtypes("category") if out.suffix.lower() == ".parquet" else []
             yield block.astype(dict.fromkeys(words, TEXT))
 
-    with whole_file(out, SCORES_FILE) as draft, step("Scoring"):
-        write_blocks(numbered(blocks(), id), draft)
+    in_parts = is_remote(out) and out.suffix.lower() == ".parquet" and loans.npartitions > 1
+    in_parts = in_parts and workers_reach(out)
+    with (whole_parts if in_parts else whole_file)(out, SCORES_FILE) as draft, step("Scoring"):
+        if in_parts:
+            write = partial(_write_part, scorer, id, draft)
+            counts = [tally(unboxing(unchanged), lambda: with_positions(write, inputs(), _BOX))]
+        else:
+            write_blocks(numbered(blocks(), id), draft)
         if not counts or not (rows := counts[0][0].rows):
             raise InputError("There are no rows to score.")
         scorer.judge(*counts[0])
     return rows
+
+
+_BOX = pd.Series([], dtype=object)
+
+
+def _write_part(
+    scorer: Scorer, id: str | None, folder: Path, block: pd.DataFrame, rows: np.ndarray
+) -> pd.Series:
+    """Write a block's scores from its worker, under a name that sorts in the order of the rows."""
+    scores, counts = scorer.scores_and_counts(block if id else with_columns(block, {ID: rows}))
+    if len(rows):
+        scores = scores.astype(dict.fromkeys(scores.select_dtypes("category"), TEXT))
+        with (folder / f"rows-{rows[0]:012}.parquet").open("wb") as file:
+            scores.rename(columns={ID: id or "row"}).to_parquet(file, index=False)
+    return pd.Series([counts], dtype=object)

@@ -203,6 +203,15 @@ def in_words(feature: Feature, history: str, definition: HistoryDefinition) -> s
     return f"{words} in the last {spell(feature.window)} {unit}"
 
 
+def feature_words(histories: Mapping[str, HistoryDefinition]) -> dict[str, str]:
+    """Say what each feature of these histories is."""
+    return {
+        feature.name: in_words(feature, name, history)
+        for name, history in histories.items()
+        for feature in history.features
+    }
+
+
 @dataclass(frozen=True)
 class Inputs:
     """The raw columns that a model needs, and how its training rows were read."""
@@ -212,6 +221,7 @@ class Inputs:
     special_codes: dict[str, list[str]] = field(default_factory=dict)  # read as blanks
     id: str | None = None
     named: bool = True  # else they came as an array, and are found by position
+    typed: bool = True  # else it is not known which of them are text
     # By name, the histories of which some `columns` are features.
     histories: dict[str, "HistoryDefinition"] = field(default_factory=dict)
 
@@ -222,6 +232,7 @@ class Inputs:
         wanted = [name for name in self.columns if name not in to_come]
         found = dict(zip(wanted, find_columns(columns, wanted), strict=True))
         types = {own: "text" if name in self.text else "float" for name, own in found.items()}
+        types = types if self.typed else dict.fromkeys(types, "")
         return types, {found[n]: codes for n, codes in self.special_codes.items() if n in found}
 
     def to_compute(self, columns: Iterable[str], given: Any) -> dict[str, Any]:

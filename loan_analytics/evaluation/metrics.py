@@ -16,7 +16,7 @@ from loan_analytics.core.values import to_floats, to_text
 from loan_analytics.counts.labels import Outcomes
 from loan_analytics.counts.outcomes import to_weights
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.report.chart import GREY, Chart, percent
+from loan_analytics.report.chart import GREY, Chart, percent, plot_named
 
 
 @dataclass(frozen=True)
@@ -155,6 +155,23 @@ class Evaluation:
         profits = counts.profits(gain, loss)
         shown = np.union1d(shown, [profits.argmax()])
         return counts.decisions(shown).assign(profit=profits[shown])
+
+    def plot(self, name: str, *, ax: Any = None) -> Any:
+        """Draw a chart of these risks, in your own Matplotlib style.
+
+        Parameters
+        ----------
+        name : {"roc", "calibration", "gains"}
+            The chart.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw it. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that it drew on.
+        """
+        return plot_named(evaluation_charts([Judged("model", counts_of(self), {})]), name, ax)
 
     def _repr_html_(self) -> str:
         fields = pd.Series(asdict(self), dtype=object, name="value").to_frame()

@@ -3,15 +3,20 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster.partitions import Rows
+from loan_analytics.cluster.partitions import Rows, map_blocks
 from loan_analytics.core.columns import find_columns
 from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.urls import place
+from loan_analytics.core.values import Quantity
+from loan_analytics.counts.labels import check_class_order
 from loan_analytics.counts.outcomes import OutcomeCounts
+from loan_analytics.estimators.inputs import Inputs
 from loan_analytics.evaluation.risk_counts import (
     RiskCounts,
     ScoredLoans,
@@ -19,10 +24,11 @@ from loan_analytics.evaluation.risk_counts import (
     cells_of,
     count_scores,
 )
+from loan_analytics.evaluation.stability import Baseline
 from loan_analytics.jobs.inputs import with_features
 from loan_analytics.modelfile.saving import load_model
 from loan_analytics.models.cards import Card, Term
-from loan_analytics.models.fitted import Fitted
+from loan_analytics.models.fitted import Fitted, is_pipeline
 from loan_analytics.models.policy import Policy
 
 # What setting one model beside another on the same loans found.
@@ -109,8 +115,62 @@ def loaded(model: Any) -> Any:
     return load_model(model) if isinstance(model, str | os.PathLike) else model
 
 
-def load(model: Any) -> Fitted | None:
-    return None if model is None else Fitted(loaded(model))
+@dataclass(frozen=True, eq=False)
+class Outsider:
+    """Anyone's model with `predict_proba`, or a column of risks, as a job sees a `Fitted`."""
+
+    model: Any  # or the column's name
+    policy = Policy()
+    card = None
+
+    @property
+    def inputs(self) -> Inputs:
+        if isinstance(self.model, str):
+            return Inputs([self.model], text=[self.model])
+        if not hasattr(self.model, "feature_names_in_"):
+            raise InputError(
+                "This model was fitted on columns with no names, so none can be found."
+            )
+        return Inputs(list(self.model.feature_names_in_), typed=False)
+
+    def risks(self, X: Any) -> Any:
+        names = self.inputs.columns
+        rows = X[find_columns(X.columns, names)]
+        return map_blocks(partial(self._risks, names), rows, meta=pd.Series([], dtype=float))
+
+    def _risks(self, names: list[str], block: pd.DataFrame) -> pd.Series:
+        if isinstance(self.model, str):
+            return Quantity("against", "a risk from 0 to 1", 0, 1, fraction=True).of_column(
+                block.iloc[:, 0]
+            )
+        risks = (
+            self.model.predict_proba(block.set_axis(names, axis=1))
+            if len(block)
+            else np.empty((0, 2))
+        )
+        return pd.Series(np.asarray(risks)[:, 1], block.index, float)
+
+    def check_input(self, X: Any, name: str) -> None:
+        """Check its classes, since nothing is known of what it saw in training."""
+        if len(classes := np.asarray(getattr(self.model, "classes_", [0, 1]))) != 2:
+            raise InputError(f"A risk needs two classes, and {name} has {listing(classes)}.")
+        check_class_order(classes)
+
+
+def load(model: Any, may_be_column: bool = False) -> Fitted | Outsider | None:
+    """Take a model of ours, a saved one, anyone's with `predict_proba`, or a column's name."""
+    if model is None:
+        return None
+    if (
+        may_be_column
+        and isinstance(model, str)
+        and not (model.endswith(".model") or place(model).is_file())
+    ):
+        return Outsider(model)
+    model = loaded(model)
+    last = model[-1] if is_pipeline(model) else model
+    is_ours = type(last).__module__.startswith("loan_analytics") or is_pipeline(last)
+    return Outsider(model) if not is_ours and hasattr(model, "predict_proba") else Fitted(model)
 
 
 def name_of(model: Any) -> Any:
@@ -119,7 +179,7 @@ def name_of(model: Any) -> Any:
     return os.fspath(model) if isinstance(model, str | os.PathLike) else type(model).__name__
 
 
-def with_its_features(other: Fitted, loans: Rows, histories: Mapping[str, Any]) -> Rows:
+def with_its_features(other: Fitted | Outsider, loans: Rows, histories: Mapping[str, Any]) -> Rows:
     """Give the checked columns that the other model needs. Its histories may differ from ours."""
     try:
         loans = with_features(loans, other.inputs, histories)
@@ -135,7 +195,7 @@ def compare_models(
     names: tuple[str, str],
     policy: Policy,
     card: Card | None,
-    other: Fitted,
+    other: Fitted | Outsider,
 ) -> Comparison:
     """Each batch has our risks and then the other's. `policy` and `card` are ours."""
     cutoff, other_cutoff = policy.cutoff, other.policy.cutoff
@@ -153,7 +213,10 @@ def compare_models(
         auc = its.auc()
         difference = AUCDifference(*names, *auc_difference(_with_outcome(batches()), own, its))
     given = policy.grades or other.policy.grades
-    grades = given or other.baseline.decile_limits()
+    grades = (
+        given
+        or (other.baseline if isinstance(other, Fitted) else Baseline([], its)).decile_limits()
+    )
     return Comparison(
         ours=our_name,
         other=other_name,

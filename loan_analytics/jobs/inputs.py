@@ -13,7 +13,7 @@ import pandas as pd
 
 from loan_analytics.cluster.alignment import in_fixed_order
 from loan_analytics.cluster.by_key import KeyIndex
-from loan_analytics.cluster.computing import collect, persist
+from loan_analytics.cluster.computing import collect, current_client, persist
 from loan_analytics.cluster.dask_internals import meta_with_origin, origin_of
 from loan_analytics.cluster.partitions import (
     Rows,
@@ -63,6 +63,10 @@ from loan_analytics.histories.history import (
 from loan_analytics.jobs.options import CountOptions
 from loan_analytics.reading.loans import read_table
 from loan_analytics.reading.options import DatabaseUrl, ReadingOptions
+from loan_analytics.reading.sources import share_count
+from loan_analytics.reading.typed import lent
+
+_IN_A_GRAPH, _PARTITION_BYTES = 2**20, 2**26
 
 
 def is_frame(source: Any) -> bool:
@@ -79,6 +83,12 @@ def table_of(
     if not is_frame(source):
         return read_table(source, reading, dtypes, blank_codes)
     table = source if isinstance(source, pd.DataFrame) else as_lazy(source)
+    if (
+        not is_lazy(table)
+        and (size := table.memory_usage().sum()) > _IN_A_GRAPH
+        and current_client()
+    ):
+        table = lent(table, share_count(size, _PARTITION_BYTES))
     repeat_reading_notes(table)
     codes = by_column("special_codes", reading.special_codes, table.columns)
     return transform_blocks(partial(blank_out, codes=codes), table) if codes else table
@@ -90,7 +100,7 @@ def first_look(source: Any, reading: ReadingOptions) -> Rows:
     Keep the result until the files are read again, and an archive is unpacked only once.
     """
     with collect_notes():
-        return table_of(source, reading)
+        return source if isinstance(source, pd.DataFrame) else table_of(source, reading)
 
 
 def read_labelled(source: Any, options: CountOptions) -> Rows:
@@ -150,7 +160,7 @@ def repeat_reading_notes(table: Rows) -> None:
     """Say again what was said when the table was read, and from where, for a job's result."""
     origin = origin_of(table)
     pass_on(origin.get("notes", []))
-    will_read(*origin.get("paths", []))
+    will_read(*origin.get("read", []))
 
 
 # Read a job's histories, and put their features beside the applications.

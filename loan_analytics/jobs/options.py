@@ -20,6 +20,7 @@ from loan_analytics.core.errors import InputError, listing, nearest
 from loan_analytics.core.notes import warn
 from loan_analytics.core.options import Column, NamesColumns, Option, Options, Typed, Values, option
 from loan_analytics.core.overwriting import will_read
+from loan_analytics.core.urls import place
 from loan_analytics.reading.options import DatabaseUrl, ReadingOptions
 
 READING = "reading"  # the config's table of options for reading files
@@ -99,7 +100,7 @@ class JobOptions(Options):
 def read_config(path: Any) -> dict[str, Any]:
     will_read(path)
     try:
-        with open(path, "rb") as file:
+        with place(path).open("rb") as file:
             content = file.read(_MOST_CONFIG_BYTES + 1)
         if len(content) > _MOST_CONFIG_BYTES:
             raise ValueError("it is over 16 MiB")

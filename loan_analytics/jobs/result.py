@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import shlex
 from collections.abc import Callable, Iterable
@@ -19,8 +18,9 @@ from loan_analytics.cluster.computing import concat_filled
 from loan_analytics.core.errors import InputError, check_choice
 from loan_analytics.core.notes import Note
 from loan_analytics.core.output import whole_file, whole_folder, write_blocks
-from loan_analytics.core.overwriting import CONFIG, PathLike, job_files, will_read
+from loan_analytics.core.overwriting import CONFIG, REPORT, SUMMARY, PathLike, job_files, will_read
 from loan_analytics.core.progress import step
+from loan_analytics.core.urls import place
 from loan_analytics.modelfile.archive import MODEL_FILE
 from loan_analytics.modelfile.saving import save_model
 from loan_analytics.report.chart import Chart, plot_named
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-SUMMARY, REPORT, WORKBOOK = "summary.json", "report.html", "tables.xlsx"
+WORKBOOK = "tables.xlsx"
 
 
 @dataclass(kw_only=True)
@@ -150,8 +150,9 @@ class Result:
         Parameters
         ----------
         folder : str or path
-            It is made if need be. The results of an earlier run are replaced once all the new ones
-            are complete. Other files stay.
+            A local folder or an fsspec URL, such as s3://bucket/out. It is made if need be. The
+            results of an earlier run are replaced once all the new ones are complete. Other files
+            stay.
         excel : bool, default False
             Also write the tables as one workbook, tables.xlsx.
 
@@ -164,8 +165,8 @@ class Result:
         with step("Writing the results"), job_files(), ExitStack() as drafts:
             will_read(*self._findings.notes.files_read)
             models = {n: each for n, each in self.models.items() if n not in outputs.unsaved_models}
-            for name, place in outputs.models_elsewhere.items():
-                save_model(models.pop(name), drafts.enter_context(whole_file(place, MODEL_FILE)))
+            for name, file in outputs.models_elsewhere.items():
+                save_model(models.pop(name), drafts.enter_context(whole_file(file, MODEL_FILE)))
             draft = drafts.enter_context(whole_folder(folder, outputs.job))
             summary = json.dumps(self.summary, indent=2, allow_nan=False)
             (draft / SUMMARY).write_text(summary + "\n", encoding="utf-8")
@@ -185,8 +186,8 @@ class Result:
     def _page(self, folder: PathLike, excel: bool) -> str:
         outputs, command = self._outputs, None
         if outputs.command is not None:
-            config = ["--config", os.path.join(folder, CONFIG)] * (outputs.command != ["demo"])
-            words = [*outputs.command, *config, "--out", os.fspath(folder), *["--excel"] * excel]
+            config = ["--config", str(place(folder) / CONFIG)] * (outputs.command != ["demo"])
+            words = [*outputs.command, *config, "--out", str(place(folder)), *["--excel"] * excel]
             command = shlex.join(["loan-analytics", *words])
         sections = outputs.sections() or [self._as_text()]
         return page_html(outputs.title, [*sections, repeat_section(self._findings, command)])

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from loan_analytics.cluster.partitions import Rows, as_lazy, meta_of, tally, transform_blocks
+from loan_analytics.cluster.partitions import (
+    Rows,
+    as_lazy,
+    meta_of,
+    tally,
+    transform_blocks,
+    with_columns,
+)
 from loan_analytics.core.columns import (
     AGE,
     ENTRY,
@@ -248,8 +255,7 @@ class LoanColumns:
         if "lost" in given:
             found |= {EXPOSURE: to_finite(given["exposure"]), LOST: to_finite(given["lost"])}
         found |= {each.column: each.region_numbers(block[name]) for each, name in self.regions}
-        others = block.drop(columns=companions(self.needed))
-        return pd.concat([others, pd.DataFrame(found, block.index)], axis=1)
+        return with_columns(block.drop(columns=companions(self.needed)), found)
 
 
 def region_columns(loans: Rows, drivers: Sequence[Series]) -> list[tuple[Series, Any]]:

@@ -11,7 +11,7 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from loan_analytics.binning.bins import Binning, BinNumbers, Bins
 from loan_analytics.binning.fitting import learn_binning
-from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
+from loan_analytics.cluster.partitions import Rows, tally, transform_blocks, with_columns
 from loan_analytics.core.columns import AGE, ENTRY, LABEL, TERM, TIME_AT_RISK
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.notes import warn
@@ -359,7 +359,7 @@ def _count_classes(
 def _for_event(label: int, weights: np.ndarray, block: pd.DataFrame) -> pd.DataFrame:
     lifetimes = Lifetimes.from_block(block)
     ended = (lifetimes.label == label).astype(np.int8)
-    return block.assign(**{LABEL: ended, TIME_AT_RISK: lifetimes.sum_over_ages(weights)})
+    return with_columns(block, {LABEL: ended, TIME_AT_RISK: lifetimes.sum_over_ages(weights)})
 
 
 def _exposure(

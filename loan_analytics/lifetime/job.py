@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from loan_analytics.cluster.dask_internals import origin_of
-from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
+from loan_analytics.cluster.partitions import Rows, tally, transform_blocks, with_columns
 from loan_analytics.core.columns import AGE, ENTRY, LABEL, LABELS, POSITION, companions
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.notes import warn
@@ -188,4 +188,4 @@ def _check_loans(table: PackedTable, options: LifetimeOptions, counts: AgeCounts
 
 def _prepared(columns: LoanColumns, block: pd.DataFrame) -> pd.DataFrame:
     block = columns.prepare(block)
-    return pd.concat([block, (block[LABEL] == 1).astype(np.int8).rename(_DEFAULTED)], axis=1)
+    return with_columns(block, {_DEFAULTED: (block[LABEL] == 1).astype(np.int8)})

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from loan_analytics.binning.bins import Binning, BinNumbers
 from loan_analytics.binning.fitting import learn_binning
-from loan_analytics.cluster.partitions import Rows, tally, transform_blocks
+from loan_analytics.cluster.partitions import Rows, tally, transform_blocks, with_columns
 from loan_analytics.core.columns import AGE, FIRST_MONTH, LABEL, WEIGHT
 from loan_analytics.core.errors import InputError
 from loan_analytics.core.notes import remark
@@ -176,4 +176,4 @@ def _workouts(last: int, economy: Economy, block: pd.DataFrame) -> pd.DataFrame:
     values = paths.values[paths.group, (paths.offset + ages).clip(max=paths.values.shape[1] - 1)]
     drivers = {_DRIVER.format(place): own for place, own in enumerate(values.T)}
     owed = block[EXPOSURE].astype(float)
-    return block.assign(**{LABEL: block[LOST] / owed, WEIGHT: owed}, **drivers)
+    return with_columns(block, {LABEL: block[LOST] / owed, WEIGHT: owed} | drivers)

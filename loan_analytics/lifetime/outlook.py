@@ -20,6 +20,7 @@ from loan_analytics.cluster.partitions import (
     tally,
     transform_blocks,
     unboxing,
+    with_columns,
 )
 from loan_analytics.core.columns import FIRST_MONTH, ID, find_column
 from loan_analytics.core.errors import InputError, listing, refuse
@@ -129,7 +130,7 @@ class Outlook:
             followed.ratios[:, 2] = np.exp(loss.log_odds.evaluate(found))
             lgd = np.full(len(block), loss.ceiling)
         if self.as_of is not None:
-            block = block.assign(**{FIRST_MONTH: self.as_of - ages})
+            block = with_columns(block, {FIRST_MONTH: self.as_of - ages})
         futures = []
         for name, economy in self.economies.items():
             with naming(f"the scenario {name!r}") if name else nullcontext():

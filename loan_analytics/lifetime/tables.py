@@ -172,7 +172,7 @@ def _count_months(hazards: Hazards, block: pd.DataFrame) -> pd.DataFrame:
 
 def backtest(loans: Rows, fitter: HazardFitter, dates: list[int]) -> pd.DataFrame:
     """Stand at the end of each month, fit on what was known then, and compare with what came."""
-    last, lines = int(tally(_last_month, loans, np.max)), []
+    last, lines = tally(_last_month, loans, lambda months: max(months)), []
     loans = loans.drop(columns=[EXPOSURE, LOST], errors="ignore")
     for as_of in dates:
         name = period_label(as_of, "month")

@@ -5,7 +5,6 @@ Nothing in it is code, and nothing unpacks to more than the bytes that it takes 
 
 import json
 import math
-import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -44,8 +43,8 @@ class Newer(Exception):
 
 
 def _is_model(path: Path) -> bool:
-    with suppress(*_FAULTS), zipfile.ZipFile(path) as archive, archive.open(_DOCUMENT) as document:
-        return FORMAT.encode() in document.read(_MOST_JSON_BYTES)
+    with suppress(*_FAULTS), path.open("rb") as file, zipfile.ZipFile(file) as archive:
+        return FORMAT.encode() in archive.open(_DOCUMENT).read(_MOST_JSON_BYTES)
     return False
 
 
@@ -92,10 +91,10 @@ def read_archive(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
         raise InputError(f"No such model file: {path}.")
     will_read(path)
     try:
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             entries = archive.infolist()
             packed = any(entry.compress_type != zipfile.ZIP_STORED for entry in entries)
-            too_large = sum(entry.file_size for entry in entries) > os.path.getsize(path)
+            too_large = sum(entry.file_size for entry in entries) > path.stat().st_size
             if packed or too_large or archive.getinfo(_DOCUMENT).file_size > _MOST_JSON_BYTES:
                 raise ValueError("it would unpack to more than its size")
             text = archive.read(_DOCUMENT)

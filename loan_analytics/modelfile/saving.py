@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from inspect import signature
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ import loan_analytics
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.output import whole_file
 from loan_analytics.core.overwriting import PathLike
+from loan_analytics.core.urls import place
 from loan_analytics.core.values import spell
 from loan_analytics.estimators.base import check_is_fitted
 from loan_analytics.modelfile.archive import MODEL_FILE, Newer, read_archive, write_archive
@@ -61,6 +61,17 @@ def _from_version_1(described: Described) -> None:
 _STEPS: list[Callable[[Described], None]] = [_from_version_1]
 
 
+if TYPE_CHECKING:
+    from sklearn.pipeline import Pipeline
+
+    import loan_analytics as la
+
+    Model: TypeAlias = (
+        la.Scorecard | la.FineScorecard | la.LifetimeScorecard | la.LossScorecard | la.BinnedBayes
+        | la.RiskKNN | la.KNNClassifier | la.NaiveBayes | la.WoEBinner | la.MinMaxScaler | Pipeline
+    )  # fmt: skip
+
+
 def save_model(
     model: Any,
     path: PathLike,
@@ -104,7 +115,7 @@ def save_model(
         write_archive(draft, described, loan_analytics.__version__)
 
 
-def load_model(path: PathLike) -> Any:
+def load_model(path: PathLike) -> "Model":
     """Load a model that this or any earlier release saved. It runs no code from the file.
 
     Parameters
@@ -131,13 +142,13 @@ def load_model(path: PathLike) -> Any:
     ...     load_model(f"{folder}/scaler.model").transform([[15]])
     array([[0.25]])
     """
-    with read_archive(Path(path)) as (described, version):
+    with read_archive(place(path)) as (described, version):
         return _rebuild(described, version)
 
 
 def load_for_scoring(path: PathLike) -> Any:
     """Load a model, but a card as a `CardModel`, which needs no scikit-learn."""
-    with read_archive(Path(path)) as (described, version):
+    with read_archive(place(path)) as (described, version):
         return _rebuild(described, version, bare_card=True)
 
 

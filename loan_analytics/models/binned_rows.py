@@ -119,16 +119,21 @@ def with_ones(log_odds: Callable[[pd.DataFrame], np.ndarray], block: pd.DataFram
     return lambda part: inputs[:, part]
 
 
-def _bounded_step(near: Regression, floors: np.ndarray) -> np.ndarray:
-    """The minimum of the quadratic model, with only the intercept free of a floor."""
+def fit_quadratic(hessian: np.ndarray, linear_term: np.ndarray) -> np.ndarray:
+    """Minimise x' hessian x / 2 - linear_term' x, with no coefficient below 0."""
     from scipy.optimize import nnls  # slow to import, and workers never need it
 
+    root = scipy.linalg.cholesky(hessian)
+    target = scipy.linalg.solve_triangular(root, linear_term, "T")
+    return nnls(root, target, maxiter=100 * (1 + len(target)))[0]
+
+
+def _bounded_step(near: Regression, floors: np.ndarray) -> np.ndarray:
+    """The minimum of the quadratic model, with only the intercept free of a floor."""
     coefficients = floors
     if len(floors):
         hessian, linear_term = near.profiled()
-        root = scipy.linalg.cholesky(hessian)
-        target = scipy.linalg.solve_triangular(root, linear_term - hessian @ floors, "T")
-        coefficients = floors + nnls(root, target, maxiter=100 * len(near.point))[0]
+        coefficients = floors + fit_quadratic(hessian, linear_term - hessian @ floors)
     intercept = (near.linear_term[0] - near.hessian[0, 1:] @ coefficients) / near.hessian[0, 0]
     return np.append(intercept, coefficients)
 

@@ -163,12 +163,13 @@ class Card:
     points: AdditiveModel
     against: str  # shortfalls are from each term's "average" points, or from its "best"
     rules: dict[str, Rule]  # of each column, for the words of its reasons
+    feature_words: dict[str, str]  # what each feature of a history is
 
     def words_for(self, bins: Bins) -> list[str]:
         """Each bin's reason. A column's `reason` would be untrue of its codes and its blank."""
-        rule = self.rules[bins.name]
-        apart = [rule.reasons.get(value, bins.name) for value in (*bins.specials, BLANK)]
-        return [rule.reason or bins.name] * bins.first_special + apart
+        rule, name = self.rules[bins.name], self.feature_words.get(bins.name, bins.name)
+        apart = [rule.reasons.get(value, name) for value in (*bins.specials, BLANK)]
+        return [rule.reason or name] * bins.first_special + apart
 
     def level(self, term: Term) -> float:
         """The points from which a term's shortfall is measured."""

@@ -67,7 +67,7 @@ def find_sources(
         for url in urls
         for source in _expand(os.fspath(url), storage_options or {}, endings, scratch)
     ]
-    will_read(*(source.path for source in sources if source.is_local))
+    will_read(*(source.location for source in sources))
     return sources
 
 
@@ -272,6 +272,7 @@ def read_table(
         used["query"] = str(options.query)
     origin: dict[str, Any] = {
         "files": [{"name": source.name, "bytes": source.size} for source in plan.sources],
+        "read": [source.location for source in plan.sources if source.filesystem],
         "paths": [source.path for source in plan.sources if source.is_local],
         "notes": list(notes),  # for a job that takes the frame later
         "options": used

@@ -25,6 +25,7 @@ from loan_analytics.cluster.partitions import Rows, from_blocks
 from loan_analytics.core.columns import find_column, match_column
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.notes import Notes, collect_notes, pass_on
+from loan_analytics.core.urls import public_url
 
 # Temporary copies of input that cannot be read in place.
 #
@@ -182,6 +183,13 @@ class Source:
     @property
     def is_local(self) -> bool:
         return isinstance(self.filesystem, LocalFileSystem)
+
+    @property
+    def location(self) -> str:
+        """Give its local path, or its URL without any secret."""
+        return (
+            self.path if self.is_local else public_url(self.filesystem.unstrip_protocol(self.path))
+        )
 
     def open(self) -> Any:
         if self.download is not None:

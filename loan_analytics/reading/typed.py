@@ -1,5 +1,6 @@
 """Plan and read files that state their own types, with one type per column across the files."""
 
+import pickle
 import re
 import uuid
 from collections import Counter
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loan_analytics.cluster.computing import borrow, lend
+from loan_analytics.cluster.dask_internals import from_map
+from loan_analytics.cluster.partitions import Lazy
 from loan_analytics.core.errors import InputError, listing
 from loan_analytics.core.values import TEXT, as_written
 from loan_analytics.reading.cells import DTYPES, Format, Misfit, convert, to_frame
@@ -186,11 +189,7 @@ def _convert(values: Any, dtype: Any, declared: str | None, name: str, part: _Fi
 def _as_dtype(values: Any, dtype: Any, declared: str | None, name: str) -> pa.Array:
     values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     if pa.types.is_dictionary(values.type):
-        # Arrow cannot yet take values from the views in which Polars keeps text.
-        is_view = pa.types.is_string_view(values.type.value_type)
-        values = (values.dictionary.cast(pa.string()) if is_view else values.dictionary).take(
-            values.indices
-        )
+        values = values.dictionary_decode()
     if getattr(values.type, "extension_name", "") == "pandas.period":
         periods = values.type.to_pandas_dtype().__from_arrow__(values)
         values = pa.array(pd.Series(periods).astype(TEXT), pa.string())
@@ -258,12 +257,17 @@ class _Store(Scratch):
             lend(self.token.hex(), self.read)
         return super().__getstate__()
 
-    def table(self, extent: Extent, names: list[str], columns: list[str]) -> pa.Table:
+    def __dask_tokenize__(self) -> str:
+        return self.token.hex()
+
+    def bytes_at(self, extent: Extent) -> bytes:
         place = extent.offset, extent.size
-        data = self.read(*place) or borrow(self.token.hex(), *place)
+        return self.read(*place) or borrow(self.token.hex(), *place)
+
+    def table(self, extent: Extent, names: list[str], columns: list[str]) -> pa.Table:
         fields = [names.index(name) for name in columns]
         options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
-        return pa.ipc.open_stream(data, options=options).read_all().select(columns)
+        return pa.ipc.open_stream(self.bytes_at(extent), options=options).read_all().select(columns)
 
 
 def stored(source: Source, batches: Iterable[pa.RecordBatch], blocksize: int) -> list[TypedFile]:
@@ -280,6 +284,19 @@ def stored(source: Source, batches: Iterable[pa.RecordBatch], blocksize: int) ->
         file = TypedFile(source, {}, [Span(len(table), table.nbytes, read)])
         files.append(_with_types(file, columns))
     return files
+
+
+def lent(frame: pd.DataFrame, parts: int) -> Lazy:
+    """Make a lazy frame whose rows the workers fetch from the client, and no graph carries."""
+    store, bounds = _Store(), np.linspace(0, len(frame), parts + 1).astype(int)
+    extents = [store.append([pickle.dumps(frame.iloc[a:b], 5)]) for a, b in pairwise(bounds)]
+    return from_map(
+        _unpickled, [store] * parts, extents, meta=frame.iloc[:0], divisions=(None,) * (parts + 1)
+    )
+
+
+def _unpickled(store: _Store, extent: Extent, columns: list[Any]) -> pd.DataFrame:
+    return pickle.loads(store.bytes_at(extent))[columns]
 
 
 def as_bytes(rows: pa.RecordBatch | pa.Table) -> Any:
@@ -307,7 +324,7 @@ def _runs(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
     """Tables of about `size` bytes: small batches are joined, and large ones cut."""
     run: list[pa.Table] = []
     held, schema = 0, None
-    for batch in batches:
+    for batch in map(_without_views, batches):
         step = max(1, len(batch) * size // max(1, batch.nbytes))
         for start in range(0, len(batch) or 1, step):
             part = pa.Table.from_batches([batch.slice(start, step)])
@@ -319,6 +336,15 @@ def _runs(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
             held, schema = held + part.nbytes, schema or part.schema
     if run:
         yield _joined(run)
+
+
+def _without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Arrow can do little with the views in which Polars keeps the names of categories."""
+    for place, values in enumerate(batch.columns):
+        if pa.types.is_dictionary(values.type) and values.type.value_type == pa.string_view():
+            text = values.dictionary.cast(pa.string()).take(values.indices)
+            batch = batch.set_column(place, batch.schema.names[place], text)
+    return batch
 
 
 def _common(one: pa.Schema, other: pa.Schema) -> pa.Schema | None:

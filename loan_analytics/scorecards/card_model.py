@@ -8,16 +8,18 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+from loan_analytics.binning.binned_estimator import TabledBins
 from loan_analytics.binning.bins import bin_table
 from loan_analytics.binning.evidence import iv_by_bin, weights_of_evidence
 from loan_analytics.core.errors import check_between, check_choice, check_switch, check_whole
 from loan_analytics.estimators.base import check_is_fitted
+from loan_analytics.estimators.inputs import feature_words
 from loan_analytics.models.binned_rows import PENALTY
 from loan_analytics.models.cards import AdditiveModel, Card, Scale, Term
 from loan_analytics.models.risk_model import AdditiveEstimator
 
 
-class CardModel(AdditiveEstimator):
+class CardModel(TabledBins, AdditiveEstimator):
     """A subclass's `_learn` ends by giving its log-odds to `_finalise`.
 
     By itself it can score but not learn, and needs no scikit-learn: a saved card loads as one.
@@ -101,15 +103,7 @@ class CardModel(AdditiveEstimator):
         """
         return self._apply(self._card().reasons_of, X)
 
-    def table(self) -> pd.DataFrame:
-        """The card, as it would be printed.
-
-        Returns
-        -------
-        pd.DataFrame
-            A row for each bin: `column`, `bin`, its training `count`, `defaults` and `rate`, `woe`
-            (weight of evidence), `iv` (information value) and `points`.
-        """
+    def _table(self) -> pd.DataFrame:
         terms = self._card().points.terms
         if [term.bins for term in terms] == [(bins,) for bins in self._binning.bins]:
             table = self._binning.table()
@@ -149,7 +143,8 @@ class CardModel(AdditiveEstimator):
         check_is_fitted(self)
         points = self._sum if self._in_points else self._scale.points_of(self._sum)
         rules = {column.bins.name: column.rule for column in self._binning.columns}
-        return Card(self._scale, points, self._fitted_with.reasons_against, rules)
+        words = feature_words(self._histories)
+        return Card(self._scale, points, self._fitted_with.reasons_against, rules, words)
 
     def _recalibrate_log_odds(self, intercept: float, slope: float) -> None:
         if not self._in_points:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from loan_analytics.evaluation.metrics import Judged, counts_of, evaluation_charts
 from loan_analytics.models.kinds import STUDIED
-from loan_analytics.report.chart import BLUE, LINES, RED, Chart, percent, room_for, shortened
+from loan_analytics.report.chart import BLUE, GREY, LINES, RED, Chart, percent, room_for, shortened
 from loan_analytics.study.answer import has_policy
 from loan_analytics.study.findings import StudyFindings
 
@@ -37,7 +37,25 @@ def study_charts(f: StudyFindings) -> dict[str, Chart]:
     names = [shortened(name, 40) for name in top["column"]]
     size, margins = (9.6, 0.6 + 0.2 * len(top)), (room_for("", *names), 0.1)
     charts["strongest"] = Chart(_strongest, names, top["iv"], size=size, margins=margins)
+    if "alternatives" in f.tables:
+        charts["alternatives"] = Chart(_alternatives, f.tables["alternatives"], size=(9.6, 3.4))
     return charts
+
+
+def _alternatives(axes: Any, cards: pd.DataFrame) -> None:
+    for column, own in cards.groupby("column", sort=False):
+        axes.plot(own["approval_ratio"], own["auc"], "o-", label=column)
+        for number, card in enumerate(own.itertuples()):
+            axes.annotate(
+                number, (card.approval_ratio, card.auc), (4, 4), textcoords="offset points"
+            )
+    axes.axvline(0.8, color=GREY, linestyle="--", label="Four-fifths")
+    axes.set(
+        title="Cards with so many columns taken off", xlabel="Lowest approval ratio", ylabel="AUC"
+    )
+    axes.margins(0.08, 0.15)
+    axes.grid(True)
+    axes.legend()
 
 
 def _defaults(axes: Any, f: StudyFindings) -> None:

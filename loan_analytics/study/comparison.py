@@ -46,15 +46,17 @@ def evaluate_model(
     model: Fitted, risks: SpooledColumn, train: Subset, holdout: Holdout, options: StudyOptions
 ) -> ModelResult:
     baseline, cutoff = model.baseline, options.cutoff
-    if cutoff is None:
-        chosen_on = baseline.risks
-        if options.amount is not None and options.gain is not None:
-            chosen_on = _training_exposures(model, chosen_on, train, holdout.roles)
-        cutoff = chosen_on.best_cutoff(options.gain, options.loss)
+    if cutoff is None and options.gain is None:
+        cutoff = baseline.risks.best_cutoff(None, None)
+    elif cutoff is None:
+        cutoff = _training_stakes(model, baseline.risks, train, holdout.roles).best_cutoff(1, 1)
     deciles = baseline.risks.deciles()
     grades = options.grades or baseline.decile_limits()
     limits = [0.5, cutoff, *deciles, *grades.values()]
     counts = count_scores(holdout.batches(risks), limits=limits)
+    profits = None  # of approving up to each risk
+    if options.gain is not None:
+        profits = count_scores(holdout.batches(risks, at_stake=True), limits=limits).profits(1, 1)
     if counts.dropped_bits:
         most = 10 ** np.ceil(np.log10(counts.auc_error() + 1e-12))
         remark(
@@ -67,8 +69,8 @@ def evaluate_model(
         train_auc=baseline.risks.auc(),
         mean_risk=counts.mean_risk(),
         psi=baseline.risk_psi(counts.up_to(deciles).known),
-        effect=_effect(counts, cutoff, options),
-        cutoffs=_cutoffs(counts, options),
+        effect=_effect(counts, cutoff, profits, options),
+        cutoffs=_cutoffs(counts, profits, options),
         grades=_grades(model, counts, grades),
         card=model.card,
         complexity=_complexity(model),
@@ -100,21 +102,23 @@ def _complexity(model: Fitted) -> int:
     return int([term.bins for term in model.card.points.terms] != own)
 
 
-def _training_exposures(
+def _training_stakes(
     model: Fitted, risks: RiskCounts, train: Subset, roles: ColumnRoles
 ) -> RiskCounts:
     if model.log_odds is not None:
         rows = roles.narrowed(train, *raw_columns(model.log_odds.bins))
-        return tally(partial(counting.count_exposures, model.log_odds, roles), rows)
+        return tally(partial(counting.count_stakes, model.log_odds, roles), rows)
     # A training row is its own nearest neighbour. So keep the risks that were found without it,
-    # and give each outcome its mean amount.
+    # and give each outcome its mean stake.
     totals = tally(partial(counting.count_totals, roles), roles.narrowed(train))
     goods = totals.good_exposure * (risks.goods / max(risks.goods.sum(), 1))
     bads = totals.bad_exposure * (risks.bads / max(risks.bads.sum(), 1))
     return RiskCounts.from_totals(risks.risks, goods, bads)
 
 
-def _effect(counts: RiskCounts, cutoff: float, options: StudyOptions) -> dict[str, float | None]:
+def _effect(
+    counts: RiskCounts, cutoff: float, profits: np.ndarray | None, options: StudyOptions
+) -> dict[str, float | None]:
     decided = counts.up_to([cutoff])
     goods, goods_declined = decided.goods.tolist()
     bads, bads_declined = decided.bads.tolist()
@@ -127,30 +131,30 @@ def _effect(counts: RiskCounts, cutoff: float, options: StudyOptions) -> dict[st
         "defaults_avoided": bads_declined / (bads + bads_declined),
         "goods_declined": goods_declined / (goods + goods_declined),
     }
-    repaid, defaulted = decided.good_exposure.tolist(), decided.bad_exposure.tolist()
-    before = _money(sum(repaid), sum(defaulted), options)
-    effect |= _money(repaid[0], defaulted[0], options)
-    return effect | {f"{name}_before": value for name, value in before.items()}
+    approved = int(np.searchsorted(counts.risks, cutoff, "right"))
+    for name, so_far in _money(counts, profits, options).items():
+        effect |= {name: float(np.append(0, so_far)[approved]), f"{name}_before": float(so_far[-1])}
+    return effect
 
 
-def _money(repaid: Any, defaulted: Any, options: StudyOptions) -> dict[str, Any]:
-    """From the exposures that are approved, as numbers or arrays."""
-    found = {}
-    if options.gain is not None and options.loss is not None:
-        found["profit"] = options.gain * repaid - options.loss * defaulted
+def _money(counts: RiskCounts, profits: np.ndarray | None, options: StudyOptions) -> dict[str, Any]:
+    """Give the sums of money of approving up to each risk."""
+    found = {} if profits is None else {"profit": profits}
     if options.amount is not None:
+        repaid, defaulted = np.cumsum(
+            [counts.outcomes.good_exposure, counts.outcomes.bad_exposure], axis=1
+        )
         found |= {"amount_approved": repaid + defaulted, "amount_defaulted": defaulted}
     return found
 
 
-def _cutoffs(counts: RiskCounts, options: StudyOptions) -> pd.DataFrame:
+def _cutoffs(counts: RiskCounts, profits: np.ndarray | None, options: StudyOptions) -> pd.DataFrame:
     """Tabulate cut-offs in steps of 1% of the rows, and where profit peaks."""
     places = counts.band_ends(100)
-    if options.gain is not None and options.loss is not None:
-        places = np.union1d(places, [counts.profits(options.gain, options.loss).argmax()])
-    repaid = np.cumsum(counts.outcomes.good_exposure)[places]
-    defaulted = np.cumsum(counts.outcomes.bad_exposure)[places]
-    return counts.decisions(places).assign(**_money(repaid, defaulted, options))
+    if profits is not None:
+        places = np.union1d(places, [profits.argmax()])
+    money = {name: so_far[places] for name, so_far in _money(counts, profits, options).items()}
+    return counts.decisions(places).assign(**money)
 
 
 def _grades(model: Fitted, counts: RiskCounts, limits: dict[str, float]) -> pd.DataFrame:

@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Collection
+from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -108,6 +110,13 @@ class Fitter:
     @cached_property
     def binned(self) -> BinnedRows:
         return BinnedRows.from_raw(self._rows, self.binning)
+
+    def without(self, name: str) -> "Fitter":
+        """Give a fitter with the same bins, whose models leave out a column."""
+        fewer, columns = copy(self), self.binning.columns
+        fewer.binning = replace(self.binning, columns=[c for c in columns if c.bins.name != name])
+        fewer.binned = BinnedRows.from_raw(self._rows, fewer.binning)
+        return fewer
 
     def refuse_leaks(self, known: Collection[str]) -> None:
         """Refuse the columns that give the outcome away, except those `known` before it."""

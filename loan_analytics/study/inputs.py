@@ -32,13 +32,13 @@ from loan_analytics.core.values import is_numeric, joined_codes, spell, without_
 from loan_analytics.counts.census import Census, take_census
 from loan_analytics.counts.labels import Outcomes, check_direction
 from loan_analytics.estimators.base import blank_words
-from loan_analytics.estimators.inputs import in_words
 from loan_analytics.evaluation.risk_counts import auc_difference, count_scores
 from loan_analytics.histories.choosing import naming
 from loan_analytics.histories.history import History, HistoryFeatures
 from loan_analytics.histories.options import HistoryOptions
-from loan_analytics.jobs.against import load, with_its_features
+from loan_analytics.jobs.against import Outsider, load, with_its_features
 from loan_analytics.jobs.inputs import (
+    check_not_in_percent,
     first_look,
     is_as_of,
     is_frame,
@@ -153,15 +153,6 @@ def as_tables(histories: Mapping[str, History]) -> dict[str, dict[str, Any]]:
     return tables
 
 
-def feature_words(histories: Mapping[str, HistoryFeatures]) -> dict[str, str]:
-    """What each feature is."""
-    return {
-        feature.name: in_words(feature, name, found.definition)
-        for name, found in histories.items()
-        for feature in found.definition.features
-    }
-
-
 def history_gains(
     histories: Mapping[str, HistoryFeatures],
     fitter: Fitter,
@@ -210,14 +201,14 @@ class StudyData:
     origin: dict[str, Any]
     columns: list[str]  # of the applications, with their label and their histories' features
     histories: dict[str, HistoryFeatures]
-    other_model: Fitted | None  # to compare with; its risks are the column `OTHER_RISK`
+    other_model: Fitted | Outsider | None  # to compare with; its risks are the column `OTHER_RISK`
     census: Census
     split: Split
     holdout: Holdout
 
 
 def load_data(loans: Rows, options: StudyOptions) -> StudyData:
-    origin, other = origin_of(loans), load(options.against)
+    origin, other = origin_of(loans), load(options.against, may_be_column=True)
     if options.labels is not None:
         with step("Joining the labels"):
             with_start = options.names_column("start") or is_as_of("start", options.history)
@@ -232,11 +223,15 @@ def load_data(loans: Rows, options: StudyOptions) -> StudyData:
     if other is not None:
         rows = {name: history._rows for name, history in options.history.items()}
         applications = with_its_features(other, applications, rows)
+        if isinstance(other.model, str):  # another model's risks are nothing to learn from
+            options = options.changed(drop=[*options.drop, other.model])
     columns = list(loans.columns)
     options = options.changed(history=as_tables(options.history)).located(columns)
     _check_names_are_free(options)
     loans, options = settle_codes(loans, options)
     origin["special_codes"] = options.reading.special_codes
+    for name in options.money_columns * (options.amount is not None):
+        check_not_in_percent(loans, name)
     target, outcomes = options.target, Outcomes.from_options(options.bad, options.good)
 
     with step("Reading and counting"):

@@ -9,19 +9,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from loan_analytics.core.columns import LABELS, OTHER_RISK
-from loan_analytics.core.notes import Notes, remark, warn
+from loan_analytics.core.notes import Notes, collect_notes, remark, warn
 from loan_analytics.core.options import taking
 from loan_analytics.core.overwriting import CONFIG
 from loan_analytics.core.progress import step
 from loan_analytics.core.values import to_floats
+from loan_analytics.estimators.inputs import feature_words
 from loan_analytics.jobs.against import Comparison, compare_models, name_of
 from loan_analytics.jobs.config import config_text, text_writer
 from loan_analytics.jobs.inputs import job_notes
 from loan_analytics.jobs.result import Outputs, Result
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import Kind
-from loan_analytics.study import screening, sides, tables
+from loan_analytics.study import fairness, screening, sides, tables
 from loan_analytics.study.answer import study_summary, study_text
 from loan_analytics.study.charts import study_charts
 from loan_analytics.study.comparison import (
@@ -31,7 +34,13 @@ from loan_analytics.study.comparison import (
     fold_aucs,
     with_policy,
 )
-from loan_analytics.study.findings import Benchmark, ModelResult, StudyFindings, warnings_of
+from loan_analytics.study.findings import (
+    Benchmark,
+    ModelResult,
+    Recommendation,
+    StudyFindings,
+    warnings_of,
+)
 from loan_analytics.study.fitting import (
     Fitter,
     cross_validate,
@@ -43,7 +52,6 @@ from loan_analytics.study.fitting import (
 from loan_analytics.study.inputs import (
     StudyData,
     as_stored,
-    feature_words,
     history_gains,
     load_data,
     read_for_study,
@@ -117,9 +125,7 @@ def _study(data: StudyData, command: list[str], notes: Notes) -> Result:
         if rates := tables.rates(data.split.both, options):
             made["default_rates"] = tables.stacked(rates, "column")
         if options.protected:
-            made |= tables.of_groups(
-                options.protected, holdout, models.risks, models.results, choice
-            )
+            made |= _fairness(data, fitter, models, choice)
         made |= tables.of_cards(models.fitted)
         if data.histories:
             refitter = partial(fitter_for, rows=train)
@@ -150,7 +156,7 @@ def _study(data: StudyData, command: list[str], notes: Notes) -> Result:
         benchmarks=compared,
         against=against,
         cells=cells,
-        feature_words=feature_words(data.histories),
+        feature_words=feature_words({n: each.definition for n, each in data.histories.items()}),
         tables=made,
         notes=notes,
         options=options.changed(learnt_on={}).shown(),
@@ -208,6 +214,30 @@ def _fit_and_test(data: StudyData, fitter: Fitter, kinds: list[Kind]) -> _Models
             models.fitted[kind.name] = Fitted(with_policy(model, result, data.options))
             model.free_workers()
     return models
+
+
+def _fairness(
+    data: StudyData, fitter: Fitter, models: _Models, choice: Recommendation
+) -> dict[str, pd.DataFrame]:
+    """Measure the protected groups and, where one falls short, search for fairer cards."""
+    groups, holdout = fairness.protected_groups(data.options, data.split.both), data.holdout
+    made = fairness.of_groups(groups, holdout, models.risks, models.results, choice)
+    searched, share = [], models.results[choice.recommended].effect["approval_rate"]
+    for row in fairness.falling_short(made["groups"], choice.recommended).itertuples():
+        warn(
+            f"Where {row.column!r} is {row.group}, applicants are approved at "
+            f"{row.approval_ratio:.2f} of the best group's rate (95% interval {row.ratio_low:.2f} "
+            f"to {row.ratio_high:.2f}), which is below four-fifths. That is a measurement, and no "
+            f"legal verdict. tables/alternatives.csv has fairer cards.",
+            code="four-fifths",
+        )
+        with collect_notes():  # they would be about cards that nobody has chosen
+            searched.append(
+                fairness.alternatives(
+                    row.column, groups[row.column], fitter, data.split.train, holdout, share
+                )
+            )
+    return made | {"alternatives": pd.concat(searched, ignore_index=True)} if searched else made
 
 
 def _against_benchmarks(data: StudyData, models: _Models, chosen: str) -> dict[str, Benchmark]:

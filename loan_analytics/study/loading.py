@@ -23,6 +23,7 @@ from loan_analytics.cluster.partitions import (
     tally,
     transform_blocks,
     unboxing,
+    with_columns,
 )
 from loan_analytics.core.columns import POSITION
 from loan_analytics.core.errors import ClusterError
@@ -238,8 +239,7 @@ def _described_together(parts: list[tuple[dict[str, Any], int]]) -> tuple[dict[s
 
 
 def _numbered(block: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
-    # Not `assign`, which warns on a wide table.
-    return pd.concat([block, pd.DataFrame({POSITION: positions}, block.index)], axis=1)
+    return with_columns(block, {POSITION: positions})
 
 
 def _nothing(dtype: Any) -> Any:

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from loan_analytics.binning.rules import Rules, locate_rules, read_rules
-from loan_analytics.core.columns import as_list, check_names, words_in
+from loan_analytics.core.columns import as_list, check_names, find_column, words_in
 from loan_analytics.core.errors import (
     InputError,
     check_amounts,
+    check_between,
     check_choice,
     check_one_split,
     listing,
@@ -23,6 +25,7 @@ from loan_analytics.core.options import (
     Column,
     Columns,
     Count,
+    NamesColumns,
     Number,
     Positive,
     Risk,
@@ -56,6 +59,14 @@ def _model_names(given: Any) -> list[Any]:
     return list(dict.fromkeys(as_list(given)))
 
 
+def _amount(given: Any) -> Any:
+    with suppress(ValueError):
+        given = float(given) if isinstance(given, str) else given
+    if given is not None and not isinstance(given, str):
+        check_between("`gain` and `loss` each", given, 0)
+    return given
+
+
 def _checked_histories(histories: Mapping[str, Any]) -> Mapping[str, Any]:
     for name, history in histories.items():
         if (
@@ -75,6 +86,12 @@ ModelNames = Annotated[
     ModelName | Sequence[ModelName] | None,
     PlainValidator(_model_names),
     Typed("NAME", "str or list of str", "repeated"),
+]
+Amount = Annotated[
+    str | float | None,
+    PlainValidator(_amount),
+    Typed("COLUMN|NUMBER", "float or str"),
+    NamesColumns(lambda given, all_: find_column(all_, given) if isinstance(given, str) else given),
 ]
 RowLimit = Annotated[
     Annotated[Count, Field(ge=2)] | None,
@@ -102,9 +119,9 @@ class StudyOptions(CountOptions):
         {}, "a column's value that is a code and no quantity, such as 999", flag="--special-code"
     )
     rates_by: Columns = _decision([], "report default rates by these columns")
-    gain: Positive | None = _decision(None, "the gain on a good loan")
-    loss: Positive | None = _decision(
-        None, "the loss on a bad loan; with gain, it sets the cut-off"
+    gain: Amount = _decision(None, "the gain on a good loan, or a column of those")
+    loss: Amount = _decision(
+        None, "the loss on a bad loan, or a column; with gain, it sets the cut-off"
     )
     keep_stages: Switch = _model(False, "also write each stage of the knn job")
     rules: Rules = option(
@@ -138,16 +155,19 @@ class StudyOptions(CountOptions):
     history: Annotated[Histories, AfterValidator(_checked_histories)] = _column(
         {}, "other tables to draw features from: a History, or the files of a [history.NAME]"
     )
-    against: SavedModel = _model(None, "a saved model to compare with on the test rows")
+    against: SavedModel = _model(
+        None, "a model, a saved one or a column of risks, to compare with on the test rows"
+    )
     learnt_on: Annotated[Mapping[str, Any], MAPPING, Typed("", "dict")] = option(
         {}, "written by a study, to tell which bins it learnt, and where", flag=None
     )
 
     @model_validator(mode="after")
     def _check_options_agree(self) -> Self:
-        check_amounts(self.gain, self.loss)
+        check_amounts(self.gain and 1, self.loss and 1)
+        numbers = [each for each in (self.gain, self.loss) if not isinstance(each, str | None)]
         check_one_split(self.stratify, self.by_time, self.test_from)
-        if self.amount is not None and max(self.gain or 0, self.loss or 0) > _LARGEST_SHARE:
+        if self.amount is not None and max(numbers, default=0) > _LARGEST_SHARE:
             raise InputError(
                 f"With `amount`, `gain` and `loss` are shares of {self.amount!r}. For 60%, give "
                 f"0.6."
@@ -162,6 +182,10 @@ class StudyOptions(CountOptions):
     @property
     def kinds(self) -> list[Kind]:
         return [STUDIED[name] for name in as_list(self.models) or STUDIED]
+
+    @property
+    def money_columns(self) -> list[str]:
+        return [each for each in (self.gain, self.loss) if isinstance(each, str)]
 
     @property
     def split_key(self) -> str | None:
@@ -233,6 +257,7 @@ class StudyOptions(CountOptions):
             reasons[self.by_time] = "orders the split"
         if self.group is not None and self.group not in self.features:
             reasons[self.group] = "groups the split"
+        reasons |= {n: "values the loan" for n in self.money_columns if n not in self.features}
         reasons |= dict.fromkeys(self.drop, "dropped on request") | self._barred()
         if self.id is not None:
             reasons[self.id] = "the id"
@@ -266,5 +291,7 @@ class StudyOptions(CountOptions):
     def needed(self, columns: Sequence[str]) -> list[str]:
         """The columns to read."""
         wanted = {name for part in _PARTS for name in as_list(getattr(self, part))}
-        wanted.update(self.candidates(columns), *self.in_force().derived.values())
+        wanted.update(
+            self.money_columns, self.candidates(columns), *self.in_force().derived.values()
+        )
         return [name for name in columns if name in wanted]

@@ -309,6 +309,7 @@ def _groups(f: StudyFindings) -> Summary:
     proxies = f.tables.get("proxies", pd.DataFrame(columns=["column"]))
     return {
         "protected": {name: f.rows_of("groups", column=name, model=f.shown) for name in names},
+        "alternatives": f.tables.get("alternatives", pd.DataFrame()),
         "proxies": {name: proxies[proxies["column"] == name][:_PROXIES] for name in names},
     }
 

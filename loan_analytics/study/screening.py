@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import nnls
 from scipy.special import ndtr, ndtri
 
 from loan_analytics.binning.bins import BinnedColumn, Binning
@@ -23,7 +21,13 @@ from loan_analytics.core.notes import remark
 from loan_analytics.core.values import TEXT, blank_out, is_numeric, key_of, to_floats
 from loan_analytics.counts.sketches import CategorySketch
 from loan_analytics.evaluation.risk_counts import RiskCounts
-from loan_analytics.models.binned_rows import PENALTY, BinnedRows, Regression, newton_sums
+from loan_analytics.models.binned_rows import (
+    PENALTY,
+    BinnedRows,
+    Regression,
+    fit_quadratic,
+    newton_sums,
+)
 from loan_analytics.reading.dates import are_compact_dates, looks_like_date
 
 # Tell ids and dates that pass for ordinary columns, by their names and some of their values.
@@ -91,6 +95,7 @@ def may_count_time(values: np.ndarray) -> bool:
 # Find columns that predict the outcome too well to have been known at application.
 
 _LEAST_ROWS_TO_JUDGE = 50
+_FEWEST_OF_EACH, _PERFECT = 25, 0.99  # with fewer of either outcome, only so high an AUC tells
 _LEAKY_AUC, _LEAKY_INFORMATION = 0.9, 3.0  # of one column
 _TOO_GOOD, _PLAUSIBLE = 0.95, 0.85  # the AUC of a regression on all, in training and on new rows
 # Columns with less information than this, added up, cannot reach that AUC.
@@ -103,10 +108,14 @@ def leaks_in(binning: Binning, binned: Callable[[], BinnedRows] | None = None) -
     if (binning.totals * binning.effective_per_weight).sum() < _LEAST_ROWS_TO_JUDGE:
         return {}
     information = sum(column.iv.sum() for column in binning.columns if column.admitted)
-    found = _leaks_together(binned()) if binned and information >= _LEAST_INFORMATION else {}
+    is_sure = (binning.totals * binning.effective_per_weight).min() >= _FEWEST_OF_EACH
+    together = is_sure and information >= _LEAST_INFORMATION
+    found = _leaks_together(binned()) if binned and together else {}
     for column in binning.columns:
         auc, information = _auc_alone(column), column.iv.sum()
-        if auc >= _LEAKY_AUC or information >= _LEAKY_INFORMATION:
+        if auc >= _PERFECT or (
+            is_sure and (auc >= _LEAKY_AUC or information >= _LEAKY_INFORMATION)
+        ):
             found[column.bins.name] = (
                 f"alone, an AUC of {auc:.2f} and an information value of {information:.1f}"
             )
@@ -152,9 +161,8 @@ def _least_squares(rows: BinnedRows) -> Callable[[list[int]], dict[int, float]]:
     hessian, linear_term = Regression(origin, hessian, -gradient).profiled()
 
     def fit(places: list[int]) -> dict[int, float]:
-        root = cholesky(hessian[np.ix_(places, places)] + PENALTY * np.eye(len(places)))
-        target = solve_triangular(root, linear_term[places], "T")
-        return dict(zip(places, nnls(root, target, maxiter=100 * len(places))[0], strict=True))
+        own = hessian[np.ix_(places, places)] + PENALTY * np.eye(len(places))
+        return dict(zip(places, fit_quadratic(own, linear_term[places]), strict=True))
 
     return fit
 

@@ -19,10 +19,12 @@ from loan_analytics.core.errors import InputError
 from loan_analytics.core.output import Spool, write_blocks, write_rows
 from loan_analytics.core.values import (
     TEXT,
+    Quantity,
     as_written,
     is_numeric,
     spell,
     to_categories,
+    to_finite,
     to_floats,
 )
 from loan_analytics.counts.census import Census, Segments, as_days
@@ -39,19 +41,21 @@ from loan_analytics.study.options import StudyOptions
 
 @dataclass(frozen=True)
 class ColumnRoles:
-    """The columns that hold the label, the weight and the amount, which it reads from a block."""
+    """The columns that hold the label, the weight and the money, which it reads from a block."""
 
     target: str
     weight: str | None
     amount: str | None
+    gain: str | float | None
+    loss: str | float | None
 
     @classmethod
     def from_options(cls, options: StudyOptions) -> "ColumnRoles":
-        return cls(options.target, options.weight, options.amount)
+        return cls(options.target, options.weight, options.amount, options.gain, options.loss)
 
     def narrowed(self, rows: Subset, *others: str) -> Rows:
-        names = (*others, self.target, self.weight, self.amount)
-        return rows[[name for name in dict.fromkeys(names) if name is not None]]
+        names = (*others, self.target, self.weight, self.amount, self.gain, self.loss)
+        return rows[[name for name in dict.fromkeys(names) if isinstance(name, str)]]
 
     def labels(self, block: pd.DataFrame) -> np.ndarray:
         return block[self.target].to_numpy()
@@ -63,6 +67,27 @@ class ColumnRoles:
         """Each row's amount, times its weight."""
         amounts, weights = self._sizes(block, self.amount, "amount"), self.weights(block)
         return amounts if amounts is None or weights is None else amounts * weights
+
+    def stakes(self, block: pd.DataFrame) -> np.ndarray:
+        """Give what each good loan gains and each bad one loses, times its weight."""
+        gains, losses = (self._values(block, each) for each in (self.gain, self.loss))
+        stakes = np.where(self.labels(block) == 1, losses, gains)
+        if np.isnan(stakes).any():
+            raise InputError(
+                "Every good loan needs its `gain` and every bad one its `loss`, but some are blank."
+            )
+        scale = self.weights(block) if self.amount is None else self.exposures(block)
+        return stakes if scale is None else stakes * scale
+
+    def _values(self, block: pd.DataFrame, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        if self.amount is None:
+            return to_finite(block[given])
+        shares = Quantity(
+            "gain` or `loss", "a share of the amount, such as 0.1,", -2, 2, False, True, True
+        )
+        return shares.of_column(block[given]).to_numpy()
 
     def count(self, groups: np.ndarray, size: int, block: pd.DataFrame) -> OutcomeCounts:
         return OutcomeCounts.by_group(groups, size, self.labels(block), self.weights(block))
@@ -123,14 +148,17 @@ def count_by_group(
     return tables, float(weights @ weights)
 
 
-def count_exposures(log_odds: AdditiveModel, roles: ColumnRoles, block: pd.DataFrame) -> RiskCounts:
+def count_stakes(log_odds: AdditiveModel, roles: ColumnRoles, block: pd.DataFrame) -> RiskCounts:
     risks = log_odds.risks(BinNumbers(block))
-    return RiskCounts.rounded(risks, roles.labels(block), roles.exposures(block))
+    return RiskCounts.rounded(risks, roles.labels(block), roles.stakes(block))
 
 
 def count_totals(roles: ColumnRoles, block: pd.DataFrame) -> OutcomeCounts:
-    """Count a block as one group, and refuse a faulty weight or amount."""
-    labels, exposures = roles.labels(block), roles.exposures(block)
+    """Count a block as one group, with any stakes, and refuse a faulty weight or amount."""
+    labels, exposures = (
+        roles.labels(block),
+        (roles.stakes if roles.gain else roles.exposures)(block),
+    )
     groups = np.zeros(len(block), np.intp)
     return OutcomeCounts.by_group(groups, 1, labels, roles.weights(block), exposures=exposures)
 
@@ -193,12 +221,11 @@ class Holdout:
     def column(self, function: Callable[[pd.Series], np.ndarray], name: str) -> SpooledColumn:
         return Spool(stream_objects(function, lambda: self.rows[name]))
 
-    def batches(self, *columns: SpooledColumn) -> Iterator[ScoredLoans]:
-        roles = self.roles
+    def batches(self, *columns: SpooledColumn, at_stake: bool = False) -> Iterator[ScoredLoans]:
+        """Yield the loans with these scores, and their amounts or what is `at_stake`."""
+        roles, exposures = self.roles, self.roles.stakes if at_stake else self.roles.exposures
         for known, scores in _batches(self.outcomes, columns):
-            yield ScoredLoans(
-                scores, roles.labels(known), roles.weights(known), roles.exposures(known)
-            )
+            yield ScoredLoans(scores, roles.labels(known), roles.weights(known), exposures(known))
 
 
 @dataclass(frozen=True, eq=False)

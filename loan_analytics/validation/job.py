@@ -1,27 +1,44 @@
 """`validate`, top to bottom."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from loan_analytics.cluster.alignment import with_column
 from loan_analytics.cluster.dask_internals import origin_of
-from loan_analytics.cluster.partitions import Rows, add_up, as_lazy, is_lazy, stream_objects, tally
+from loan_analytics.cluster.partitions import (
+    Rows,
+    add_up,
+    as_lazy,
+    is_lazy,
+    stream_objects,
+    tally,
+    transform_blocks,
+)
 from loan_analytics.core.columns import BLANK, LABEL, OTHER_RISK, WEIGHT, find_columns, match_column
 from loan_analytics.core.errors import InputError, nearest
-from loan_analytics.core.notes import Notes, remark, warn
+from loan_analytics.core.notes import Notes, collect_notes, remark, warn
 from loan_analytics.core.options import taking
 from loan_analytics.core.output import Spool
 from loan_analytics.core.overwriting import check_file
 from loan_analytics.core.progress import step
-from loan_analytics.core.values import key_of, merge_spellings
+from loan_analytics.core.values import key_of, merge_spellings, to_finite
 from loan_analytics.counts.census import Segments
 from loan_analytics.counts.labels import Outcomes
-from loan_analytics.jobs.against import Comparison, compare_models, load, name_of, with_its_features
+from loan_analytics.jobs.against import (
+    Comparison,
+    Outsider,
+    compare_models,
+    load,
+    name_of,
+    with_its_features,
+)
 from loan_analytics.jobs.inputs import (
     check_not_in_percent,
     first_look,
@@ -160,7 +177,8 @@ def validate(loans: Any, options: ValidationOptions) -> Result:
     >>> validate(loans, risk="pd").summary["verdicts"]["calibration"]
     'red'
     """
-    model, other = load(options.model), load(options.against)
+    given, other = load(options.model), load(options.against, may_be_column=True)
+    model = given if isinstance(given, Fitted) else None
     if options.recalibrate is not None:
         if model is None:
             raise InputError(
@@ -169,7 +187,7 @@ def validate(loans: Any, options: ValidationOptions) -> Result:
         check_file(options.recalibrate, MODEL_FILE)
         model.check_recalibrates()
     with job_notes() as notes:
-        loans, options = _read(loans, options, [each for each in (model, other) if each])
+        loans, options = _read(loans, options, [each for each in (given, other) if each])
         if options.labels is not None:
             loans, options = _with_labels(loans, options, model)
         its_columns = with_its_features(other, as_lazy(loans), options.history) if other else None
@@ -177,11 +195,22 @@ def validate(loans: Any, options: ValidationOptions) -> Result:
             loans = with_features(loans, model.inputs, options.history)
         options = options.located(list(loans.columns))
         check_not_in_percent(loans, options.risk)
+        if isinstance(given, Outsider):
+            given.check_input(loans, "the model")
+            loans, options = (
+                with_column(loans, RISK, given.risks(loans)),
+                options.changed(risk=RISK),
+            )
+        if options.points is not None:
+            loans, options = _with_risks_of_points(loans, options), options.changed(risk=RISK)
         findings = _examine(loans, options, model, notes)
 
         loans, comparisons, models = as_lazy(loans), [], {}
         if other is not None:
-            names = name_of(options.model) or str(options.risk), name_of(options.against)
+            names = (
+                name_of(options.model) or str(options.points or options.risk),
+                name_of(options.against),
+            )
             comparisons.append(_compare(loans, options, names, model, other, its_columns))
         if model is not None and options.recalibrate is not None:
             findings = replace(
@@ -207,7 +236,7 @@ def validate(loans: Any, options: ValidationOptions) -> Result:
 
 
 def _read(
-    source: Any, options: ValidationOptions, models: list[Fitted]
+    source: Any, options: ValidationOptions, models: list[Fitted | Outsider]
 ) -> tuple[Rows, ValidationOptions]:
     """Read the models' numbers as numbers, and the rest as text, so that a percent sign shows.
 
@@ -230,7 +259,34 @@ def _read(
         types |= own_types
         codes = {name: each for name, each in codes.items() if name not in own_types} | own_codes
         histories |= read_histories(options.history, options.reading, model.inputs)
+    types = {name: kind for name, kind in types.items() if kind}
     return table_of(source, options.reading, types, codes), options.changed(history=histories)
+
+
+def _with_risks_of_points(loans: Rows, options: ValidationOptions) -> Rows:
+    """Put points on a logistic curve that fits these loans, which changes no ranking and no PSI."""
+    points = loans[options.points]
+    rows, total, squares = tally(_moments, points)
+    mean = total / max(rows, 1)
+    slope = -1 / (max(0, squares / max(rows, 1) - mean**2) ** 0.5 or 1)
+
+    def with_risks(intercept: float, factor: float) -> Rows:
+        line = partial(_logistic, intercept - factor * slope * mean, factor * slope)
+        return with_column(loans, RISK, transform_blocks(line, points))
+
+    with collect_notes() as notes, suppress(InputError):  # the outcomes may be too few to fit
+        trial = _examine(with_risks(0, 1), options.changed(risk=RISK, by=[]), None, notes)
+        return with_risks(*fit_recalibration(trial.mature.counts))
+    return with_risks(0, 1)
+
+
+def _moments(points: pd.Series) -> np.ndarray:
+    values = to_finite(points)
+    return np.array([np.count_nonzero(~np.isnan(values)), np.nansum(values), np.nansum(values**2)])
+
+
+def _logistic(intercept: float, slope: float, points: pd.Series) -> pd.Series:
+    return pd.Series(expit(intercept + slope * to_finite(points)), points.index)
 
 
 def _with_labels(
@@ -250,7 +306,7 @@ def _compare(
     options: ValidationOptions,
     names: Any,
     model: Fitted | None,
-    other: Fitted,
+    other: Fitted | Outsider,
     others_columns: Any,
 ) -> Comparison:
     """The paired difference takes several passes over both risks, so the client spools them."""
@@ -301,7 +357,7 @@ def _examine(
     )
     later = [name for name in parts if name not in cohorts.reference]
     labels = (counts.labels, counter.outcomes, options.target)
-    warn(*label_doubts(*labels, whole), *unrated(counts.unrated, options.risk))
+    warn(*label_doubts(*labels, whole), *unrated(counts.unrated, options.points or options.risk))
     remark(*about_labels(*labels), *about_periods(periods, whole, options.by_time))
     return ValidationFindings(
         whole=whole,
@@ -386,4 +442,5 @@ def _by_period(counts: Counts, options: ValidationOptions) -> dict[str, PeriodCo
 def _shown(options: ValidationOptions) -> dict[str, Any]:
     models = {"model": name_of(options.model), "against": name_of(options.against)}
     history = dict.fromkeys(options.history, "given")
-    return options.changed(**models, history=history).shown()
+    risk = None if options.risk == RISK else options.risk
+    return options.changed(**models, history=history, risk=risk).shown()

@@ -17,8 +17,11 @@ _column = partial(option, group="columns")
 
 class ValidationOptions(LabelOptions):
     target: Label | None = _column(TARGET, "the column of the label, if there is one")  # type: ignore[assignment]
-    model: SavedModel = option(None, "a fitted model, or a saved one", flag=None)
+    model: SavedModel = option(None, "a saved model, or any with predict_proba", flag=None)
     risk: Column | None = _column(None, "a column of probabilities of default, in place of a model")
+    points: Column | None = _column(
+        None, "a column of scores, of which higher is safer, in place of a model"
+    )
     grade: Column | None = _column(
         None, "a column of grades (default: the model's, or deciles of risk)"
     )
@@ -31,18 +34,15 @@ class ValidationOptions(LabelOptions):
     id: Column | None = _column(None, "the column of ids, by which the labels are joined")
     weight: Column | None = _column(None, "a column of sampling weights")
     by: Columns = _column([], "also judge each segment of these columns")
-    against: SavedModel = option(None, "a saved model to compare with on the same loans")
+    against: SavedModel = option(None, "a model, a saved one or a column of risks, to compare with")
     recalibrate: Annotated[Any, Typed("FILE", "path")] = option(
         None, "where to save, with the results, a copy of the model that fits these loans"
     )
 
     @model_validator(mode="after")
     def _check_options_agree(self) -> Self:
-        if (self.model is None) == (self.risk is None):
-            raise InputError(
-                "Give either a model or `risk`, a column of probabilities of default, "
-                f"{'to validate' if self.risk is None else 'and not both'}."
-            )
+        if sum(each is not None for each in (self.model, self.risk, self.points)) != 1:
+            raise InputError("Give one thing to validate: either a model, `risk` or `points`.")
         if self.by_time is None and self.period != "quarter":
             raise InputError("`period` needs `by_time`, a column of dates.")
         return self

@@ -196,7 +196,9 @@ def _chance(p: float, lead: str = "") -> str:
 
 
 def _verdicts(f: ValidationFindings) -> Summary:
-    subject = f.options.get("model", f"the column {f.options.get('risk')}")
+    subject = f.options.get(
+        "model", f"the column {f.options.get('risk') or f.options.get('points')}"
+    )
     return {
         "answers": answers(f),
         "warnings": f.notes.warnings,

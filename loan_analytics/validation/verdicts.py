@@ -196,6 +196,9 @@ def _ranking(f: ValidationFindings) -> Answer:
 
 def _calibration(f: ValidationFindings) -> Answer:
     loans = f.mature
+    if "points" in f.options:
+        shown = "Any risks that are shown were fitted to these loans."
+        return Answer(None, "Points state no risk to compare with.", shown)
     if loans.outcomes < FEWEST_OUTCOMES:
         return _too_few(loans, "")
     case = _Case("Defaults are as predicted.", f"{_where(f)} {_against_risk(loans)}.")
@@ -329,7 +332,7 @@ def _so_far(loans: Cohort) -> str:
 def _stability(f: ValidationFindings) -> Answer:
     loans = f.compared
     if f.baseline is None and not f.reference:
-        need = f"earlier periods of {FEWEST_LOANS} `loans`"
+        need = f"earlier periods of {FEWEST_LOANS} loans"
         return Answer(None, "There is nothing to compare with.", f"That needs a model, or {need}.")
     if loans.drift is None:
         return Answer(None, "The loans are too few.", f"A PSI needs {FEWEST_LOANS} of them.")

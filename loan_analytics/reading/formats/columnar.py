@@ -150,9 +150,9 @@ def open_arrow(source: Source, request: Request) -> list[TypedFile]:
             else:
                 reader = pa.ipc.open_file(file)
                 batches = map(reader.get_batch, range(reader.num_record_batches))
-            no_rows = pa.RecordBatch.from_pylist([], reader.schema)
             files = stored(source, batches, request.blocksize)
-            return files or stored(source, [no_rows], request.blocksize)
+            no_rows = [] if files else [pa.RecordBatch.from_pylist([], reader.schema)]
+            return files or stored(source, no_rows, request.blocksize)
     except (pa.ArrowException, OSError) as error:
         raise InputError(
             f"{source.name} is not a whole Arrow file, or is of Feather's first version ({error}). "
