@@ -164,7 +164,7 @@ class StudyOptions(CountOptions):
 
     @model_validator(mode="after")
     def _check_options_agree(self) -> Self:
-        check_amounts(self.gain and 1, self.loss and 1)
+        check_amounts(*(None if each is None else 1 for each in (self.gain, self.loss)))
         numbers = [each for each in (self.gain, self.loss) if not isinstance(each, str | None)]
         check_one_split(self.stratify, self.by_time, self.test_from)
         if self.amount is not None and max(numbers, default=0) > _LARGEST_SHARE:
