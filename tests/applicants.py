@@ -63,6 +63,7 @@ def card_of(kind, time="months"):
     card = la.FineScorecard(pairs=2, **options) if kind == "fine" else la.Scorecard(**options)
     X, y = history()
     card.fit(blank_out(X, {name: [code] for name, code in CODES.items()}), y)
+    card._codes_as_blanks = {name: [str(code)] for name, code in CODES.items()}  # as old files have
     return Fitted(card).with_policy(policy=POLICY)
 
 

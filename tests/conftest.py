@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import signal
 from unittest import mock
@@ -13,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import loan_analytics as la
 from loan_analytics.cluster.head_start import ALLOCATOR, head_start
+from loan_analytics.core.notes import current_notes
 from loan_analytics.reading.sources import Source
 
 settings.register_profile(
@@ -71,6 +73,7 @@ def no_client_is_left_behind():
     yield
     left = dask.config.config.pop("scheduler", None)
     assert left is None
+    assert current_notes.get() is None and not logging.root.manager.disable
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import os
+import re
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import strategies as st
 
 from loan_analytics import InputError
+from loan_analytics.core.notes import collect_notes
 
 ROOT = Path(__file__).parents[1]
 INPUTS = ROOT / "tests" / "inputs"
@@ -49,3 +51,11 @@ def refused(code, naming=None):
     with pytest.raises(InputError, match=naming) as caught:
         yield caught
     assert caught.value.code == code
+
+
+@contextmanager
+def told(match):
+    """Expect a note that matches. Outside a job, a routine one goes to the log."""
+    with collect_notes() as notes:
+        yield notes
+    assert any(re.search(match, note.with_examples) for note in notes), list(notes)

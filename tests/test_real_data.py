@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import REAL, needs_real_data
+from helpers import REAL, needs_real_data, refused
 
 import loan_analytics as la
 
@@ -40,8 +40,9 @@ def test_every_table_runs(cli, tmp_path, name, flags, rows, defaults):
 def test_leaks_are_named_until_the_rest_is_plausible():
     loans = la.read_loans(REAL / "lending-club-151.csv").compute()
     options = {"target": "loan_status", "bad": "Charged Off", "good": "Fully Paid"}
-    warned = la.run_study(loans, **options, models="scorecard").summary["warnings"]
-    named = set(re.findall(r"'(\w+)'", " ".join(warned)))
+    with refused("leak") as caught:
+        la.run_study(loans, **options, models="scorecard")
+    named = set(re.findall(r"'(\w+)'", str(caught.value)))
     assert "total_rec_prncp" in named and not named & {"term", "int_rate", "grade"}
     rest = la.run_study(loans, **options, models="scorecard", drop=named).summary
     assert rest["models"]["scorecard"]["auc"] < 0.85

@@ -68,7 +68,7 @@ def _run(flags: Namespace, own_process: bool) -> None:
             _prepare_cluster(flags, options, cluster, own_process)
         text = flags.command.run(flags, options)
     for note in notes.texts:
-        progress.tell(with_flags(note.with_examples, flags.command))
+        progress.tell(with_flags(note.with_examples, flags.command), note.severity)
     if text:
         print(with_flags(text, flags.command))
     sys.stdout.flush()

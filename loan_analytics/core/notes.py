@@ -1,9 +1,8 @@
 """The one channel for what a user should be told about the data. It imports nothing slow.
 
 Code says a note with `warn` or `remark`. Inside `collect_notes` it is kept, for a job's result.
-Anywhere else a warning becomes an `InputWarning`, and a remark goes to the log.
- Each thread has its own collection, and
-`cluster/computing.py` brings the workers' notes back to it.
+Anywhere else a warning becomes an `InputWarning`, and a remark goes to the log. Each thread has its
+own collection, and `cluster/computing.py` brings the workers' notes back to it.
 """
 
 import inspect

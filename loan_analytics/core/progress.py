@@ -15,9 +15,9 @@ _running = [0]  # the finished tasks of the pass under way
 _displays: dict[int, Any] = {}  # the one display of the notebook's present cell
 
 
-def tell(note: str) -> None:
+def tell(note: str, severity: str = "Note") -> None:
     """Print a note wherever errors go, on a line of its own."""
-    print("\n" * _showing.locked() + f"Note: {note}", file=sys.stderr, flush=True)
+    print("\n" * _showing.locked() + f"{severity}: {note}", file=sys.stderr, flush=True)
 
 
 def is_shown() -> bool:

@@ -173,7 +173,7 @@ def default_curve(
     rows = as_lazy(loans)
     target = find_column(rows.columns, target, NAME_TARGET)
     age = find_column(rows.columns, age)
-    entry = entry or entry_column(rows)
+    entry = entry_column(rows) if entry is None else entry
     entry, by = (None if n is None else find_column(rows.columns, n) for n in (entry, by))
     rows = rows[list(dict.fromkeys(n for n in (target, age, entry, by) if n is not None))]
     outcomes = checked_outcomes(rows[target], bad, good)

@@ -233,9 +233,7 @@ class Economy:
     # A row for each of `CARDS`, by the standard deviation of each driver.
     coefficients: np.ndarray = field(default_factory=lambda: np.zeros((len(CARDS), 0)))
     errors: np.ndarray = field(default_factory=lambda: np.zeros((len(CARDS), 0)))
-    reversion: float | None = (
-        None  # in a forecast, the months that drivers take to return to their means
-    )
+    reversion: float | None = None  # in a forecast, the months in which drivers revert
 
     def paths(self, block: pd.DataFrame, first_ages: np.ndarray, last_ages: np.ndarray) -> Paths:
         """Look up the drivers at these ages of each loan, which has its first month and regions."""

@@ -40,7 +40,7 @@ from loan_analytics.study.inputs import (
 )
 from loan_analytics.study.loading import PackedTable
 from loan_analytics.study.screening import leaks_in
-from loan_analytics.study.splitting import split_study
+from loan_analytics.study.splitting import columns_to_load, split_study
 
 _DEFAULTED = "__defaulted__"  # the label that the split sees, which must keep the open loans
 _USE_LIFETIMES = "Of the files that `portfolio` writes, give lifetimes.parquet, whose `age` is age."
@@ -82,7 +82,9 @@ def run_lifetime(loans: Any, options: LifetimeOptions) -> Result:
         with step("Reading and splitting"):
             outcomes = checked_outcomes(loans[options.target], options.bad, options.good)
             columns = LoanColumns.of(loans, options.target, outcomes, options.loan_columns, drivers)
-            needed = loans[list(dict.fromkeys([*options.needed(names), *columns.needed]))]
+            needed = loans[
+                list(dict.fromkeys([*columns_to_load(options, names, {}), *columns.needed]))
+            ]
             table = PackedTable.load(
                 transform_blocks(partial(_prepared, columns), needed), options.id
             )

@@ -65,7 +65,7 @@ def price(model: Any, applications: Any, options: OfferOptions) -> Rows:
     >>> model = LifetimeScorecard().fit(past, [1] * 24 + [0] * 216, age="age")
     >>> found = price(model, past[:1], amount=1000, term=24, cost_of_funds=0.05, lgd=0.45)
     >>> found["break_even_rate"].round(2).tolist()
-    [0.09]
+    [0.08]
     """
     outlook = Outlook.of(model, options)
     checked = partial(checked_results, partial(_prices, outlook), outlook.hazards.check())
@@ -140,7 +140,7 @@ def run_price(model: Any, applications: Any, options: PriceOptions) -> Result:
         rows = rows if id is None else with_column(rows, ID, loans[id])
         kept, cells = run_on_workers(outlook, partial(_prices, outlook), rows)
         outlook.paths(MOST_MONTHS)
-    whole = cells.sum()
+    whole = cells.sum().to_dict()
     summary = {
         "applications": int(whole["loans"]),
         "amount": whole["amount"],

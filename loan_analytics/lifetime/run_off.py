@@ -12,9 +12,7 @@ _SCALED, _FADED = 12, 24  # the months for which another model's risk holds, and
 class Followed(NamedTuple):
     """All that the kernels need to know of some loans' hazards."""
 
-    ratios: (
-        np.ndarray
-    )  # by loan: of default and of repayment, and the odds of loss if drivers move them
+    ratios: np.ndarray  # by loan: of default and of repayment, and any odds of loss
     term: np.ndarray  # the age at which each loan matures
     term_class: np.ndarray
     group: np.ndarray  # these two are as in `Paths`

@@ -63,8 +63,8 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
 
     Examples
     --------
-    >>> KNNClassifier(1).fit([[0], [10]], ["repaid", "defaulted"]).predict([[8]]).tolist()
-    ['defaulted']
+    >>> KNNClassifier(1).fit([[0], [10]], [0, 1]).predict([[8]]).tolist()
+    [1]
     """
 
     def __init__(self, n_neighbors: int = 5, *, weights: str = "uniform") -> None:

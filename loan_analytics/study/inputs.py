@@ -55,7 +55,7 @@ from loan_analytics.study.fitting import Fitter, rows_digest, without_stale_bins
 from loan_analytics.study.loading import PackedTable
 from loan_analytics.study.options import StudyOptions
 from loan_analytics.study.sides import ColumnRoles, Holdout, SpooledColumn
-from loan_analytics.study.splitting import Split, split_study
+from loan_analytics.study.splitting import Split, columns_to_load, split_study
 
 OfStudy = TypeVar("OfStudy", bound=StudyOptions)
 
@@ -235,7 +235,7 @@ def load_data(loans: Rows, options: StudyOptions) -> StudyData:
     target, outcomes = options.target, Outcomes.from_options(options.bad, options.good)
 
     with step("Reading and counting"):
-        needed = loans[options.needed(columns)]
+        needed = loans[columns_to_load(options, columns, labels)]
         if other is not None:
             needed = with_column(needed, OTHER_RISK, other.risks(applications))
         importing = partial(_import_for_later, options.kinds)

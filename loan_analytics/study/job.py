@@ -228,7 +228,7 @@ def _fairness(
             f"Where {row.column!r} is {row.group}, applicants are approved at "
             f"{row.approval_ratio:.2f} of the best group's rate (95% interval {row.ratio_low:.2f} "
             f"to {row.ratio_high:.2f}), which is below four-fifths. That is a measurement, and no "
-            f"legal verdict. tables/alternatives.csv has fairer cards.",
+            f"legal verdict. The table of alternatives has cards with fewer columns.",
             code="four-fifths",
         )
         with collect_notes():  # they would be about cards that nobody has chosen

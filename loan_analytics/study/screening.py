@@ -215,6 +215,7 @@ class Profile:
     compact_dates: bool  # no number is other than a date like 20200131 or a month like 202001
     sample: np.ndarray  # some of its distinct numbers
     repeats: int  # rows whose id an earlier row of their block has, if its name says borrowers
+    checksum: int  # of its numbers, in any order
 
     @classmethod
     def from_column(cls, column: pd.Series, codes: list[Any]) -> "Profile":
@@ -226,12 +227,13 @@ class Profile:
                 - blanks
             )
         numeric, ascent = is_numeric(column.dtype), None
-        dates, sample = numeric, np.zeros(0)
+        dates, sample, checksum = numeric, np.zeros(0), 0
         if numeric and len(column):
             values = to_floats(column)
             if (np.diff(values) > 0).all() and (values == np.floor(values)).all():
                 ascent = values[0], values[-1]
             sample = _thinned(values[:: 1 + len(values) // _SAMPLED**2])
+            checksum = int(pd.util.hash_array(values).sum())
             least = np.fmin.reduce(values)
             dates = bool(
                 np.isnan(least) or (least > _LEAST_DATE and are_compact_dates(pd.unique(values)))
@@ -246,7 +248,9 @@ class Profile:
         repeats = (
             int(column.dropna().duplicated().sum()) if names_borrowers(str(column.name)) else 0
         )
-        return cls(len(column), blanks, specials, categories, ascent, dates, sample, repeats)
+        return cls(
+            len(column), blanks, specials, categories, ascent, dates, sample, repeats, checksum
+        )
 
     @classmethod
     def merged(cls, parts: list["Profile"]) -> "Profile":
@@ -258,8 +262,8 @@ class Profile:
         ascent = (ends[0, 0], ends[-1, 1]) if ascending else None
         dates = all(part.compact_dates for part in parts)
         sample = _thinned(np.concatenate([part.sample for part in parts]))
-        repeats = sum(part.repeats for part in parts)
-        return cls(rows, blanks, specials, categories, ascent, dates, sample, repeats)
+        repeats, checksum = sum(p.repeats for p in parts), sum(p.checksum for p in parts) % 2**64
+        return cls(rows, blanks, specials, categories, ascent, dates, sample, repeats, checksum)
 
     @property
     def variety(self) -> int:

@@ -45,6 +45,12 @@ class Split:
         return [name for name in self.profiles if name not in self.unusable]
 
 
+def columns_to_load(options: StudyOptions, columns: list[str], labels: dict[str, str]) -> list[str]:
+    """List the columns that the options need, and any that may be a group."""
+    wanted = {*options.needed(columns), labels.get("snapshots_of")}
+    return [name for name in columns if name in wanted or screening.names_borrowers(name)]
+
+
 def split_study(
     table: PackedTable,
     outcomes: Outcomes,

@@ -35,6 +35,7 @@ _MATCHED = list(dict.fromkeys(each for a, b in _HALVES for each in (a + b, a, b)
 # A match that leaves a quarter out needs this many columns. And with more twins than this, a row
 # more likely shares a region's or a month's figures with them.
 _ENOUGH_COLUMNS, _MOST_NEAR_TWINS = 6, 10
+_MOST_TWINS = 40  # more than one borrower has loans, so such rows share coarse columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,9 @@ def twin_share(
     profiles: dict[str, Profile], train: Subset, test: Subset, sizes: pd.Series
 ) -> TwinShare | None:
     """None, unless far more than chance would give. `sizes` are each side's rows."""
-    names, quarters = list(profiles), _quarters(list(profiles.values()))
+    # A column that repeats another would make the halves depend on each other.
+    names = list({each.checksum or name: name for name, each in profiles.items()}.values())
+    quarters = _quarters([profiles[name] for name in names])
     if len(names) < 2:
         return None
     stride = -(-int(sizes["test"]) // _MOST_ROWS)
@@ -67,7 +70,7 @@ def twin_share(
         ignored = [n for n, own in zip(names, quarters, strict=True) if own not in first + second]
         whole = matches[first + second]
         by_chance = -np.expm1(-matches[first] * matches[second] / sizes["training"]).sum()
-        twins = np.count_nonzero(whole[whole <= _MOST_NEAR_TWINS] if ignored else whole)
+        twins = np.count_nonzero(whole[whole <= (_MOST_NEAR_TWINS if ignored else _MOST_TWINS)])
         if twins >= max(_FAR_MORE * by_chance, by_chance + max(_LEAST_TWINS, _LEAST_SHARE * rows)):
             share = np.count_nonzero(whole) / rows
             return TwinShare(share, by_chance / rows, ignored)

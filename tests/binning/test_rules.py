@@ -1,10 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import partitioned
+from helpers import partitioned, told
 
 import loan_analytics as la
-from loan_analytics.core.errors import InputWarning
 from loan_analytics.models.fitted import Fitted
 
 MODELS = [la.Scorecard, la.BinnedBayes, la.RiskKNN]
@@ -25,7 +24,7 @@ def test_given_bins(book):
     assert lines(binner, "rate")["count"].tolist() == [*np.bincount(X["rate"].astype(int) // 10), 0]
     assert lines(binner, "home")["count"].tolist() == [*np.bincount(X["home"] == "Rent"), 0]
     assert lines(binner, "guarantor")["count"].iloc[0] == X["guarantor"].sum()
-    with pytest.warns(InputWarning, match="'Rnt', which no training row has. Did you mean 'Rent'"):
+    with told("'Rnt', which no training row has. Did you mean 'Rent'"):
         la.WoEBinner(rules={"home": {"groups": [["Rnt"], ["Own"]]}}).fit(*book)
 
 

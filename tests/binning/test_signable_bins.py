@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import partitioned
+from helpers import partitioned, told
 from scipy.special import expit, logit
 
 import loan_analytics as la
 from loan_analytics.binning.fine_bins import evident_order
-from loan_analytics.core.errors import InputWarning
 
 YEARS = ["< 1 year", "1 year", *(f"{n} years" for n in range(2, 10)), "10+ years"]
 SUB_GRADES = [letter + digit for letter in "ABCDEFG" for digit in "12345"]
@@ -84,7 +83,7 @@ def test_words_outside_the_order_stay_apart():
     X, y = loans([*YEARS, "Retired"], [*np.linspace(1, 0, 11), -1.5])
     binner = la.WoEBinner(rules={"x": {"trend": "falling", "max_bins": 4}}).fit(X, y)
     assert groups_of(binner)[3:] == [["Retired"]] and binner.table()["woe"][3] > 1
-    with pytest.warns(InputWarning, match="order leaves out 'Retired'"):
+    with told("order leaves out 'Retired'"):
         la.WoEBinner(rules={"x": {"order": YEARS}}).fit(X, y)
 
 

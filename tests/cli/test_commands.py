@@ -38,7 +38,7 @@ def test_counts(cli, write):
     [
         (["--target", "TARGT"], "Did you mean 'TARGET'"),
         (["--target", "FLAG_MOBIL"], "one class"),
-        (["--target", "CNT_CHILDREN"], "`bad` and `good`"),
+        (["--target", "CNT_CHILDREN"], "--bad and --good"),
         (["--target", "CODE_GENDER", "--bad", "X"], "No row has 'X'"),
         (["--features", "AMT_CREDT"], "Did you mean 'AMT_CREDIT'"),
         (["--features", "TARGET"], "is the label"),
@@ -86,6 +86,7 @@ def trained(loans, scheduler, tmp_path_factory):
         "--drop",
         "DAYS_BIRTH,FLAG_MOBIL",
     ]
+    flags += [f"--model={name}" for name in ("knn", "binned-bayes", "scorecard", "risk-knn")]
     flags += ["--scheduler", scheduler, "--out", str(folder)]
     assert main(["run", str(folder / "loans.csv"), *flags]) == 0
     return folder, table
@@ -127,13 +128,15 @@ def test_score_with_points_decisions_and_drift(cli, trained, tmp_path):
     assert ((scores["decision"] == "decline") == (scores["risk"] > 0.1)).all()
     np.testing.assert_allclose(scores["points"], la.load_model(model).points(table).sum(axis=1))
 
-    table.drop(columns="ref").assign(AMT_CREDIT=table["AMT_CREDIT"] * 100).to_csv(new, index=False)
+    table.drop(columns="ref").assign(AMT_CREDIT=table["AMT_CREDIT"] * 3).to_csv(new, index=False)
     assert (
         "drifted" in (notes := cli("score", model, new, "--out", out)[2]) and "AMT_CREDIT" in notes
     )
     assert pd.read_csv(out)["row"].tolist() == list(range(len(table)))
 
     before = out.read_bytes()
+    table.assign(AMT_CREDIT=table["AMT_CREDIT"] * 100).to_csv(new, index=False)
+    assert "'AMT_CREDIT' is far off" in cli("score", model, new, "--out", out)[2]
     table.drop(columns=["AMT_CREDIT", "band"]).to_csv(new, index=False)
     status, _, error = cli("score", model, new, "--out", out)
     assert status == 2 and "'AMT_CREDIT', 'band'" in error and out.read_bytes() == before

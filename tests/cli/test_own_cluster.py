@@ -15,6 +15,7 @@ from loan_analytics.cli.flags import build_parser, options_from
 SAVED = ROOT / "tests" / "saved" / "version-1-coded"
 LIFETIME = SAVED.with_name("version-2-lifetime")
 TERMS = ["--age=3", "--balance=100", "--remaining=24", "--lgd=0.4", "--rate=rate", "--out=out"]
+OFFER = ["--amount=100", "--term=24", "--cost-of-funds=0.05", "--lgd=0.4", "--out=out"]
 CASES = {
     "counts": ([INPUTS / "clean.csv"], "TUESDAY\t5"),
     "run": ([ROOT / "data" / "sample.csv", "--out=out", "--model=scorecard"], "2,000 rows"),
@@ -24,6 +25,7 @@ CASES = {
     "export": ([SAVED / "run-scorecard.model", "--out=card.sql", "--dialect=sqlite"], "Exported"),
     "lifetime": ([ROOT / "data" / "sample.csv", "--age=CNT_CHILDREN", "--out=out"], "test loans"),
     "forecast": ([LIFETIME / "lifetime-scorecard.model", LIFETIME / "rows.csv", *TERMS], "1,200"),
+    "price": ([LIFETIME / "lifetime-scorecard.model", LIFETIME / "rows.csv", *OFFER], "1,200"),
 }
 RUN_BY_THEIR_OWN_TESTS = {"portfolio", "validate"}
 
@@ -34,7 +36,7 @@ def test_a_command_runs_in_a_process_of_its_own(command, tmp_path):
     call = [sys.executable, "-m", "loan_analytics", command, *arguments]
     done = subprocess.run(call, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and printed in done.stdout, done.stderr
-    assert all(line.startswith("Note: ") for line in done.stderr.splitlines())
+    assert all(line.startswith(("Note: ", "Warning: ")) for line in done.stderr.splitlines())
     if command == "demo":
         assert "Synthetic data" in (tmp_path / "demo-out" / "report.html").read_text("utf-8")
 

@@ -62,7 +62,7 @@ def count_rows(dtype, parcels):
 @given(which=st.integers(0, 5), seed=st.integers(0, 999), shares=cuts)
 def test_all_rows_of_a_key_meet_in_one_task(which, seed, shares):
     ids = IDS[which].dropna()
-    ids = ids[ids != ""].sample(60, replace=True, random_state=seed, ignore_index=True)
+    ids = ids[~ids.isin(["", "ab1"])].sample(60, replace=True, random_state=seed, ignore_index=True)
     rows, dtype = partitioned(ids.to_frame("id"), shares), by_key.id_type(ids.dtype)
     buckets = by_key.bucket_count(rows.npartitions)
     with dask.config.set(scheduler="sync"), pytest.MonkeyPatch.context() as patch:

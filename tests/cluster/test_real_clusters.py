@@ -22,6 +22,7 @@ from loan_analytics.cli import main
 from loan_analytics.cluster import connection as watching
 from loan_analytics.cluster.computing import stream
 from loan_analytics.core.errors import ClusterError
+from loan_analytics.models.kinds import STUDIED
 
 
 @pytest.fixture
@@ -73,14 +74,15 @@ def test_run_and_score_outlast_killed_workers(cluster, graphs, loans_csv, tmp_pa
         client.run_on_scheduler(
             lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 99)
         )
+    run = ["run", *(f"--model={name}" for name in STUDIED)]
     cluster.add_worker()  # the job starts before either has joined
     cluster.add_worker()
-    steps = job("calm", "run")
+    steps = job("calm", *run)
     model = tmp_path / "calm" / "models" / "knn.model"
     job("calm.csv", "score", model)
 
     spread = {2: 2, steps // 6: 1, steps // 3: 2, steps * 2 // 3: 1, steps: 2}
-    job("rough", "run", kills=spread | {"scatter": 2})
+    job("rough", *run, kills=spread | {"scatter": 2})
     job("rough.csv", "score", model, kills={"scatter": 2})
     for name in ("/summary.json", "/predictions.parquet", "/models/knn.model", ".csv"):
         assert (tmp_path / f"rough{name}").read_bytes() == (tmp_path / f"calm{name}").read_bytes()

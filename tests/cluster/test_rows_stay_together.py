@@ -67,7 +67,7 @@ def test_values_meet_rows_by_position_otherwise():
     assert_paired(MIXED.reset_index(drop=True), partitioned(MIXED)["ref"])
     assert_paired(partitioned(MIXED.set_index("kind")), MIXED.set_index("kind")["ref"])
     assert_paired(partitioned(MIXED.set_axis(range(0, 2 * ROWS, 2))), MIXED["ref"])
-    assert_paired(MIXED, MIXED["ref"].set_axis(TABLE.index))  # as in scikit-learn
+    assert_paired(MIXED, MIXED["ref"].sort_index())  # the same index, so by that
     assert_paired((both := joined())[["ref", "rate"]], both["ref"])
 
 

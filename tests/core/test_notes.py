@@ -3,6 +3,7 @@ import threading
 import dask.dataframe as dd
 import pandas as pd
 import pytest
+from simulated_lifetimes import simulate
 
 import loan_analytics as la
 from loan_analytics.cluster.partitions import tally
@@ -17,9 +18,11 @@ def test_warnings_come_first_and_each_note_once():
     assert (notes.texts, notes.warnings) == (["leaks", "skipped"], ["leaks"])
 
 
-def test_outside_a_collection_a_note_is_a_warning_at_the_users_line(write):
-    with pytest.warns(InputWarning, match="title") as caught:
-        la.read_loans(write("A title\n\na,b\n1,2\n3,4\n"))
+def test_outside_a_job_a_remark_is_logged_and_a_warning_names_the_users_line(write, caplog):
+    la.read_loans(write("A title\n\na,b\n1,2\n3,4\n"))
+    assert "title" in caplog.text
+    with pytest.warns(InputWarning, match="repaid early") as caught:
+        la.LifetimeScorecard().fit(pd.DataFrame({"x": [1, 2]}), [1, None], age=1)
     assert [each.filename for each in caught] == [__file__]
 
 
@@ -55,12 +58,12 @@ def test_notes_from_block_steps_arrive_with_the_result(where, request):
         assert sorted(notes.warnings) == [f"from {n}" for n in range(4)]
 
 
-def test_a_lazy_score_warns_of_units_from_a_worker(book, client):
-    card = la.Scorecard().fit(*book)
-    rows = dd.from_pandas(book[0].assign(rate=book[0]["rate"] / 100), 2)
-    with pytest.warns(InputWarning, match="'rate' is far off") as caught:
-        la.score(card, rows).compute()
-        assert len(caught) >= 2  # one for each partition, and each client in this process
+def test_a_lazy_result_warns_from_a_worker(client):
+    past = simulate(2000)
+    model = la.LifetimeScorecard().fit(past[["home"]], past["TARGET"], age=past["age"])
+    rows = dd.from_pandas(pd.DataFrame({"home": ["own", "rent", "boat"] * 2}), 2)
+    with pytest.warns(InputWarning, match="unfamiliar"):
+        la.forecast(model, rows, age=1, balance=1, remaining=1, lgd=1).compute()
 
 
 def test_bayes_tells_of_skipped_files(cli, tmp_path):

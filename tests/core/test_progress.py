@@ -17,7 +17,7 @@ def shown_on(stream, work, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stream)
         work()
-    return {line.partition(":")[0] for line in stream.getvalue().split("\r") if line}
+    return {line.partition(":")[0] for line in stream.getvalue().split("\r") if line.strip()}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import cuts, partitioned
+from helpers import cuts, partitioned, refused, told
 from hypothesis import given, settings
 from scipy.stats import binomtest
 
@@ -67,7 +67,9 @@ def test_label_defaults():
     options = {"target": "STATUS", "bad": ["charged off", "Default"]}
     both = la.label_defaults(partitioned(frame), **options, good="Fully Paid").compute()
     assert both["status"].to_dict() == {0: 1, 1: 0, 4: 1}
-    assert la.label_defaults(frame, **options)["status"].tolist() == [1, 0, 0, 1]
+    assert la.label_defaults(frame.drop(2), **options)["status"].tolist() == [1, 0, 1]
+    with refused("unnamed-outcomes", "'Current'"):
+        la.label_defaults(frame, **options)
 
 
 def test_default_rates_equal_pandas_and_scipy(loans):
@@ -142,7 +144,7 @@ def test_splits_by_time():
         train, test = la.train_test_split(frame, by_time=column)
         assert len(test) == 40 and train["true"].max() < test["true"].min()
     months = pd.DataFrame({"month": ["Dec-2015"] * 900 + ["Nov-2015"] * 100})
-    with pytest.warns(UserWarning, match="covers 90% of the rows"):
+    with told("covers 90% of the rows"):
         test = la.train_test_split(months, by_time="month")[1]
     assert set(test["month"]) == {"Dec-2015"} and 160 < len(test) < 240
     with pytest.raises(la.InputError, match="no place in time"):

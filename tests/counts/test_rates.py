@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import partitioned
+from helpers import partitioned, told
 
 import loan_analytics as la
 
@@ -44,9 +44,9 @@ def test_few_dates_and_months_stay_as_written_in_time_order(segments):
 
 
 def test_doubts_about_dates_are_told():
-    with pytest.warns(UserWarning, match="1999 to 2001"):
+    with told("1999 to 2001"):
         assert list(rates(["Jan-01", "Jan-99"]).index) == ["Jan-99", "Jan-01"]
-    with pytest.warns(UserWarning, match="ambiguous.*not in time order"):
+    with told("ambiguous.*not in time order"):
         assert len(rates(["01/02/2015", "02/01/2015"])) == 2
 
 

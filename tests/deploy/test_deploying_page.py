@@ -17,6 +17,6 @@ def test_the_endpoint_answers(book, tmp_path, monkeypatch):
     row = {"rate": "21.5%", "employed": None, "home": "rent", "branch": 3, "guarantor": False}
     answer = browser.post("/score", json=row).json
     assert answer["risk"] == card.predict_proba(pd.DataFrame([row]))[0, 1]
-    assert (answer["decision"], answer["unfamiliar"]) == ("decline", "employed")
+    assert (answer["decision"], answer["unfamiliar"]) == ("refer", "employed")
     refusal = browser.post("/score", json={"rate": 9})
     assert refusal.status_code == 400 and "'home'" in refusal.json["error"]

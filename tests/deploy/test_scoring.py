@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from applicants import CODES, FEATURES, POLICY, applicants, card_of, history
-from helpers import partitioned
+from helpers import partitioned, refused
 from sklearn.pipeline import make_pipeline
 
 import loan_analytics as la
 from loan_analytics import score
-from loan_analytics.core.errors import InputWarning
+from loan_analytics.binning.bins import BinNumbers
 from loan_analytics.core.notes import collect_notes
 from loan_analytics.deploy.options import ScoringOptions
 from loan_analytics.deploy.score import score_files
@@ -66,8 +66,8 @@ def test_every_kind_of_model(model, book, client):
     assert lazy.dtypes.equals(scores.dtypes)
     pd.testing.assert_frame_equal(lazy.compute(), scores, check_exact=True)
     assert [score(model, row, cutoff=0.3) for row in records(new[:3])] == records(scores[:3])
-    with pytest.warns(InputWarning, match="'rate' is far off"):
-        score(model, X[:3].assign(rate=X["rate"][:3] * 100))
+    with refused("other-units", "'rate'"):
+        score(model, X[:30].assign(rate=X["rate"][:30] * 100))
 
 
 def test_raw_values_mean_what_they_do_in_a_file():
@@ -145,14 +145,13 @@ def test_mistakes():
 
 
 @pytest.mark.parametrize(("learnt", "given"), [(0.01, 1), (1, 0.01), (-1, -100)])
-def test_other_units_are_noticed_in_a_few_rows(book, learnt, given):
+def test_other_units_refuse_a_batch_and_refer_one_row(book, learnt, given):
     X, y = book[0][["rate"]], book[1]
     card = la.Scorecard().fit(X * learnt, y)
-    with pytest.warns(InputWarning, match="'rate' is far off its training range"):
-        score(card, X[:3] * given)
-    if abs(given) > abs(learnt):
-        with pytest.warns(InputWarning, match="'rate' is far off"):
-            score(card, {"rate": 13.5 * given})
+    with refused("other-units", "'rate'"):
+        score(card, X[:10] * given)
+    assert set(score(card, X[:3] * given, cutoff=0.5)["decision"]) == {"refer"}
+    assert score(card, {"rate": 13.5 * given}, cutoff=0.5)["decision"] == "refer"
 
 
 @pytest.mark.parametrize("zeros", [0, 0.5, 0.85])
@@ -161,12 +160,14 @@ def test_heavy_tails_hardly_ever_alarm(zeros, shares):
     rng = np.random.default_rng(0)
     amounts = np.exp(rng.normal(7, 2, 6000)) * (rng.random(6000) >= zeros)
     edges = np.quantile(amounts[amounts > 0], shares)
-    card = la.Scorecard(edges={"x": edges}).fit(pd.DataFrame({"x": amounts}), amounts > edges[0])
+    card = la.Scorecard(edges={"x": edges}).fit(
+        pd.DataFrame({"x": amounts}), pd.Series(amounts > edges[0], name="bad")
+    )
     (column,) = Fitted(card).baseline.columns
-    units = Units.from_bins(column.bins, column.counts)
-    for size in 3, 10, 6000:
-        batches = amounts.reshape(-1, size)
-        assert np.mean([bool(units.note(units.count(each))) for each in batches]) <= 0.005
+    units = Units.from_column(column)
+    for size in 10, 30, 6000:
+        batches = (BinNumbers(pd.DataFrame({"x": each})) for each in amounts.reshape(-1, size))
+        assert np.mean([bool(units.fault(units.count(each))) for each in batches]) <= 0.005
 
 
 def score_file(folder, file, **reading):
@@ -189,13 +190,13 @@ def test_the_command_reads_columns_as_the_model_learnt_them(book, tmp_path):
     clean = [[8.7, 3000, "Own", "03", True]] * 3 + [[12.5, 4500, "Tent", "01", False]]
     expected = card.predict_proba(pd.DataFrame(clean, columns=book[0].columns))[:, 1]
     assert scores["risk"].tolist() == expected.tolist()
-    assert len(notes) == 1 and "1 of 4 applications" in notes[0] and "home 1" in notes[0]
+    assert len(notes) == 1 and "1 of 4 rows" in notes[0] and "home 1" in notes[0]
 
 
 def test_the_command_notices_percents_for_fractions(book, tmp_path):
     card = la.Scorecard().fit(book[0][["rate"]] / 100, book[1])
-    (note,) = run(card, "rate,n\n13.5%,1\n7.9%,2\n", tmp_path)[1]
-    assert "'rate' is far off" in note and "2 of 2 values" in note
+    with refused("other-units", "'rate'"):
+        run(card, "rate,n\n" + "13.5%,1\n7.9%,2\n" * 5, tmp_path)
 
 
 def test_the_command_writes_what_the_function_gives(tmp_path):

@@ -295,7 +295,7 @@ def test_the_check_finds_no_fault_in_a_sound_database(database, tmp_path, kind):
 
 def test_the_check_notices_a_change_to_any_line_of_the_card(tmp_path):
     text = check_query(card_of("plain"), "sqlite", tmp_path)
-    start, end = text.index("scoring_card AS"), text.index("scoring_points AS")
+    start, end = text.index("scoring_card AS"), text.index("scoring_doubts AS")
     changes = {r"(THEN|ELSE) ": r"\1 1 + ", r" < ": " <= ", r" < (\S+)": r" < \1 - 1"}
     connection, changed = sqlite3.connect(":memory:"), 0
     for pattern, replacement in changes.items():

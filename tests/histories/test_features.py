@@ -1,5 +1,7 @@
 """`History.features`, against a plain loop over the applications."""
 
+from contextlib import nullcontext
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -110,7 +112,7 @@ def test_notes_count_what_does_not_count(notes):
     said = " ".join(notes.texts)
     assert "2 of the 5 rows of the history came too late" in said
     assert "1 of the 5 rows of the history have no 'day'" in said
-    assert "matches no application, such as '9'" in said
+    assert "matches no application" in said and "'9'" in [note.examples for note in notes]
     assert "2 of 3 applications have no rows" in said
     assert "'loanid' (named like an id)" in said
 
@@ -186,12 +188,13 @@ def test_four_digits_are_no_date(values):
 
 
 @pytest.mark.parametrize("parse", [str, pd.Timestamp])
-@pytest.mark.parametrize(("zone", "warnings"), [("-05:00", 1), ("+00:00", 0), ("", 0)])
-def test_it_warns_of_different_time_zones(notes, parse, zone, warnings):
+@pytest.mark.parametrize(("zone", "earlier"), [("-05:00", 0), ("+00:00", 1), ("", None)])
+def test_times_with_zones_are_instants(notes, parse, zone, earlier):
     rows = pd.DataFrame({"id": [1], "at": [parse(f"2024-03-01T08:00:00{zone}")]})
     applications = pd.DataFrame({"id": [1], "at": [parse("2024-03-01T12:00:00Z")]})
-    la.History(rows, key="id", time="at", as_of="at").features(applications)
-    assert ["different time zones" in each for each in notes.warnings] == [True] * warnings
+    with nullcontext() if zone else pytest.raises(la.InputError, match="time zone"):
+        found = la.History(rows, key="id", time="at", as_of="at").features(applications)
+        assert found["count"].tolist() == [earlier]
 
 
 @pytest.mark.parametrize(

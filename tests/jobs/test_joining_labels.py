@@ -49,7 +49,7 @@ def test_labels_from_a_file_with_another_name_for_the_id(name, tmp_path, client)
     getattr(labels, f"to_{name[7:]}")(tmp_path / name, index=False)
     joined, notes = join(partitioned(LOANS), tmp_path / name, id="LOAN")
     assert joined.rows.compute()["TARGET"].fillna("-").tolist() == ["1", "-", "0", "-"]
-    assert [note.split("include ")[1] for note in notes] == ["'8'.", "'9'."]
+    assert [note.examples for note in notes] == ["'8'", "'9'"]
 
 
 @pytest.mark.parametrize(

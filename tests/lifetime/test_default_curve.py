@@ -2,6 +2,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import refused
 from simulated_lifetimes import loan_months, simulate, true_risks
 
 import loan_analytics as la
@@ -33,7 +34,7 @@ def test_words_mean_what_bad_and_good_say():
     loans = pd.DataFrame({"age": [1, 1, 2, 2], "end": ["Paid", "late", "Lost", None], "term": 36})
     found = la.default_curve(loans, target="end", bad="lost", good="paid", by="term")
     assert found[["term", "incidence"]].iloc[-1].tolist() == [36, 0.375]
-    with pytest.raises(la.InputError, match="Give both "):
+    with refused("unnamed-outcomes"):
         la.default_curve(loans, target="end", bad="lost")
     with pytest.raises(la.InputError, match="No row has 'Lots'"):
         la.default_curve(loans, target="end", bad="Lots", good="paid")

@@ -1,15 +1,13 @@
 import json
-import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import REAL, ROOT, needs_real_data
+from helpers import REAL, ROOT, needs_real_data, refused, told
 from simulated_lifetimes import FEATURES, simulate
 from sklearn.metrics import roc_auc_score
 
 import loan_analytics as la
-from loan_analytics.core.errors import InputWarning
 from loan_analytics.lifetime.outlook import hazards_of
 from loan_analytics.lifetime.report import LifetimeFindings
 from loan_analytics.lifetime.tables import tables_on
@@ -31,7 +29,7 @@ def test_from_one_file_to_a_forecast(cli, tmp_path):
     loans.assign(TARGET=words).to_csv(tmp_path / "loans.csv", index=False)
     command = ["lifetime", tmp_path / "loans.csv", "--out", out]
     assert "--age" in cli(*command)[2]
-    assert "Give both " in cli(*command, *AGES, "--bad", "Lost")[2]
+    assert "--good" in cli(*command, *AGES, "--bad", "Lost")[2]
     assert cli(*command, *AGES, "--id", "loan", "--bad", "Lost", "--good", "Paid")[0] == 0
 
     model, summary = la.load_model(out / MODEL), summary_in(out)
@@ -70,7 +68,9 @@ def test_from_one_file_to_a_forecast(cli, tmp_path):
     still.assign(risk_12=1).to_csv(tmp_path / "open.csv", index=False)
     assert "cannot be called 'risk_12'" in cli(*command, "--id", "risk_12")[2]
     assert cli(*command, "--blocksize", "20kB")[0] == 0
-    found, expected = pd.read_parquet(book / "loans.parquet"), la.forecast(model, still, **TERMS)
+    with told("unfamiliar"):
+        expected = la.forecast(model, still, **TERMS)
+    found = pd.read_parquet(book / "loans.parquet")
     np.testing.assert_allclose(found[expected.columns], expected)
     assert found["loan"].astype(int).tolist() == still["loan"].tolist()
     assert found["unfamiliar"].dropna().to_dict() == {0: "home"}
@@ -86,7 +86,7 @@ def test_from_one_file_to_a_forecast(cli, tmp_path):
 
 @pytest.mark.parametrize("column", ["rate", "lgd"])  # the model uses the first
 @pytest.mark.parametrize("in_labels", [False, True])
-def test_a_fraction_may_have_a_decimal_comma_but_no_percent_sign(cli, tmp_path, column, in_labels):
+def test_a_fraction_may_have_a_decimal_comma_or_a_percent_sign(cli, tmp_path, column, in_labels):
     saved = ROOT / "tests/saved/version-2-lifetime"
     loans = pd.read_csv(saved / "rows.csv")[:3].assign(loan=[1, 2, 3], rate=0.009, lgd=[1, 0.5, 0])
     terms = {"age": 3, "balance": 100, "remaining": 24, "lgd": "lgd", "rate": "rate"}
@@ -99,16 +99,12 @@ def test_a_fraction_may_have_a_decimal_comma_but_no_percent_sign(cli, tmp_path, 
         table[["loan", column]].to_csv(tmp_path / "open.csv", **written)
         return cli(*command, *(["--labels", tmp_path / "open.csv"] if in_labels else []))
 
-    signed = loans.assign(**{column: ["0,9%", "0,5%", "0%"]})
-    status, _, message = forecast(signed)
-    assert status == 2 and re.search(f"'{column}.* has 0,9%.* in percent", message)
-    model = la.load_model(command[1])
-    with pytest.raises(la.InputError, match="in percent"):
-        la.forecast(model, signed, **terms)
-    assert forecast(loans)[0] == 0
-    expected = la.forecast(model, loans, **terms)
-    found = pd.read_parquet(tmp_path / "out/loans.parquet")
-    np.testing.assert_allclose(found[expected.columns], expected)
+    signed = loans.assign(**{column: [f"{100 * x:g}%".replace(".", ",") for x in loans[column]]})
+    expected = la.forecast(la.load_model(command[1]), loans, **terms)
+    for table in [loans, signed][: 1 + (in_labels or column == "lgd")]:
+        assert forecast(table)[0] == 0
+        found = pd.read_parquet(tmp_path / "out/loans.parquet")
+        np.testing.assert_allclose(found[expected.columns], expected)
 
 
 def test_with_labels_and_a_history(cli, tmp_path):
@@ -136,15 +132,14 @@ def test_with_labels_and_a_history(cli, tmp_path):
     np.testing.assert_allclose(pd.read_parquet(book / "loans.parquet")[expected.columns], expected)
 
 
-def test_it_warns_of_twins_and_of_columns_from_hindsight(cli, tmp_path):
-    loans = simulate(700)
-    loans = loans.assign(remaining=120 - loans["age"], owed=1000 * (loans["TARGET"] != 0))
-    loans = pd.concat([loans] * 3).assign(loan=range(3 * len(loans)))
-    loans.to_csv(tmp_path / "loans.csv", index=False)
-    assert cli("lifetime", tmp_path / "loans.csv", *AGES, "--id", "loan", "--out", tmp_path)[0] == 0
-    said = " ".join(summary_in(tmp_path)["warnings"])
-    assert "have a twin" in said and "'owed' alone has an AUC" in said
-    assert "'remaining' largely tells for how long" in said
+def test_columns_from_hindsight_are_refused():
+    loans = simulate(2000)
+    for name, column in [
+        ("remaining", 120 - loans["age"]),
+        ("owed", 1000 * (loans["TARGET"] != 0)),
+    ]:
+        with refused("leak", f"'{name}'"):
+            la.run_lifetime(loans.assign(**{name: column}), age="age", id="loan")
 
 
 def test_only_the_right_file_of_a_portfolio_is_taken(cli, tmp_path):
@@ -168,7 +163,7 @@ def test_only_the_right_file_of_a_portfolio_is_taken(cli, tmp_path):
     assert cli(*forecast, tmp_path / "open.parquet")[0] == 0
 
 
-def test_a_few_new_loans_do_not_set_a_seasoned_pool_s_curve_in_silence(cli, tmp_path):
+def test_a_few_new_loans_do_not_set_a_seasoned_pool_s_curve(cli, tmp_path):
     rows = [(n, 0, month, 3 * (n % 10 == 0 and month == 21 + n % 7)) for n in range(300)
             for month in range(20, 30)]  # fmt: skip
     rows += [(300, 20, 20, 0), (300, 20, 21, 3)]
@@ -180,10 +175,7 @@ def test_a_few_new_loans_do_not_set_a_seasoned_pool_s_curve_in_silence(cli, tmp_
     assert "from age 20 to 29, 87% have come by age 26" in " ".join(text.split())
 
     loans = la.Tape(tape, **roles, bad_from=3).lifetimes().compute()
-    with pytest.warns(InputWarning, match="At age 1, 1 ended of only 1 at risk.* from age 20"):
-        la.default_curve(loans, entry="entry")
-    with pytest.warns(InputWarning, match="Every loan counts from age 0"):
-        la.default_curve(loans)
+    assert la.default_curve(loans)["incidence"].iloc[-1] == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize("fades", [False, True])

@@ -91,7 +91,9 @@ def test_scenarios_are_weighted_whatever_the_partitions(cyclical, still_open, sh
         la.forecast(cyclical, still_open, **TERMS, scenarios={name: rows})
         for name, rows in FUTURES["scenarios"].items()
     )
-    pd.testing.assert_frame_equal(found.iloc[:, :4], 0.7 * calm.iloc[:, :4] + 0.3 * slump.iloc[:, :4])
+    pd.testing.assert_frame_equal(
+        found.iloc[:, :4], 0.7 * calm.iloc[:, :4] + 0.3 * slump.iloc[:, :4]
+    )
     assert (found["loss_lifetime_slump"] > found["loss_lifetime_calm"]).all()
 
 
@@ -146,5 +148,7 @@ def test_the_report_adds_up(cyclical, still_open, client, blank_charts, tmp_path
         loans["provision"].groupby(still_open["secured"]).sum().to_dict()
     )
     found.save(tmp_path / "out")
-    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out/loans.parquet")[loans.columns], loans)
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(tmp_path / "out/loans.parquet")[loans.columns], loans
+    )
     assert f"{total:,.0f}" in (tmp_path / "out/report.html").read_text("utf-8")

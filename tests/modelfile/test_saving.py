@@ -62,9 +62,13 @@ def test_a_policy_is_saved_with_the_model_and_stays_with_it(xy, tmp_path):
     la.save_model(la.load_model(tmp_path / "a"), tmp_path / "b", cutoff=0.2)
     policy = Fitted(la.load_model(tmp_path / "b")).policy
     assert list(policy.grades_of([0, 0.1, 0.11, 0.2, 1])) == list("AABBC")
-    assert list(policy.decisions([0.2, 0.21])) == ["approve", "decline"]
+    assert list(policy.decisions([0.2, 0.21], np.zeros(2, bool))) == ["approve", "decline"]
     assert Fitted(model).policy.grades is None
-    for grades, message in [({"A": 0.5}, "no grade"), ({"A": 1, "B": 1}, "same"), ([1], "map")]:
+    for grades, message in [
+        ({"A": 0.5}, "highest risk is 1"),
+        ({"A": 1, "B": 1}, "same"),
+        ([1], "map"),
+    ]:
         with pytest.raises(la.InputError, match=message):
             la.save_model(model, tmp_path / "c", grades=grades)
 
@@ -122,8 +126,8 @@ def test_damaged_packed_and_newer_files_are_refused(tmp_path, write):
             la.load_model(write(data))
     with pytest.raises(la.InputError, match="unpack"):
         la.load_model(rewritten(tmp_path, lambda *_: None, zipfile.ZIP_DEFLATED))
-    with pytest.raises(la.InputError, match=r"version 3.*Upgrade"):
-        la.load_model(rewritten(tmp_path, lambda document, _: document.update(version=3)))
+    with pytest.raises(la.InputError, match=r"version 4.*Upgrade"):
+        la.load_model(rewritten(tmp_path, lambda document, _: document.update(version=4)))
     with pytest.raises(la.InputError, match=r"'Forest', which is newer.*Upgrade"):
         la.load_model(rewritten(tmp_path, lambda doc, _: doc["model"].update(kind="Forest")))
     with pytest.raises(la.InputError, match=r"'metric', which is newer.*Upgrade"):

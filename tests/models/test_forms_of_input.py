@@ -9,10 +9,9 @@ import pandas as pd
 import polars
 import pyarrow as pa
 import pytest
-from helpers import partitioned
+from helpers import partitioned, told
 
 import loan_analytics as la
-from loan_analytics.core.errors import InputWarning
 
 EDGES = {"rate": [9.9, 14.7, 20.3]}
 FORMS = {
@@ -56,7 +55,7 @@ def test_decimals_that_dask_turns_into_text(book):
 def test_two_spellings_in_training_are_merged_and_reported(book):
     X, y = book
     mixed = X.assign(home=X["home"].mask(X.index < 1000, X["home"].str.upper()))
-    with pytest.warns(InputWarning, match="'home'.*merged.*'RENT' with 'Rent'"):
+    with told("'home'.*merged.*'RENT' with 'Rent'"):
         binner = la.WoEBinner().fit(partitioned(mixed), partitioned(y))
     assert binner.table().equals(la.WoEBinner().fit(X, y).table())
 

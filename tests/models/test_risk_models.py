@@ -3,12 +3,11 @@ import sqlite3
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import brute_force, partitioned
+from helpers import brute_force, partitioned, refused, told
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import CategoricalNB
 
 import loan_analytics as la
-from loan_analytics.core.errors import InputWarning
 
 MODELS = [la.Scorecard, la.RiskKNN, la.BinnedBayes]
 FEW = ["DAYS_BIRTH", "REGION_RATING_CLIENT", "NAME_EDUCATION_TYPE", "DAYS_LAST_PHONE_CHANGE"]
@@ -39,9 +38,12 @@ def test_columns_that_tell_nothing_give_the_default_rate(kind):
     assert risk == pytest.approx(0.25)
 
 
-def test_labels_other_than_0_and_1_are_pointed_out(xy):
-    with pytest.warns(InputWarning, match="Taking 'good' as the default"):
-        la.Scorecard().fit(xy[0][FEW], np.where(xy[1], "bad", "good"))
+@pytest.mark.parametrize("model", [la.Scorecard, la.BinnedBayes, la.KNNClassifier])
+def test_a_label_that_would_be_learnt_in_reverse_is_refused(xy, model):
+    X, y = xy[0][["AMT_CREDIT"]], xy[1]
+    for labels in np.where(y, "Bad", "Good"), np.where(y, "Charged Off", "Fully Paid"):
+        with refused("reversed-label"):
+            model().fit(X, labels)
 
 
 def test_the_regression_equals_scikit_learn(xy):
@@ -111,7 +113,7 @@ def test_similar_loans_are_the_nearest_in_weighted_woe(xy):
 
 def test_risk_knn_says_when_it_samples(xy):
     X, y = xy[0][FEW], xy[1]
-    with pytest.warns(InputWarning, match="sample of 500 of the 4,000"):
+    with told("sample of 500 of the 4,000"):
         local = la.RiskKNN(max_rows=500).fit(X, y)
         lazy = la.RiskKNN(max_rows=500).fit(partitioned(X), partitioned(y))
     assert local.n_indexed_ == 500 and local.similar_loans(X).equals(lazy.similar_loans(X))

@@ -23,5 +23,6 @@ def test_labels_join_with_any_definition_that_they_carry(folder, has_definition)
 def test_snapshots_keep_their_window():
     snapshots = la.read_loans(SAVED / "labels-2" / "snapshots.parquet")
     options = {"by_time": "as_of", "test_from": "2016-07-01", "features": ["age", "status"]}
-    warnings = la.run_study(snapshots, models="scorecard", **options).summary["warnings"]
-    assert any("each runs for 12 months, but the test starts 6 after" in w for w in warnings)
+    found = la.run_study(snapshots, models="scorecard", **options)
+    assert found.summary["train_rows"] == len(snapshots.query("as_of <= '2015-07-01'"))
+    assert "overlapping-windows" in [note.code for note in found.notes]

@@ -36,5 +36,9 @@ def test_from_the_command(cli, path, tmp_path):
     model, out = str(path).replace(".scores.csv", ".model"), tmp_path / "scores.csv"
     assert cli("score", model, path.with_name("rows.csv"), "--cutoff", 0.1, "--out", out)[0] == 0
     expected = pd.read_csv(path)
+    if "decision" in expected:  # a value that the model has never seen now goes to a person
+        expected["decision"] = expected["decision"].mask(
+            pd.read_csv(out)["unfamiliar"].notna(), "refer"
+        )
     found = pd.read_csv(out).iloc[:, : expected.shape[1]]  # new columns go after the old ones
     pd.testing.assert_frame_equal(found, expected, rtol=1e-12)

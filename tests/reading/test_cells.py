@@ -2,10 +2,9 @@ import math
 
 import pandas as pd
 import pytest
-from helpers import INPUTS
+from helpers import INPUTS, told
 
 import loan_analytics as la
-from loan_analytics.core.errors import InputWarning
 
 
 def column(write, values, sep=",", **options):
@@ -39,7 +38,7 @@ def test_values(write, values, expected):
 
 
 def test_a_few_words_among_numbers_are_pointed_out(write):
-    with pytest.warns(InputWarning, match="'x' is read as text.*'about 5'"):
+    with told("'x' is read as text.*'about 5'"):
         assert column(write, ["1", "2", "3", "about 5"]).tolist() == ["1", "2", "3", "about 5"]
 
 
@@ -117,7 +116,7 @@ def test_declared_types_and_special_codes(write):
     ],
 )
 def test_what_is_skipped_is_reported(write, text):
-    with pytest.warns(InputWarning, match="skipped"):
+    with told("skipped"):
         loans = la.read_loans(write(text))
     assert loans.compute().to_dict("list") == {"id": [1, 5], "a": [2, 6], "b": [3, 7], "c": [4, 8]}
 
@@ -160,19 +159,19 @@ def test_a_last_loan_that_starts_like_a_total_stays(write, rows, last):
 def test_total_lines_under_names_go(write, rows, last):
     body = "".join(f"Ash,rent,{10 + 20 * (n % 2)},{n % 2}\n" for n in range(rows))
     last = last.format(sum=20 * rows, bad=rows // 2, rows=rows)
-    with pytest.warns(InputWarning, match="skipped . total line"):
+    with told("skipped . total line"):
         assert len(la.read_loans(write(f"name,home,amount,TARGET\n{body}{last}\n"))) == rows
 
 
 def test_a_last_row_in_doubt_stays_with_a_note(write):
-    with pytest.warns(InputWarning, match="'Average' is read as a loan"):
+    with told("'Average' is read as a loan"):
         assert len(la.read_loans(write("name,amount\n" + "Ash,10\n" * 50 + "Average,10\n"))) == 51
     with pytest.raises(la.InputError, match="line 4"):
         la.read_loans(write("name,amount,TARGET\nAsh,1,0\nElm,2,1\nAverage Joe,3"))
 
 
 def test_spreadsheet_errors_are_counted_blanks(write):
-    with pytest.warns(InputWarning, match=r"3 spreadsheet error.*'ratio', 'home'"):
+    with told(r"3 spreadsheet error.*'ratio', 'home'"):
         loans = la.read_loans(write("n,ratio,home\n1,#DIV/0!,a\n2,0.5,#REF!\n3,#VALUE!,b\n"))
     assert loans.compute().isna().sum().tolist() == [0, 2, 1] and loans["ratio"].dtype == float
 
@@ -185,7 +184,7 @@ def test_infinities_are_numbers(write, other):
 
 def test_a_declared_date_takes_its_century_from_the_whole_column(write):
     days = [f"28/02/{year % 100:02}" for year in range(1962, 2012)]
-    with pytest.warns(InputWarning, match="1962 to 2011"):
+    with told("1962 to 2011"):
         dates = column(write, [*days, "n.a."], dtypes={"x": "date-dmy"}, blocksize=100)
     assert dates.dt.year.dropna().tolist() == list(range(1962, 2012))
 

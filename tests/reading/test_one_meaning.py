@@ -2,12 +2,14 @@
 
 import re
 import zipfile
+from contextlib import nullcontext
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
+from helpers import refused
 
 import loan_analytics as la
 from loan_analytics.reading.dates import DateStyle, to_dates
@@ -70,7 +72,7 @@ def test_a_code_without_a_label_leaves_the_others_alone(tmp_path, labels, codes,
     ("result", "is_pending"),
     [("<v></v>", True), ("", True), ("<v>0</v>", True), ("<v>20</v>", False)],
 )
-def test_formulas_that_were_never_worked_out_are_named(tmp_path, recwarn, result, is_pending):
+def test_formulas_that_were_never_worked_out_are_named(tmp_path, result, is_pending):
     pd.DataFrame({"debt": [10], "twice": "=A2*2"}).to_excel(tmp_path / "a.xlsx", engine="openpyxl")
     with (
         zipfile.ZipFile(tmp_path / "a.xlsx") as old,
@@ -80,8 +82,8 @@ def test_formulas_that_were_never_worked_out_are_named(tmp_path, recwarn, result
             new.writestr(
                 name, re.sub("</f><v ?(/>|></v>)", f"</f>{result}", old.read(name).decode())
             )
-    la.read_loans(tmp_path / "b.xlsx").compute()
-    assert any("twice at C2" in str(each.message) for each in recwarn) == is_pending
+    with pytest.raises(la.InputError, match="twice at C2") if is_pending else nullcontext():
+        assert la.read_loans(tmp_path / "b.xlsx").compute()["twice"].tolist() == [20]
 
 
 def test_the_hint_for_an_archive_names_its_table(tmp_path):
@@ -93,13 +95,12 @@ def test_the_hint_for_an_archive_names_its_table(tmp_path):
 
 
 @pytest.mark.parametrize("partitions", [0, 1, 3])
-def test_a_mistyped_label_is_not_all_repaid_in_silence(partitions, recwarn):
+def test_a_mistyped_label_is_not_all_repaid_in_silence(partitions):
     table = pd.DataFrame({"status": ["Charged Off"] * 2 + ["Late (16-30)"] * 2 + ["Late (31-90)"]})
     loans = dd.from_pandas(table, partitions) if partitions else table
     assert len(la.label_defaults(loans, target="status", bad=["charged off", "Late (31-90)"])) == 5
-    assert not recwarn
-    assert len(la.label_defaults(loans, target="status", bad="Charged Of")) == 5
-    assert "'Charged Of' in 'status'. Did you mean 'Charged Off'?" in str(recwarn.pop().message)
+    with refused("unknown-outcome", "Did you mean 'Charged Off'"):
+        la.label_defaults(loans, target="status", bad="Charged Of")
 
 
 @pytest.mark.parametrize(

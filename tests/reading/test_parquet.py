@@ -98,7 +98,7 @@ TYPES = {
 def odd_types(tmp_path_factory):
     path = tmp_path_factory.mktemp("types") / "t.parquet"
     columns = {name: pa.array([v, None] * 100, kind) for name, (v, kind, _) in TYPES.items()}
-    table = pa.table(columns | {"x": np.arange(200) % 7, "TARGET": np.arange(200) % 7 // 5})
+    table = pa.table(columns | {"x": np.arange(200) % 7, "TARGET": np.arange(200) % 5 // 3})
     pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=True)
     return path
 

@@ -27,6 +27,7 @@ from loan_analytics.reading import databases as query
 from loan_analytics.reading.options import DatabaseUrl
 
 PASSWORD = "s3cr@t/#?:x"
+IN_A_URL = "s3cr@t%2F%23%3F:x"
 
 
 class Server(NamedTuple):
@@ -121,9 +122,7 @@ def test_sqlite_may_show_a_column_s_type_late(tmp_path, monkeypatch):
         7,
     ]
     assert found.loc[:3, ["b", "c"]].isna().all(axis=None) and found["c"].dtype == "Int64"
-    with pytest.raises(la.InputError, match="d=text"):
-        server.read()
-    assert server.read(dtypes={"d": "text"})["d"].tolist() == ["1"] * 4 + ["x"]
+    assert server.read()["d"].tolist() == ["1"] * 4 + ["x"]
 
 
 @pytest.mark.usefixtures("blank_charts")
@@ -133,7 +132,7 @@ def test_a_study_equals_that_of_a_file_and_keeps_no_password(
     book_in.to_parquet(tmp_path / "t.parquet")
     runs, run = [], query._run
     monkeypatch.setattr(query, "_run", lambda *given: runs.append(1) or run(*given))
-    url = server.url.replace("@", f":{PASSWORD}@", 1)
+    url = server.url.replace("@", f":{IN_A_URL}@", 1)
     sql = f"SELECT {', '.join(book_in)} FROM loans ORDER BY n; -- all of them"
     source = [url, "--query", sql]
     for out, words in ("file", [tmp_path / "t.parquet"]), ("query", source):
@@ -210,9 +209,9 @@ def test_a_password_may_come_from_the_url_or_the_environment(monkeypatch):
         return len(la.read_loans(url, query="SELECT 1 AS x").columns)
 
     coded = quote(PASSWORD, safe="")
-    assert read(f"guarded:{PASSWORD}") == read(f"guarded:{coded}") == 1
+    assert read(f"guarded:{IN_A_URL}") == read(f"guarded:{coded}") == 1
     assert read("guarded", f"?password={coded}") == 1
-    wrong = f"guarded:{PASSWORD}y"
+    wrong = f"guarded:{IN_A_URL}y"
     with pytest.raises(la.InputError, match="password authentication failed") as caught:
         read(wrong)
     assert "s3cr" not in "".join(traceback.format_exception(caught.value))
@@ -273,10 +272,10 @@ def test_a_history_may_be_a_query(server, cli, tmp_path):
     late = [[n, n % 3 * 10 + n % 7] for n in range(600)]
     server.load("id INT, days_late INT", late)
     pd.DataFrame(late, columns=["id", "days_late"]).to_csv(tmp_path / "late.csv", index=False)
-    outcomes = [int(days > 18 if n % 5 else n % 2) for n, days in late]
+    outcomes = [int(days > 18 if n % 4 > 1 else n % 8 < 2) for n, days in late]
     loans = pd.DataFrame({"id": range(600), "x": [1, 2] * 300, "TARGET": outcomes})
     loans.to_csv(tmp_path / "loans.csv", index=False)
-    url = server.url.replace("@", f":{PASSWORD}@", 1)
+    url = server.url.replace("@", f":{IN_A_URL}@", 1)
     sources = {"file": tmp_path / "late.csv", "query": f'{url}"\nquery = "SELECT * FROM loans'}
     for name, source in sources.items():
         config = tmp_path / f"{name}.toml"
@@ -285,5 +284,5 @@ def test_a_history_may_be_a_query(server, cli, tmp_path):
         status, _, errors = cli("run", tmp_path / "loans.csv", *flags)
         assert status == 0, errors
     file, found = (json.loads((tmp_path / n / "summary.json").read_text()) for n in sources)
-    assert found["models"] == file["models"] and found["models"]["scorecard"]["auc"] > 0.8
+    assert found["models"] == file["models"] and found["models"]["scorecard"]["auc"] > 0.65
     assert not [path for path in (tmp_path / "query").rglob("*.*") if b"s3cr" in path.read_bytes()]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import loan_analytics as la
 from loan_analytics.reading.delimited import parsing, records
-from loan_analytics.reading.delimited.parsing import narrow
+from loan_analytics.reading.delimited.narrowing import narrow
 
 pytestmark = pytest.mark.filterwarnings("ignore::loan_analytics.core.errors.InputWarning")
 

@@ -9,10 +9,9 @@ import fsspec
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import INPUTS, ROOT
+from helpers import INPUTS, ROOT, told
 
 import loan_analytics as la
-from loan_analytics.core.errors import InputWarning
 from loan_analytics.reading.delimited import parsing
 
 
@@ -159,11 +158,11 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch, name, module, extra):
 def test_skipped_files_are_reported(write, tmp_path):
     write("label:word\n", "a.txt")
     write("0:paid\n", "b.log")
-    write("x", "c.dta")
-    with pytest.warns(InputWarning, match=r"skipped.*'b.log', 'c.dta'"):
+    write("x", "c.pdf")
+    with told(r"skipped.*'b.log', 'c.pdf'"):
         assert len(la.read_documents(tmp_path)) == 1
     write("a,b\n1,2\n", "a.txt")
-    with pytest.warns(InputWarning, match=r"skipped.*'b.log', 'c.dta'"):
+    with told(r"skipped.*'b.log', 'c.pdf'"):
         assert len(la.read_loans(tmp_path)) == 1
 
 

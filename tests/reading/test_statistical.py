@@ -3,10 +3,9 @@ import datetime
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import REAL, needs_real_data
+from helpers import REAL, needs_real_data, told
 
 import loan_analytics as la
-from loan_analytics.core.errors import InputWarning
 
 pyreadstat = pytest.importorskip("pyreadstat")
 WRITERS = {"xpt": "write_xport", "dta": "write_dta", "sav": "write_sav", "por": "write_por"}
@@ -64,7 +63,7 @@ def test_stata_as_pandas_writes_it(tmp_path):
     )
     dates = {"month": "tm", "quarter": "tq"}
     table.to_stata(path := tmp_path / "t.dta", write_index=False, convert_dates=dates, version=118)
-    with pytest.warns(InputWarning, match="value labels of 'status'"):
+    with told("value labels of 'status'"):
         found = la.read_loans(path).compute()
     assert found.to_dict("list") == table.assign(rate=[9.9, 14.7]).to_dict("list")
     assert la.read_loans(path, dtypes={"Status": int})["status"].compute().tolist() == [1, 0]

@@ -2,10 +2,9 @@ import datetime
 
 import pandas as pd
 import pytest
-from helpers import INPUTS
+from helpers import INPUTS, told
 
 import loan_analytics as la
-from loan_analytics.core.errors import InputWarning
 
 openpyxl = pytest.importorskip("openpyxl")
 
@@ -53,7 +52,7 @@ def write_xlsx(path):
     for column, (value, pattern, _) in enumerate(CELLS.values(), 1):
         book.active.cell(2, column, value).number_format = pattern
     book.active.cell(2, len(CELLS) + 1, "#DIV/0!")
-    book.active.append([0.5])
+    book.active.append([2.5])
     book.save(path)
 
 
@@ -67,17 +66,17 @@ def write_xls(path):
         sheet.write(1, column, value, xlwt.easyxf(num_format_str=pattern))
     sheet.write(0, len(CELLS), "ratio")
     sheet.row(1).set_cell_error(len(CELLS), "#DIV/0!")
-    sheet.write(2, 0, 0.5)
+    sheet.write(2, 0, 2.5)
     book.save(path)
 
 
 @pytest.mark.parametrize("ending", ["xlsx", "xlsm", "xls"])
 def test_cells_equal_their_csv(tmp_path, write, ending):
     (write_xls if ending == "xls" else write_xlsx)(path := tmp_path / f"book.{ending}")
-    lines = [[*CELLS, "ratio"], [*(c[2] for c in CELLS.values()), ""], ["0.5"] + [""] * len(CELLS)]
-    with pytest.warns(InputWarning, match="1 spreadsheet error.*'ratio'"):
+    lines = [[*CELLS, "ratio"], [*(c[2] for c in CELLS.values()), ""], ["2.5"] + [""] * len(CELLS)]
+    with told("1 spreadsheet error.*'ratio'"):
         found = read(path)
     pd.testing.assert_frame_equal(
         found, read(write("\n".join(map(",".join, lines)))), rtol=0, atol=0
     )
-    assert found["rate"].tolist() == [13.5, 0.5]
+    assert found["rate"].tolist() == [13.5, 2.5]

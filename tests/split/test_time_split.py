@@ -2,7 +2,7 @@ import datetime
 
 import pandas as pd
 import pytest
-from helpers import partitioned
+from helpers import partitioned, told
 
 import loan_analytics as la
 
@@ -36,7 +36,7 @@ def test_testing_from_a_date(column):
 def test_serial_numbers_and_plain_numbers():
     serial = (DAYS - pd.Timestamp("1899-12-30")).dt.days
     frame = pd.DataFrame({"serial": serial, "days": serial - 42736})
-    with pytest.warns(UserWarning, match="Excel's dates"):
+    with told("Excel's dates"):
         assert later(frame, "serial", "2017-01") == LATER
     assert later(frame, "serial", 42736) == later(frame, "days", 0) == LATER
     assert later(frame, "days", "0") == LATER
@@ -60,6 +60,6 @@ def test_a_start_that_gives_no_split(column, start, message):
 
 def test_two_digit_years_do_not_lie_in_the_future():
     years = [f"28-Feb-{year % 100:02}" for year in range(1962, 2012)]
-    with pytest.warns(UserWarning, match="read as 1962 to 2011"):
+    with told("read as 1962 to 2011"):
         test = la.train_test_split(partitioned(pd.DataFrame({"day": years})), by_time="day")[1]
     assert test["day"].compute().tolist() == years[-10:]

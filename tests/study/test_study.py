@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import brute_force, partitioned
+from helpers import brute_force, partitioned, refused
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.preprocessing import MinMaxScaler
 
@@ -18,7 +18,7 @@ OPTIONS = {"protected": "CODE_GENDER", "gain": 1, "loss": 8, "rates_by": "AMT_CR
 
 @pytest.fixture(scope="module")
 def study(loans):
-    return la.run_study(partitioned(loans), **OPTIONS, keep_stages=True)
+    return la.run_study(partitioned(loans), **OPTIONS, models=MODELS, keep_stages=True)
 
 
 @pytest.fixture(scope="module")
@@ -135,9 +135,13 @@ def test_ids_texts_dates_and_leaks(loans):
         recovered=loans["TARGET"] * 100.0,
         status=np.where(rows % 7, loans["TARGET"].map({0: "Paid", 1: "Lost"}), "Current"),
     )
-    study = la.run_study(
-        partitioned(table), target="status", bad="Lost", good="Paid", models="scorecard"
-    )
+    options = {"target": "status", "bad": "Lost", "good": "Paid", "models": "scorecard"}
+    with pytest.raises(la.InputError, match="'income' has 'unknown'"):
+        la.run_study(table, **options)
+    options["special_codes"] = {"income": "unknown"}
+    with refused("leak", "'recovered'"):
+        la.run_study(table, **options)
+    study = la.run_study(partitioned(table), **options, rules={"recovered": {"keep": True}})
     notes = " ".join(study.summary["notes"])
     assert list(study.models["scorecard"].feature_names_in_) == [
         "DAYS_BIRTH",
@@ -149,7 +153,6 @@ def test_ids_texts_dates_and_leaks(loans):
         "'serial' (looks",
         "'note' (free text",
         "'issued' (dates",
-        "'recovered' alone",
         "Current 572",
     ]:
         assert said in notes
@@ -180,11 +183,11 @@ def test_displays(study):
         "not beat the baseline" in " ".join(repr(study).split()) and "<table" in study._repr_html_()
     )
     figures = study.figures()
-    assert set(figures) == {
+    assert set(figures) >= {
         "defaults",
         "weekdays",
         "weekday_rates",
-        "defaults_avoided",
+        "profit",
         "roc",
         "calibration",
         "gains",

@@ -89,7 +89,7 @@ def test_every_option_survives_the_file(write):
         ('max_columns = "many"', "--max-columns must be a valid integer"),
         ("max_columns = 0\ncutoff = 25", "to 1, not 0. --cutoff must be less than or equal to 1"),
         ('stratify = "perhaps"', "--stratify must be a valid boolean"),
-        ("cutoff = true", "--cutoff must be a number"),
+        ("cutoff = true", "--cutoff must be a plain number"),
         ("target = TARGET", "with text in straight"),
         ("seed = 1\nseed = 2", "Cannot overwrite"),
         ("[reading]\nseed = 1", "seed belongs above"),

@@ -6,8 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import REAL, needs_real_data
-from sklearn.metrics import roc_auc_score
+from helpers import REAL, needs_real_data, refused
 
 import loan_analytics as la
 
@@ -22,6 +21,10 @@ def study(table, models="scorecard", **options):
 
 def warned(result, words):
     return [note for note in result.summary["warnings"] if words in note]
+
+
+def noted(result, code):
+    return [note for note in result.notes if note.code == code]
 
 
 def on_card(result):
@@ -40,35 +43,31 @@ def people(rng):
     return table.assign(home=rng.choice(["own", "rent"], 1200), TARGET=outcomes(table.c0 - 1))
 
 
-def test_twins_are_counted_and_win_no_recommendation(people, rng, client):
+def test_twins_stay_on_one_side(people, rng, client):
     person = rng.permutation(np.repeat(people.index, rng.choice([1, 1, 9], len(people))))
     table = people.loc[person].reset_index(drop=True)
     result = study(dd.from_pandas(table, 3), ["scorecard", "knn"])
     tested = result.predictions
-    alone = tested[~np.isin(person[tested["row"]], np.delete(person, tested["row"]))]
-    (warning,) = warned(result, "twin")
-    assert warning.startswith(f"{1 - len(alone) / len(tested):.0%} of the test rows")
-    assert f"{roc_auc_score(alone['TARGET'], alone['knn']):.2f} for knn" in warning
-    aucs = {name: found["auc"] for name, found in result.summary["models"].items()}
-    assert aucs["knn"] > aucs["scorecard"] + 0.1 and result.summary["recommended"] == "scorecard"
-    assert not warned(study(table.assign(person=person), group="person"), "twin")
+    assert not np.isin(person[tested["row"]], np.delete(person, tested["row"])).any()
+    assert noted(result, "twins") and result.summary["recommended"] == "scorecard"
+    assert not noted(study(table.assign(person=person), group="person"), "twins")
 
 
 def test_twins_of_nearly_every_row(people):
     result = study(pd.concat([people[:500]] * 6, ignore_index=True), ["scorecard", "knn"])
-    assert warned(result, "Too few test rows") and result.summary["recommended"] == "scorecard"
+    assert noted(result, "twins") and result.summary["recommended"] == "scorecard"
 
 
 def test_twins_among_flags_and_a_few_amounts(people, rng):
     flags = pd.DataFrame(rng.random((1200, 3)) < 0.05).add_prefix("flag")
-    assert warned(study(pd.concat([flags.join(people[["c0", "c1", "TARGET"]])] * 3)), "twin")
+    assert noted(study(pd.concat([flags.join(people[["c0", "c1", "TARGET"]])] * 3)), "twins")
 
 
 @pytest.mark.parametrize("column", ["c1", "c4"])
 def test_twins_that_differ_in_a_column(people, rng, column):
     table = pd.concat([people] * 2, ignore_index=True).assign(**{column: rng.normal(size=2400)})
-    (warning,) = warned(study(table), "twin")
-    assert column in warning
+    (note,) = noted(study(table), "twins")
+    assert column in note
 
 
 @pytest.mark.parametrize("form", ["coarse", "one-hot", "redundant", "regions"])
@@ -111,7 +110,7 @@ def test_an_id_of_repeat_customers_is_left_out_or_named(rng, name, form, left_ou
     who, debt = np.r_[rng.integers(0, 6, 400), rng.integers(6, 240, 1100)], rng.normal(size=1500)
     table = pd.DataFrame({name: list(map(form.format, who)) if form else who, "debt": debt})
     result = study(table.assign(TARGET=outcomes(debt - 1.5 + 3 * (who < 6))))
-    assert (name not in on_card(result)) == left_out == bool(warned(result, "`group`"))
+    assert (name not in on_card(result)) == left_out == bool(noted(result, "grouped"))
     assert any(name in note and "`group`" in note for note in result.summary["notes"])
 
 
@@ -126,7 +125,7 @@ def test_repeat_customers_too_many_to_count(rng):
     table = pd.DataFrame(
         {"client_id": rng.integers(0, 30_000, 20_000), "x": rng.normal(size=20_000)}
     )
-    assert warned(study(table.assign(TARGET=outcomes(table["x"] - 1))), "'client_id' repeat")
+    assert noted(study(table.assign(TARGET=outcomes(table["x"] - 1))), "grouped")
 
 
 def test_dates_held_as_numbers_are_left_out_or_named(rng):
@@ -142,7 +141,8 @@ def test_dates_held_as_numbers_are_left_out_or_named(rng):
     result = study(table, rules=rules)
     (named,) = [note for note in result.summary["notes"] if "numbers may be dates" in note]
     assert on_card(result) == set(rules)
-    assert {name for name in table if repr(name) in named} == set(counts)
+    assert {name for name in table if repr(name) in named} == {"excel", "unix"}
+    assert not on_card(study(table)) & {"fiscal", "issue_date", *digits}
 
 
 def test_a_column_that_only_tells_the_time_is_named_in_a_split_by_time(rng):
@@ -153,10 +153,12 @@ def test_a_column_that_only_tells_the_time_is_named_in_a_split_by_time(rng):
     assert "'book'" in warning and "debt" not in warning
 
 
-def test_a_label_that_is_mostly_ones_is_questioned(rng):
+def test_a_label_that_is_mostly_ones_is_refused(rng):
     savings = rng.normal(size=1000)
     table = pd.DataFrame({"savings": savings, "TARGET": outcomes(1 + savings)})
-    assert warned(study(table), "`bad`") and not warned(study(table, bad=1), "`bad`")
+    with refused("reversed-label", "`bad`"):
+        study(table)
+    assert study(table, bad=1).summary["default_counts"]["1"] == table["TARGET"].sum()
 
 
 def test_a_policy_that_earns_less_than_approving_everyone(people):
@@ -164,19 +166,16 @@ def test_a_policy_that_earns_less_than_approving_everyone(people):
     assert warned(strict, "less than approving everyone") and not chosen.summary["warnings"]
 
 
-def test_learnt_bins_are_doubted_on_other_test_rows(people, tmp_path, blank_charts):
+def test_learnt_bins_are_learnt_again_for_other_test_rows(people, tmp_path, blank_charts):
     def config_of(result):
         result.save(tmp_path)
         config = tomllib.loads((tmp_path / "config.toml").read_text("utf-8"))
         return {key: value for key, value in config.items() if key != "reading"}
 
     config = config_of(study(people, rules={"c1": {"edges": [0]}}))
-    assert not warned(study(dd.from_pandas(people, 3), **config), "another split")
-    assert warned(study(people[::-1].reset_index(drop=True), **config), "another split")
-    other = study(people, **config | {"seed": 1})
-    (warning,) = warned(other, "another split")
-    assert "'c0'" in warning and "'c1'" not in warning
-    assert warned(study(people, **config_of(other)), "'c0'")  # the doubt outlasts a round
+    again = study(people, **config | {"seed": 1}).tables["scorecard"]
+    afresh = study(people, rules={"c1": {"edges": [0]}}, seed=1).tables["scorecard"]
+    pd.testing.assert_frame_equal(again, afresh)
 
 
 def test_many_leaks_take_few_passes(people, rng, computes):
@@ -184,15 +183,15 @@ def test_many_leaks_take_few_passes(people, rng, computes):
     honest = len(computes)
     paid = rng.normal(-1.5 * people["TARGET"], size=(60, len(people)))
     leaks = pd.DataFrame(paid.T).add_prefix("paid")
-    (warning,) = warned(study(people[["c1", "TARGET"]].join(leaks)), "too good")
-    assert 55 < warning.count("'paid") <= 60 and len(computes) - honest < 2 * honest
+    with refused("leak") as caught:
+        study(people[["c1", "TARGET"]].join(leaks))
+    assert 55 < str(caught.value).count("'paid") <= 60 and len(computes) - honest < 2 * honest
 
 
 @needs_real_data
-@pytest.mark.filterwarnings("ignore:These statuses")
 def test_people_with_several_cards():
     rows = la.read_loans(REAL / "card-tape.zip").compute()
     tape = la.Tape(rows, id="ID", month="MONTHS_BALANCE", status="STATUS", bad_from=2, closed=["C"])
     loans = la.read_loans(REAL / "card-applications.zip").compute()
     result = study(loans, ["scorecard", "knn"], labels=tape.labels(months=12))
-    assert warned(result, "twin") and result.summary["recommended"] != "knn"
+    assert noted(result, "twins") and result.summary["recommended"] != "knn"

@@ -5,6 +5,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import refused
 
 import loan_analytics as la
 
@@ -41,11 +42,10 @@ def test_infinite_ratios_stop_no_model(book):
     assert "infinite values in 'rate'" in str(study.summary["notes"])
 
 
-def test_a_leak_spread_over_columns_is_warned_of(book):
+def test_a_leak_spread_over_columns_is_refused(book):
     paid = np.random.default_rng(3).normal(-1.5 * book["TARGET"], size=(5, len(book)))
-    study = run(book.assign(**{f"paid{n}": each for n, each in enumerate(paid)}))
-    assert "too good to be true" in study.summary["warnings"][0]
-    assert "paid" in study.summary["warnings"][0]
+    with refused("leak", "paid"):
+        run(book.assign(**{f"paid{n}": each for n, each in enumerate(paid)}))
 
 
 def test_overfitting_is_warned_of(book):

@@ -95,7 +95,7 @@ def test_weights_shape_every_figure_but_counts(book, study, test):
     for row in study.tables["default_rates"].itertuples():
         own = book[book["rating"] == row.segment]
         assert (row.count, row.rate) == pytest.approx((len(own), mean(own)))
-    assert not summary["warnings"]
+    assert ["four-fifths" in each for each in summary["warnings"]] == [True]
 
 
 def test_the_cutoff_makes_most_money_on_the_training_rows(book, study, test):

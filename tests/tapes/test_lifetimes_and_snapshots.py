@@ -7,18 +7,18 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import REAL, cuts, needs_real_data, partitioned
+from helpers import REAL, cuts, needs_real_data, partitioned, told
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import loan_analytics as la
 from loan_analytics.cluster import by_key
-from loan_analytics.core.errors import InputWarning
 from loan_analytics.tapes import labels as frames
 from loan_analytics.tapes import tables
 
 COLUMNS = {"id": "loan", "month": "month", "status": "status"}
 RULES = {"bad_from": 90, "closed": "C", "exit": "exit", "exit_bad": "loss", "exit_closed": "paid"}
+RULES["vanished"] = "unknown"
 BANDS = {"5": "1 to 29", "20": "1 to 29", "30": "30 to 89", "45": "30 to 89", "90": "90 or more"}
 quietly = pytest.mark.filterwarnings("ignore::loan_analytics.core.errors.InputWarning")
 
@@ -57,7 +57,7 @@ def loans_of(rows):
 
 def outcome(loan, opens, ends, strict):
     seen = {row.status for month, row in loan.rows.items() if opens <= month <= ends}
-    if min(loan.rows) > ends:
+    if min(loan.rows) > ends or (opens == -np.inf and min(loan.rows) > loan.start + 2):
         return "joined_late"
     if loan.default <= ends:
         return 1
@@ -175,20 +175,16 @@ def test_many_snapshots_stay_in_several_sorted_partitions(monkeypatch):
     pd.testing.assert_frame_equal(parts.compute().reset_index(drop=True), whole)
 
 
-@pytest.mark.parametrize(
-    ("more", "options", "warning"),
-    [
-        ([("b", 1, 0, 1, 5)], {}, r"1 of the 2 loans .* \(50%\) vanish"),
-        ([("b", 2, 0, 1, 5)], {"start": "start"}, "join the tape within their window: 1"),
-        ([("b", 1, 3, 1, 0)], {"balance": "balance"}, "balance of 0 at default: 1"),
-        ([("b", 2, 0, 1, None)], {"balance": "balance"}, "blank balance.*: 1"),
-    ],
-)
-def test_labels_that_may_mislead_give_a_warning(more, options, warning):
-    rows = [("a", 1, 0, 1, 5), ("a", 2, 3, 1, 5), *more]
-    rows = pd.DataFrame(rows, columns=[*COLUMNS.values(), "start", "balance"])
-    with pytest.warns(InputWarning, match=warning):
-        la.Tape(rows, **COLUMNS, bad_from=3, **options).labels(1)
+def test_a_blank_balance_is_counted_and_a_cleared_one_is_the_last_owed():
+    rows = [("a", 1, 0, 5), ("a", 2, 3, 0), ("b", 1, 0, 15), ("b", 2, 0, None)]
+    tape = la.Tape(
+        pd.DataFrame(rows, columns=[*COLUMNS.values(), "owed"]),
+        **COLUMNS,
+        bad_from=3,
+        balance="owed",
+    )
+    with told("blank balance.*: 1"):
+        assert tape.vintages()["balance_rate"].tolist() == [0, 0.25]
 
 
 def test_an_id_named_like_a_result_does_not_replace_it():
@@ -216,7 +212,7 @@ def test_the_instalment_tape():
     columns = {"id": "SK_ID_PREV", "month": "MONTHS_BALANCE", "status": "SK_DPD"}
     closure = {"exit": "NAME_CONTRACT_STATUS", "exit_closed": "Completed"}
     tape = la.Tape(la.read_loans(REAL / "instalment-tape.zip"), **columns, **closure, bad_from=90)
-    assert tape.labels().compute()["TARGET"].agg(["size", "sum"]).tolist() == [20_659, 80]
+    assert tape.labels().compute()["TARGET"].agg(["size", "sum"]).tolist() == [19_571, 50]
     band = tables.bands(tape._scan()).set_index("band").loc["30 to 59"]
     assert (band["loans"], round(band["defaults"] / band["loans"], 2)) == (198, 0.56)
 

@@ -60,13 +60,16 @@ def test_files_by_month_by_vintage_or_in_no_order_give_the_same(rows, cli, tmp_p
 def test_typos_and_strange_statuses_are_reported_as_text(cli, write, tmp_path):
     path = write("1|201501|0\n1|201502|=<b>\n1|201502|=<b>\n1|201504|Lost\n2|201501|0\n", "t.txt")
     flags = ["--no-header", "--id=column_1", "--month=column_2", "--status=column_3"]
-    status, _, errors = cli("portfolio", path, "--out", tmp_path, *flags, "--bad=Lsot")
+    assert (
+        "No row is a default" in cli("portfolio", path, "--out", tmp_path, *flags, "--bad=Lsot")[2]
+    )
+    status, _, errors = cli("portfolio", path, "--out", tmp_path, *flags, "--bad=Lost")
     report = (tmp_path / "report.html").read_text("utf-8")
     summary = json.loads((tmp_path / "summary.json").read_text("utf-8"))
-    assert status == 0 and summary["unnamed_statuses"] == {"=<b>": 1, "Lost": 1}
-    for note in ("Did you mean", "No loan has a label", "count once: 1.", "is counted: 1."):
+    assert status == 0 and summary["unnamed_statuses"] == {"=<b>": 1}
+    for note in ("No loan has a label", "count once: 1.", "is counted: 1."):
         assert note in errors and note in report
-    assert "'Lost' (1)" in errors and "=<b>" not in report and "=&lt;b&gt;" in report
+    assert "'=<b>' (1)" in errors and "=<b>" not in report and "=&lt;b&gt;" in report
     assert "0,'=<b>,1," in (tmp_path / "tables" / "roll_rates.csv").read_text("utf-8")
     assert list(pd.read_parquet(tmp_path / "labels.parquet")) == ["column_1", "start", "TARGET"]
 
@@ -95,7 +98,7 @@ def test_from_a_tape_to_a_study_in_two_commands_the_first_on_its_own_cluster(cli
     call = [sys.executable, "-m", "loan_analytics", "portfolio", ROOT / "data" / "tape.csv"]
     done = subprocess.run([*call, "--out", tmp_path, *FLAGS], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "") and "600 loans" in done.stdout
-    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 2
+    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 3
 
     flags = ["--labels", tmp_path / "labels.parquet", "--by-time=start", "--model=scorecard"]
     applications = ROOT / "data" / "applications.csv"
@@ -148,19 +151,20 @@ def test_results_outlast_the_death_of_workers(rows, tmp_path, monkeypatch):
     ("every", "options", "expected"),
     [
         (4, {"by_time": "as_of", "test_from": "2016-03-01"}, None),
-        (2, {"by_time": "as_of", "test_from": "2016-03-01"}, "training windows overlap"),
-        (4, {}, "one loan on both sides"),
+        (2, {"by_time": "as_of", "test_from": "2016-03-01"}, "overlapping-windows"),
+        (4, {}, "grouped"),
         (4, {"group": "loan_id"}, None),
         (4, {"id": "loan_id"}, None),
     ],
 )
 @pytest.mark.usefixtures("blank_charts")
-def test_a_study_of_snapshots_warns_of_a_split_that_flatters(rows, every, options, expected):
+def test_a_study_of_snapshots_mends_a_split_that_would_flatter(rows, every, options, expected):
     snapshots = Tape(rows, **COLUMNS, bad_from=2, closed="C").snapshots(4, every)
     snapshots = snapshots if options else snapshots.compute()
     study = la.run_study(snapshots, models="scorecard", features=["age", "status"], **options)
-    found = [note for note in study.summary["warnings"] if "flatters the test" in note]
-    assert [expected in note for note in found] == [True] * bool(expected)
+    assert {note.code for note in study.notes} & {"overlapping-windows", "grouped"} == {
+        expected
+    } - {None}
     assert "within the 4 months from as_of on" in " ".join(study.summary["notes"])
 
 

@@ -1,6 +1,5 @@
 """`Tape` against the definitions, followed loan by loan in plain Python and pandas."""
 
-import warnings
 from collections import Counter
 
 import dask
@@ -8,20 +7,21 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import REAL, cuts, needs_real_data, partitioned
-from hypothesis import given, settings
+from helpers import REAL, cuts, needs_real_data, partitioned, told
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from simulated_tape import make_tape
 
 import loan_analytics as la
 from loan_analytics.cluster import by_key
-from loan_analytics.core.errors import InputError, InputWarning
+from loan_analytics.core.errors import InputError
 from loan_analytics.tapes import labels as frames
 from loan_analytics.tapes import tables
 from loan_analytics.tapes.tape import Tape
 
 COLUMNS = {"id": "loan", "month": "month", "status": "status"}
 RULES = {"bad": ["W"], "bad_from": 2, "closed": ["C"], "exit": "exit", "exit_bad": ["loss"]}
+RULES["vanished"] = "unknown"
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +68,7 @@ def by_hand(rows, months, length, with_start):
         cohorts.setdefault(start // length * length, []).append((start, *ages))
         if start + months > end:
             left_out["too_young"] += 1
-        elif own["month"].min() > start + months:
+        elif own["month"].min() > start + min(months, 2):
             left_out["joined_late"] += 1
         elif ages[0] <= months or len(closed) or own["month"].max() >= start + months:
             labelled.append([loan, start, int(ages[0] <= months)])
@@ -110,6 +110,7 @@ ORDERS = {
 )
 def test_results_follow_the_definitions(seed, shares, order, months, period, with_start, ids):
     rows = random_tape(seed)
+    assume((rows["status"] == "2").any())
     labelled, left_out, vintages, transitions, outcomes = by_hand(
         rows, months, period[1], with_start
     )
@@ -182,14 +183,14 @@ def test_months_as_they_are_written(write):
 
 
 def test_a_spreadsheets_day_numbers_are_no_count_of_months():
-    with pytest.warns(InputWarning, match="42005 is 2015-01-01"):
+    with told("42005 is 2015-01-01"):
         assert tape_of("a,42005,0 a,42036,1").roll_rates()["loans"].tolist() == [1]
 
 
 def test_spellings_of_one_value_are_one():
-    text = "007,1,00 7,2,1.0 7,2,01 7,3,c ab,1,0 AB,2,1 AB,3,C x,3,C x,2,N/A"
+    text = "007,1,00 7,2,1.0 7,2,01 7,3,c AB,1,0 AB,2,1 AB,3,C x,3,C x,2,N/A"
     tape = tape_of(text, bad=[1.0], closed="c")
-    with pytest.warns(InputWarning, match=r"rows: '\(blank\)' \(1\)"):
+    with told(r"rows: '\(blank\)' \(1\)"):
         assert tape.labels(2).compute()["loan"].tolist() == ["007", "AB"]
     assert tape.roll_rates().drop(columns="share").to_numpy().tolist() == [
         ["0", "1", 2],
@@ -211,25 +212,34 @@ def test_a_number_that_is_named_as_closed_is_not_bad():
 
 
 @pytest.mark.parametrize(
-    ("text", "options", "warning"),
+    ("text", "options", "message"),
     [
-        ("a,1,Lost a,2,0", {"closed": "Lsot"}, "No row has 'Lsot' in 'status'.*mean 'Lost'"),
-        ("a,1,2 a,2,90+ a,3,90+", {"bad_from": 2}, r"neither numbers nor named.*'90\+' \(2\)"),
-        ("a,201501,0 a,201502,0 b,205102,0", {}, "no row in 431 of those months: '2015-03'"),
-        ("a,1,0 a,2,0", {"closed": "C"}, "No row has 'C'"),
-        ("a,1,0 a,2,2", {"bad_from": 90}, "is a number from 90 up"),
-        ("a,1,0 a,2,2", {"bands": [30, 60]}, "from 30 up, though bands"),
-        ("a,201503,0 a,201506,0", {}, "two months running"),
+        ("a,1,3 a,2,Repaid", {"bad": 3, "closed": "Repayd"}, "Did you mean 'Repaid'"),
+        ("a,1,0 a,2,2", {"bad_from": 90}, "No row is a default"),
+        ("a,1,3 b,1,0 b,2,Lost", {"bad": 3}, "Loans end in the status 'Lost'"),
     ],
 )
-def test_a_definition_that_does_not_fit_gives_a_warning(text, options, warning):
-    with pytest.warns(InputWarning, match=warning):
+def test_a_definition_that_does_not_fit_is_refused(text, options, message):
+    with pytest.raises(InputError, match=message):
+        tape_of(text, **options).labels()
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "note"),
+    [
+        ("a,201501,0 a,201502,0 b,205102,0", {}, "no row in 431 of those months: '2015-03'"),
+        ("a,1,0 a,2,0", {"closed": "C"}, "No row has 'C'"),
+        ("a,201503,0 b,201504,0", {}, "two rows running"),
+    ],
+)
+def test_signs_of_missing_rows_are_told(text, options, note):
+    with told(note):
         tape_of(text, **options).roll_rates()
 
 
-def test_a_code_for_no_exit_gives_a_warning():
-    with pytest.warns(InputWarning, match="rows after their exit: 1"):
-        tape_of("a,1,0,0 a,2,0,0", [*COLUMNS.values(), "exit"], exit="exit").roll_rates()
+def test_a_code_for_no_exit_is_refused():
+    with pytest.raises(InputError, match="exit_closed"):
+        tape_of("a,1,0,0 a,2,3,0", [*COLUMNS.values(), "exit"], exit="exit", bad_from=3).labels()
 
 
 @pytest.mark.parametrize(
@@ -276,7 +286,7 @@ def test_a_column_of_balances_is_no_status():
 def test_the_card_tape():
     rows = la.read_loans(REAL / "card-tape.zip", blocksize="4MB")
     tape = Tape(rows, id="ID", month="MONTHS_BALANCE", status="STATUS", bad_from=2, closed=["C"])
-    with pytest.warns(InputWarning, match=r"'X' \(209,230\)"):
+    with told(r"'X' \(209,230\)"):
         found = tape.labels().compute()
     rolls = tape.roll_rates().set_index(["from", "to"])["loans"]
     assert (len(found), found["TARGET"].sum()) == (31_720, 431)
@@ -288,7 +298,6 @@ def test_the_mortgage_tape():
     rows = la.read_loans(REAL / "mortgage-tape.txt", header=False)
     columns = {"id": "column_1", "month": "column_2", "status": "column_11", "exit": "column_13"}
     tape = Tape(rows, **columns, bad_from=3, exit_bad=["02", "03", "09"])
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with told("No row has '02'"):
         found = tape.labels(36).compute()
     assert (len(found), found["TARGET"].sum()) == (176, 15)
-    assert [str(each.message)[:15] for each in caught] == ["No row has '02'"]

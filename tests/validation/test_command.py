@@ -65,11 +65,10 @@ def test_files_of_risks_as_a_spreadsheet_saves_them(cli, write, tmp_path):
 def test_a_mistake_gets_a_message_and_writes_nothing(card, loans_csv, cli, write, tmp_path):
     percent, new = write("pd,TARGET\n0.5%,0\n0.9%,1\n"), tmp_path / "new.model"
     cases = {
-        "in percent": [percent, "--risk=pd"],
-        "Give either a model": [percent],
-        "not both": [card, percent, "--risk=pd"],
+        "either a model": [percent],
+        "one thing": [card, percent, "--risk=pd"],
         "lacks these columns": [card, percent],
-        "needs a MODEL": [percent, "--risk=pd", "--recalibrate", new],
+        "needs a model": [percent, "--risk=pd", "--recalibrate", new],
         "would overwrite": [card, loans_csv, "--recalibrate", card],
         "is a folder": [card, loans_csv, "--recalibrate", tmp_path / "out"],
         "slope is not positive": [card, loans_csv, "--bad=0", "--recalibrate", new],

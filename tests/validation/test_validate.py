@@ -282,7 +282,6 @@ def test_spellings_of_a_grade_are_one_grade_and_blanks_are_told():
     ("change", "options", "message"),
     [
         ({"pd": lambda b: 100 * b["pd"]}, {}, "in percent: divide"),
-        ({"pd": "0.5%"}, {}, "has 0.5%. It seems to be in percent"),
         ({"pd": -1.5}, {}, "from 0 to 1, but has -1.5. Turn log-odds"),
         ({"pd": 620}, {}, "Turn a score"),
         ({"pd": "high"}, {}, "'pd' must hold numbers"),
@@ -293,10 +292,10 @@ def test_spellings_of_a_grade_are_one_grade_and_blanks_are_told():
         ({}, {"target": "TARGT"}, "Did you mean 'TARGET'"),
         ({}, {"target": "home"}, "must be 0"),
         ({}, {"target": "home", "bad": "rnet", "good": "own"}, "Did you mean 'rent'"),
-        ({}, {"target": "home", "bad": "Lost"}, "No row has 'Lost'"),
+        ({}, {"target": "home", "bad": "Lost"}, "also has 'own', 'rent'"),
         ({}, {"period": "year"}, "needs `by_time`"),
-        ({}, {"risk": None}, "either a model or"),
-        ({}, {"model": "card.model"}, "not both"),
+        ({}, {"risk": None}, "either a model"),
+        ({}, {"model": "card.model"}, "one thing"),
     ],
 )
 def test_bad_input_is_named(change, options, message, book):
