@@ -1,8 +1,10 @@
+import io
 import os
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask
 import dask.dataframe as dd
@@ -11,6 +13,7 @@ import pytest
 from hypothesis import strategies as st
 
 from loan_analytics import InputError
+from loan_analytics.cli import main
 from loan_analytics.core.notes import collect_notes
 
 ROOT = Path(__file__).parents[1]
@@ -59,3 +62,10 @@ def told(match):
     with collect_notes() as notes:
         yield notes
     assert any(re.search(match, note.with_examples) for note in notes), list(notes)
+
+
+def command(line, *more):
+    """Run a command in this process. Small files need no cluster."""
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as errors:
+        status = main([*line.split(), *more])
+    return SimpleNamespace(returncode=status, stdout=out.getvalue(), stderr=errors.getvalue())

@@ -10,7 +10,8 @@ from loan_analytics.core.overwriting import FileKind, PathLike, holds, job_files
 from loan_analytics.core.urls import place
 from loan_analytics.deploy.options import DialectName, ExportOptions
 from loan_analytics.deploy.pmml import pmml_of
-from loan_analytics.deploy.sql import check_query_of, query_of
+from loan_analytics.deploy.sql import query_of
+from loan_analytics.deploy.sql_check import check_query_of
 from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import BY_CLASS
 from loan_analytics.scorecards.card_model import CardModel

@@ -248,9 +248,9 @@ def _as_shown(double: str, single: str) -> str:
 
 # These two print six digits of a float32, and T-SQL no more of a double.
 _MYSQL_TEXT = f"CAST({_DIGITS} AS DOUBLE)"
-_MYSQL_NUMBER = (
-    f"CASE WHEN CHARSET({{raw}}) <> 'binary' OR {_MYSQL_TEXT} = {{raw}} THEN {_MYSQL_TEXT} "
-    f"ELSE {_as_shown('CAST({raw} AS DOUBLE)', 'FLOAT')} END"
+_MYSQL_NUMBER = (  # MySQL's COALESCE widens a float32, so its digits are taken from the raw value
+    f"CASE WHEN CHARSET({{raw}}) <> 'binary' OR CAST(CAST({{raw}} AS CHAR) AS DOUBLE) = {{raw}} "
+    f"THEN {_MYSQL_TEXT} ELSE {_as_shown('CAST({raw} AS DOUBLE)', 'FLOAT')} END"
 )
 _TSQL_TEXT, _TSQL_RAW = f"TRY_CAST(NULLIF({_DIGITS}, '') AS FLOAT)", "TRY_CAST({raw} AS FLOAT)"
 _TSQL_NUMBER = (

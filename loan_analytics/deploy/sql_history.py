@@ -53,13 +53,15 @@ _OFFSET = "CASE {} ELSE 0 END".format(  # the seconds by which +01:00, +0100 or 
 )
 
 
-def history_steps(inputs: Inputs, dialect: Dialect, table: str) -> tuple[list[str], str]:
-    """The steps, and the name of the last, which has all the model's columns and `FAULTS`."""
+def history_steps(
+    inputs: Inputs, dialect: Dialect, table: str, first: int = 1
+) -> tuple[list[str], str]:
+    """Give the steps and the name of the last, which has the model's columns and `FAULTS`."""
     features = [name for history in inputs.histories.values() for name in history.names]
     needed = [name for each in inputs.histories.values() for name in each.application_columns]
     carried = [n for n in (inputs.id, *inputs.columns, *needed) if n and n not in features]
     carried, steps = list(dict.fromkeys(carried)), list[str]()
-    for place, (name, history) in enumerate(inputs.histories.items(), 1):
+    for place, (name, history) in enumerate(inputs.histories.items(), first):
         prefix = f"history_{place}"
         steps += [
             _applications(history, dialect, table, carried, prefix),

@@ -181,16 +181,14 @@ def cross_validate(
 ) -> list[Tested]:
     """Each fold's rows, with the risks that the models of the other folds give them."""
     found, folds = [], options.folds or 0
-    limits = np.linspace(0, 1, folds + 1)
-    if folds and options.stratify:  # then each fold gets as many of the defaults
+    places = None
+    if folds and options.stratify:
         names = list(dict.fromkeys([key or train.id, options.target]))
-        drawn = tally(partial(_draws_of_defaults, options.seed), train[names])
-        places = np.cumsum(drawn).searchsorted(limits[1:-1] * drawn.sum())
-        limits[1:-1] = (places + 1) / _STEPS
+        places = _stratified(tally(partial(_draws_of_defaults, options.seed), train[names]), folds)
     for fold in range(folds):
         # The notes of a fold would repeat those of the study.
         with step(f"Fold {fold + 1} of {folds}"), collect_notes():
-            in_fold = partial(_in_fold, limits[fold], limits[fold + 1], options.seed)
+            in_fold = partial(_in_fold, fold, folds, places, options.seed)
             others, own = train.divided(key, in_fold)
             holdout = Holdout.from_rows(own, ColumnRoles.from_options(options))
             _check_outcomes(holdout, folds)
@@ -203,10 +201,16 @@ def cross_validate(
     return found
 
 
-def _in_fold(low: float, high: float, seed: int, keys: pd.Series) -> np.ndarray:
+def _in_fold(fold: int, folds: int, places: Any, seed: int, keys: pd.Series) -> np.ndarray:
     # Another seed than the split's, whose low draws have all gone to the test rows.
     drawn = draws(keys_of(keys), seed + 1)
-    return (low <= drawn) & (drawn < high)
+    return fold == (drawn * folds // 1 if places is None else places[(drawn * _STEPS).astype(int)])
+
+
+def _stratified(defaults: np.ndarray, folds: int) -> np.ndarray:
+    """Give each narrow range of draws a fold, such that all folds have as many defaults."""
+    shares = (np.cumsum(defaults) - defaults / 2) / defaults.sum()
+    return (np.where(defaults, shares, np.arange(_STEPS) / _STEPS) * folds).astype(np.uint16)
 
 
 def _draws_of_defaults(seed: int, block: pd.DataFrame) -> np.ndarray:

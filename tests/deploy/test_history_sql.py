@@ -41,3 +41,14 @@ def test_the_database_gives_the_same_points(database, book, dates, tmp_path):
     found = database.query((tmp_path / "card.sql").read_text("utf-8")).set_index("customer")
     expected = la.score(card, loans, history={"earlier": rows})
     np.testing.assert_allclose(found["points"][loans["customer"]].astype(float), expected["points"])
+
+
+def test_the_check_covers_the_steps_of_a_history(database, book, tmp_path):
+    la.export_model(book[0], tmp_path / "a.sql", dialect=database.dialect, check=tmp_path / "b.sql")
+    check = (tmp_path / "b.sql").read_text("utf-8")
+    assert database.query(check).empty
+    for right, wrong in (
+        ("row_time < history_now", "row_time <= history_now"),
+        ("row_time >= h", "row_time > h"),
+    ):
+        assert len(database.query(check.replace(right, wrong)))

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import duckdb
 import numpy as np
@@ -16,6 +16,7 @@ import loan_analytics as la
 from loan_analytics.core.notes import collect_notes
 from loan_analytics.deploy.one_applicant import RowHistory
 from loan_analytics.deploy.sql_bins import dialect_named
+from loan_analytics.deploy.sql_check import check_query_of
 from loan_analytics.deploy.sql_history import FAULTS, history_steps
 from loan_analytics.estimators.inputs import HistoryDefinition, Inputs
 from loan_analytics.histories.history import learn_features
@@ -86,7 +87,7 @@ def cases(kind):
 
 
 @pytest.mark.parametrize("kind", ["dates", "months", "numbers", "latest"])
-def test_a_frame_a_dict_and_sql_give_the_same_features(kind):
+def test_a_frame_a_dict_and_sql_give_the_same_features(kind, card):
     rows, applications, options = cases(kind)
     history = la.History(rows, **options)
     found = learn_features(history._rows, history._options, lazily(applications, 2), "h")
@@ -108,6 +109,9 @@ def test_a_frame_a_dict_and_sql_give_the_same_features(kind):
         assert not by_sql[FAULTS].any()
         by_sql = by_sql[stored.names].astype(expected.dtypes)
         pd.testing.assert_frame_equal(by_sql, expected, rtol=1e-10, atol=1e-12)
+        model = Fitted(card).predictor
+        model = replace(model, inputs=replace(model.inputs, histories={"h": stored}))
+        assert query(dialect, check_query_of(model, model.card, dialect)).empty
 
 
 def test_spaces_in_keys_and_narrow_floats_change_nothing():
