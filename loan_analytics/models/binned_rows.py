@@ -159,6 +159,20 @@ class BinnedRows:
         used = [column for column in binning.columns if column.admitted and _spread(column) > 1e-9]
         return cls(binning, raw, used, encode(raw, [column.bins for column in used], binning))
 
+    def without(self, name: str) -> "BinnedRows":
+        """Leave out a column that is in use. The plain regression starts from where it was."""
+        place = [column.bins.name for column in self.used].index(name)
+        columns = [column for column in self.binning.columns if column is not self.used[place]]
+        used = [*self.used[:place], *self.used[place + 1 :]]
+        codes = transform_blocks(partial(_without_place, place), self.codes)
+        fewer = BinnedRows(replace(self.binning, columns=columns), self.raw, used, codes)
+        places, start = tuple(range(len(used))), np.delete(self.regress(PENALTY).point, place + 1)
+        sums_at = partial(fewer.sums_at, fewer.design(places))
+        fewer._regressions[PENALTY, places] = fewer.regress_with(
+            sums_at, PENALTY, places, start=start
+        )
+        return fewer
+
     @property
     def prior_log_odds(self) -> float:
         goods, bads = self.binning.totals
@@ -272,6 +286,10 @@ def _encode(
         encoded[WEIGHT] = scale * weights
     others = [n for n in companions(block) if n not in (LABEL, WEIGHT, TIME_AT_RISK)]
     return encoded.assign(**{name: block[name].to_numpy() for name in others})
+
+
+def _without_place(place: int, codes: pd.DataFrame) -> pd.DataFrame:
+    return codes.drop(columns=codes.columns[place])
 
 
 def _inputs(tables: dict[int, np.ndarray], block: pd.DataFrame) -> Callable[[slice], np.ndarray]:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from loan_analytics.binning.bins import raw_columns
 from loan_analytics.binning.evidence import weights_of
@@ -26,7 +27,8 @@ from loan_analytics.study.tables import stacked
 
 FOUR_FIFTHS = 0.8
 _FAIR_ENOUGH, _STEP_COST = 0.85, 0.02  # the second is a share of the card's log-likelihood
-_MOST_TAKEN_OFF, _SEARCHED_ROWS = 6, 30_000
+_BLUR = 0.3  # of the cut-off in the search, in standard deviations, to steady its choices
+_MOST_TAKEN_OFF, _SEARCHED_ROWS = 12, 30_000
 _LEAST_ROWS = 30  # of a group that others are measured against
 _PROXY_FIELDS = ["card_column", "cramers_v", "points_gap", "most_points", "fewest_points"]
 
@@ -224,13 +226,20 @@ def _least_fair(
     # A card of every column may take others in the place of one that goes.
     allowed = places if card.model.max_columns else list(range(len(names)))
 
+    scores = fit_quadratic(hessian, linear_term) @ inputs
+    limit = np.quantile(scores, approval_rate, weights=weights, method="inverted_cdf")
+    margin = (limit - scores.mean()) / scores.std()  # which one column hardly moves
+
     def ratio_and_likelihood(left_out: int | None) -> np.ndarray:
         own = [place for place in allowed if place != left_out]
         coefficients = np.zeros(len(names))
         coefficients[own] = fit_quadratic(hessian[np.ix_(own, own)], linear_term[own])
         scores = coefficients @ inputs
-        limit = np.quantile(scores, approval_rate, weights=weights, method="inverted_cdf")
-        rates = np.bincount(groups, weights * (scores <= limit))[large] / sizes[large]
+        limit = scores.mean() + margin * scores.std()
+        rates = (
+            np.bincount(groups, weights * expit((limit - scores) / (_BLUR * scores.std())))[large]
+            / sizes[large]
+        )
         return np.array(
             [rates.min(initial=1) / rates.max(initial=1e-9), coefficients @ linear_term / 2]
         )

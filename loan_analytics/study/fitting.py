@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Collection
 from copy import copy
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -113,9 +112,9 @@ class Fitter:
 
     def without(self, name: str) -> "Fitter":
         """Give a fitter with the same bins, whose models leave out a column."""
-        fewer, columns = copy(self), self.binning.columns
-        fewer.binning = replace(self.binning, columns=[c for c in columns if c.bins.name != name])
-        fewer.binned = BinnedRows.from_raw(self._rows, fewer.binning)
+        fewer = copy(self)
+        fewer.binned = self.binned.without(name)
+        fewer.binning = fewer.binned.binning
         return fewer
 
     def refuse_leaks(self, known: Collection[str]) -> None:

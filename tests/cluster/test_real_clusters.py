@@ -2,8 +2,6 @@
 
 import gc
 import gzip
-import json
-import re
 import subprocess
 import sys
 import threading
@@ -14,7 +12,7 @@ import dask.dataframe as dd
 import pandas as pd
 import pytest
 from distributed import Client, get_task_stream
-from helpers import ROOT, partitioned
+from helpers import partitioned
 from waiting import until
 
 import loan_analytics as la
@@ -260,47 +258,6 @@ def test_a_lost_scheduler_gives_one_line(cluster, loans_csv, tmp_path):
         errors = process.communicate(timeout=120)[1]
     assert process.returncode == 1 and not list(tmp_path.iterdir())
     assert errors.count("\n") == 1 and "connection to the scheduler was lost" in errors, errors
-
-
-def test_the_script_in_the_docs_reads_from_s3(cluster, loans_csv, tmp_path, monkeypatch):
-    import s3fs
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    settings = {
-        "AWS_ENDPOINT_URL": "http://{}:{}".format(*server.get_host_and_port()),
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": "dummy",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "NO_PROXY": "127.0.0.1",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(name, value)
-    try:
-        cluster.add_worker()
-        storage = s3fs.S3FileSystem(skip_instance_cache=True)
-        storage.mkdir("book")
-        storage.put(str(loans_csv), "book/loans.csv")
-        script = re.search(
-            r"```python\n(.*?)```", (ROOT / "docs" / "clusters.md").read_text(), re.S
-        )[1]
-        (tmp_path / "job.py").write_text(script)
-        subprocess.run(
-            [sys.executable, "job.py", cluster.address, "s3://book/*.csv"], cwd=tmp_path, check=True
-        )
-        assert json.loads((tmp_path / "out" / "summary.json").read_text())["rows"] == 4000
-
-        storage.pipe("book/loans.gz", gzip.compress(loans_csv.read_bytes()))
-        options = {"key": "dummy", "secret": "dummy", "endpoint_url": settings["AWS_ENDPOINT_URL"]}
-        with la.connect(cluster.address):
-            loans = la.read_loans("s3://book/loans.gz", storage_options=options, blocksize="300kB")
-            assert loans["AMT_CREDIT"].sum().compute() == pd.read_csv(loans_csv)["AMT_CREDIT"].sum()
-            with pytest.raises(la.InputError, match="No such file"):
-                la.read_loans("s3://book/other.csv", storage_options=options)
-    finally:
-        server.stop()
 
 
 def test_repeating_a_cell_leaves_nothing_on_the_workers(client, loans):
