@@ -24,3 +24,5 @@ if __name__ == "__main__":
     model = la.LifetimeScorecard().fit(pd.DataFrame({"amount": [1, 2]}), [0, 1], age=1)
     model.cumulative_risk(rows, 12)
     la.forecast(model, rows, age=0, balance=1, remaining=1, lgd=1)
+    la.price(model, rows, amount=1, term=1, cost_of_funds=0, lgd=1)
+    la.run_lifetime("data/book.csv", config="data/book.toml", backtest=[])

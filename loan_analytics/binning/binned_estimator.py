@@ -157,7 +157,9 @@ class TabledBins:
             return f"<pre>{html.escape(repr(self))}</pre>"
         table = self._table().set_index(["column", "bin"]).drop(columns="iv")
         varies = table.iloc[:, -1].groupby("column").transform("nunique") > 1
-        return table[varies].to_html(float_format="{:.3f}".format, na_rep="", max_rows=200)
+        return table[varies].to_html(
+            float_format=lambda number: f"{round(number, 3):,.12g}", na_rep="", max_rows=200
+        )
 
 
 def _draw_bins(axes: Any, bins: pd.DataFrame) -> None:

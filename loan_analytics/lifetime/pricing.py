@@ -149,7 +149,9 @@ def run_price(model: Any, applications: Any, options: PriceOptions) -> Result:
     summary["unpriced"] = int(whole["loans"] - whole["priced"])
     text = (
         "{applications:,} applications ask for {amount:,.0f}, of which {expected_loss:,.0f} is "
-        "expected to be lost. For {unpriced:,} of them, no rate below 100% pays."
+        "expected to be lost."
+        + " For {unpriced:,} of them, no rate below 100% pays."
+        * bool(summary["unpriced"])
     ).format(**summary)
     tables = {"bands": _bands(cells, options.rate is not None)}
     if options.rate is not None:
