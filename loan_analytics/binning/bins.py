@@ -293,11 +293,12 @@ class BinnedColumn:
     fine: Bins | None = None  # before any merging, and whatever bins the rules give
     fine_counts: np.ndarray | None = None
 
-    def table(self) -> pd.DataFrame:
+    def lines(self) -> tuple[Any, ...]:
+        """Give what `bin_table` takes, for each printed bin."""
         rows = self.counts if self.rows is None else self.rows
         counts, rows, iv = map(self.bins.as_printed, (self.counts, rows, self.iv))
         labels, woe = self.bins.labels()[: len(iv)], self.woe[: len(iv)]
-        return bin_table(self.bins.name, labels, counts, rows, woe, iv)
+        return [self.bins.name] * len(iv), labels, counts, rows, woe, iv
 
     def state(self) -> dict[str, Any]:
         arrays = {"counts": self.counts, "woe": self.woe, "iv": self.iv, "rows": self.rows}
@@ -359,7 +360,8 @@ class Binning:
         return pd.Series(values, index=[bins.name for bins in self.bins], name="iv")
 
     def table(self) -> pd.DataFrame:
-        return pd.concat([column.table() for column in self.columns], ignore_index=True)
+        lines = zip(*(column.lines() for column in self.columns), strict=True)
+        return bin_table(*map(np.concatenate, lines))
 
     def as_rules(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
         """The bins of these columns, as rules that give them again."""
@@ -390,7 +392,7 @@ class Binning:
 
 
 def bin_table(
-    names: Any, labels: list[str], counts: np.ndarray, rows: np.ndarray, woe: Any, iv: Any
+    names: Any, labels: Any, counts: np.ndarray, rows: np.ndarray, woe: Any, iv: Any
 ) -> pd.DataFrame:
     """`counts` give the rates, and `rows` the numbers of loans."""
     rows = rows.astype(int) if (rows == rows.round()).all() else rows

@@ -19,6 +19,7 @@ import dask.base
 import distributed
 import pandas as pd
 from dask.callbacks import Callback, add_callbacks
+from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
@@ -28,7 +29,7 @@ from loan_analytics.cluster.connection import (
     is_lost,
     watched,
 )
-from loan_analytics.cluster.dask_internals import copy_origin, untuned
+from loan_analytics.cluster.dask_internals import copy_origin, from_partitions, untuned
 from loan_analytics.core import progress
 from loan_analytics.core.errors import ClusterError, InputWarning
 from loan_analytics.core.notes import LOG, Note, Notes, Severity, collect_notes, current_notes
@@ -112,6 +113,12 @@ def share(value: Any) -> Any:
     return Shared(value).stand_in()
 
 
+def cores() -> int:
+    """Count the tasks that can run at once."""
+    client = current_client()
+    return sum(watched(client, client.nthreads).values()) if client else CPU_COUNT
+
+
 def make_shared(make: Callable[[Any], T], inputs: Callable[[], Iterable[Any]]) -> list[Shared[T]]:
     """Apply `make` to each input on a worker, which keeps the result, as the client's disk does."""
 
@@ -161,8 +168,10 @@ def persist(*frames: Any) -> tuple[Any, ...]:
     if client := current_client():
         with blaming_a_lost_scheduler(client):
             watched(client, partial(_first_worker, client))
-    # Fusing each of several frames would repeat the steps that they share.
-    kept = dask.persist(*map(untuned if len(frames) > 1 else _fused, frames))
+    if client is None and len(frames) == 1:
+        kept = (from_partitions(list(stream(lambda: frames[0])), frames[0]),)
+    else:  # fusing each of several frames would repeat the steps that they share
+        kept = dask.persist(*map(untuned if len(frames) > 1 else _fused, frames))
     for frame, persisted in zip(frames, kept, strict=True):
         copy_origin(frame, persisted)
     return kept

@@ -4,6 +4,8 @@ A lazy frame is a tree of steps, which we recognise by the names of their classe
 one, the guard against shuffled rows would pass everything, so `check_assumptions` runs first.
 """
 
+import uuid
+from collections import UserDict
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, ClassVar
@@ -14,7 +16,7 @@ import pandas as pd
 from dask.dataframe.dask_expr import new_collection
 from dask.dataframe.dask_expr._expr import Expr, MapPartitions
 from dask.dataframe.dask_expr._util import _BackendData
-from dask.dataframe.dask_expr.io import FromMapProjectable, FromPandas
+from dask.dataframe.dask_expr.io import FromGraph, FromMapProjectable, FromPandas
 from dask.dataframe.dask_expr.io.parquet import ReadParquet
 
 from loan_analytics.core.columns import ORIGIN
@@ -84,6 +86,20 @@ def from_map(
         label=None,
     )
     return new_collection(source)
+
+
+class _Partitions(UserDict[tuple[str, int], Any]):
+    """dask would pickle and hash every partition of a plain dict, in several of its steps."""
+
+    def __dask_tokenize__(self) -> Any:
+        return list(self)
+
+
+def from_partitions(parts: Sequence[Any], like: Any) -> Any:
+    """Make a lazy frame of the computed partitions of another."""
+    name = uuid.uuid4().hex
+    layer = _Partitions({(name, place): part for place, part in enumerate(parts)})
+    return new_collection(FromGraph(layer, like._meta, like.divisions, list(layer), "kept"))
 
 
 @cache

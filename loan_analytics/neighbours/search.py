@@ -11,7 +11,14 @@ import pandas as pd
 from dask.system import CPU_COUNT
 from scipy.special import expit
 
-from loan_analytics.cluster.computing import Shared, current_client, make_shared, share
+from loan_analytics.cluster.computing import (
+    Shared,
+    concat_filled,
+    cores,
+    current_client,
+    make_shared,
+    share,
+)
 from loan_analytics.cluster.partitions import (
     Rows,
     is_lazy,
@@ -190,6 +197,7 @@ Vote = Callable[[pd.Index, np.ndarray, np.ndarray, Any], Any]
 
 # The most neighbours held at once, which bounds memory when k is large.
 _MAX_PAIRS = 2**22
+_MOST_PIECES = 8
 
 
 class Unordered(partial[Any]):
@@ -220,8 +228,20 @@ def search(shards: Shards, frame: Rows, k: int, aggregate: Vote, targets: Any) -
     for tree in earlier:
         searches = map_objects(unboxing(partial(_through_shard, k, 1)), searches, tree)
         searches = with_task_boundary(searches)  # or one task would need all the shards at once
-    aggregating = unboxing(partial(_last_shard, k, aggregate, 1))
-    return map_blocks(aggregating, searches, last, share(targets), meta=meta)
+    # Cores that would have no block share each block's queries.
+    pieces, targets = min(_MOST_PIECES, max(1, cores() // frame.npartitions)), share(targets)
+    found = [
+        map_blocks(
+            unboxing(partial(_last_shard, k, aggregate, 1, piece=piece, pieces=pieces)),
+            searches, last, targets, meta=meta,
+        )
+        for piece in range(pieces)
+    ]  # fmt: skip
+    return found[0] if pieces == 1 else map_blocks(_stacked, *found, meta=meta)
+
+
+def _stacked(*pieces: Any) -> Any:
+    return concat_filled(list(pieces))
 
 
 def search_leave_one_out(
@@ -263,10 +283,18 @@ def _through_shard(k: int, threads: int, state: _QueryBlock, tree: Tree) -> _Que
 
 
 def _last_shard(
-    k: int, aggregate: Vote, threads: int, state: _QueryBlock, tree: Tree, targets: Any
+    k: int,
+    aggregate: Vote,
+    threads: int,
+    state: _QueryBlock,
+    tree: Tree,
+    targets: Any,
+    piece: int = 0,
+    pieces: int = 1,
 ) -> Any:
     step = max(1, _MAX_PAIRS // k)
-    parts = [slice(start, start + step) for start in range(0, len(state.index) or 1, step)]
+    first, end = (len(state.index) * each // pieces for each in (piece, piece + 1))
+    parts = [slice(at, min(end, at + step)) for at in range(first, max(end, first + 1), step)]
     results = []
     for part in parts:
         queries, heaps = _slice_of(state, k, part)

@@ -251,12 +251,13 @@ def thin_bins(f: StudyFindings) -> list[ThinBin]:
         return []  # a finer card keeps only its bins' weights, and no numbers of loans
     card, found = f.results[name].card, []
     assert card is not None
-    for term in _own_terms(f):
-        for line in f.rows_of(name, column=term.name).to_dict("records"):
-            lead = line["points"] - term.mean
-            thin = line["count"] > 0 and line["defaults"] < HANDFUL
-            if thin and abs(lead) >= _NOTABLE * card.scale.pdo:
-                found.append(ThinBin(term.name, line["bin"], line["count"], line["defaults"], lead))
+    means, lines = {term.name: term.mean for term in _own_terms(f)}, f.tables[name]
+    for line in lines[(lines["count"] > 0) & (lines["defaults"] < HANDFUL)].to_dict("records"):
+        lead = line["points"] - means.get(line["column"], line["points"])
+        if abs(lead) >= _NOTABLE * card.scale.pdo:
+            found.append(
+                ThinBin(line["column"], line["bin"], line["count"], line["defaults"], lead)
+            )
     return sorted(found, key=lambda each: -abs(each.lead))
 
 
