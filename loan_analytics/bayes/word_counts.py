@@ -20,6 +20,7 @@ from loan_analytics.split import draws
 
 TOKENS = ["words", "commas", "characters"]
 _CODE_BITS = 21
+_COMPILED_FROM_BYTES = 2**22
 _WHITESPACE = r"[\s\pZ\x0b\x1c-\x1f\x85]"
 
 
@@ -41,22 +42,31 @@ def tokenise(texts: pd.Series, tokens: str) -> BagOfWords:
         text = text.combine_chunks()
     if tokens == "characters":
         return _characters(text)
-    split = pc.split_pattern(text, ",") if tokens == "commas" else pc.ascii_split_whitespace(text)
-    pieces = split.values.dictionary_encode()
+    numbers, firsts, pieces = _cut(text, tokens == "commas")
     if tokens == "commas":
-        inner = pc.split_pattern(pieces.dictionary, "，")
+        inner = pc.split_pattern(pieces, "，")
         words, min_length = pc.utf8_trim_whitespace(inner.values), 1
     else:  # as the pattern \b\w\w+\b
-        inner = pc.split_pattern_regex(_lower(pieces.dictionary), r"[^\pL\pN_]+")
+        inner = pc.split_pattern_regex(_lower(pieces), r"[^\pL\pN_]+")
         words, min_length = inner.values, 2
     kept = pc.utf8_length(words).to_numpy() >= min_length
     words = words.filter(kept).dictionary_encode()
     starts = np.append(0, np.cumsum(kept))[inner.offsets.to_numpy()]
     return BagOfWords(
-        occurrences(pieces.indices.to_numpy(), split.offsets.to_numpy(), len(pieces.dictionary)),
+        occurrences(numbers, firsts, len(pieces)),
         occurrences(words.indices.to_numpy(), starts, len(words.dictionary)),
         words.dictionary,
     )
+
+
+def _cut(text: pa.Array, at_commas: bool) -> tuple[np.ndarray, np.ndarray, pa.Array]:
+    if text.nbytes >= _COMPILED_FROM_BYTES:
+        from loan_analytics.bayes.pieces import numbered_pieces
+
+        return numbered_pieces(text, b"," if at_commas else b" \t\n\r")
+    split = pc.split_pattern(text, ",") if at_commas else pc.ascii_split_whitespace(text)
+    pieces = split.values.dictionary_encode()
+    return pieces.indices.to_numpy(), split.offsets.to_numpy(), pieces.dictionary
 
 
 def occurrences(columns: np.ndarray, starts: np.ndarray, width: int) -> csr_array:
@@ -214,7 +224,7 @@ def probabilities(
 def _slices(texts: pd.Series) -> Iterator[slice]:
     """Bound the memory that tokens take, however large the partition."""
     size = max(1, texts.memory_usage(index=False, deep=True))
-    step = max(1, min(_SLICE_DOCUMENTS, len(texts) * _SLICE_BYTES // size + 1))
+    step = len(texts) // (1 + max(len(texts) // _SLICE_DOCUMENTS, size // _SLICE_BYTES)) + 1
     return (slice(start, start + step) for start in range(0, len(texts) or 1, step))
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import glob
 import io
 import logging
 import os
@@ -113,9 +114,16 @@ def _is_small(flags: Namespace, options: Options) -> bool:
         files += as_list(getattr(options, name, None))
     for history in getattr(options, "history", {}).values():
         files += as_list(history["files"] if isinstance(history, dict) else history)
-    if not flags.files or not all(map(os.path.isfile, files)):
-        return False
-    return sum(map(os.path.getsize, files)) <= _SMALL_BYTES
+    found = [_files_at(os.fspath(each)) for each in files]
+    sizes = (os.path.getsize(path) for paths in found for path in paths)
+    return bool(flags.files) and all(found) and sum(sizes) <= _SMALL_BYTES
+
+
+def _files_at(place: str) -> list[str]:
+    """List the local files that a name, a folder or a pattern stands for."""
+    pattern = os.path.join(glob.escape(place), "**") if os.path.isdir(place) else place
+    paths = [place] if os.path.isfile(place) else glob.iglob(pattern, recursive=True)
+    return list(filter(os.path.isfile, paths))
 
 
 def _reader_has_left() -> bool:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -148,6 +149,7 @@ def as_datetimes(column: pd.Series) -> pd.Series:
 
 _KEY = "__key__"
 _EXAMPLES = 3
+_MICRO = np.int64(10**6)
 
 
 @dataclass(frozen=True)
@@ -159,6 +161,13 @@ class Applications:
     keys: np.ndarray  # each one's key number; all blanks share one, which no row has
     as_of: np.ndarray  # as from `to_times`; a blank is -inf, so that nothing is before it
     buckets: int
+
+    @cached_property
+    def latest(self) -> np.ndarray:
+        """Give the date of each key's last application."""
+        latest = np.full(len(self.ids) + 1, -np.inf)
+        np.maximum.at(latest, self.keys, self.as_of)
+        return latest
 
     @classmethod
     def from_rows(cls, history: HistoryDefinition, buckets: int, rows: Any) -> "Applications":
@@ -239,12 +248,20 @@ def pack(
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:
-    """Numbers, datetimes or text, as narrow as they can be without loss."""
+    """Make a column as narrow as it can be: signed integers are cents, and unsigned seconds."""
     if is_numeric(column.dtype):
         numbers = as_written(column)
-        return pa.array(numbers.astype(np.float32) if is_short(numbers).all() else numbers)
+        if is_short(numbers[:99]).all() and is_short(numbers).all():
+            return pa.array(numbers.astype(np.float32))
+        with np.errstate(invalid="ignore", over="ignore"):
+            cents = np.rint(100 * numbers).astype(np.int32)
+        return pa.array(cents if np.array_equal(cents / 100, numbers) else numbers)
     if isinstance(column.array, pd.arrays.DatetimeArray):
-        return pa.array(column.dt.as_unit("us"))
+        moments = pa.array(column.dt.as_unit("us"))
+        if column.dt.tz is None and not moments.null_count:
+            seconds = ((ticks := moments.to_numpy().view(np.int64)) // _MICRO).astype(np.uint32)
+            return pa.array(seconds) if np.array_equal(seconds * _MICRO, ticks) else moments
+        return moments
     text = pa.array(column if column.dtype == TEXT else to_text(column), pa.large_string())
     text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
     coded = text.dictionary_encode()
@@ -253,12 +270,19 @@ def _to_arrow(column: pd.Series) -> pa.Array:
     return coded.cast(pa.dictionary(pa.int8(), pa.large_string()))
 
 
+def _widened(part: pa.ChunkedArray) -> pa.ChunkedArray:
+    if part.type == pa.uint32():
+        return pa.chunked_array([(part.to_numpy() * _MICRO).view("datetime64[us]")])
+    if part.type == pa.int32():
+        return pa.chunked_array([part.to_numpy() / 100])
+    return part.cast(pa.float64()) if part.type == pa.float32() else part
+
+
 def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     """A column of several parcels, in a type that holds them all."""
+    parts = list(map(_widened, parts))
     kind = parts[0].type
-    if pa.types.is_floating(kind):
-        kind = pa.float64()
-    elif pa.types.is_dictionary(kind) or kind == pa.large_string():
+    if pa.types.is_dictionary(kind) or kind == pa.large_string():
         kind = pa.dictionary(pa.int32(), pa.large_string())
     return pa.chunked_array([chunk for part in parts for chunk in part.cast(kind).chunks], kind)
 
@@ -270,7 +294,7 @@ class KeyedRows:
         release_memory()
         self.history, self.applications = history, box.iloc[0]
         self._tables = [parcel.rows for parcel in parcels["parcel"]]
-        keys, as_of = self._column(_KEY).to_numpy(), self.applications.as_of
+        keys = np.concatenate([table[_KEY].to_numpy() for table in self._tables])
         times = np.full(len(keys), -np.inf)
         if history.time is not None:
             times = to_times(
@@ -278,9 +302,7 @@ class KeyedRows:
                 history.dates.get(history.time),
             )
             times = self.on_clock(times)
-        latest = np.full(len(self.applications.ids) + 1, -np.inf)
-        np.maximum.at(latest, self.applications.keys, as_of)
-        self._counts = times < self.on_clock(latest)[keys]
+        self._counts = times < self.on_clock(self.applications.latest)[keys]
         self.undated = int(np.isnan(times).sum())
         self.late = len(keys) - int(self._counts.sum()) - self.undated
         if history.distinct and self._counts.any():

@@ -196,13 +196,13 @@ class DateClues:
     @classmethod
     def from_column(cls, column: pd.Series) -> "DateClues":
         if _holds_datetimes(column):
-            times = column.dropna()
-            shown = {
-                "zone": times.dt.tz is not None,
-                "clock": (times != times.dt.normalize()).any(),
-            }
+            times = column.dt.tz_localize(None).to_numpy()
+            times = times[~np.isnat(times)] if column.hasnans else times
+            clock = any((part != part.astype("datetime64[D]")).any() for part in (times[:9], times))
+            shown = {"zone": column.dt.tz is not None, "clock": clock}
             examples = {kind: "" for kind, is_shown in shown.items() if is_shown}
-            return cls(_whole(times.dt.year.to_numpy(float)), frozenset(), examples)
+            years = np.array([column.min().year, column.max().year], float)
+            return cls(_whole(years), frozenset(), examples)
         text = _distinct(column)[1]
         parts = DateParts.from_text(text)
         # 2000 was a leap year, so 29-Feb-00 passes.
@@ -303,7 +303,7 @@ def to_dates(column: pd.Series, style: DateStyle) -> pd.Series:
         dates = np.append(dates, _NO_DATE)[codes]
     if style.whole_days:
         dates = dates.astype("datetime64[D]").astype(dates.dtype)
-    if style.no_epochs:
+    if style.no_epochs and (dates < np.datetime64(max(EPOCHS)) + 1).any():
         days = dates.astype("datetime64[D]")
         dates = np.where(np.isin(days, np.array(EPOCHS, days.dtype)), _NO_DATE, dates)
     return pd.Series(dates, index=column.index, name=column.name)

@@ -1,5 +1,8 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from helpers import cuts, partitioned
 from hypothesis import given
@@ -8,6 +11,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
 import loan_analytics as la
+from loan_analytics.bayes import word_counts
+from loan_analytics.bayes.pieces import numbered_pieces
 
 EXAMPLE = "1:B,C,D,F,E,L\n0:A,C,E,K\n1:F,A,D,I\n"
 VECTORIZERS = {
@@ -121,3 +126,25 @@ def test_the_command_on_a_table(cli, write):
         "Accuracy: 1.0000; majority baseline, always ok" in printed
         and "F1 of bad: 1.0000" in printed
     )
+
+
+@pytest.mark.parametrize("tokens", ["words", "commas"])
+@given(st.lists(st.text("ab ,\n，é\0", max_size=40), min_size=1, max_size=30), st.integers(0, 3))
+def test_the_compiled_cut_gives_the_words_of_arrows(tokens, texts, skipped):
+    texts = pd.Series([*texts, "a" * 9, "b" + "a" * 8, "a" * 8, "a" * 9])[skipped:]
+
+    def counted(compiled_from):
+        with mock.patch.object(word_counts, "_COMPILED_FROM_BYTES", compiled_from):
+            bag = word_counts.tokenise(texts, tokens)
+        table = pd.DataFrame(
+            (bag.pieces @ bag.piece_words).toarray(), columns=bag.words.to_pylist()
+        )
+        return table.sort_index(axis=1)
+
+    pd.testing.assert_frame_equal(counted(0), counted(10**9))
+
+
+def test_the_compiled_cut_outgrows_its_first_table():
+    words = [f"word-{n}" for n in range(200_000)]
+    numbers, _, found = numbered_pieces(pa.array([",".join(words)] * 2, pa.large_string()), b",")
+    assert found.to_pylist() == words and numbers.tolist() == [*range(len(words))] * 2
