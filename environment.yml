@@ -9,6 +9,7 @@ dependencies:
   - distributed>=2026.8.0
   - fsspec>=2025.9.0
   - jinja2>=3.1.6
+  - lazy-loader>=0.4
   - matplotlib-base>=3.10.0
   - numba>=0.62.0
   - numpy>=2.2.0

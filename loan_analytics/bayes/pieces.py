@@ -59,7 +59,7 @@ def _number(
             if number < 0:
                 if distinct == room:
                     return numbers, starts[:0], spelt, bounds
-                number = slots[slot] = distinct
+                number = slots[slot] = np.int64(distinct)
                 keys[number], bounds[number + 1] = key, bounds[number] + size
                 for place in range(size):
                     spelt[bounds[number] + place] = data[first + place]

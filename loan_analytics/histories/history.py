@@ -1,6 +1,6 @@
 """`History`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -29,6 +29,7 @@ from loan_analytics.cluster.partitions import (
 )
 from loan_analytics.core.columns import by_column, find_columns
 from loan_analytics.core.errors import InputError, listing
+from loan_analytics.core.options import documented
 from loan_analytics.core.progress import step
 from loan_analytics.core.values import TEXT, blank_out, spell
 from loan_analytics.estimators.inputs import LATEST, HistoryDefinition
@@ -187,6 +188,7 @@ def _stack(parts: list[tuple[list[int], int]]) -> tuple[list[int], int]:
     return [length for lengths, _ in parts for length in lengths], sum(n for _, n in parts)
 
 
+@documented(HistoryOptions)
 class History:
     """Another table, such as earlier loans or bureau records, as features of each application.
 
@@ -197,28 +199,7 @@ class History:
     ----------
     rows : dask or pandas DataFrame
         Any number of rows for each key, in any order.
-    key : str or list of str
-        The column or columns that both tables have, or else [the applications' column, the
-        history's]. Keys match as values do, so `007` and `7` are one.
-    time : str, optional
-        When each row arose: dates, YYYYMM or other numbers. Without it every row counts, so a
-        history with dates then needs `columns`.
-    as_of : str, optional
-        The applications' column of the same kind. Without it, a `time` of numbers must be below 0.
-    windows : list of float, optional
-        Also aggregate the rows that lie at most so long before: in days for dates, months for
-        YYYYMM, and the column's own units for other numbers.
-    columns : list of str, optional
-        Use only these, and those of `rules`. By default all are used but ids and free text.
-    rules : dict, optional
-        Columns derived within a row, by `ratio`, `difference`, `days` or `months`, as in
-        {"days_late": {"days": ["due", "paid"]}}.
-    latest : bool, default False
-        Give the columns of the one latest row, and no aggregates.
-    distinct : bool, default False
-        Count rows that repeat each other once, as those of a tape's overlapping extracts.
-    special_codes : dict, optional
-        For a column, the value or list of values that mean "no value". They count as blanks.
+    {options}
 
     Examples
     --------
@@ -231,25 +212,9 @@ class History:
     1    3.0      90.0
     """
 
-    def __init__(
-        self,
-        rows: Rows,
-        *,
-        key: str | Sequence[str],
-        time: str | None = None,
-        as_of: str | None = None,
-        windows: Sequence[float] = (),
-        columns: Sequence[str] | None = None,
-        rules: dict[str, dict[str, Any]] | None = None,
-        latest: bool = False,
-        distinct: bool = False,
-        special_codes: dict[str, Any] | None = None,
-    ) -> None:
-        self._rows = as_lazy(rows)
+    def __init__(self, rows: Rows, **options: Any) -> None:
+        self._rows, self._options = as_lazy(rows), HistoryOptions.given(options)
         self._table: dict[str, Any] = {}  # of a study's file, if it came from one
-        given: dict[str, Any] = {"key": key, "time": time, "as_of": as_of, "windows": windows}
-        given |= {"columns": columns, "rules": rules, "latest": latest, "distinct": distinct}
-        self._options = HistoryOptions.given(given | {"special_codes": special_codes})
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name} {value!r}" for name, value in self._options.shown().items())

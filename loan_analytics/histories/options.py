@@ -8,7 +8,16 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 from loan_analytics.binning.rules import DERIVATIONS, Rules
 from loan_analytics.core.columns import as_list
 from loan_analytics.core.errors import InputError, listing
-from loan_analytics.core.options import MAPPING, Codes, Columns, Options, Positive, Typed, option
+from loan_analytics.core.options import (
+    MAPPING,
+    Codes,
+    Columns,
+    Options,
+    Positive,
+    Switch,
+    Typed,
+    option,
+)
 
 
 def _key(given: Any) -> Any:
@@ -30,19 +39,21 @@ def _only_derived(rules: Any) -> Any:
 
 
 class HistoryOptions(Options):
-    key: Annotated[Any, AfterValidator(_key)] = option(
-        ..., "the columns that it shares with the applications"
+    key: Annotated[Any, AfterValidator(_key), Typed("", "str or list of str")] = option(
+        ..., "the columns that both tables have, or [the applications' column, the history's]"
     )
-    time: str | None = option(None, "its column of when each row arose")
-    as_of: str | None = option(None, "the applications' column of dates")
-    windows: Annotated[Sequence[Positive], BeforeValidator(as_list)] = option(
-        [], "lengths of time before as_of"
+    time: str | None = option(None, "when each row arose: dates, YYYYMM or other numbers")
+    as_of: str | None = option(None, "the applications' column of the same kind (default: 0)")
+    windows: Annotated[Sequence[Positive], BeforeValidator(as_list), Typed("", "list")] = option(
+        [], "also aggregate the rows at most so many days, months or units before as_of"
     )
-    columns: Columns = option([], "use these columns only")
-    rules: Annotated[Rules, AfterValidator(_only_derived)] = option({}, "columns derived in a row")
-    latest: bool = option(False, "take the latest row as it is")
-    distinct: bool = option(False, "count rows that repeat each other once")
-    special_codes: Codes = option({}, "each column's values that are blanks")
+    columns: Columns = option([], "use only these (default: all but ids and free text)")
+    rules: Annotated[Rules, AfterValidator(_only_derived)] = option(
+        {}, "columns derived within a row, as in {'days_late': {'days': ['due', 'paid']}}"
+    )
+    latest: Switch = option(False, "give the columns of the one latest row, and no aggregates")
+    distinct: Switch = option(False, "count rows that repeat each other once")
+    special_codes: Codes = option({}, "each column's values that count as blanks")
 
     @model_validator(mode="after")
     def _check_windows(self) -> Self:

@@ -33,7 +33,6 @@ _REPORT_STYLE: Any = _PLAIN_TEXT | {
     "axes.titlesize": 10,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
-    "axes.titley": 1.0,  # spares measuring all the ticks to place the title
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,

@@ -26,7 +26,6 @@ from loan_analytics.models.fitted import Fitted
 from loan_analytics.models.kinds import Kind
 from loan_analytics.study import fairness, screening, sides, tables
 from loan_analytics.study.answer import study_summary, study_text
-from loan_analytics.study.charts import study_charts
 from loan_analytics.study.comparison import (
     choose,
     compare_benchmark,
@@ -59,7 +58,7 @@ from loan_analytics.study.inputs import (
 )
 from loan_analytics.study.loading import Subset
 from loan_analytics.study.options import StudyOptions
-from loan_analytics.study.report import study_display, study_sections
+from loan_analytics.study.report import study_charts, study_display, study_sections
 from loan_analytics.study.sides import Predictions, SpooledColumn, Tested, write_stages
 
 _MOST_DATES = 3

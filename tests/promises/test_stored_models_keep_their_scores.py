@@ -23,6 +23,8 @@ def test_from_python(path):
         rows = rows["ORGANIZATION_TYPE"]
     if isinstance(model, la.LifetimeScorecard):
         found = model.cumulative_risk(rows, [12, 120], age=3)
+    elif isinstance(model, la.LossScorecard):
+        found = model.predict(rows)
     else:
         found = (
             model.predict_proba(rows) if hasattr(model, "predict_proba") else model.transform(rows)
@@ -42,3 +44,11 @@ def test_from_the_command(cli, path, tmp_path):
         )
     found = pd.read_csv(out).iloc[:, : expected.shape[1]]  # new columns go after the old ones
     pd.testing.assert_frame_equal(found, expected, rtol=1e-12)
+
+
+def test_a_stored_economy_terms_and_losses_give_the_same_provision():
+    folder = SAVED / "version-3"
+    terms = {name: name for name in ("age", "balance", "remaining", "rate", "days_past_due")}
+    model, rows = la.load_model(folder / "economy.model"), pd.read_csv(folder / "rows.csv")
+    found = la.forecast(model, rows, **terms, as_of="2020-06")
+    pd.testing.assert_frame_equal(found, pd.read_csv(folder / "provisions.csv"), rtol=1e-10)

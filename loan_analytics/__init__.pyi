@@ -1,0 +1,45 @@
+# The public names. Each is imported on first use, from where this file says.
+from .bayes.binned_bayes import BinnedBayes as BinnedBayes
+from .bayes.documents import read_documents as read_documents
+from .bayes.job import run_bayes as run_bayes
+from .bayes.naive_bayes import NaiveBayes as NaiveBayes
+from .binning.woe_binner import WoEBinner as WoEBinner
+from .cluster.connection import connect as connect
+from .core.errors import InputError as InputError
+from .core.errors import InputWarning as InputWarning
+from .counts.census import default_counts as default_counts
+from .counts.census import default_rates as default_rates
+from .counts.census import weekday_counts as weekday_counts
+from .counts.labels import label_defaults as label_defaults
+from .deploy.export import export_model as export_model
+from .deploy.score import score as score
+from .evaluation.metrics import evaluate as evaluate
+from .histories.history import History as History
+from .jobs.result import Result as Result
+from .lifetime.curves import default_curve as default_curve
+from .lifetime.economy import Driver as Driver
+from .lifetime.forecast import forecast as forecast
+from .lifetime.forecast import run_forecast as run_forecast
+from .lifetime.job import run_lifetime as run_lifetime
+from .lifetime.pricing import price as price
+from .lifetime.pricing import run_price as run_price
+from .lifetime.scorecard import LifetimeScorecard as LifetimeScorecard
+from .lifetime.scorecard import LossScorecard as LossScorecard
+from .modelfile.saving import load_model as load_model
+from .modelfile.saving import save_model as save_model
+from .models.fitted import recalibrate as recalibrate
+from .models.fitted import stability as stability
+from .neighbours.knn import KNNClassifier as KNNClassifier
+from .neighbours.risk_knn import RiskKNN as RiskKNN
+from .reading.loans import read_loans as read_loans
+from .reading.synthetic import make_loans as make_loans
+from .scaling.scaler import MinMaxScaler as MinMaxScaler
+from .scorecards.fine_scorecard import FineScorecard as FineScorecard
+from .scorecards.scorecard import Scorecard as Scorecard
+from .split import train_test_split as train_test_split
+from .study.job import run_study as run_study
+from .tapes.job import run_portfolio as run_portfolio
+from .tapes.tape import Tape as Tape
+from .validation.job import validate as validate
+
+__version__: str
