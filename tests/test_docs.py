@@ -2,37 +2,67 @@
 
 import inspect
 import re
+import runpy
 import shlex
 import shutil
+from pathlib import Path
 
 import nbformat
 import pytest
 from helpers import ROOT
+from matplotlib import pyplot
 from nbclient import NotebookClient
 
 import loan_analytics as la
+from loan_analytics.cli import main
 
-PAGES = ["guide", "api", "tapes", "histories", "fine-scorecard", "validation", "lifetime"]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+EXAMPLE = re.compile(r"```(sh|python|toml)\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.S)
 
 
-@pytest.mark.filterwarnings("ignore:.* the history")
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{n}.md" for n in PAGES)])
-def test_examples(page, cli, forked_workers, blank_charts, tmp_path, monkeypatch):
-    (tmp_path / "data").mkdir()
-    for name in ("sample", "tape", "applications", "returning", "earlier-loans"):
-        shutil.copy(ROOT / "data" / f"{name}.csv", tmp_path / "data")
-    shutil.copy(ROOT / "data/returning.toml", tmp_path / "data")
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))],
+    ids=lambda p: p.stem,
+)
+def test_examples_print_what_they_show(
+    page, forked_workers, blank_charts, tmp_path, monkeypatch, capsys
+):
+    samples = shutil.ignore_patterns("application_*")  # the real table, if it was downloaded
+    shutil.copytree(ROOT / "data", tmp_path / "data", ignore=samples)
     monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
-    assert examples
-    namespace = {}
-    for language, code in examples:
+    namespace = {"__name__": __name__}
+    for language, code, shown in EXAMPLE.findall(page.read_text("utf-8")):
         if language == "python":
             exec(code, namespace)
-        for line in re.findall(r"^loan-analytics (.*)", code, re.M):
-            status, _, errors = cli(*shlex.split(line, comments=True))
-            assert status == 0, errors
+        elif language == "toml":
+            name, _, text = code.removeprefix("# ").partition("\n")
+            assert not Path(name).exists() or Path(name).read_text("utf-8") == text
+            Path(name).write_text(text, "utf-8")
+        else:
+            for line in code.replace("\\\n", "").splitlines():
+                assert main(shlex.split(line)[1:]) == 0
+        assert " ".join(shown.split()) in " ".join(capsys.readouterr().out.split())
+    pyplot.close("all")
+
+
+def test_the_reference_is_current():
+    written = runpy.run_path(ROOT / "docs" / "make_reference.py")["reference"]()
+    assert (ROOT / "docs" / "reference.md").read_text("utf-8") == written, (
+        "run docs/make_reference.py"
+    )
+
+
+@pytest.mark.parametrize("page", PAGES + NOTEBOOKS, ids=lambda p: p.stem)
+def test_links_lead_somewhere(page):
+    for file, part in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if part else []
+        assert not part or part in [
+            re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles
+        ]
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda p: p.stem)
@@ -40,12 +70,21 @@ def test_notebook(path, scheduler, tmp_path, monkeypatch):
     if path != NOTEBOOKS[0]:  # one is enough to show that a notebook can start its own cluster
         monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", scheduler)
     notebook = nbformat.read(path, 4)
+    kept = outputs_of(notebook)
     (tmp_path / "data").symlink_to(ROOT / "data")
     (tmp_path / "notebooks").mkdir()
     NotebookClient(notebook, timeout=300).execute(cwd=tmp_path / "notebooks")
-    assert any(
-        "text/html" in o.get("data", {}) for cell in notebook.cells for o in cell.get("outputs", [])
-    )
+    assert kept == outputs_of(notebook) != []
+
+
+def outputs_of(notebook):
+    """Give what is printed, and the kinds of all that is displayed."""
+    found = []
+    for cell in notebook.cells:
+        outputs = cell.get("outputs", [])
+        found += "".join(each.text for each in outputs if each.get("name") == "stdout").split()
+        found += [kind for each in outputs for kind in sorted(each.get("data", {}))]
+    return found
 
 
 def public_callables():

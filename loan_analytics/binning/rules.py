@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from loan_analytics.core.columns import BLANK, as_list, find_column, match_column
 from loan_analytics.core.errors import InputError, listing
-from loan_analytics.core.options import Checked, Count, Share, Typed, Whole
+from loan_analytics.core.options import Count, Options, Share, Typed, Whole, option
 
 DERIVATIONS = ["ratio", "difference", "days", "months"]
 ALL_COLUMNS = "*"
@@ -51,28 +51,32 @@ def _some_words(words: str) -> str:
 Edges = Annotated[tuple[float, ...], BeforeValidator(as_list), AfterValidator(_distinct_edges)]
 TwoColumns = Annotated[tuple[str, str], BeforeValidator(_two_columns)]
 Words = Annotated[str, AfterValidator(_some_words)]
+Groups = Annotated[tuple[tuple[Any, ...], ...], BeforeValidator(_groups)]
+Order = Annotated[tuple[Any, ...], BeforeValidator(_order)]
 Treatment = Literal["own", "neutral", "worst"]
 
 
-class Rule(Checked):
-    """What the analyst says of one column. The user's manual explains each key."""
+class Rule(Options):
+    """What the analyst says of one column."""
 
-    edges: Edges | None = None
-    groups: Annotated[tuple[tuple[Any, ...], ...], BeforeValidator(_groups)] | None = None
-    order: Annotated[tuple[Any, ...], BeforeValidator(_order)] | None = None
-    trend: Literal["rising", "falling", "peak", "valley"] | None = None
-    max_bins: Count | None = None
-    min_share: Share | None = None
-    min_defaults: Whole | None = None
-    blank: Treatment = "own"
-    other: Treatment = "own"
-    keep: bool = False
-    reason: Words | None = None
-    reasons: dict[Any, Words] = {}  # for the blank and for special codes
-    ratio: TwoColumns | None = None
-    difference: TwoColumns | None = None
-    days: TwoColumns | None = None
-    months: TwoColumns | None = None
+    edges: Edges | None = option(None, "the numbers at which its ranges start")
+    groups: Groups | None = option(None, "its lists of categories, of which one may be '(blank)'")
+    order: Order | None = option(None, "its categories in order, so that only neighbours merge")
+    trend: Literal["rising", "falling", "peak", "valley"] | None = option(
+        None, "how risk moves as it grows: rising, falling, peak or valley"
+    )
+    max_bins: Count | None = option(None, "the most bins to learn")
+    min_share: Share | None = option(None, "the least share of the rows in a learnt bin")
+    min_defaults: Whole | None = option(None, "the fewest defaults in a learnt bin")
+    blank: Treatment = option("own", "what a blank earns: its own points, neutral or the worst")
+    other: Treatment = option("own", "the same for a rare or unseen category")
+    keep: bool = option(False, "force it onto the card")
+    reason: Words | None = option(None, "its words in the reasons; columns may share them")
+    reasons: dict[Any, Words] = option({}, "the words for '(blank)' and for each special code")
+    ratio: TwoColumns | None = option(None, "derive it from [a, b], as a divided by b")
+    difference: TwoColumns | None = option(None, "derive it as a less b")
+    days: TwoColumns | None = option(None, "derive it as the days from a to b")
+    months: TwoColumns | None = option(None, "derive it as the whole months from a to b")
 
     @model_validator(mode="after")
     def _check_keys_agree(self) -> Self:

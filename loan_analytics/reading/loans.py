@@ -226,7 +226,7 @@ def read_loans(paths: Any, options: ReadingOptions) -> dd.DataFrame:
     -------
     dask.dataframe.DataFrame
         Its index is unique and increasing, but skips ahead between partitions. Title and total
-        lines are skipped, with a warning.
+        lines are skipped, with a note.
 
     Examples
     --------

@@ -19,6 +19,7 @@ def test_warnings_come_first_and_each_note_once():
 
 
 def test_outside_a_job_a_remark_is_logged_and_a_warning_names_the_users_line(write, caplog):
+    caplog.set_level("WARNING")  # a local cluster silences the handlers that it can reach
     la.read_loans(write("A title\n\na,b\n1,2\n3,4\n"))
     assert "title" in caplog.text
     with pytest.warns(InputWarning, match="repaid early") as caught:

@@ -32,7 +32,7 @@ def test_losses_are_weighted_as_the_transition_group_of_ifrs_9_asks(cyclical):
         return la.forecast(cyclical, loan, **terms, balance=balance, scenarios=path).iloc[0, 3]
 
     slope = np.log(loss_at(6) / loss_at(5))
-    levels = {str(loss): 7 + np.log(loss / 70) / slope for loss in (30, 70, 170)}
+    levels = {str(loss): 6.9 + np.log(loss / 70) / slope for loss in (30, 70, 170)}
     futures = {name: scenario(0).assign(unemployment=level) for name, level in levels.items()}
     terms |= {"scenarios": futures, "weights": {"30": 0.2, "70": 0.5, "170": 0.3}}
     terms["balance"] = 70 / la.forecast(cyclical, loan, **terms, balance=1)["loss_lifetime_70"][0]

@@ -66,7 +66,7 @@ def test_a_policy_is_saved_with_the_model_and_stays_with_it(xy, tmp_path):
     assert Fitted(model).policy.grades is None
     for grades, message in [
         ({"A": 0.5}, "highest risk is 1"),
-        ({"A": 1, "B": 1}, "same"),
+        ({"A": 1, "B": 1}, "their own"),
         ([1], "map"),
     ]:
         with pytest.raises(la.InputError, match=message):

@@ -103,7 +103,7 @@ def test_a_type_checker_catches_mistyped_names(tmp_path):
         "la.run_studdy('a.csv')",
         "la.run_study('a.csv', models='scorcard')",
         "la.run_study('a.csv').sumary",
-        "rows: int = la.load_model('a.model')",
+        "la.load_model('a.model').table(1, 2, 3)",
     ]
     (script := tmp_path / "script.py").write_text("\n".join(lines))
     check = [sys.executable, "-m", "mypy", script]

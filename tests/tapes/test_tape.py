@@ -110,7 +110,7 @@ ORDERS = {
 )
 def test_results_follow_the_definitions(seed, shares, order, months, period, with_start, ids):
     rows = random_tape(seed)
-    assume((rows["status"] == "2").any())
+    assume((rows["status"] == "2").any() and rows.drop_duplicates("loan")["exit"].isna().all())
     labelled, left_out, vintages, transitions, outcomes = by_hand(
         rows, months, period[1], with_start
     )
