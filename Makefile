@@ -40,6 +40,7 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/tape.py
 	$(BIN)/python benchmarks/history.py
 	$(BIN)/python benchmarks/lifetime.py --only forecast
+	$(BIN)/python benchmarks/economy.py
 	$(BIN)/python benchmarks/scale.py $(FILE) $(LARGER)
 	$(BIN)/python benchmarks/hundredfold.py
 

@@ -13,18 +13,7 @@ from harness import OURS, in_fresh_process, main, report, timed, watch
 
 FEATURES = [f"x{place}" for place in range(20)]
 BLOCK = 250_000
-TERMS = [
-    "--age",
-    "0",
-    "--balance",
-    "balance",
-    "--remaining",
-    "360",
-    "--lgd",
-    "0.4",
-    "--rate",
-    "0.05",
-]
+TERMS = ["--age=0", "--balance=balance", "--remaining=360", "--lgd=0.4", "--rate=0.05"]
 
 
 def write_loans(folder: Path, rows: int) -> None:
@@ -40,7 +29,8 @@ def write_loans(folder: Path, rows: int) -> None:
             balance=rng.integers(10_000, 500_000, size),
             entry=(age * rng.random(size) * (rng.random(size) < 1 / 3)).astype(int),
             age=age,
-            TARGET=np.where(end < seen + 1, default < repaid, np.nan),
+            start=(np.datetime64("2025-12") - seen).astype("datetime64[s]"),
+            outcome=np.where(end < seen + 1, default < repaid, np.nan),
         )
         loans.to_parquet(folder / f"{seed:03}.parquet")
 
@@ -54,7 +44,7 @@ def ours(folder: str, in_memory: bool) -> tuple[float, Any]:
 
         def fit(rows: Any = loans) -> Any:
             X = rows[[*FEATURES, "entry", "age"]]
-            return la.LifetimeScorecard().fit(X, rows["TARGET"], age="age", entry="entry")
+            return la.LifetimeScorecard().fit(X, rows["outcome"], age="age", entry="entry")
 
         return timed(fit, lambda: fit(loans.partitions[:2]))[0], None
 
@@ -64,7 +54,7 @@ def with_lifelines(folder: str, late: bool) -> tuple[float, Any]:
     from lifelines import CoxPHFitter
 
     loans = pd.read_parquet(folder)
-    ends = {"age": loans["age"] + 1, "defaulted": loans["TARGET"] == 1}
+    ends = {"age": loans["age"] + 1, "defaulted": loans["outcome"] == 1}
     loans = loans[FEATURES + ["entry"] * late].assign(**ends)
     started = time.perf_counter()
     CoxPHFitter().fit(loans, "age", "defaulted", entry_col="entry" if late else None)
@@ -75,7 +65,7 @@ def against_score(loans: Path, work: Path) -> None:
     import loan_analytics as la
 
     past = pd.read_parquet(loans / "000.parquet")
-    X, y = past[FEATURES], past["TARGET"]
+    X, y = past[FEATURES], past["outcome"]
     la.save_model(la.LifetimeScorecard().fit(X, y, age=past["age"]), work / "lifetime.model")
     la.save_model(la.Scorecard().fit(X, y == 1), work / "card.model")
     command = [sys.executable, "-m", "loan_analytics"]

@@ -68,9 +68,7 @@ def options_from(flags: argparse.Namespace) -> Options:
             except ValueError as error:
                 raise InputError(f"`{name}` takes {each.typed.placeholder}: {error}.") from None
     if "model if any" in flags.command.arguments and flags.model is not None:
-        if given.keys() & {"risk", "points"} and not flags.model.endswith(
-            ".model"
-        ):  # then it is the first file
+        if given.keys() & {"risk", "points"} and not flags.model.endswith(".model"):
             flags.files, flags.model = [flags.model, *flags.files], None
         given["model"] = flags.model
     return flags.command.options.given(given)
@@ -80,4 +78,5 @@ def with_flags(text: str, command: Command) -> str:
     """Show each option that a message names in backticks as the command's flag for it."""
     flags = {name: each.flag for name, each in command.options.keywords().items()}
     flags |= {"excel": "--excel", "n_workers": "--workers", "n_neighbors": flags.get("neighbors")}
+    flags["max_rows"] = flags.get("max_index_rows")
     return re.sub(r"`(\w+)`", lambda found: flags.get(found[1]) or found[0], text)

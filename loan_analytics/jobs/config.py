@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tomlkit
 
+from loan_analytics.binning.rules import Rule
 from loan_analytics.core.columns import as_list
 from loan_analytics.core.options import Option, Typed
 from loan_analytics.core.urls import is_url, public_url
@@ -27,19 +28,9 @@ _OPENING = """\
 # file anew in its DIR, so keep comments of your own in a copy."""
 _ON_RULES = """\
 # Rules: the bins of each column on the card. Change its edges or groups, or delete that line to
-# have them learnt again. A group can hold "(blank)". A column can also have:
+# have them learnt again. Under [rules."*"], the limits, blank and other hold for all columns.
 #
-#     order = ["low", "high"]     its categories, of which only neighbours then merge
-#     trend = "rising"            of risk as the number grows; or "falling", "peak", "valley"
-#     max_bins = 4                limits on learnt bins, with min_share = 0.05, min_defaults = 20
-#     blank = "worst"             what a blank earns: "own", "neutral" or "worst"
-#     other = "worst"             the same, for a rare or unseen category
-#     keep = true                 forces it onto the card
-#     reason = "Debts are high"   the words for it among the reasons
-#     reasons = {"(blank)" = "No debts are stated"}   the same, for its blank and special codes
-#     ratio = ["a", "b"]          defines a new column; or difference, days, months
-#
-# Under [rules."*"], the limits, blank and other hold for all columns that do not say otherwise."""
+""" + "\n".join(f"#     {name:14}{each.help}" for name, each in Rule.described().items())
 
 
 def config_text(options: JobOptions, command: str) -> str:

@@ -120,13 +120,9 @@ def about_labels(labels: pd.Series, outcomes: Outcomes, target: str | None) -> l
     if labels.empty:
         return []
     labels = merge_spellings(labels).sort_values(ascending=False, kind="stable")
-    meanings, notes = outcomes.read(list(labels.index), target), []
-    if len(waiting := labels[np.isnan(meanings)]):
-        notes.append(
-            f"{waiting.sum():,} loan(s) have no outcome, and count for stability alone: "
-            f"{_listed(waiting)}."
-        )
-    return notes
+    waiting = labels[np.isnan(outcomes.read(list(labels.index), target))]
+    text = f"{waiting.sum():,} loan(s) have no outcome, and count for stability alone"
+    return [f"{text}: {_listed(waiting)}."] if len(waiting) else []
 
 
 def _listed(labels: pd.Series) -> str:

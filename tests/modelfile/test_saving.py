@@ -67,7 +67,7 @@ def test_a_policy_is_saved_with_the_model_and_stays_with_it(xy, tmp_path):
     for grades, message in [
         ({"A": 0.5}, "highest risk is 1"),
         ({"A": 1, "B": 1}, "their own"),
-        ([1], "map"),
+        ([1], "dictionary"),
     ]:
         with pytest.raises(la.InputError, match=message):
             la.save_model(model, tmp_path / "c", grades=grades)
