@@ -85,8 +85,10 @@ def with_column(frame: Rows, name: str, values: Any) -> Rows:
         raise InputError(_SHUFFLED)
     if not has_index:
         _check_lengths(tally(len, frame), len(values))
-    elif _meet_by_index(_index_of(frame), values.index, fixed_order=not shuffled):
-        return map_blocks(partial(_take_by_index, name, values), frame, meta=meta)
+    elif _meet_by_index(index := _index_of(frame), values.index, fixed_order=not shuffled):
+        if shuffled:
+            return map_blocks(partial(_take_by_index, name, values.sort_index()), frame, meta=meta)
+        values = values.reindex(index)
     return with_positions(partial(_take_by_position, name, values), frame, meta)
 
 
@@ -119,7 +121,8 @@ def _no_columns(block: pd.DataFrame) -> pd.DataFrame:
 
 
 def _take_by_index(name: str, values: pd.Series, block: pd.DataFrame) -> pd.DataFrame:
-    return block.assign(**{name: values.reindex(block.index).array})
+    # `reindex` would fill a hash table on first use, which is not safe in a worker's threads.
+    return block.assign(**{name: values.array.take(values.index.searchsorted(block.index))})
 
 
 def _take_by_position(
