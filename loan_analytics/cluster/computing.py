@@ -4,7 +4,7 @@ import asyncio
 import queue
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -119,13 +119,9 @@ def cores() -> int:
     return sum(watched(client, client.nthreads).values()) if client else CPU_COUNT
 
 
-def make_shared(make: Callable[[Any], T], inputs: Callable[[], Iterable[Any]]) -> list[Shared[T]]:
-    """Apply `make` to each input on a worker, which keeps the result, as the client's disk does."""
-
-    def build() -> list[Any]:
-        return [dask.delayed(make)(Shared(each).stand_in(everywhere=False)) for each in inputs()]
-
-    return [Shared(value, True, sent) for sent, value in _results(current_client(), build)]
+def results_of(build: Callable[[], list[Any]]) -> Iterator[tuple[Future, Any]]:
+    """Compute delayed objects on the cluster, and yield each one's future and value in order."""
+    return _results(current_client(), build)
 
 
 def compute(build: Callable[[], Any]) -> Any:

@@ -1,6 +1,5 @@
 """`KNNClassifier`."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
@@ -11,12 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from loan_analytics.binning.bins import Bins
-from loan_analytics.cluster.computing import concat_filled
-from loan_analytics.cluster.partitions import Rows, is_lazy, stream_objects
-from loan_analytics.core.columns import LABEL
+from loan_analytics.cluster.partitions import Rows, is_lazy
 from loan_analytics.core.errors import InputError, check_choice, check_whole
 from loan_analytics.core.progress import step
-from loan_analytics.core.values import to_matrix
 from loan_analytics.counts.labels import (
     check_class_order,
     class_codes,
@@ -29,14 +25,13 @@ from loan_analytics.evaluation.risk_counts import RiskCounts
 from loan_analytics.evaluation.stability import Baseline, ColumnBaseline
 from loan_analytics.models.risk_model import TableClassifier
 from loan_analytics.neighbours.search import (
-    ColumnArrays,
     Shards,
     Vote,
     as_pairs,
     class_shares,
+    indexed,
     search,
     search_leave_one_out,
-    training_block,
 )
 from loan_analytics.split import draws
 
@@ -75,7 +70,7 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
         return hasattr(self, "_shards")
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Collect the training rows on the client, and index them.
+        """Index the training rows, and keep a copy of the index, which outlives any cluster.
 
         Parameters
         ----------
@@ -98,20 +93,8 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
         self.__dict__.pop("_shards", None)
         self._forget_policy()
         rows = with_labels(self._learn_columns(X), y)
-        label_blocks = []
-
-        def blocks() -> Iterator[ColumnArrays]:
-            if not is_lazy(rows):
-                label_blocks.append(rows[LABEL])
-                yield to_matrix(rows.iloc[:, :-1]).T
-                return
-            for features, labels in stream_objects(training_block, lambda: rows):
-                label_blocks.append(labels)
-                yield features
-
         with step("Indexing the training rows"):
-            shards = Shards.collect(blocks(), self.n_features_in_, on_workers=is_lazy(rows))
-        labels = concat_filled(label_blocks)
+            shards, labels = indexed(rows, self.n_features_in_)
         self.classes_ = sorted_classes(count_classes(labels))
         check_class_order(self.classes_)
         _check_k(self.n_neighbors, shards)

@@ -1,5 +1,6 @@
 """Find each row's nearest training rows: `map_partitions` with scattered shards."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -16,15 +17,20 @@ from loan_analytics.cluster.computing import (
     concat_filled,
     cores,
     current_client,
-    make_shared,
+    persist,
+    results_of,
     share,
 )
+from loan_analytics.cluster.dask_internals import is_shuffled
 from loan_analytics.cluster.partitions import (
+    Lazy,
     Rows,
+    add_up,
     is_lazy,
     map_blocks,
     map_objects,
     meta_of,
+    stream_objects,
     unboxing,
     with_task_boundary,
 )
@@ -53,24 +59,33 @@ class Shards:
     rows: int
 
     @classmethod
-    def collect(
-        cls, blocks: Iterable[ColumnArrays], width: int, on_workers: bool = False
-    ) -> "Shards":
-        """From blocks that may have blanks. `on_workers` applies if they make several shards."""
+    def collect(cls, blocks: Iterable[ColumnArrays], width: int) -> "Shards":
+        """Index, in this process, blocks that may have blanks."""
         parts: list[Any] = []
         totals, rows = np.zeros((2, width)), 0
         for columns, is_last in _regroup(blocks, width):
             totals += _sums_and_counts(columns)
             parts.append((rows, columns) if is_last else Spool([(rows, columns)]))
             rows += len(columns[0])
-        sums, counts = totals
-        fill = sums / np.where(counts > 0, counts, np.nan)
-        loaded = partial(map, _loaded, parts)
-        several = len(parts) > 1
-        if several and on_workers and current_client():
-            return cls(make_shared(partial(_tree_of, fill, 1), loaded), fill, rows)
-        trees = map(partial(_tree_of, fill, CPU_COUNT), loaded())
-        return cls([Shared(tree, on_disk=several) for tree in trees], fill, rows)
+        trees = (_tree_of(_means(totals), CPU_COUNT, *_loaded(part)) for part in parts)
+        return cls([Shared(tree, on_disk=len(parts) > 1) for tree in trees], _means(totals), rows)
+
+    @classmethod
+    def on_workers(cls, blocks: Lazy, lengths: list[int], width: int) -> "Shards":
+        """Index the workers' blocks where they are. The client only gets a copy of each tree."""
+        starts, size = np.cumsum([0, *lengths]), _shard_rows(width)
+
+        def shards() -> Iterator[tuple[int, Any]]:
+            parts = blocks.to_delayed(optimize_graph=False)
+            for first in range(0, starts[-1], size):
+                own = np.flatnonzero((starts[1:] > first) & (starts[:-1] < first + size))
+                boxes = [parts[place] for place in own]
+                yield first, dask.delayed(_cut_out)(first - starts[own[0]], size, *boxes)
+
+        sums = results_of(lambda: [dask.delayed(_sums_and_counts)(each) for _, each in shards()])
+        fill = _means(add_up([totals for _, totals in sums]))
+        trees = results_of(lambda: [dask.delayed(_tree_of)(fill, 1, *each) for each in shards()])
+        return cls([Shared(tree, True, sent) for sent, tree in trees], fill, int(starts[-1]))
 
     def trees(self) -> Iterator[Tree]:
         return (tree.value() for tree in self.held)
@@ -120,10 +135,51 @@ def compact_columns(block: pd.DataFrame) -> list[np.ndarray]:
     return columns
 
 
+def indexed(rows: Rows, width: int) -> tuple[Shards, pd.Series]:
+    """Index the training rows, and give their labels, which are their last column."""
+    if not is_lazy(rows):
+        return Shards.collect([to_matrix(rows.iloc[:, :-1]).T], width), rows[LABEL]
+    blocks, most, labels = map_objects(_training_block, rows), math.inf, []
+    # A shuffled block that is lost may come back in another order than its labels.
+    if current_client() and not is_shuffled(rows):
+        (blocks,), most = persist(blocks), _shard_rows(width) / rows.npartitions
+
+    def features() -> Iterator[Any]:
+        for columns, own in stream_objects(unboxing(partial(_if_few, most)), lambda: blocks):
+            labels.append(own)
+            yield columns
+
+    # One shard is built sooner on all the client's cores than on one worker.
+    parts = features() if most == math.inf else list(features())
+    if most < max(map(len, labels), default=0):
+        return Shards.on_workers(blocks, list(map(len, labels)), width), concat_filled(labels)
+    return Shards.collect(parts, width), concat_filled(labels)
+
+
+def _training_block(block: pd.DataFrame) -> tuple[list[np.ndarray], pd.Series]:
+    return compact_columns(block.drop(columns=LABEL)), block[LABEL].reset_index(drop=True)
+
+
+def _if_few(most: float, block: tuple[Any, pd.Series]) -> tuple[Any, pd.Series]:
+    return block if len(block[1]) <= most else (None, block[1])
+
+
+def _cut_out(start: int, size: int, *boxes: pd.Series) -> ColumnArrays:
+    return _rows(_joined([box.iloc[0][0] for box in boxes]), start, start + size)
+
+
+def _shard_rows(width: int) -> int:
+    size = dask.utils.parse_bytes(dask.config.get(_SHARD_SETTING, _SHARD_SIZE))
+    return max(1, size // (8 * width))
+
+
+def _means(totals: np.ndarray) -> np.ndarray:
+    return totals[0] / np.where(totals[1] > 0, totals[1], np.nan)
+
+
 def _regroup(blocks: Iterable[ColumnArrays], width: int) -> Iterator[tuple[ColumnArrays, bool]]:
     """Shards of a fixed size, whatever the blocks were, and whether each is the last."""
-    size = dask.utils.parse_bytes(dask.config.get(_SHARD_SETTING, _SHARD_SIZE))
-    capacity = max(1, size // (8 * width))
+    capacity = _shard_rows(width)
     pieces: list[ColumnArrays] = []
     room = capacity
     for columns in blocks:
@@ -166,8 +222,7 @@ def _add_rows(columns: np.ndarray, sums: np.ndarray) -> None:
             sums[column] += columns[column, row]
 
 
-def _tree_of(fill: np.ndarray, threads: int, shard: tuple[int, ColumnArrays]) -> Tree:
-    first_row, columns = shard
+def _tree_of(fill: np.ndarray, threads: int, first_row: int, columns: ColumnArrays) -> Tree:
     matrix, means = np.empty((len(columns[0]), len(columns))), np.nan_to_num(fill)
 
     def copy(chunk: slice) -> None:
@@ -201,7 +256,7 @@ _MOST_PIECES = 8
 
 
 class Unordered(partial[Any]):
-    """An `Vote` that needs only which rows are nearest, which spares sorting them."""
+    """A `Vote` that needs only which rows are nearest, which spares sorting them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -322,10 +377,6 @@ def _without_self(
 
 
 # The block steps of the kNN models: from neighbours to class shares, risks and past loans.
-
-
-def training_block(block: pd.DataFrame) -> tuple[list[np.ndarray], pd.Series]:
-    return compact_columns(block.drop(columns=LABEL)), block[LABEL].reset_index(drop=True)
 
 
 def class_shares(

@@ -266,6 +266,7 @@ def test_repeating_a_cell_leaves_nothing_on_the_workers(client, loans):
 
     lazy = partitioned(loans[["AMT_CREDIT", "DAYS_BIRTH", "TARGET"]], [0.5])
     X, y = lazy.drop(columns="TARGET"), lazy["TARGET"]
+    la.run_study(lazy.head(500))  # a library's first import leaves a cycle that holds its callers
     gc.collect()
     gc.disable()  # nothing may wait for a cycle collection
     try:

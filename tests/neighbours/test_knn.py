@@ -153,3 +153,19 @@ def test_labels_that_are_partitioned_apart_are_refused(xy):
     X, y = xy[0][["AMT_CREDIT"]], xy[1]
     with pytest.raises(la.InputError, match="do not line up"):
         la.KNNClassifier().fit(partitioned(X, [0.5]), partitioned(y, [0.4]))
+
+
+@pytest.mark.parametrize("shares", [[0.1, 0.1, 0.9], []])
+def test_a_sharded_fit_sends_no_rows_from_the_client(client, monkeypatch, shares):
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame(rng.random((500, 3))).mask(lambda x: x > 0.9), rng.integers(2, size=500)
+    with dask.config.set({"loan-analytics.shard-size": 8 * 3 * 70}):
+        local = la.KNNClassifier().fit(X, y)
+        with monkeypatch.context() as patch:
+            patch.setattr("loan_analytics.neighbours.search.Shards.collect", None)
+            patch.setattr(client, "scatter", None)
+            sharded = la.KNNClassifier().fit(partitioned(X, shares), y)
+    assert len(sharded._shards.held) == 8
+    np.testing.assert_array_equal(sharded.kneighbors(X), local.kneighbors(X))
+    found = sharded.predict_proba(partitioned(X)).compute()
+    np.testing.assert_array_equal(found, local.predict_proba(X))
