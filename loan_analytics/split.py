@@ -33,7 +33,7 @@ from loan_analytics.reading.dates import DateStyle, to_dates
 
 
 def draws(keys: np.ndarray, seed: int) -> np.ndarray:
-    """Numbers spread evenly over [0, 1), from 64-bit keys."""
+    """Turn 64-bit keys into numbers that are spread evenly over [0, 1)."""
     salt = _scramble(np.array([int(seed) % 2**64], np.uint64))
     return (_scramble(_scramble(keys.astype(np.uint64)) ^ salt) >> np.uint64(11)) / 2**53
 
@@ -67,7 +67,7 @@ def _float_keys(values: np.ndarray) -> np.ndarray:
 
 
 def _scramble(state: np.ndarray) -> np.ndarray:
-    """The SplitMix64 step. Stored splits depend on it: never change it."""
+    """Apply the SplitMix64 step. Stored splits depend on it: never change it."""
     state = state + np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -82,7 +82,7 @@ _TOLERANCE = 0.05
 def time_rule(
     column: Rows, test_size: float, test_from: Any
 ) -> Callable[[pd.DataFrame, np.ndarray], np.ndarray]:
-    """A function of a block and its rows' draws that says which are test rows."""
+    """Make a function of a block and its rows' draws that says which are test rows."""
     name = column.name
     counts = tally(_count, column)
     values = pd.Series(counts.index, name=name)

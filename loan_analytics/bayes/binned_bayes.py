@@ -94,7 +94,7 @@ class BinnedBayes(AdditiveEstimator, ClassifierMixin, BaseEstimator):
 
 
 def _distinct_columns(rows: BinnedRows) -> tuple[list[int], dict[str, str]]:
-    """Places, strongest first, and why each other place is passed over."""
+    """List the places, strongest first, and say why each other place is passed over."""
     correlated = np.abs(rows.correlations) > MOST_CORRELATION
     information = np.array([column.iv.sum() for column in rows.used])
     names = [column.bins.name for column in rows.used]
@@ -112,7 +112,7 @@ def _distinct_columns(rows: BinnedRows) -> tuple[list[int], dict[str, str]]:
 
 
 def _log_odds(columns: list[BinnedColumn], counts: WordCounts, without: int) -> np.ndarray:
-    """ln P(word | default) - ln P(word | repaid), under the rules, leaving one fold out."""
+    """Give ln P(word | default) - ln P(word | repaid), under the rules, without one fold."""
     folds, outcomes = np.divmod(counts.documents.index.to_numpy(dtype=int), 2)
     pooling = np.array([(outcomes == outcome) & (folds != without) for outcome in (0, 1)], float)
     pairs = (csr_array(pooling) @ counts.pairs).toarray().T

@@ -121,7 +121,7 @@ def _read(source: Any, options: TextOptions, training: bool) -> Rows:
 
 
 def as_documents(table: Rows, text: str, target: str | None) -> Rows:
-    """Two columns of a table as `read_documents` would give them."""
+    """Make documents of two columns of a table, as `read_documents` would give them."""
     documents = table[[find_column(table.columns, text)]]
     documents = documents.rename(columns={documents.columns[0]: "text"})
     if target is None:
@@ -155,7 +155,7 @@ def judge(model: NaiveBayes, documents: Rows) -> ClassificationScores:
 
 
 def predictions(model: NaiveBayes, documents: Rows) -> Iterator[pd.DataFrame]:
-    """Blocks of `predicted`, a `P(label)` for each label, and the `text`."""
+    """Yield blocks of `predicted`, a `P(label)` for each label, and the `text`."""
     names = [f"P({name})" for name in model.classes_]
     texts = documents["text"]
     for block in stream(lambda: with_column(cast(Rows, model.predict_proba(texts)), LABEL, texts)):
@@ -165,7 +165,7 @@ def predictions(model: NaiveBayes, documents: Rows) -> Iterator[pd.DataFrame]:
 
 
 def per_word(model: NaiveBayes, documents: Rows | None) -> pd.DataFrame:
-    """The new documents' words first, and then the rest of the vocabulary."""
+    """Tabulate the new documents' words first, and then the rest of the vocabulary."""
     words = pa.array([], pa.large_string())
     if documents is not None:
         unlabelled = documents[["text"]].assign(**{LABEL: 0})

@@ -116,7 +116,7 @@ class NaiveBayes(Classifier, ClassifierMixin, BaseEstimator):
         return self
 
     def word_probabilities(self) -> pd.DataFrame:
-        """P(word | label), for every pair that occurs in training.
+        """Give P(word | label) for every pair that occurs in training.
 
         Returns
         -------
@@ -209,12 +209,12 @@ _CELLS = 2**22
 
 
 def commonest_label(model: NaiveBayes) -> str:
-    """Among the training documents: the verdict before any word is seen."""
+    """Give the training documents' commonest label: the verdict before any word is seen."""
     return spell(model._counts.documents.idxmax())
 
 
 def word_verdicts(model: NaiveBayes, further_words: pa.Array) -> pd.DataFrame:
-    """The label that each word alone would get, and its log-odds against all the others."""
+    """Give the label that each word alone would get, and its log-odds against all the others."""
     known = model._model()
     words = pc.unique(pa.concat_arrays([further_words, known.words]))
     step = max(1, _CELLS // len(model.classes_))
@@ -234,7 +234,7 @@ def word_verdicts(model: NaiveBayes, further_words: pa.Array) -> pd.DataFrame:
 
 
 def telling_words(model: NaiveBayes, most: int) -> dict[str, list[str]]:
-    """Each label's words that are likeliest under it, against under all the others together."""
+    """List each label's words that are likeliest under it, against all the others together."""
     counts, found = model._counts, {}
     totals, everywhere = counts.words_per_label(), counts.pairs.sum(axis=0)
     alpha = model._fitted_with.alpha

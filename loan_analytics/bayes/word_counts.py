@@ -70,12 +70,12 @@ def _cut(text: pa.Array, at_commas: bool) -> tuple[np.ndarray, np.ndarray, pa.Ar
 
 
 def occurrences(columns: np.ndarray, starts: np.ndarray, width: int) -> csr_array:
-    """A matrix with a 1 for each entry; repeats add up in any product."""
+    """Make a matrix with a 1 for each entry, so that repeats add up in any product."""
     return csr_array((np.ones(len(columns)), columns, starts), shape=(len(starts) - 1, width))
 
 
 def whole_words(pieces: csr_array, words: pa.Array) -> BagOfWords:
-    """A bag whose pieces are its words."""
+    """Make a bag whose pieces are its words."""
     size = len(words)
     return BagOfWords(pieces, occurrences(np.arange(size), np.arange(size + 1), size), words)
 
@@ -88,7 +88,7 @@ def _lower(text: pa.Array) -> pa.Array:
 
 
 def _characters(text: pa.Array) -> BagOfWords:
-    """Single characters and pairs, as CountVectorizer(analyzer="char", ngram_range=(1, 2))."""
+    """Cut texts into characters and pairs, as CountVectorizer's "char" analyzer does."""
     text = pc.replace_substring_regex(_lower(text), f"{_WHITESPACE}{{2,}}", " ")
     text = pc.if_else(pc.utf8_is_space(text), "", text)
     lengths = pc.utf8_length(text).to_numpy()
@@ -182,7 +182,7 @@ class WordModel:
         return self.words.nbytes + 12 * self.log_ratios.nnz
 
     def log_joint(self, bag: BagOfWords) -> np.ndarray:
-        """ln P(document, label), as documents × labels."""
+        """Give ln P(document, label), as documents × labels."""
         places = pc.index_in(bag.words, self.words)
         known = places.is_valid().to_numpy(zero_copy_only=False)
         starts = np.append(0, np.cumsum(known))
@@ -238,7 +238,7 @@ _FOLD_SEED = 0xF01D
 def as_words(
     kept: list[int], firsts: np.ndarray, block: pd.DataFrame, positions: np.ndarray
 ) -> pd.DataFrame:
-    """Each row's word numbers, its label and its fold. `firsts` is each column's first word."""
+    """Give each row's word numbers, label and fold. `firsts` is each column's first word."""
     numbers = block.iloc[:, kept].to_numpy(dtype=np.int32) + firsts.astype(np.int32)
     words = pd.DataFrame(numbers, index=block.index, columns=block.columns[kept])
     folds = (draws(positions, _FOLD_SEED) * FOLDS).astype(np.int8)
@@ -246,7 +246,7 @@ def as_words(
 
 
 def count_by_fold(words: pa.Array, block: pd.DataFrame) -> WordCounts:
-    """Counts under the label 2 * fold + outcome."""
+    """Count the words under the label 2 * fold + outcome."""
     numbers = bin_numbers(block, block.shape[1] - 2).T
     starts = np.arange(len(block) + 1) * numbers.shape[1]
     bag = whole_words(occurrences(numbers.ravel(), starts, len(words)), words)
@@ -254,6 +254,6 @@ def count_by_fold(words: pa.Array, block: pd.DataFrame) -> WordCounts:
 
 
 def held_out_evidence(tables: np.ndarray, block: pd.DataFrame) -> np.ndarray:
-    """Each row's summed log-odds, from the table that was counted without its fold."""
+    """Give each row's summed log-odds, from the table that was counted without its fold."""
     folds = block[_FOLD].to_numpy()
     return tables[folds, bin_numbers(block, block.shape[1] - 2)].sum(axis=0)

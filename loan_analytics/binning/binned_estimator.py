@@ -56,7 +56,7 @@ class BinnedEstimator(TableEstimator):
         return replace(inputs, text=[name for name in inputs.columns if name in text])
 
     def _bins_in_use(self) -> list[Bins]:
-        """The bins that make a difference to the result."""
+        """Give the bins that make a difference to the result."""
         return self._binning.bins
 
     def _needed(self) -> list[str]:

@@ -39,7 +39,7 @@ class Derived:
     styles: tuple[DateStyle, ...] = ()  # of inputs that are dates
 
     def evaluate(self, block: pd.DataFrame) -> np.ndarray:
-        """Time is in calendar days, or in completed months."""
+        """Compute the derived column. Time is in calendar days, or in completed months."""
         if self.codes:
             block = blank_out(block[list(dict.fromkeys(self.inputs))], self.codes)
         columns = [block[name] for name in self.inputs]
@@ -114,7 +114,7 @@ class Bins:
         return known | {"": len(self) - 1}
 
     def of_category(self, spelling: str) -> int:
-        """The spelling counts first, because format 1 could give two of one value a bin each."""
+        """Find a category's bin, by spelling first: format 1 could bin two spellings apart."""
         number = self.by_spelling.get(spelling)
         return self.by_key.get(key_of(spelling), len(self.groups)) if number is None else number
 
@@ -124,7 +124,7 @@ class Bins:
         return pd.Series(self.derived.evaluate(block), index=block.index, name=self.name)
 
     def assign(self, column: pd.Series) -> np.ndarray:
-        """Each row's bin."""
+        """Give each row's bin."""
         blank = len(self) - 1
         dtype = np.min_scalar_type(blank)
         if self.edges is None:
@@ -150,7 +150,7 @@ class Bins:
         return [*ordinary, *(f"{special} (special)" for special in self.specials), BLANK]
 
     def as_printed(self, counts: np.ndarray) -> np.ndarray:
-        """A line for each bin, but none for a blank that joins a group: it is added to that.
+        """Give a line for each bin. A blank that joins a group is added to that group's line.
 
         Such a blank earns what its group does. It keeps its bin number, for its own reason.
         """
@@ -219,7 +219,7 @@ class Spellings:
 
     @classmethod
     def from_bins(cls, bins: Bins, codes: Iterable[str]) -> "Spellings":
-        """`codes` are read as blanks."""
+        """Make a binning of these bins, which reads `codes` as blanks."""
         codes = [*codes, *map(spell, numeric_codes(codes))]
         by_key = bins.by_key | dict.fromkeys(map(key_of, codes), len(bins) - 1)
         exact = {s: n for s, n in bins.by_spelling.items() if n != bins.by_key[key_of(s)]}
@@ -239,7 +239,7 @@ class Spellings:
 
 
 def lower_forms(spelling: str) -> list[str]:
-    """What its usual forms may become, since some systems lower the case of A to Z alone."""
+    """List a word's forms in lower case, since some systems lower A to Z alone."""
     forms = [spelling, key_of(spelling), spelling.upper(), spelling.title(), spelling.capitalize()]
     forms += [unicodedata.normalize("NFD", spelling)]
     forms = [form.replace(DOTTED_I, DOTTED_I.lower()) for form in forms]
@@ -344,7 +344,7 @@ class Binning:
 
     @property
     def effective_per_weight(self) -> np.ndarray:
-        """What turns (goods, bads) by weight into effective sample sizes."""
+        """The factor that turns (goods, bads) by weight into effective sample sizes."""
         weights = self.sample_weights
         return np.ones(2) if weights is None else weights.effective_per_weight
 
@@ -364,7 +364,7 @@ class Binning:
         return bin_table(*map(np.concatenate, lines))
 
     def as_rules(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
-        """The bins of these columns, as rules that give them again."""
+        """Give the bins of these columns, as rules that give them again."""
         by_name = {bins.name: bins for bins in self.bins}
         rules: dict[str, dict[str, Any]] = {}
         for name in names:
@@ -394,7 +394,7 @@ class Binning:
 def bin_table(
     names: Any, labels: Any, counts: np.ndarray, rows: np.ndarray, woe: Any, iv: Any
 ) -> pd.DataFrame:
-    """`counts` give the rates, and `rows` the numbers of loans."""
+    """Tabulate the bins, with rates from `counts` and numbers of loans from `rows`."""
     rows = rows.astype(int) if (rows == rows.round()).all() else rows
     weights = counts.sum(axis=1)
     rates = counts[:, 1] / np.where(weights > 0, weights, np.nan)
@@ -403,7 +403,7 @@ def bin_table(
 
 
 def woe_under_rule(bins: Bins, rule: Rule, effective: np.ndarray) -> np.ndarray:
-    """Each bin's weight of evidence under the rule, from its effective (goods, bads)."""
+    """Give each bin's weight of evidence under the rule, from its effective (goods, bads)."""
     totals, lines = effective.sum(axis=0), bins.as_printed(effective)
     if not totals.all():
         return np.zeros(len(bins))

@@ -19,13 +19,13 @@ _GRID_POINTS, _ROUNDS = 200, 30
 
 
 def log_likelihood_ratio(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """The log-likelihood that a bin gains from a default rate of its own."""
+    """Give the log-likelihood that a bin gains from a default rate of its own."""
     expected = counts.sum(axis=-1, keepdims=True) * totals / totals.sum()
     return xlogy(counts, counts / np.where(expected > 0, expected, 1)).sum(axis=-1)
 
 
 def weights_of_evidence(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """ln(share of goods / share of bads), with pseudo-counts that shrink a thin bin toward 0.
+    """Give ln(share of goods / share of bads), with pseudo-counts that shrink a thin bin.
 
     The more a bin's own rate stands out from chance, the fewer it gets. An empty bin has 0.
     """
@@ -38,7 +38,7 @@ def weights_of_evidence(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
 
 
 def without_luck(counts: np.ndarray) -> np.ndarray:
-    """The (goods, bads) that each category would be expected to have on as many new rows.
+    """Give the (goods, bads) that each category would be expected to have on as many new rows.
 
     This is empirical Bayes. A category's prior, on a grid of default rates, is the sum of the
     others' posteriors, and of one flat one that lets strong evidence stand out from them all.
@@ -55,7 +55,7 @@ def without_luck(counts: np.ndarray) -> np.ndarray:
 
 
 def iv_by_bin(counts: np.ndarray, woe: np.ndarray) -> np.ndarray:
-    """Each bin's part of the column's information value."""
+    """Give each bin's part of the column's information value."""
     shares = counts / counts.sum(axis=0)
     return (shares[:, 0] - shares[:, 1]) * woe
 
@@ -87,7 +87,7 @@ def association_p_value(counts: np.ndarray, ranges: int) -> float:
 
 
 def benjamini_hochberg(p_values: np.ndarray) -> np.ndarray:
-    """Which tests are significant: strict among many columns of noise, mild among real ones.
+    """Tell which tests are significant. It is strict among noise, and mild among real effects.
 
     Half of all noise has a p-value above a half, which shows how much there is (Storey's estimate).
     """
@@ -112,12 +112,12 @@ class SampleWeights:
     timed: bool = False  # a bin's goods are then its months at risk, and no number of loans
 
     def loans_in(self, counts: np.ndarray) -> np.ndarray:
-        """By weight, in each bin that `learn_binning` has counted."""
+        """Give the weight of the loans in each bin that `learn_binning` has counted."""
         return (counts[:, 2:] if self.timed else counts[:, :2]).sum(axis=1)
 
     @classmethod
     def from_sums(cls, sums: pd.DataFrame, sampled: bool) -> "SampleWeights":
-        """`sums` are those of `sum_weights`, goods first. `sampled` holds for whole weights too."""
+        """Read the sums of `sum_weights`, goods first. `sampled` holds for whole weights too."""
         total = float(sums["weight"].sum())
         if not sampled and not sums["fractions"].any():
             return cls(total, 1.0, np.ones(2), 1.0)
@@ -137,7 +137,7 @@ def weights_of(block: pd.DataFrame) -> np.ndarray | None:
 
 
 def sum_weights(block: pd.DataFrame) -> pd.DataFrame:
-    """A line for each label."""
+    """Sum the weights, with a line for each label."""
     labels, weights = block[LABEL], weights_of(block)
     if weights is None:
         rows = count_classes(labels)
@@ -173,7 +173,7 @@ _TRENDS = {
 
 
 def _range_sums(values: np.ndarray) -> np.ndarray:
-    """Entry [i, j] is the sum over the bins from i up to, but not including, j."""
+    """Sum every range: entry [i, j] covers the bins from i up to, but not including, j."""
     cumulative = np.concatenate([0 * values[:1], np.cumsum(values, axis=0)])
     return np.maximum(cumulative[None] - cumulative[:, None], 0)
 
@@ -185,7 +185,7 @@ def bin_costs(rows: np.ndarray, min_rows: float, small_rows: float) -> np.ndarra
 
 
 def falls_short(counts: np.ndarray, least: float) -> np.ndarray:
-    """For each merged bin [i, j), whether its sum is under `least`."""
+    """Tell, for each merged bin [i, j), whether its sum is under `least`."""
     return _range_sums(counts) * (1 + 1e-12) < least
 
 
@@ -219,7 +219,7 @@ def best_cuts(
 def _best_path(
     gains: np.ndarray, risks: np.ndarray, turn_cost: float, limit: int | None
 ) -> list[int]:
-    """The cuts of greatest total gain whose risks rise and then may fall, as by Viterbi's method.
+    """Find, as Viterbi would, the cuts of greatest gain whose risks rise and then may fall.
 
     `gains[i, j]` and `risks[sign, i, j]` are those of the merged bin [i, j). With the sign
     reversed, a rise is a fall and a peak is a valley. The best of the signs is taken.
@@ -232,7 +232,7 @@ def _best_path(
     transition_costs = np.array([[0, np.inf], [turn_cost, 0]])[..., None]  # [to, from] a phase
 
     def extended(earlier: np.ndarray, change: np.ndarray) -> np.ndarray:
-        """Totals by the phase to come, the phase before, the bin before, and this bin's end."""
+        """Give totals by the phase to come, the phase before, the bin before and this bin's end."""
         follows = np.stack([change > 1e-12, change < -1e-12], axis=-3)[..., None, :, :]
         return np.where(follows, (earlier[..., None, :, :] - transition_costs)[..., None], -np.inf)
 

@@ -62,7 +62,7 @@ def evident_order(categories: list[str]) -> list[str]:
 
 
 def _amounts(keys: dict[str, str]) -> list[str]:
-    """Numbers with a unit of time, a bound or a range. Bare ones may be codes."""
+    """Read numbers with a unit of time, a bound or a range. Bare ones may be codes."""
     keys = {category: key for category, key in keys.items() if _NUMBER.search(key)}
     text = " ".join(keys.values())
     has_ranges = any(len(_NUMBER.findall(key)) == 2 for key in keys.values())
@@ -79,7 +79,7 @@ def _amounts(keys: dict[str, str]) -> list[str]:
 
 
 def _other_words(key: str) -> tuple[str, ...]:
-    """By their first letters, so that a plural is no other word."""
+    """Collect the other words by their first letters, so that a plural is no other word."""
     for known in (_BELOW, _ABOVE, _TIME, _NUMBER, _LINKS):
         key = known.sub(" ", key)
     return tuple(dict.fromkeys(word[:3] for word in re.findall(r"[^\W\d]+", key)))
@@ -99,7 +99,7 @@ def _span(key: str, in_days: bool) -> list[tuple[float, int]]:
 
 
 def _grades(keys: dict[str, str]) -> list[str]:
-    """Letters from A on, without a gap: A to G, A1 to G5, or AAA, AA+, AA and so on."""
+    """Recognise letters from A on, without a gap: A to G, A1 to G5, or AAA, AA+, AA and so on."""
     ranks = {}
     for category, key in keys.items():
         if grade := _GRADE.fullmatch(key):
@@ -126,7 +126,7 @@ class BinsToCount:
 def initial_bins(
     rows: Rows, dtypes: dict[str, Any], rules: dict[str, Rule], codes: dict[str, list[Any]]
 ) -> list[Bins]:
-    """Bins without edges or groups yet, for each column of `dtypes` and then each derived one."""
+    """Make bins with no edges or groups yet, for each column of `dtypes` and each derived one."""
     found = []
     for name, dtype in dtypes.items():
         numeric = is_numeric(dtype) or rules[name].edges is not None
@@ -142,7 +142,7 @@ def initial_bins(
 def sketch_columns(
     rows: Rows, initial: list[Bins], rules: dict[str, Rule]
 ) -> tuple[pd.DataFrame, list[tuple[Bins, Any]]]:
-    """The sums of each label's weights, and a sketch of each column's values."""
+    """Give the sums of each label's weights, and a sketch of each column's values."""
     sums, sketches = tally(partial(_sketch_block, initial), rows)
     found = {bins.name: (bins, each) for bins, each in zip(initial, sketches, strict=True)}
     texts = {name: each for name, (bins, each) in found.items() if bins.edges is None}
@@ -181,7 +181,7 @@ def fine_classing(bins: Bins, sketch: Any, rule: Rule, min_rows: float) -> BinsT
 
 
 def _are_numbers(sketch: CategorySketch, rule: Rule) -> bool:
-    """A trend needs numbers, unless the words have an order."""
+    """Tell whether a trend can apply. It needs numbers, unless the words have an order."""
     if rule.groups is not None or rule.order is not None:
         return False
     if rule.trend is None or sketch.holds_numbers():
@@ -190,7 +190,7 @@ def _are_numbers(sketch: CategorySketch, rule: Rule) -> bool:
 
 
 def _order(bins: Bins, rule: Rule, counts: pd.Series | None) -> list[str]:
-    """The categories that have one, as the rule gives it or as their names show it."""
+    """Order the categories, as the rule gives them or as their names show."""
     if rule.order is not None:
         return [each for (each,) in _checked(bins, "order", [[c] for c in rule.order], counts)]
     if counts is None or len(counts) > MAX_CATEGORIES:
@@ -231,7 +231,7 @@ def _sketch_block(initial: list[Bins], block: pd.DataFrame) -> tuple[pd.DataFram
 
 
 def _category_counts(bins: Bins, counts: pd.Series) -> pd.Series:
-    """The rows with each value, under its usual spelling, without blanks and special codes."""
+    """Count each value's rows under its usual spelling, without blanks and special codes."""
     merged = [f"{a!r} with {b!r}" for a, b in usual_spellings(counts).items() if b and a != b]
     if merged:
         more = f" and {len(merged) - 5:,} more" if len(merged) > 5 else ""
@@ -260,7 +260,7 @@ def _given_bins(bins: Bins, rule: Rule, order: list[str], counts: pd.Series | No
 
 
 def _checked(bins: Bins, key: str, given: Any, counts: pd.Series | None) -> list[tuple[str, ...]]:
-    """The lists of categories that a rule gives under this key."""
+    """Give the lists of categories that a rule gives under this key."""
     groups = [tuple(map(spell, group)) for group in given]
     taken = set(bins.by_key)
     for group in groups:

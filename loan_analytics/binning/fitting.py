@@ -85,7 +85,7 @@ def min_rows(weights: SampleWeights) -> float:
 def coarse_classing(
     column: BinsToCount, rule: Rule, counted: dict[Bins, np.ndarray], weights: SampleWeights
 ) -> BinnedColumn:
-    """`counted` has the weights of each bin's goods and bads, and of a sample their numbers too."""
+    """Merge fine bins. `counted` has their goods and bads by weight and, of a sample, in rows."""
     fine, fine_counts = column.fine, counted[column.fine]
     # Bins that were fitted to noise look good on the same rows, so the screen tests the fine ones.
     screened, screened_counts = _pool_rare(replace(fine, ordered_groups=0), fine_counts, weights)
@@ -168,7 +168,7 @@ def _bins_and_luck(
     rule: Rule,
     weights: SampleWeights,
 ) -> tuple[Bins, np.ndarray, np.ndarray]:
-    """The bins, their counts, and how much of their effective counts new rows would not repeat.
+    """Give the bins, their counts, and the effective counts that new rows would not repeat.
 
     Many categories that are grouped by their own default rates bring their luck with them. So do
     given groups that are mostly the same, as in the file that a study writes.
@@ -223,7 +223,7 @@ def _merge(
 
 
 def _reasons_by_bin(bins: Bins, rule: Rule) -> dict[str, str]:
-    """The rule's `reasons`, with each code spelt as its bin spells it."""
+    """Give the rule's `reasons`, with each code spelt as its bin spells it."""
     known = {key_of(value): value for value in (*bins.specials, BLANK)}
     for value in rule.reasons:
         if key_of(value) not in known:
@@ -245,7 +245,7 @@ def learn_binning(
     sampled: bool = False,
     apart: Collection[str] = (),
 ) -> Binning:
-    """`rows` holds the raw columns, the label and perhaps weights or times at risk.
+    """Learn the bins from `rows`: raw columns, the label, and perhaps weights or times at risk.
 
     `names` are the raw columns to bin: by default, all but the dates that columns derive from.
     `sampled` says that even whole weights are sampling weights.

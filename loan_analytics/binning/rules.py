@@ -126,7 +126,7 @@ def rule_of(rules: Mapping[str, Any], name: str) -> Rule:
 
 
 def locate_rules(rules: Any, columns: Iterable[Any]) -> dict[str, dict[str, Any]]:
-    """The same rules, with column names spelt as the table spells them."""
+    """Give the same rules, with column names spelt as the table spells them."""
     columns, located = list(columns), {}
     for name, rule in read_rules(rules).items():
         given = dict(rules[name])

@@ -89,7 +89,7 @@ class WoEBinner(TabledBins, BinnedEstimator, TableTransformer):
         return self._binning.table()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns that `transform` gives.
+        """Give the names of the columns that `transform` gives.
 
         Parameters
         ----------

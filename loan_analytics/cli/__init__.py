@@ -127,7 +127,7 @@ def _files_at(place: str) -> list[str]:
 
 
 def _reader_has_left() -> bool:
-    """Whether standard output is the pipe that broke, and not one to a worker or a server."""
+    """Tell whether standard output is the pipe that broke, and not one to a worker or a server."""
     with suppress(OSError, ValueError, AttributeError):  # it may be no real file
         watch = select.poll()
         watch.register(sys.stdout, select.POLLERR | select.POLLHUP)
@@ -136,14 +136,14 @@ def _reader_has_left() -> bool:
 
 
 def _quieten_libraries(undo: ExitStack) -> None:
-    """What concerns the user comes as a note or as an exception, never as a log or a warning."""
+    """Silence the libraries: what concerns the user comes as a note or as an exception."""
     undo.enter_context(warnings.catch_warnings(action="ignore"))
     undo.callback(logging.disable, logging.root.manager.disable)
     logging.disable()
 
 
 def _tune_process(flags: Namespace) -> None:
-    """When the process is ours alone, set it up for one short job."""
+    """Set the process up for one short job, when it is ours alone."""
     if not flags.verbose:
         logging.disable()  # dask logs from other threads too, also after the command has ended
     if flags.no_progress:

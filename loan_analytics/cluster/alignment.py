@@ -41,12 +41,12 @@ _SHUFFLED = (
 
 
 def in_fixed_order(frame: Lazy) -> Lazy:
-    """The same rows, in one order each time that they are computed. Shuffled ones are persisted."""
+    """Give the rows one order, however often they are computed. Shuffled ones are persisted."""
     return persist(in_order_of_content(frame))[0] if is_shuffled(frame) else frame
 
 
 def in_order_of_content(frame: Rows) -> Rows:
-    """The same rows. Shuffled ones get an order that follows from their values, unless sorted."""
+    """Give shuffled rows an order that follows from their values, unless they are sorted."""
     if not is_lazy(frame) or not is_shuffled(frame) or is_sorted(frame):
         return frame
     return map_blocks(_sort_by_content, frame, meta=meta_with_origin(frame))
@@ -66,7 +66,7 @@ def with_positions(function: Callable[..., Any], data: Rows, meta: Any) -> Any:
 
 
 def with_column(frame: Rows, name: str, values: Any) -> Rows:
-    """`frame` plus a column that holds `values` row for row, however each is partitioned.
+    """Add a column that holds `values` row for row, however each is partitioned.
 
     Objects whose indexes have the same labels meet by index, and any others by position.
     """
@@ -146,7 +146,7 @@ def _positioned(function: Callable[..., Any], block: Any, end: pd.Series) -> Any
 
 
 def _sort_by_content(block: Any) -> Any:
-    """The rows in an order that follows from their values alone."""
+    """Put the rows in an order that follows from their values alone."""
     return block.iloc[np.argsort(row_hashes(block), kind="stable")]
 
 
@@ -173,7 +173,7 @@ def _check_lengths(rows: int, values: int) -> None:
 
 
 def _meet_by_index(rows: pd.Index, values: pd.Index, fixed_order: bool) -> bool:
-    """Whether values go with rows by index, because both have the same labels, or by position."""
+    """Tell whether values meet rows by index, because both have the same labels."""
     _check_lengths(len(rows), len(values))
     if fixed_order and rows.equals(values):
         return False

@@ -50,17 +50,17 @@ class KeyIndex:
         self._fill_hash_table()
 
     def _fill_hash_table(self) -> None:
-        """pandas would do it on first use, which is not safe in a worker's threads."""
+        """Fill the index's hash table now: pandas would on first use, which is not thread-safe."""
         if self.is_unique:
             self._keys.get_indexer(self._keys[:1])
 
     @property
     def is_unique(self) -> bool:
-        """`positions` needs it."""
+        """Whether no key occurs twice, which `positions` needs."""
         return self._keys.is_unique
 
     def positions(self, ids: pd.Series) -> np.ndarray:
-        """Where each id stands among the keys; -1 if it is blank or not there."""
+        """Find each id's place among the keys, or -1 if it is blank or not there."""
         if self._keys.dtype == TEXT:
             return self._keys.get_indexer(to_keys(ids))
         if ids.dtype == np.int64:
@@ -73,14 +73,14 @@ class KeyIndex:
 
 
 def id_type(dtype: Any) -> Any:
-    """The type in which such ids travel. Numbers are their own keys, and far cheaper than text."""
+    """Choose the type in which ids travel. Numbers are their own keys, and cheaper than text."""
     if pd.api.types.is_integer_dtype(dtype):
         return np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
     return np.dtype(np.float64) if is_numeric(dtype) else TEXT
 
 
 def hash_ids(ids: pd.Series, dtype: Any) -> tuple[Any, np.ndarray, np.ndarray]:
-    """The ids as an array of this `id_type`, a hash of each one's key, and which are blank.
+    """Give the ids as an array of this `id_type`, a hash of each key, and which are blank.
 
     Hashes agree only within one type, so two tables whose ids differ in type must both use `TEXT`.
     """
@@ -124,13 +124,13 @@ def check_one_case(ids: pd.Series) -> None:
 
 
 def bucket_count(blocks: int) -> int:
-    """How many buckets suit a table with so many partitions."""
+    """Choose how many buckets suit a table with so many partitions."""
     wanted = _FEW_PARTITIONS * math.ceil(blocks / _BLOCKS_PER_BUCKET / _FEW_PARTITIONS)
     return min(blocks, wanted, _MOST_BUCKETS)
 
 
 def bucket_positions(hashes: np.ndarray, buckets: int) -> list[np.ndarray]:
-    """The positions that fall in each bucket. This spreads the work, and decides no result."""
+    """List the positions in each bucket. This spreads the work, and decides no result."""
     mixed = hashes * _GOLDEN_RATIO  # Fibonacci hashing, in place
     mixed >>= np.uint64(32)
     mixed *= np.uint64(buckets)
@@ -168,7 +168,7 @@ def gather(summarise: Callable[[list[Any]], Any], parcels: Any, buckets: int, ro
 
 
 def by_bucket(parcels: Any, buckets: int, buckets_per_task: int = 1) -> Lazy:
-    """The parcels in a partition for each bucket, or for each few, and indexed by their bucket."""
+    """Regroup the parcels, indexed by bucket, into a partition for each bucket or each few."""
     divisions = [*range(0, buckets, buckets_per_task), buckets - 1]
     # The shuffle by tasks moves parcels as they are, and redoes only those that a worker loses.
     return parcels.set_index("bucket", divisions=divisions, shuffle_method="tasks")
@@ -188,7 +188,7 @@ def _integers(keys: pd.Series) -> np.ndarray:
 
 
 def _byte_sums(keys: pd.Series) -> np.ndarray:
-    """A weak hash, but one that makes no Python string for each row."""
+    """Hash the ids weakly, but without making a Python string for each row."""
     text = pa.array(keys.fillna(""), pa.large_string())
     text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
     _, offsets, data = text.buffers()

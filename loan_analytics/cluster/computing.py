@@ -150,7 +150,7 @@ def stream(build: Callable[[], Any]) -> Iterator[Any]:
 
 
 def collect(build: Callable[[], Any]) -> Any:
-    """The partitions of `stream`, joined on the client and not on a worker."""
+    """Join the partitions of `stream` on the client, and not on a worker."""
     return concat_filled(list(stream(build)))
 
 
@@ -174,7 +174,7 @@ def persist(*frames: Any) -> tuple[Any, ...]:
 
 
 def _fused(frame: Any) -> Any:
-    """`Client.compute` and `dask.persist` leave each step over a partition as a task of its own."""
+    """Fuse the steps over a partition, which `Client.compute` and `dask.persist` do not."""
     return untuned(untuned(frame).optimize())  # they optimise it once more
 
 
@@ -185,7 +185,7 @@ def _partitions(build: Callable[[], Any]) -> list[Any]:
 def _results(
     client: Client, build: Callable[[], list[Any]], priority: Any = 0
 ) -> Iterator[tuple[Future, Any]]:
-    """Each collection's future and value, in order."""
+    """Give each collection's future and value, in order."""
     done = 0
     with blaming_a_lost_scheduler(client):
         for attempt in count(1):
@@ -253,7 +253,7 @@ def _tasks_left(dask_scheduler: Any) -> int:
 
 
 def _earliest_first(key: Any) -> int:
-    """Left to itself, dask may finish the first partition last, while the others pile up."""
+    """Put the first partitions first. Else dask may finish them last, while the rest pile up."""
     return -key[-1] if isinstance(key, tuple) and isinstance(key[-1], int) else 0
 
 
@@ -344,14 +344,14 @@ _subscribed: WeakSet[distributed.Client] = WeakSet()
 
 
 def return_address() -> str | None:
-    """On the client: a name for the notes that are being collected, if any are."""
+    """Name the notes that the client is collecting, if it is."""
     notes = current_notes.get()
     return None if notes is None else _addresses.setdefault(notes, uuid.uuid4().hex)
 
 
 @contextmanager
 def relaying_notes(address: str | None) -> Iterator[None]:
-    """On a worker, send the block's notes as events, which reach the client before its result."""
+    """Send a worker's notes as events, which reach the client before the block's result."""
     try:
         worker = distributed.get_worker()
     except ValueError:

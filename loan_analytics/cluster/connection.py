@@ -33,7 +33,7 @@ from loan_analytics.core.progress import tell
 
 
 def release_memory() -> None:
-    """Both allocators keep what is freed, and a worker that seems to be full stops working."""
+    """Free what the allocators keep, since a worker that seems to be full stops working."""
     pa.default_memory_pool().release_unused()
     if platform.libc_ver()[0] == "glibc":  # where NumPy's arrays live
         ctypes.CDLL(None).malloc_trim(0)
@@ -84,13 +84,13 @@ _told: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 
 def watched(client: Client, start: Callable[[], Awaitable[T]]) -> T:
-    """The result of the coroutine that `start` returns."""
+    """Wait for the result of the coroutine that `start` returns."""
     return client.sync(_Watch(client).over, start)
 
 
 @contextmanager
 def blaming_a_lost_scheduler(client: Client) -> Iterator[None]:
-    """dask shows that loss as any of many errors, depending on the call that meets it."""
+    """Name a lost scheduler as the cause, which dask shows as any of many errors."""
     try:
         yield
     except (InputError, ClusterError):
@@ -253,7 +253,7 @@ def connect(address: str | None = None, **cluster_options: Any) -> Client:
 
 
 def _client(address: str | None, **options: Any) -> Client:
-    """dask makes a client its default before it connects, so one that fails must be closed."""
+    """Connect, and close a client that fails: dask makes it the default before it connects."""
     client = Client.__new__(Client)
     try:
         Client.__init__(client, address, **options)

@@ -31,13 +31,13 @@ def is_shuffled(frame: Any) -> bool:
 
 
 def is_sorted(frame: Any) -> bool:
-    """Whether its order was asked for, and so must stay."""
+    """Tell whether the frame's order was asked for, and so must stay."""
     check_assumptions()
     return frame.known_divisions or _has_sort(frame)
 
 
 def inputs_shuffled_differently(pairing: Any) -> bool:
-    """Whether different shuffles have put in order the two frames that the last step takes."""
+    """Tell whether different shuffles have ordered the two frames that the last step takes."""
     if not is_shuffled(pairing):
         return False
     one, other = untuned(pairing).optimize(fuse=False).expr.dependencies()
@@ -49,7 +49,7 @@ def uses_dask_parquet_reader(frame: Any) -> bool:
 
 
 def untuned(frame: Any) -> Any:
-    """The same frame, which dask's next optimisation leaves with the partitions that it claims.
+    """Keep dask's next optimisation from changing the partitions that the frame claims.
 
     Tuning joins the files of dask's Parquet reader by the columns in use, which would give X other
     partitions than y. dask's own switch for it would hold for every thread of the process.
@@ -242,7 +242,7 @@ def origin_of(frame: Any) -> Origin:
 
 
 def meta_with_origin(frame: Any) -> Any:
-    """An empty pandas object like `frame` that holds its origin, for a step that keeps values."""
+    """Make an empty pandas object like `frame` that keeps its origin, as its values do."""
     meta = (frame._meta if isinstance(frame, dd.DataFrame | dd.Series) else frame).iloc[:0]
     if origin := origin_of(frame):
         meta.attrs = meta.attrs | {ORIGIN: origin}
@@ -250,7 +250,7 @@ def meta_with_origin(frame: Any) -> Any:
 
 
 def copy_origin(frame: Any, persisted: Any) -> None:
-    """A persisted frame is a new source, which knows nothing of the steps that made it."""
+    """Pass the origin on to a persisted frame, which knows nothing of the steps that made it."""
     persisted._meta.attrs = persisted._meta.attrs | {ORIGIN: origin_of(frame)}
 
 
@@ -260,7 +260,7 @@ def _stored_origin(data: Any) -> dict[str, Any]:
 
 
 def _add_source(origin: Origin, source: dict[str, Any]) -> None:
-    """Lists are joined without repeats. Of anything else, the first source's stays."""
+    """Merge a source's facts. Lists are joined without repeats; otherwise the first stays."""
     for key, value in source.items():
         if isinstance(value, list):
             known = origin.setdefault(key, [])

@@ -49,7 +49,7 @@ def as_lazy(data: Rows) -> Lazy:
 
 
 def meta_of(data: Rows) -> Any:
-    """An empty pandas object with the same columns and types."""
+    """Make an empty pandas object with the same columns and types."""
     return data._meta if is_lazy(data) else data.iloc[:0]
 
 
@@ -58,7 +58,7 @@ def from_blocks(
     meta: pd.DataFrame,
     starts: Sequence[int],
 ) -> Rows:
-    """A lazy frame whose partitions are `block(columns)`, given only the columns in use.
+    """Make a lazy frame whose partitions are `block(columns)`, given only the columns in use.
 
     `starts` holds the first index label of each block, and then one past the last label of all.
     """
@@ -128,7 +128,7 @@ def lazy_tally(count: Callable[..., T], data: Rows, finish: Callable[[T], Any], 
 
 
 def add_up(parts: list[Any]) -> Any:
-    """The sum of counts of one kind.
+    """Add up counts of one kind.
 
     Dicts and pandas objects add up by key, over the keys of all parts. Tuples, lists and
     dataclasses add up field by field. A class that needs another rule defines `merged(parts)`.
@@ -155,7 +155,7 @@ def add_up(parts: list[Any]) -> Any:
 
 
 def unchanged(block: T) -> T:
-    """The `count` for a `tally` of what is counted already."""
+    """Pass on what is counted already, as the `count` of a `tally`."""
     return block
 
 

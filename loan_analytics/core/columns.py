@@ -28,7 +28,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(sk_)?id[\W_])|[a-z](Id|ID)
 
 
 def match_column(columns: Iterable[Hashable], name: Hashable) -> Any:
-    """The column called `name`, or the only one that differs in case, spaces or underscores."""
+    """Find the column `name`, or the only one that differs in case, spaces or underscores."""
     columns = list(columns)
     if name in columns:
         return name
@@ -90,7 +90,7 @@ def as_list(values: Any) -> list[Any]:
 
 
 def by_column(option: str, given: Any, columns: Iterable[Hashable]) -> dict[Any, list[Any]]:
-    """An option that maps columns to a value or several, under the table's own names."""
+    """Put an option that maps columns to values under the table's own names."""
     if given is not None and not isinstance(given, Mapping):
         raise InputError(
             f"{option} must map columns to values, as in {{'age': [999]}}, not be {given!r}."

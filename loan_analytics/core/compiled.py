@@ -16,4 +16,4 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 @kernel
 def start_numba() -> None:
-    """Numba sets itself up on the first call of any kernel, which takes half a second."""
+    """Start Numba now, since it takes half a second to set itself up for the first kernel."""

@@ -83,7 +83,7 @@ def joined(names: list[str]) -> str:
 
 
 def nearest(name: Any, candidates: Iterable[Any], cutoff: float = 0.6) -> str:
-    """' Did you mean …?' if a candidate is close to `name`, else nothing."""
+    """Give ' Did you mean …?' if a candidate is close to `name`, and otherwise nothing."""
     folded = {str(candidate).casefold(): str(candidate) for candidate in candidates}
     close = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=cutoff)
     return f" Did you mean {folded[close[0]]!r}?" if close else ""

@@ -130,7 +130,7 @@ def pass_on(notes: Iterable[Note]) -> None:
 
 
 def _callers_level() -> int:
-    """The `stacklevel` of the user's own line."""
+    """Give the `stacklevel` of the user's own line."""
     frame, level = inspect.currentframe(), 0
     while frame and frame.f_globals.get("__name__", "").startswith("loan_analytics."):
         frame, level = frame.f_back, level + 1

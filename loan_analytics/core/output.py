@@ -85,7 +85,7 @@ def _remove_parts(path: Any) -> None:
 
 
 def _upload(file: Path, to: Any) -> None:
-    """An object appears whole or not at all."""
+    """Upload a file. The store makes an object appear whole or not at all."""
     to.fs.put_file(str(file), to.path)
 
 

@@ -141,7 +141,7 @@ def checksum_of(path: Any) -> int:
 
 
 def holds(path: Path, *marks: bytes) -> bool:
-    """Whether the start of a file has all of these in it."""
+    """Tell whether the start of a file has all of these in it."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -165,7 +165,7 @@ def _will_write(paths: list[Path], what: str, replaced: list[Path]) -> None:
 
 
 def _refuse_inputs(outputs: Iterable[Path], inputs: Iterable[PathLike]) -> None:
-    """It compares the files themselves, whatever links and spellings lead to them."""
+    """Refuse to write over an input, whatever links and spellings lead to it."""
     at_stake = {_identity(path): path for path in outputs}
     at_stake.pop(None, None)
     for each in inputs if at_stake else ():
@@ -193,7 +193,7 @@ def _is_empty_or(kind: FileKind, path: Path) -> bool:
 
 
 def _is_own(path: Path, checksum: int) -> bool:
-    """Whether it is as it was written, or of a kind that is meant to be edited or saved again."""
+    """Tell whether a file is as we wrote it, or is meant to be edited or saved again."""
     if not path.is_file():
         return False
     return path.suffix in (".toml", ".model") or checksum in (UNFINISHED, checksum_of(path))

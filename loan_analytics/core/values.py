@@ -125,7 +125,7 @@ def read_number(raw: str) -> float:
 
 
 def decimal_marks(texts: list[str]) -> dict[str, str]:
-    """A text for each decimal mark with which `read_number` would read any of these."""
+    """Give a text for each decimal mark with which `read_number` would read any of these."""
     raw = pa.array(texts, pa.string())
     text = undressed(raw, ())
     point, comma = matches(text, NUMBER["."]), matches(text, NUMBER[","])
@@ -159,14 +159,14 @@ _SIMPLE = r"^([0-9]|[A-Za-z][A-Za-z_/-]*[0-9])[A-Za-z0-9_/-]*$"
 
 
 def spell(value: Any) -> str:
-    """A value as it is shown: 3, 3.0 and ' 3' are all '3'."""
+    """Spell a value as it is shown: 3, 3.0 and ' 3' are all '3'."""
     if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 2**53:
         return str(int(value))
     return (format(value, "f") if isinstance(value, Decimal) else str(value)).strip(" ")
 
 
 def key_of(value: Any) -> str:
-    """The text that all forms of one value share; empty for a blank.
+    """Give the text that all forms of one value share, which is empty for a blank.
 
     Letter case, kinds and runs of spaces, Unicode forms and idle zeros make no difference.
 
@@ -204,7 +204,7 @@ def scalars(distinct: pd.Index) -> list[Any]:
 
 
 def to_categories(column: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """Each row's index into a list of distinct spellings; -1 for a blank.
+    """Give each row's index into a list of distinct spellings, or -1 for a blank.
 
     No block can know which spelling of a value the whole table prefers, so count by spelling, and
     end with `merge_spellings`.
@@ -216,14 +216,14 @@ def to_categories(column: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 
 def to_text(column: pd.Series) -> pd.Series:
-    """The values as `to_categories` spells them."""
+    """Give the values as `to_categories` spells them."""
     codes, spellings = to_categories(column)
     values = pd.array(spellings, dtype=TEXT).take(codes, allow_fill=True)
     return pd.Series(values, index=column.index, name=column.name)
 
 
 def to_keys(column: pd.Series) -> pd.Series:
-    """`key_of` for each row, as text, with blanks left blank. It is quick on columns of ids."""
+    """Give `key_of` for each row, with blanks left blank. It is quick on columns of ids."""
     codes, distinct = factorize(column)
     if distinct.dtype.kind in "iu":
         keys = pa.array(distinct).cast(pa.large_string())
@@ -260,13 +260,13 @@ _DAY = pd.Timedelta(days=1)
 
 
 def is_numeric(dtype: Any) -> bool:
-    """Booleans count, and so do durations, which are numbers of days."""
+    """Tell whether a column holds numbers. Booleans count, and so do durations, as days."""
     real = pd.api.types.is_numeric_dtype(dtype) and not pd.api.types.is_complex_dtype(dtype)
     return real or dtype.kind == "m"
 
 
 def number_of(value: Any, column: Any) -> float:
-    """One value as `as_written` reads it: NaN for a blank."""
+    """Read one value as `as_written` does. A blank gives NaN."""
     try:
         if isinstance(value, str):
             return read_number(value)
@@ -286,7 +286,7 @@ def number_of(value: Any, column: Any) -> float:
 
 
 def to_floats(column: pd.Series) -> np.ndarray:
-    """The values as float64, with NaN for blanks."""
+    """Give the values as float64, with NaN for blanks."""
     kind = column.dtype.kind
     if isinstance(column.dtype, np.dtype) and kind in "biuf":
         return column.to_numpy(dtype=np.float64)
@@ -309,7 +309,7 @@ def to_floats(column: pd.Series) -> np.ndarray:
 
 
 def check_one_mark(marks: dict[str, str], column: Any) -> None:
-    """Beside 850,25 a 1.200 is not 1.2, but a value must not change with its neighbours."""
+    """Refuse mixed decimal marks: beside 850,25 a 1.200 is not 1.2, but alone it would be."""
     if len(marks) > 1:
         raise InputError(
             f"Column {column!r} has {marks[','][:80]!r}, with a decimal comma, and "
@@ -339,7 +339,7 @@ def to_fractions(column: pd.Series) -> np.ndarray:
 
 
 def is_short(values: np.ndarray) -> np.ndarray:
-    """Whether each is blank, or a half or whole number that a float32 both holds and shows."""
+    """Tell which are blanks, or half or whole numbers that a float32 both holds and shows."""
     doubled = 2 * values
     return ((doubled == np.rint(doubled)) & (np.abs(values) < 2**23)) | np.isnan(values)
 
@@ -356,7 +356,7 @@ def to_finite(column: pd.Series) -> np.ndarray:
 
 
 def to_matrix(frame: pd.DataFrame) -> np.ndarray:
-    """`to_finite` for all columns. It may be a view of the frame."""
+    """Apply `to_finite` to all columns. The result may be a view of the frame."""
     if (frame.dtypes == np.float64).all() and _in_range(values := frame.to_numpy()):
         return values
     return np.array([to_finite(column) for _, column in frame.items()]).T
@@ -451,7 +451,7 @@ def blank_out(frame: pd.DataFrame, codes: Mapping[Any, Any]) -> pd.DataFrame:
 
 
 def words_of(codes: Mapping[Any, Any]) -> CodesByColumn:
-    """The codes that are no numbers."""
+    """Give the codes that are no numbers."""
     words = {n: [spell(c) for c in own if not len(numeric_codes([c]))] for n, own in codes.items()}
     return {name: own for name, own in words.items() if own}
 
@@ -461,6 +461,6 @@ def joined_codes(one: Mapping[Any, Any], other: Mapping[Any, Any]) -> CodesByCol
 
 
 def without_words(codes: Mapping[Any, Any], words: Mapping[Any, Any]) -> CodesByColumn:
-    """The codes that are left to get bins of their own."""
+    """Give the codes that are left to get bins of their own."""
     left = {n: [c for c in own if spell(c) not in words.get(n, [])] for n, own in codes.items()}
     return {name: own for name, own in left.items() if own}

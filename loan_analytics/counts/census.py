@@ -42,7 +42,7 @@ def as_days(spellings: pd.Index) -> pd.Index:
 
 
 def weekdays_of(days: pd.Index, column: Hashable) -> pd.Index:
-    """The weekday of each of a column's distinct values."""
+    """Give the weekday of each of a column's distinct values."""
     weekdays, dates = _names_and_dates(days, column)
     if len(dates):
         weekdays[dates.index] = to_dates(dates, _style(dates)).dt.day_name().str.upper()
@@ -138,7 +138,7 @@ def weekday_counts(
 
 
 def count_values(column: pd.Series) -> pd.Series:
-    """The rows with each spelling, under "" for blanks."""
+    """Count the rows with each spelling, under "" for blanks."""
     codes, spellings = to_categories(column)
     counts = np.bincount(codes + 1, minlength=len(spellings) + 1)
     return pd.Series(counts, index=pd.Index(["", *spellings], dtype=TEXT))[counts > 0]
@@ -254,7 +254,7 @@ class Segments:
         return cls([*places, BLANK], naming, {name: places[labels[name]] for name in labels})
 
     def assign(self, column: pd.Series) -> np.ndarray:
-        """Each row's index into `labels`, for rows of the column that they were made from."""
+        """Give each row's index into `labels`, for rows of the column that they were made from."""
         codes, names = self._naming(column)
         blank = len(self.labels) - 1
         return np.array([*(self._places.get(name, blank) for name in names), blank])[codes]
@@ -276,7 +276,7 @@ def _bands(edges: np.ndarray, column: pd.Series) -> tuple[np.ndarray, list[str]]
 
 
 def _months(column: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """For datetimes, and numbers like 20200131, which need no style."""
+    """Find the months of datetimes, and of numbers like 20200131, which need no style."""
     return to_categories(dates.period_labels(dates.to_dates(column, dates.DateStyle()), "month"))
 
 
@@ -301,7 +301,7 @@ def _shown_in_order(rows: pd.Series, dtype: Any, column: Any) -> dict[str, str]:
 
 
 def _in_time_order(rows: pd.Series, column: Any) -> dict[str, str]:
-    """Nothing, unless all the values are dates."""
+    """Put the values in time order if all are dates, and otherwise give nothing."""
     text = pd.Series(
         rows.sort_values(ascending=False, kind="stable").index, dtype=TEXT, name=column
     )
@@ -323,7 +323,7 @@ def _in_time_order(rows: pd.Series, column: Any) -> dict[str, str]:
 def default_rates(
     loans: dd.DataFrame | pd.DataFrame, by: str, *, target: str = "TARGET"
 ) -> pd.DataFrame:
-    """The default rate, with its 95% interval, in each segment of a column.
+    """Give the default rate, with its 95% interval, in each segment of a column.
 
     Parameters
     ----------

@@ -45,7 +45,7 @@ class Outcomes:
         return outcomes
 
     def read(self, spellings: list[str], column: Hashable) -> np.ndarray:
-        """1, 0 or NaN (neither) for each distinct value."""
+        """Read each distinct value as 1, 0 or NaN (neither)."""
         keys = [_key(spelling) for spelling in spellings]
         bad, good = _keys(self.bad), _keys(self.good)
         if not bad and not good:
@@ -65,7 +65,7 @@ class Outcomes:
         return np.append(self.read(spellings, column.name), np.nan)[codes]
 
     def check_found(self, spellings: list[str], column: Hashable) -> None:
-        """A named value that no row has is most likely mistyped."""
+        """Refuse a named value that no row has, since it is most likely mistyped."""
         for values in (self.bad, self.good):
             absent = [value for value in values if _key(value) not in _keys(spellings)]
             others = [s for s in spellings if _key(s) not in _keys((*self.bad, *self.good))]
@@ -78,7 +78,7 @@ class Outcomes:
                     )
 
     def check_complete(self, spellings: list[str], column: Hashable) -> None:
-        """With only `bad` or only `good`, a word for an open loan would pass for the other."""
+        """With only `bad` or only `good`, an open loan's word must not pass for the other."""
         named = {"", *_keys((*self.bad, *self.good))}
         others = {_key(each): each for each in spellings if _key(each) not in named}
         if bool(self.bad) != bool(self.good) and len(others) > 1:
@@ -216,7 +216,7 @@ def sorted_classes(counts: pd.Series) -> np.ndarray:
 
 
 def class_codes(labels: pd.Series, classes: np.ndarray) -> np.ndarray:
-    """Each row's place in `classes`, or -1."""
+    """Give each row's place in `classes`, or -1."""
     codes, distinct = pd.factorize(labels)
     if (codes < 0).any():
         raise InputError(_BLANK_LABELS)
@@ -229,7 +229,7 @@ def _as_numbers(outcomes: Outcomes, column: pd.Series) -> pd.Series:
 
 
 def _key(spelling: str) -> str:
-    """A label may be written with a decimal comma, or in scientific notation."""
+    """Give a label's key. It may be written with a decimal comma, or in scientific notation."""
     numbers = numeric_codes([spelling.replace(",", ".")])
     return spell(numbers[0]) if len(numbers) else key_of(spelling)
 

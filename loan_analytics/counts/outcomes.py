@@ -47,7 +47,7 @@ class OutcomeCounts:
         exposures: np.ndarray | None = None,
         shares: np.ndarray | None = None,
     ) -> "OutcomeCounts":
-        """`groups` run from 0 to below `size`. A label is 1, 0, or NaN for an open loan.
+        """Count by `groups`, from 0 to below `size`. A label is 1, 0, or NaN for an open loan.
 
         With `shares`, only that part of each row counts.
         """
@@ -81,23 +81,23 @@ class OutcomeCounts:
 
     @classmethod
     def merged(cls, parts: Sequence["OutcomeCounts"]) -> "OutcomeCounts":
-        """The sum of counts of the same groups."""
+        """Add up counts of the same groups."""
         return cls(**{name: np.sum(lines, axis=0) for name, lines in _by_name(parts).items()})
 
     @classmethod
     def joined(cls, parts: Sequence["OutcomeCounts"]) -> "OutcomeCounts":
-        """The groups of one part after those of another."""
+        """Put the groups of one part after those of another."""
         return cls(**{name: np.concatenate(lines) for name, lines in _by_name(parts).items()})
 
     def __len__(self) -> int:
         return len(self.goods)
 
     def __getitem__(self, groups: Any) -> "OutcomeCounts":
-        """The groups that a slice, a mask or an array of places selects."""
+        """Give the groups that a slice, a mask or an array of places selects."""
         return OutcomeCounts(**{name: line[groups] for name, line in self.counted.items()})
 
     def regrouped(self, groups: np.ndarray, size: int) -> "OutcomeCounts":
-        """Added up into `size` new groups, given the new group of each present one."""
+        """Add the groups up into `size` new ones, given the new group of each."""
         counted = {}
         for name, line in self.counted.items():
             counted[name] = np.bincount(groups, line, size).astype(float, copy=False)
@@ -162,7 +162,7 @@ class OutcomeCounts:
             )
 
     def effective(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For tests that take no weights: the effective loans, defaults and expected defaults."""
+        """Give the effective loans, defaults and expected defaults, for tests without weights."""
         scale = np.nan_to_num(self.effective_rows / self.known) if self.weighted else 1
         return scale * self.known, scale * self.bads, scale * self.expected
 
@@ -174,7 +174,7 @@ class OutcomeCounts:
         return OutcomeCounts(**{n: c for n, c in self.counted.items() if "bad" in n}, **counted)
 
     def rates(self) -> pd.DataFrame:
-        """`count` and `defaults`, in rows, and the weighted `rate` with Wilson's 95% interval."""
+        """Give `count` and `defaults` in rows, and the weighted `rate` with its interval."""
         low, high = wilson_interval(self.rate, self.effective_rows)
         return pd.DataFrame(
             {
@@ -187,7 +187,7 @@ class OutcomeCounts:
         )
 
     def rates_by(self, names: Sequence[str]) -> pd.DataFrame:
-        """The `rates` of the groups that have any outcome, indexed by the groups' names."""
+        """Give the `rates` of the groups that have any outcome, indexed by the groups' names."""
         table = self.rates().set_axis(pd.Index(names, dtype=TEXT))
         return table[table["count"] > 0]
 
@@ -211,14 +211,14 @@ class CategoryCounts:
         return CategoryCounts([self.names[place] for place in held], self.outcomes[held])
 
     def in_order(self, order: Sequence[str]) -> OutcomeCounts:
-        """A group for each name in `order`. Equal names add up, and others are left out."""
+        """Make a group for each name in `order`. Equal names add up, and others are left out."""
         places = {name: place for place, name in enumerate(order)}
         groups = np.array([places.get(name, len(order)) for name in self.names], np.intp)
         return self.outcomes.regrouped(groups, len(order) + 1)[:-1]
 
 
 def wilson_interval(rate: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of the 95% interval of a rate among this many rows; NaN for none."""
+    """Give the ends of the 95% interval of a rate among this many rows, or NaN for none."""
     with np.errstate(invalid="ignore", divide="ignore"):
         centre = rate + Z95**2 / (2 * rows)
         reach = Z95 * np.sqrt(rate * (1 - rate) / rows + Z95**2 / (4 * rows**2))
@@ -238,7 +238,7 @@ def to_weights(column: pd.Series, what: str) -> np.ndarray:
 
 
 def _by_name(parts: Sequence[OutcomeCounts]) -> dict[str, list[np.ndarray]]:
-    """Each part's array for all that any part has counted."""
+    """Give each part's array for all that any part has counted."""
     names = dict.fromkeys(name for part in parts for name in part.counted)
     return {name: [getattr(part, name) for part in parts] for name in names}
 
@@ -252,7 +252,7 @@ _LARGE_BOOK = 100
 def cumulative_incidence(
     at_risk: np.ndarray, defaults: np.ndarray, repaid: np.ndarray
 ) -> pd.DataFrame:
-    """`incidence`, and its 95% interval from `low` to `high`, from counts at ascending ages.
+    """Estimate `incidence`, with a 95% interval `low` to `high`, from counts at ascending ages.
 
     A repaid loan can no longer default, whereas one that is lost from sight still could. Nothing
     happens at an age with no loan at risk, or before enough of a large book have entered: one
@@ -285,7 +285,7 @@ def cumulative_incidence(
 
 
 def well_seen(at_risk: np.ndarray) -> np.ndarray:
-    """The ages from the first to the last with so many loans that no single one moves the curve."""
+    """Find the span of ages with so many loans that no single one moves the curve."""
     most = at_risk.max(initial=0)
     enough = at_risk >= max(_LEAST_SHARE_AT_RISK * most, min(_LEAST_AT_RISK, most / 2))
     return np.logical_or.accumulate(enough) & np.logical_or.accumulate(enough[::-1])[::-1]

@@ -157,7 +157,7 @@ class CategorySketch:
         return cls(counts if len(counts) <= MOST_CATEGORIES else None, *rest)
 
     def holds_numbers(self) -> bool:
-        """Whether these are amounts in another type. Bare digits may be codes, if they repeat."""
+        """Tell whether these are amounts in another type. Bare digits that repeat may be codes."""
         if self.numerals in (Numerals.QUANTITIES, Numerals.WORDS):
             return self.numerals == Numerals.QUANTITIES
         if self.counts is None:
@@ -189,12 +189,12 @@ def range_labels(edges: np.ndarray) -> list[str]:
 
 
 def _reordered(bits: np.ndarray) -> np.ndarray:
-    """Between the bits of floats and integers that sort as the floats do, in either direction."""
+    """Turn the bits of floats into integers that sort as the floats do, or turn them back."""
     return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
 
 
 def _roundest(low: float, high: float) -> float:
-    """The number with the fewest digits that is above `low` and at most `high`."""
+    """Give the number with the fewest digits that is above `low` and at most `high`."""
     if low < 0 <= high:
         return 0.0
     power = math.floor(math.log10(max(abs(low), abs(high))))

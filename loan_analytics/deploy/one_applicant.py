@@ -254,7 +254,7 @@ class RowHistory:
         return {each.name: self._feature(each, timed, as_of, now) for each in history.features}
 
     def _own_rows(self, applicant: Mapping[str, Any], rows: Any) -> Any:
-        """All of them, if they have no key."""
+        """Pick the application's rows, which are all of them if they have no key."""
         history = self._history
         for name in history.more_keys if rows else []:
             if theirs := match_column(rows[0], name):
@@ -336,7 +336,7 @@ class RowHistory:
 
 
 def _records(rows: pd.DataFrame) -> list[Any]:
-    """`to_dict` alone would widen a float32, and so change its digits."""
+    """Make a dict of each row. `to_dict` alone would widen a float32, and change its digits."""
     floats = {name: as_written(own) for name, own in rows.items() if own.dtype.kind == "f"}
     return pd.DataFrame(dict(rows.items()) | floats).to_dict("records")
 

@@ -92,7 +92,7 @@ class Fields:
         return [*tests, (node("True"), bins.ordinary)]
 
     def _number(self, name: str) -> str:
-        """What may be a flag is taken as text, since an engine may read `true` as no number."""
+        """Read a number. What may be a flag is taken as text, since `true` may be no number."""
         if name not in self._flags:
             return self._input(name, "double")
         text = apply("lowercase", field(self._input(name, "string")))
@@ -144,7 +144,7 @@ class Fields:
 
 
 def _if_there(name: str, value: Element) -> Element:
-    """Missing otherwise. The reference engine's functions refuse a missing argument."""
+    """Apply a function only to a value that is there: the reference engine refuses others."""
     return apply("if", apply("isNotMissing", field(name)), value)
 
 
@@ -202,7 +202,7 @@ def pmml_of(model: Predictor, card: Card) -> str:
 
 
 def _characteristics(card: Card, term: Term, axis: int, fields: Fields) -> list[Element]:
-    """A pair appears twice, with half its points under each column's reasons."""
+    """List the characteristics. A pair appears twice, with half its points under each column."""
     parts, words, attributes = len(term.bins), card.words_for(term.bins[axis]), []
     for tests in product(*(fields.tests[bins] for bins in term.bins)):
         predicates, cell = zip(*tests, strict=True)
@@ -224,7 +224,7 @@ def _characteristics(card: Card, term: Term, axis: int, fields: Fields) -> list[
 
 
 def _hair(card: Card, reason: str) -> float:
-    """Off a baseline, it makes any engine drop a shortfall of nothing, and order ties as we do."""
+    """Give a tiny shift of a baseline, so that any engine drops a zero and orders ties as we do."""
     place = list(card.shortfalls).index(reason)
     return LEAST_SHORTFALL * (1 + place / 100) / len(card.shortfalls[reason])
 

@@ -126,7 +126,7 @@ def _score_table(model: Any, scorer: Scorer, table: Any, cutoff: float | None) -
 
 
 def _compiled(model: Any) -> _Compiled:
-    """Fitting and recalibration both replace attributes, which shows here."""
+    """Give the compiled model. Fitting and recalibration replace attributes, which shows here."""
     if not hasattr(model, "fit"):
         raise InputError(
             f"model must be a fitted model, not a {type(model).__name__}. load_model(path) "
@@ -152,7 +152,7 @@ def _parts(model: Any) -> list[Any]:
 
 
 def _holds_scores(path: Path) -> bool:
-    """An id, and then our results alone: a table to which a user has added columns is theirs."""
+    """Tell whether a table holds an id and our results alone. One with more is the user's."""
     with path.open("rb") as file:
         if path.suffix.lower() == ".parquet":
             names = pq.read_schema(file).names

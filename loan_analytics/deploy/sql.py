@@ -64,7 +64,7 @@ def scoring_steps(
     id: str | None,
     after_histories: bool = False,
 ) -> str:
-    """The steps of a WITH, from `table` to `scoring_results`."""
+    """Write the steps of a WITH, from `table` to `scoring_results`."""
     write, names = dialect.write, Names()
     tests = BinTests(model.inputs.special_codes, dialect, names.keep)
     cases, total, lost = _card(card, tests, dialect, names)
@@ -115,7 +115,7 @@ def scoring_steps(
 def _card(
     card: Card, tests: BinTests, dialect: Dialect, names: Names
 ) -> tuple[list[str], str, list[str]]:
-    """A CASE for each term; their sum; and the points lost for each reason."""
+    """Write a CASE for each term, their sum, and the points lost for each reason."""
     earned = {}
     for term in card.points.terms:
         if term.table.any():
@@ -136,7 +136,7 @@ def _card(
 
 
 def _ranking(reasons: int, dialect: Dialect) -> list[QueryStep]:
-    """For each rank, a step finds the most points lost, and the next the first to lose so many."""
+    """Write two steps for each rank: the most points lost, and the first reason to lose them."""
     steps = []
     for rank in range(1, min(reasons, len(REASONS)) + 1):
         taken = ", ".join(f"place_{earlier}" for earlier in range(1, rank))

@@ -98,7 +98,7 @@ class BinTests(dict[Bins, Tests]):
         ]
 
     def _number(self, name: str, codes: list[str]) -> tuple[str, str]:
-        """The test for a blank, and the value if it is none."""
+        """Write the test for a blank, and the value if it is none."""
         codes, dialect = [*self._codes.get(name, []), *codes], self._dialect
         raw, text = self._raw(name), self._text(name, dialect.text)
         if "{raw}" in dialect.number:
@@ -127,7 +127,7 @@ class BinTests(dict[Bins, Tests]):
         return self._unless_blank("derived", name, blank, value)
 
     def _date(self, name: str, codes: list[str], how: str) -> str:
-        """A count of days; for months, with 32 to every month. Arithmetic needs no dialect."""
+        """Write a date as days or, for months, with 32 to every month. That needs no dialect."""
         text = self._text(name, self._dialect.date or self._dialect.text)
         start = self._write(f"SUBSTR({text}, 1, 10)")
         blank = self._is_blank(start, [*self._codes.get(name, []), *codes])
@@ -170,7 +170,7 @@ class BinTests(dict[Bins, Tests]):
         return ", ".join(self._write(literal(value)) for value in values)
 
     def _raw(self, name: str) -> str:
-        """SQLite takes a bare name that it cannot find for a text, so a query names the table."""
+        """Name a column with its table, since SQLite takes an unknown bare name for a text."""
         return self._write(f"a.{quoted(name)}")
 
     def _text(self, name: str, form: str) -> str:
@@ -206,7 +206,7 @@ _TERMS_PER_GROUP = 50
 
 
 def case_of(term: Term, tests: BinTests, line: str = "\n") -> str:
-    """A line for each bin. `line` starts one, with any indent."""
+    """Write a CASE with a line for each bin. `line` starts one, with any indent."""
     return _case(term.table, [tests[bins] for bins in term.bins] if term.varies else [], line)
 
 
@@ -221,7 +221,7 @@ def unless(faults: Iterable[str], value: str, line: str = "\n") -> str:
 
 
 def _case(table: np.ndarray, tests: list[Tests], line: str) -> str:
-    """A pair is a CASE on its second column within each branch of one on its first."""
+    """Write a term's CASE. A pair's has a CASE on its second column within each branch."""
     if not np.ptp(table):
         return number(table.flat[0])
     line += "  "
@@ -325,7 +325,7 @@ def _translated(dialect: str, sql: str) -> str:
 
 
 def _national(node: exp.Expression) -> exp.Expression:
-    """T-SQL's plain literals lose what is outside the server's code page."""
+    """Mark T-SQL's literals as Unicode, or they lose what is outside the server's code page."""
     is_wide = isinstance(node, exp.Literal) and not node.name.isascii()
     return exp.National(this=node.name) if is_wide else node
 

@@ -113,7 +113,7 @@ def _made_up_history(history: HistoryDefinition, most: int) -> tuple[pd.DataFram
 
 
 def _made_up(model: Predictor, card: Card) -> pd.DataFrame:
-    """Terms on different columns share rows. A column is blank once its cases have run out."""
+    """Make up rows, which terms on different columns share. Spent columns are left blank."""
     rows: dict[int, Row] = {0: {}}
     filled = dict.fromkeys(model.inputs.columns, 0)
     doubts = InputCheck(model.baseline.columns).terms if model.policy.cutoff is not None else []
@@ -131,7 +131,7 @@ def _made_up(model: Predictor, card: Card) -> pd.DataFrame:
 
 
 def _cases(bins: Bins, codes: dict[str, list[str]]) -> Iterator[Row]:
-    """Raw values for the blank, every category and code, and both sides of every edge."""
+    """List raw values for the blank, every category and code, and both sides of every edge."""
     yield dict.fromkeys(bins.inputs)
     if bins.edges is None:
         known = [*bins.by_spelling, *codes.get(bins.name, [])]
@@ -153,7 +153,7 @@ def _cases(bins: Bins, codes: dict[str, list[str]]) -> Iterator[Row]:
 
 
 def _giving(value: float, derived: Derived) -> Row:
-    """Two inputs from which this value is derived."""
+    """Find two inputs from which this value is derived."""
     first, second = derived.inputs
     if derived.how == "days":
         return {first: _START, second: _START + timedelta(value)}
@@ -178,7 +178,7 @@ def _is_same(found: str, expected: str, is_number: bool) -> str:
 
 
 def _selects(table: pd.DataFrame, dialect: Dialect, no_table: str) -> str:
-    """A line for each row. In each group, the first gives the columns' names and types."""
+    """Write a line for each row. In each group, the first gives the columns' names and types."""
     columns = [_literals(column, dialect) for _, column in table.items()]
     groups = []
     for start in range(0, len(table), _MOST_IN_A_UNION):
@@ -196,7 +196,7 @@ def _selects(table: pd.DataFrame, dialect: Dialect, no_table: str) -> str:
 
 
 def _literals(column: pd.Series, dialect: Dialect) -> tuple[str, list[str]]:
-    """The cast to a column's type, and its values."""
+    """Give the cast to a column's type, and its values."""
     first = next(iter(column.dropna()), 0.0 if column.dtype.kind == "f" else "")
     if isinstance(first, date):
         dates = ("NULL" if pd.isna(day) else f"'{day}'" for day in column)

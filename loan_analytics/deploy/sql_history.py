@@ -112,7 +112,7 @@ class _Reader(BinTests):
         return self._unless_blank("value", name, self._is_blank(text, []), key)[1]
 
     def time(self, name: str, unit: str) -> str:
-        """In months, in seconds for days, or as it is."""
+        """Write a time in months, in seconds for days, or as it is."""
         if not unit:
             return self.number(name)
         if unit == "months":
@@ -144,7 +144,7 @@ class _Reader(BinTests):
         return self._number(name, [])[1]
 
     def value(self, feature: Feature, history: HistoryDefinition) -> str:
-        """What a feature aggregates, in one row."""
+        """Write what a feature aggregates, in one row."""
         name = str(feature.column)
         if name in history.rules:
             how, a, b = history.rules[name]
@@ -219,7 +219,7 @@ class _Aggregation:
             self._add(place, feature)
 
     def _value(self, n: int, feature: Feature) -> str:
-        """In a pair of an application and a row: NULL unless it counts."""
+        """Write the value for an application and a row, which is NULL unless it counts."""
         history, unit = self._history, _DAY if self._history.unit == "days" else "1e0"
         tests, value = [self._counts], f"(history_now - row_time) / {unit}"
         if feature.window is not None:

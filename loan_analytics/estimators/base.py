@@ -113,7 +113,7 @@ _ENTRY = re.compile(r"^(\S.*?) :.*\n?(?: .*\n?)*", re.MULTILINE)
 
 
 def parameters_from(source: type) -> Callable[[_Class], _Class]:
-    """A class decorator: add the numpydoc entries of `source` for parameters that have none."""
+    """Decorate a class with the numpydoc entries of `source`, for parameters that have none."""
 
     def complete(cls: _Class) -> _Class:
         docstring = inspect.cleandoc(cls.__doc__ or "")
@@ -174,7 +174,7 @@ class TableEstimator:
         return frame
 
     def _needed(self) -> list[str]:
-        """The training columns that make a difference to the result."""
+        """Give the training columns that make a difference to the result."""
         return self._columns
 
     def _inputs(self) -> Inputs:
@@ -190,7 +190,7 @@ class TableEstimator:
         return Inputs(columns, special_codes=codes, id=self._id, named=named, histories=histories)
 
     def _match_columns(self, X: Any, names: list[str] | None = None) -> Rows:
-        """These training columns of `X`, or the needed ones, under their training names."""
+        """Pick these training columns of `X`, or the needed ones, under their training names."""
         check_is_fitted(self)
         return self._in_order(self._as_frame(X), self._needed() if names is None else names)
 
@@ -235,7 +235,7 @@ class TableEstimator:
         return X.infer_objects()
 
     def _state(self) -> dict[str, Any]:
-        """What `save_model` stores: plain values and arrays. Subclasses add what they learnt."""
+        """Give the plain values and arrays that `save_model` stores. Subclasses add their own."""
         names = self._columns if hasattr(self, "feature_names_in_") else None
         reading: dict[str, Any] = {"special_codes": self._codes_as_blanks, "id": self._id}
         if histories := self._inputs_for(self._needed()).histories:
@@ -279,7 +279,7 @@ def record_inputs(estimator: TableEstimator, inputs: Inputs) -> None:
 
 
 def options_of(estimator: Any) -> SimpleNamespace:
-    """A fit keeps these for predicting and saving, so that `set_params` waits for the next fit."""
+    """Copy the options, which a fit keeps so that `set_params` waits for the next fit."""
     names = signature(type(estimator)).parameters
     return SimpleNamespace(**{name: getattr(estimator, name) for name in names})
 
@@ -312,7 +312,7 @@ def _numbered(width: int) -> list[str]:
 
 
 def _is_named(frame: Rows) -> bool:
-    """Columns are named, or else just numbered."""
+    """Tell whether the columns are named, and not just numbered."""
     if len(frame.columns) and all(isinstance(name, Integral) for name in frame.columns):
         return False
     check_names(frame.columns)

@@ -73,13 +73,13 @@ class HistoryDefinition:
         return list(dict.fromkeys([*self.sources(self.time), *used]))
 
     def sources(self, column: str | None) -> list[str]:
-        """The raw columns behind a column."""
+        """Give the raw columns behind a column."""
         if column is None:
             return []
         return self.rules[column][1:] if column in self.rules else [column]
 
     def dates_behind(self, column: str | None) -> list[str]:
-        """A column is blank for an application unless all of these are before its `as_of`."""
+        """List the dates that must be before an application's `as_of`, or the column is blank."""
         if self.as_of_style is None:
             return []
         return [name for name in self.sources(column) if name in self.dates]
@@ -90,11 +90,11 @@ class HistoryDefinition:
         return tuple(self.dates[name] for name in inputs if how in ("days", "months"))
 
     def counts_days(self, column: str | None) -> bool:
-        """Whether it holds dates, which count as the days before `as_of`."""
+        """Tell whether a column holds dates, which count as the days before `as_of`."""
         return self.as_of_style is not None and column in self.dates
 
     def within(self, names: Collection[str]) -> Self:
-        """With only these features, and what they need."""
+        """Keep only these features, and what they need."""
         features = [each for each in self.features if each.name in names]
         used = {each.column for each in features}
         rules = {name: rule for name, rule in self.rules.items() if name in used}
@@ -169,7 +169,7 @@ AGGREGATES[LATEST] = Aggregate("last", "the {column} of the latest row in {histo
 
 
 def finish(aggregate: str, totals: Totals) -> Any:
-    """The feature, from totals that are NaN where there are no rows."""
+    """Compute the feature from totals that are NaN where there are no rows."""
     own = AGGREGATES[aggregate]
     value = getattr(totals, own.total)
     if own.total == "sum":
@@ -181,7 +181,7 @@ def finish(aggregate: str, totals: Totals) -> Any:
 
 
 def as_ages(totals: Totals, now: Any, unit: float) -> Totals:
-    """From the totals of minus some times, those of how long before `now` they are."""
+    """Turn the totals of negated times into totals of how long before `now` they are."""
     ages = ((now + each) / unit for each in (totals.min, totals.max, totals.last))
     return Totals(totals.rows, (totals.rows * now + totals.sum) / unit, *ages)
 
@@ -226,7 +226,7 @@ class Inputs:
     histories: dict[str, "HistoryDefinition"] = field(default_factory=dict)
 
     def reading(self, columns: Iterable[str]) -> tuple[dict[str, str], dict[str, list[str]]]:
-        """The `dtypes` and `special_codes` for a file: as it learnt each, however they look now."""
+        """Give the `dtypes` and `special_codes` that read a file's columns as they were learnt."""
         columns = list(columns)
         to_come = [each for name in self.histories for each in self._lacking(name, columns)]
         wanted = [name for name in self.columns if name not in to_come]

@@ -83,7 +83,7 @@ class Evaluation:
         object.__setattr__(self, "_risks", _counts)
 
     def gains(self) -> pd.DataFrame:
-        """Deciles of the rows, riskiest first, with the share of all defaults caught so far.
+        """Tabulate deciles of the rows, riskiest first, with the share of defaults caught so far.
 
         Returns
         -------
@@ -108,7 +108,7 @@ class Evaluation:
         )
 
     def calibration(self) -> pd.DataFrame:
-        """Deciles of the rows, safest first: `mean_risk` beside the observed `rate`.
+        """Tabulate deciles of the rows, safest first, with `mean_risk` and the observed `rate`.
 
         Returns
         -------
@@ -127,7 +127,7 @@ class Evaluation:
         return counts_of(self).bands()
 
     def cutoffs(self, *, gain: float | None = None, loss: float | None = None) -> pd.DataFrame:
-        """What approving every risk up to `cutoff` would do, in steps of 1% of the rows.
+        """Tabulate what approving every risk up to `cutoff` would do, in steps of 1% of the rows.
 
         Parameters
         ----------

@@ -38,7 +38,7 @@ class RiskCounts:
         most_cells: int | None = None,
         limits: Sequence[float] = (),
     ) -> "RiskCounts":
-        """A label is 1, 0, or NaN for an open loan. A row of no sampling weight is left out."""
+        """Count risks. A label is 1, 0, or NaN for an open loan. Rows of no weight are left out."""
         if weights is not None and not (kept := weights > 0).all():
             risks, labels, weights = risks[kept], labels[kept], weights[kept]
             exposures = None if exposures is None else exposures[kept]
@@ -50,12 +50,12 @@ class RiskCounts:
 
     @classmethod
     def from_totals(cls, risks: np.ndarray, goods: np.ndarray, bads: np.ndarray) -> "RiskCounts":
-        """From the goods and bads at ascending risks, which is what a model stores."""
+        """Rebuild the counts from the goods and bads at ascending risks, which a model stores."""
         return cls(risks, OutcomeCounts(goods=goods, bads=bads, expected=risks * (goods + bads)))
 
     @classmethod
     def rounded(cls, risks: np.ndarray, labels: np.ndarray, weights: Any = 1) -> "RiskCounts":
-        """Totals for a model to store. Risks round up to three digits, so such cut-offs are exact.
+        """Give totals to store. Risks round up to three digits, so that such cut-offs are exact.
 
         A weight of 2 counts as two rows.
         """
@@ -119,12 +119,12 @@ class RiskCounts:
         return float(np.abs(goods - bads).max())
 
     def auc_error(self) -> float:
-        """The most by which the AUC can be off because different risks share a cell."""
+        """Give the most by which the AUC can be off because different risks share a cell."""
         pairs = self.goods.sum() * self.bads.sum()
         return float(self.goods @ self.bads / pairs / 2) if pairs and self.dropped_bits else 0.0
 
     def auc_variance(self) -> float:
-        """DeLong's. It is infinite with fewer than two rows of either outcome."""
+        """Give DeLong's variance, which is infinite with fewer than two rows of either outcome."""
         auc, (bads_above, goods_below) = self.auc(), self.placements()
         return self.variance_from(
             self.outcomes.good_squares @ (bads_above - auc) ** 2,
@@ -148,11 +148,11 @@ class RiskCounts:
         return float(max(0, auc - reach)), float(min(1, auc + reach))
 
     def band_ends(self, bands: int) -> np.ndarray:
-        """The last cell of each of about `bands` bands, equal in loans that have an outcome."""
+        """Find the last cell of each of about `bands` bands, equal in loans with an outcome."""
         return _band_ends(self.known, bands)
 
     def deciles(self) -> np.ndarray:
-        """The risks that cut the loans, open ones too, into about ten equal bands."""
+        """Give the risks that cut the loans, open ones too, into about ten equal bands."""
         return self.risks[_band_ends(self.outcomes.total, 10)[:-1]]
 
     def bands(self, bands: int = 10) -> pd.DataFrame:
@@ -166,7 +166,7 @@ class RiskCounts:
         return pd.DataFrame(table).join(outcomes.rates())
 
     def decisions(self, places: np.ndarray) -> pd.DataFrame:
-        """What approving up to the risk at each of these places would do."""
+        """Tabulate what approving up to the risk at each of these places would do."""
         approved, bads = np.cumsum(self.known), np.cumsum(self.bads)
         return pd.DataFrame(
             {
@@ -184,7 +184,7 @@ class RiskCounts:
         return gain * np.cumsum(outcomes.good_exposure) - loss * np.cumsum(outcomes.bad_exposure)
 
     def best_cutoff(self, gain: float | None, loss: float | None) -> float:
-        """The cut-off of most profit or, with no amounts given, of the best F1."""
+        """Give the cut-off of most profit or, with no amounts given, of the best F1."""
         if gain is not None and loss is not None:
             return float(self.risks[self.profits(gain, loss).argmax()])
         caught = self.bads.sum() - np.cumsum(self.bads)
@@ -195,7 +195,7 @@ class RiskCounts:
 def _cells(
     risks: np.ndarray, most_cells: int | None, limits: Sequence[float], bits: int
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Each cell's highest risk, each risk's cell, and the bits dropped: at least `bits`."""
+    """Give each cell's highest risk, each risk's cell, and the bits dropped: at least `bits`."""
     if not len(risks):
         return np.zeros(0), np.zeros(0, np.intp), bits
     order = np.argsort(risks)
@@ -215,7 +215,7 @@ def _cells(
 
 
 def _band_ends(sizes: np.ndarray, bands: int) -> np.ndarray:
-    """The last place in each of about `bands` bands of equal size."""
+    """Give the last place in each of about `bands` bands of equal size."""
     through = np.append(0, np.cumsum(sizes))
     wanted = through[-1] * np.arange(1, bands + 1) / bands
     above = np.searchsorted(through, wanted).clip(1, len(sizes))
@@ -252,7 +252,7 @@ class ScoredLoans:
 def count_scores(
     batches: Iterable[ScoredLoans], place: int = 0, limits: Sequence[float] = ()
 ) -> RiskCounts:
-    """The outcomes at each value of the score in this place.
+    """Give the outcomes at each value of the score in this place.
 
     Past `MOST_SCORES` values, the nearest share a cell, but never across one of `limits`.
     """
@@ -274,7 +274,7 @@ def count_scores(
 def auc_difference(
     batches: Iterable[ScoredLoans], first: RiskCounts, second: RiskCounts
 ) -> tuple[float, float]:
-    """The AUC of the first of two scores less that of the second, and DeLong's 95% margin for it.
+    """Give the first score's AUC less the second's, and DeLong's 95% margin for that.
 
     `first` and `second` are their counts over the same batches.
     """

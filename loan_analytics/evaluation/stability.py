@@ -37,7 +37,7 @@ class ColumnBaseline:
         return cls(column.bins, counts, blank_share, rare, limits=column.limits)
 
     def assign(self, found: BinNumbers) -> np.ndarray:
-        """Each row's bin, once the model has filled its blanks."""
+        """Give each row's bin, once the model has filled its blanks."""
         numbers = found[self.bins]
         if self.fill is None:
             return numbers
@@ -61,7 +61,7 @@ class Baseline:
         return [column.counts for column in self.columns]
 
     def within(self, names: list[str]) -> "Baseline":
-        """Only the columns that these raw ones give."""
+        """Keep only the columns that these raw ones give."""
         has = set(names)
         return Baseline([c for c in self.columns if has.issuperset(c.bins.inputs)], self.risks)
 
@@ -82,7 +82,7 @@ class Baseline:
         return psi(self.risk_counts, counts)
 
     def count(self, found: BinNumbers, risks: np.ndarray) -> list[np.ndarray]:
-        """A block's rows in each decile of the training risks, and then in each column's bins."""
+        """Count a block's rows in each decile of the training risks, and in each column's bins."""
         counts = [np.bincount(self.deciles_of(risks), minlength=len(self.risk_counts))]
         for column in self.columns:
             counts.append(np.bincount(column.assign(found), minlength=len(column.bins)))
@@ -98,7 +98,7 @@ class Baseline:
 
 
 def psi(expected: np.ndarray, actual: np.ndarray) -> float:
-    """A bin's share counts as at least 0.01%, which keeps the sum finite."""
+    """Compute the PSI. A bin's share counts as at least 0.01%, which keeps the sum finite."""
     before, after = (np.maximum(c / c.sum(), _EMPTY_SHARE) for c in (expected, actual))
     return float((after - before) @ np.log(after / before))
 
@@ -114,12 +114,12 @@ class Drift(NamedTuple):
 
     @classmethod
     def from_psi(cls, index: float, bins: int, expected_rows: float, rows: float) -> "Drift":
-        """By chance alone, PSI / (1 / one sample's rows + 1 / the other's) is about chi-squared."""
+        """Judge a PSI. By chance, PSI / (1 / n + 1 / m) is about chi-squared, for n and m rows."""
         if rows < FEWEST_LOANS:
             return cls(index, 1.0)
         return cls(index, float(chdtrc(max(1, bins - 1), index / (1 / expected_rows + 1 / rows))))
 
     @property
     def is_shift(self) -> bool:
-        """Large, and beyond chance. A validation shows it as red, and other jobs warn of it."""
+        """Whether the drift is large and beyond chance, so that validation shows it as red."""
         return self.psi >= SHIFTED and self.p < SIGNIFICANT

@@ -35,7 +35,7 @@ ROWS, SUM, ERROR, MIN, MAX, TIME, LAST = range(7)  # a node's fields
 def first_above(
     limits: np.ndarray, starts: np.ndarray, keys: np.ndarray, times: np.ndarray
 ) -> np.ndarray:
-    """For each row, the first application of its key whose limit is above the row's time."""
+    """Find, for each row, the first application of its key whose limit is above its time."""
     found = np.empty(len(keys), np.int32)
     for row in range(len(keys)):
         low, high = starts[keys[row]], starts[keys[row] + 1]
@@ -51,7 +51,7 @@ def first_above(
 def accumulate(
     first: np.ndarray, end: np.ndarray, values: np.ndarray, times: np.ndarray, applications: int
 ) -> np.ndarray:
-    """A node for each application. A row counts from its `first` to just before its `end`."""
+    """Make a node for each application. A row counts from its `first` to just before its `end`."""
     nodes = np.zeros((2 * applications, 7))
     nodes[:, MIN], nodes[:, MAX], nodes[:, TIME] = np.inf, -np.inf, -np.inf
     for row in range(len(values)):
@@ -195,7 +195,7 @@ class Bucket:
 def aggregate(
     history: HistoryDefinition, ends: np.ndarray, parcels: pd.DataFrame, box: pd.Series
 ) -> list[HistoryParcel]:
-    """A bucket's features, as a parcel for each block of applications, which have these `ends`."""
+    """Make a bucket's features, as a parcel for each block of applications with these `ends`."""
     rows = KeyedRows(history, parcels, box)
     bucket = Bucket(rows, parcels.index[0])
     with np.errstate(invalid="ignore"):  # of applications with no date
@@ -206,7 +206,7 @@ def aggregate(
 
 
 def assemble(block: pd.DataFrame, parcels: pd.DataFrame) -> pd.DataFrame:
-    """The features of a block of applications, under its index."""
+    """Give the features of a block of applications, under its index."""
     release_memory()
     features = pd.concat([parcel.rows for parcel in parcels["parcel"]])
     return features.sort_index().set_axis(block.index)

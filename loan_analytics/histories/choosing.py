@@ -43,7 +43,7 @@ _ENDS_IN_ID = re.compile(r"(?i)(?<!pa)(?<!val)(?<!vo)(?<!liqu)(?<!hybr)(?<!b)id$
 def locate(
     options: HistoryOptions, own: list[Any], applications: list[Any], codes: dict[str, Any]
 ) -> tuple[HistoryDefinition, list[str]]:
-    """A definition with no features yet, and the columns to make some of."""
+    """Make a definition with no features yet, and find the columns to make some of."""
     check_names(own)
     keys, in_history = as_list(options.key), "It should be in the history."
     in_applications = "It should be in the applications."
@@ -79,7 +79,7 @@ def locate(
 def with_clock(
     history: HistoryDefinition, time: ColumnSurvey | None, as_of: ColumnSurvey | None
 ) -> HistoryDefinition:
-    """With the unit of its time, which must be of one kind with `as_of`."""
+    """Set the unit of the history's time, which must be of one kind with `as_of`."""
     if history.time is None or time is None:
         return history
     style = time.style(history.time)
@@ -145,7 +145,7 @@ def on_one_clock(
 
 
 def to_survey(history: HistoryDefinition, columns: list[str]) -> dict[str, bool]:
-    """The raw columns behind these, and whether a rule takes each for dates."""
+    """Give the raw columns behind these, and whether a rule takes each for dates."""
     dated = {name for how, *inputs in history.rules.values() if how in OF_DATES for name in inputs}
     return {name: name in dated for column in columns for name in history.sources(column)}
 
@@ -208,14 +208,14 @@ def choose_features(
 
 
 def with_declared_dates(history: HistoryDefinition, dtypes: dict[str, str]) -> HistoryDefinition:
-    """Where reading was told whether the day comes first, later rows are read the same way."""
+    """Keep what reading was told of whether the day comes first, for later rows."""
     orders = {name: kind == "date-dmy" for name, kind in dtypes.items() if kind.startswith("date")}
     dates = {n: replace(s, day_first=orders.get(n, s.day_first)) for n, s in history.dates.items()}
     return replace(history, dates=dates)
 
 
 def _contents(name: str, survey: ColumnSurvey, asked_for: bool) -> tuple[bool, list[str]]:
-    """Whether a column has numbers and, if it has words, its commonest values."""
+    """Tell whether a column has numbers and, if it has words, give its commonest values."""
     sketch = survey.categories
     if sketch.numerals != Numerals.WORDS:
         return True, []
@@ -264,7 +264,7 @@ def no_match_error(title: str, history: HistoryDefinition, strangers: list[str])
 
 
 def tie_error(ids: list[Any], one: dict[str, Any], other: dict[str, Any]) -> InputError:
-    """`one` and `other` are two latest rows of the first id."""
+    """Make the error for a tie. `one` and `other` are two latest rows of the first id."""
     name = next(name for name in one if spell(one[name]) != spell(other[name]))
     return InputError(
         f"The history has latest rows that differ, for keys such as {listing(map(spell, ids))}: "

@@ -65,7 +65,7 @@ class HistoryFeatures(NamedTuple):
 def learn_features(
     rows: Any, options: HistoryOptions, applications: Any, name: str | None = None
 ) -> HistoryFeatures:
-    """All the features that the rows give. Their names start with the history's, if it has one."""
+    """List all the features that the rows give. Their names start with the history's, if any."""
     origin = origin_of(rows)
     given = by_column("special_codes", options.special_codes, rows.columns)
     codes = {name: list(map(spell, own)) for name, own in given.items()}
@@ -221,7 +221,7 @@ class History:
         return f"A history with {options}.\nIts columns are {listing(self._rows.columns, 30)}."
 
     def features(self, applications: Table) -> Table:
-        """Each application's features. The history is read once, by this call.
+        """Give each application's features. The history is read once, by this call.
 
         Parameters
         ----------

@@ -108,7 +108,7 @@ class ColumnSurvey:
 
 
 def _a_few(values: np.ndarray) -> dict[Any, int]:
-    """Enough distinct values to tell whether there are more than placeholders."""
+    """Pick enough distinct values to tell whether there are more than placeholders."""
     distinct = pd.unique(values[:100])
     if len(distinct) <= _MOST_PLACEHOLDERS:
         distinct = pd.unique(values)
@@ -116,7 +116,7 @@ def _a_few(values: np.ndarray) -> dict[Any, int]:
 
 
 def to_times(column: pd.Series, style: DateStyle | None) -> np.ndarray:
-    """Dates as seconds since 1970, and other numbers as they are. NaN for blanks."""
+    """Turn dates into seconds since 1970, and blanks into NaN. Other numbers stay as they are."""
     if style is None:
         return as_written(column)
     dates = to_dates(as_datetimes(column), style).to_numpy()
@@ -129,14 +129,14 @@ def number_among_words(value: Any) -> float:
 
 
 def to_months(seconds: np.ndarray) -> np.ndarray:
-    """Whole months since 1970."""
+    """Turn times into whole months since 1970."""
     known = np.isfinite(seconds)
     dates = np.where(known, seconds, 0).astype(np.int64).view("datetime64[s]")
     return np.where(known, dates.astype("datetime64[M]").view(np.int64), seconds)
 
 
 def as_datetimes(column: pd.Series) -> pd.Series:
-    """If it is text like 2024-03-31 12:00:00, which Arrow reads far faster than `to_dates`."""
+    """Parse text like 2024-03-31 12:00:00, which Arrow reads far faster than `to_dates`."""
     if is_numeric(column.dtype) or column.dtype.kind == "M":
         return column
     codes, distinct = factorize(column)
@@ -227,7 +227,7 @@ def _ids(rows: pd.DataFrame, names: list[str]) -> pd.Series:
 def pack(
     history: HistoryDefinition, columns: list[str], block: pd.DataFrame, box: pd.Series
 ) -> list[HistoryParcel]:
-    """A parcel for each bucket, of the rows whose key has an application."""
+    """Make a parcel for each bucket, of the rows whose key has an application."""
     release_memory()
     applications, ids = box.iloc[0], _ids(block, history.keys)
     keys = applications.index.positions(ids).astype(np.int32)
@@ -279,7 +279,7 @@ def _widened(part: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
-    """A column of several parcels, in a type that holds them all."""
+    """Join a column of several parcels, in a type that holds them all."""
     parts = list(map(_widened, parts))
     kind = parts[0].type
     if pa.types.is_dictionary(kind) or kind == pa.large_string():
@@ -326,7 +326,7 @@ class KeyedRows:
         return to_times(self[name], self.history.dates[name])
 
     def numbers(self, name: str) -> np.ndarray:
-        """Dates are negated seconds, as `as_ages` takes them. Words among numbers are blanks."""
+        """Read numbers. Dates are negated seconds, as `as_ages` takes them; words are blanks."""
         history = self.history
         if name in history.rules:
             how, a, b = history.rules[name]
@@ -348,6 +348,6 @@ class KeyedRows:
 def survey_rows(
     history: HistoryDefinition, columns: dict[str, bool], parcels: pd.DataFrame, box: pd.Series
 ) -> dict[str, ColumnSurvey]:
-    """`columns` says of each whether it must hold dates. Future rows have no say."""
+    """Survey the past rows. `columns` says of each column whether it must hold dates."""
     rows = KeyedRows(history, parcels, box)
     return {name: ColumnSurvey.from_column(rows[name], dated) for name, dated in columns.items()}

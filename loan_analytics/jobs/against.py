@@ -197,7 +197,7 @@ def compare_models(
     card: Card | None,
     other: Fitted | Outsider,
 ) -> Comparison:
-    """Each batch has our risks and then the other's. `policy` and `card` are ours."""
+    """Compare batches of our risks and then the other's. `policy` and `card` are ours."""
     cutoff, other_cutoff = policy.cutoff, other.policy.cutoff
     limits = [limit for limit in (cutoff, other_cutoff) if limit is not None]
     own, its = (count_scores(batches(), place, limits) for place in (0, 1))
@@ -238,7 +238,7 @@ def swap_set(
     cutoff: float,
     other_cutoff: float | None = None,
 ) -> pd.DataFrame:
-    """Who changes sides. Without a cut-off, the other approves the same share, lowest values first.
+    """Count who changes sides. With no cut-off, the other approves the same share as ours.
 
     Each row with the value at which that share runs out is then approved in part.
     """

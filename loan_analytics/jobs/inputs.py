@@ -104,7 +104,7 @@ def first_look(source: Any, reading: ReadingOptions) -> Rows:
 
 
 def read_labelled(source: Any, options: CountOptions) -> Rows:
-    """The label is read as text, so that a stray value gets the message about `bad` and `good`."""
+    """Read the label as text, so that a stray value gets the message about `bad` and `good`."""
     dtypes = {options.target: "text"} | ({} if options.id is None else {options.id: "id"})
     try:
         return table_of(source, options.reading, dtypes)
@@ -169,7 +169,7 @@ def repeat_reading_notes(table: Rows) -> None:
 def with_all_features(
     loans: Rows, histories: Mapping[str, History]
 ) -> tuple[Rows, dict[str, HistoryFeatures]]:
-    """The applications with every feature that the histories give, for fitting."""
+    """Give the applications with every feature that the histories give, for fitting."""
     found = {}
     joined = loans = in_fixed_order(as_lazy(loans)) if histories else loans
     for name, history in histories.items():
@@ -188,7 +188,7 @@ def with_all_features(
 
 
 def is_as_of(column: str, histories: Mapping[str, Any]) -> bool:
-    """Whether any of the histories takes this column of the applications for its `as_of`."""
+    """Tell whether any of the histories takes this column of the applications for its `as_of`."""
     own = [each._options.as_of for each in histories.values() if isinstance(each, History)]
     return match_column(filter(None, set(own)), column) is not None
 
@@ -196,7 +196,7 @@ def is_as_of(column: str, histories: Mapping[str, Any]) -> bool:
 def read_histories(
     files: Mapping[str, Any], reading: ReadingOptions, inputs: Inputs
 ) -> dict[str, Rows]:
-    """The rows of those that a model uses, with each column read as the model learnt it."""
+    """Read the histories that a model uses, with each column read as the model learnt it."""
     found = {name: rows for name, rows in files.items() if not _is_paths(rows)}
     for name in files.keys() & inputs.histories.keys() - found.keys():
         if any(map(DatabaseUrl.parse, as_list(files[name]))):
@@ -228,7 +228,7 @@ def _is_paths(given: Any) -> bool:
 
 
 def with_features(loans: Rows, inputs: Inputs, given: Mapping[str, Any] | None) -> Rows:
-    """The applications with the features that a model needs. Pandas stays pandas."""
+    """Give the applications with the features that a model needs. Pandas stays pandas."""
     if not (needed := inputs.to_compute(getattr(loans, "columns", []), given)):
         return loans
     loans = in_fixed_order(loans) if is_lazy(loans) else loans
@@ -289,7 +289,7 @@ def join_labels(
     also: Sequence[str] = (),
     as_text: Sequence[str] = (),
 ) -> LabelledLoans:
-    """`labels` is a frame, or whatever `read_loans` takes. `id` is the applications' column.
+    """Join `labels`, a frame or whatever `read_loans` takes, on the applications' `id`.
 
     Any of `also` that the labels have are joined too, or alone if `target` is None. Applications
     that match no label are then dropped, as a blank label would not tell them from open loans.
@@ -342,7 +342,7 @@ def join_labels(
 
 
 def _label_columns(columns: list[Any], id: Any, target: Any, wide: bool) -> tuple[Any, Any, Any]:
-    """The labels' id, label and start. Their id may have another name than the applications'."""
+    """Find the labels' id, label and start. Their id may be named unlike the applications'."""
     if target is not None:
         target = find_column(columns, target, "The labels need it, or name theirs with `target`.")
     start = match_column(columns, START)
@@ -440,7 +440,7 @@ def _look_up(id: Any, only_matched: bool, block: pd.DataFrame, box: pd.Series) -
 
 
 def _with_blanks(column: pd.Series) -> pd.Series:
-    """In a type that stays the same when some values are blank."""
+    """Put a column in a type that stays the same when some values are blank."""
     if column.dtype.kind in "iub":
         return column.astype("Int64")
     return column if column.dtype.kind in "fM" else to_text(column)

@@ -218,7 +218,7 @@ def check_workbooks() -> None:
 
 
 def write_workbook(tables: dict[str, pd.DataFrame], path: Path) -> None:
-    """A sheet for each table."""
+    """Write a sheet for each table."""
     check_workbooks()
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell

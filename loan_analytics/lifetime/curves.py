@@ -51,12 +51,12 @@ class AgeCounts(NamedTuple):
     repaid: np.ndarray
 
     def evidence(self) -> tuple[int, int]:
-        """The first and last age with 100 loans at risk or, in a small book, half the most."""
+        """Give the first and last age with 100 loans at risk or, in a small book, half the most."""
         ages = np.flatnonzero(self.at_risk >= min(_ENOUGH_LOANS, self.at_risk.max() / 2))
         return int(ages[0]), int(ages[-1])
 
     def curve(self) -> pd.DataFrame:
-        """A row for each age, up to the last at which a loan was seen."""
+        """Tabulate each age, up to the last at which a loan was seen."""
         counts = pd.DataFrame(self._asdict()).rename_axis("age").reset_index()
         return counts.join(cumulative_incidence(*self))[: len(np.trim_zeros(self.at_risk, "b"))]
 
@@ -83,18 +83,18 @@ class Lifetimes(NamedTuple):
         return Lifetimes(*(each[which] for each in self))
 
     def sum_at_risk(self, values: np.ndarray | None = None) -> np.ndarray:
-        """At each age, the sum of the values of the loans that are at risk."""
+        """Sum, at each age, the values of the loans that are at risk."""
         leaving = np.bincount(self.age, values, AGES)
         entering = np.bincount(self.entry, values, AGES)
         return np.cumsum((leaving - entering)[::-1])[::-1] + entering
 
     def sum_over_ages(self, by_age: np.ndarray) -> np.ndarray:
-        """For each loan, the sum over the ages at which it is at risk."""
+        """Sum, for each loan, the values at the ages at which it is at risk."""
         before = np.append(0, np.cumsum(by_age))
         return before[self.age + 1] - before[self.entry]
 
     def counts(self, loans: Any = 1) -> AgeCounts:
-        """`loans` is the number that each row stands for."""
+        """Count the rows by age. `loans` is the number that each row stands for."""
         ends = [np.bincount(self.age, loans * (self.label == label), AGES) for label in (1, 0)]
         at_risk = self.sum_at_risk(loans * np.ones(len(self.age)))
         return AgeCounts(*(each.astype(int) for each in (at_risk, *ends)))
@@ -138,7 +138,7 @@ def default_curve(
     entry: str | None = None,
     by: str | None = None,
 ) -> pd.DataFrame:
-    """The share of loans that have defaulted by each age: the Aalen-Johansen estimate.
+    """Estimate the share of loans that have defaulted by each age, as Aalen and Johansen do.
 
     An open loan counts for as long as it was seen. A repaid one can no longer default.
 

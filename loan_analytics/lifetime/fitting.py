@@ -44,7 +44,7 @@ _MOST_STEPS = 100
 
 
 def smooth_hazard(events: np.ndarray, exposure: np.ndarray, last: int) -> np.ndarray:
-    """The events for each unit of exposure at every age, given the `last` age of the evidence.
+    """Give the events per unit of exposure at every age, given the evidence's `last` age.
 
     Before any loan was seen, it is that of the first age seen; but no loan ends at age 0 unless
     some were seen then.
@@ -127,7 +127,7 @@ class CoxRows(BinnedRows):
 def _risk_set_sums(
     design: Design, point: np.ndarray, baseline: np.ndarray, block: pd.DataFrame
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sums of the inputs: of the events; at each age, by hazard ratio; and of their products."""
+    """Sum the inputs of the events, those at each age by hazard ratio, and their products."""
     inputs_of, lifetimes = design(block), Lifetimes.from_block(block)
     observed, by_age = np.zeros(len(point)), np.zeros((len(point), AGES))
     products = np.zeros((len(point), len(point)))
@@ -380,7 +380,7 @@ def _exposure(
 
 
 def _refuse_hindsight(bins: list[Bins], places: Sequence[int], codes: Rows) -> None:
-    """A remaining term gives away when a loan ended, though not how, so it passes for no leak."""
+    """Refuse a column like a remaining term, which gives away when a loan ended, if not how."""
     (loans, months, squares), by_bin = tally(partial(_months_followed, bins, places), codes)
     spread = squares - months**2 / loans
     if telling := [

@@ -38,7 +38,7 @@ class Hazard:
         )
 
     def state(self) -> dict[str, Any]:
-        """Without the binning, which `restore` needs too."""
+        """Give what is stored, without the binning, which `restore` needs too."""
         return {"points": [t.table.tolist() for t in self.points.terms], "baseline": self.baseline}
 
     @classmethod
@@ -91,7 +91,7 @@ class Hazards:
         return pd.concat(tables, names=["card"]).reset_index("card").reset_index(drop=True)
 
     def baselines(self) -> pd.DataFrame:
-        """Up to the first age beyond the evidence, whose hazards then hold."""
+        """Give the baselines up to the first age beyond the evidence, whose hazards then hold."""
         both = {"default": self.default.baseline, "repayment": self.repayment.baseline}
         return pd.DataFrame(both)[: self.evidence[1] + 2].reset_index(names="age")
 

@@ -234,7 +234,7 @@ def run_on_workers(outlook: Outlook, results: Callable[..., Any], rows: Rows) ->
 
 
 def with_quantity(rows: Rows, name: str, quantity: Quantity, given: Any, table: Rows) -> Rows:
-    """`rows` and a checked column, from a number, a value for each row, or a column of `table`."""
+    """Add a checked column to `rows`, from a number, a value for each, or a column of `table`."""
     if isinstance(given, str):
         given = find_column(table.columns, given, f"It is named as `{quantity.option}`.")
         if quantity.fraction:

@@ -40,7 +40,7 @@ class LifetimeFindings(Findings):
     tables: dict[str, pd.DataFrame]
 
     def misses(self) -> str | None:
-        """A warning of the horizons at which the risk is far off, and not by chance."""
+        """Warn of the horizons at which the risk is far off, and not by chance."""
         missed = [
             f"{row.mean_risk:.1%} against {row.incidence:.1%} within {row.months} months"
             for row in self.tables["horizons"].itertuples()
@@ -77,7 +77,7 @@ class LifetimeFindings(Findings):
         return found
 
     def fading(self) -> str:
-        """Whether the slopes at the youngest and oldest ages differ beyond chance, at 95%."""
+        """Tell whether the slopes at the youngest and oldest ages differ beyond chance, at 95%."""
         if len(slopes := self.tables["fading"]) < 2:
             return "There is too little to tell whether the score's effect fades with age."
         young, old = slopes.iloc[0], slopes.iloc[-1]

@@ -63,7 +63,7 @@ def cumulative_risks(
 
 @kernel
 def _first_principal(balance: float, rate: float, months: float) -> float:
-    """With level payments, the principal that is repaid then grows by the interest each month."""
+    """Give the first month's principal. With level payments it then grows by the interest."""
     if months == 0:
         return 0.0
     if 1 + rate / 12 == 1:

@@ -204,7 +204,7 @@ class LifetimeScorecard(BinnedEstimator, BaseEstimator):
         return transform_blocks(partial(hazards.risk_frame, horizons, age is None), rows)
 
     def table(self) -> pd.DataFrame:
-        """Both cards, as they would be printed.
+        """Give both cards, as they would be printed.
 
         Returns
         -------

@@ -50,7 +50,7 @@ def tables_on(test: Rows, hazards: Hazards) -> dict[str, pd.DataFrame]:
 
 
 def _count_scores(hazards: Hazards, block: pd.DataFrame) -> tuple[RiskCounts, AgeCounts, Any]:
-    """The spread of the scores, counts by the months since entry, and the sums for `_fading`."""
+    """Count the scores' spread, the months since entry, and the sums for `_fading`."""
     loans, scores = Lifetimes.from_block(block), hazards.default.log_ratios(BinNumbers(block))
     since_entry = Lifetimes(0 * loans.entry, loans.age - loans.entry, loans.label)
     moments = [loans.sum_at_risk(np.exp(scores) * scores**power) for power in range(3)]
@@ -125,7 +125,7 @@ def _horizons(
 
 
 def _fading(defaults: np.ndarray, moments: np.ndarray) -> pd.DataFrame:
-    """The score's slope in ranges of age, from Schoenfeld's residuals. The model has 1 in each."""
+    """Give the score's slope in ranges of age, from Schoenfeld's residuals. The model's is 1."""
     ages = np.flatnonzero(defaults)
     events, (exposure, scores, squares, observed) = defaults[ages], moments[:, ages]
     residuals = observed - events * scores / exposure

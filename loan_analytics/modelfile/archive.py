@@ -52,7 +52,7 @@ MODEL_FILE = FileKind("a saved model", _is_model)
 
 
 def write_archive(path: Path, model: dict[str, Any], written_by: str) -> None:
-    """`model` holds plain values, arrays, and iterators of arrays too large to hold at once."""
+    """Write `model`: plain values, arrays, and iterators of arrays too large to hold at once."""
     with zipfile.ZipFile(path, "w") as archive:
 
         def store(array: np.ndarray) -> str:

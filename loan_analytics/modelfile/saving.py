@@ -33,7 +33,7 @@ def migrated(described: Described, version: int) -> Described:
 
 
 def _from_version_1(described: Described) -> None:
-    """It stored counts alone, a table for each column, and measured reasons from the best bin."""
+    """Migrate version 1, which stored counts alone and measured reasons from the best bin."""
     state = described["state"]
     columns = state.get("binning", {}).get("columns", [])
     for column in columns:
@@ -175,7 +175,7 @@ def _describe(model: Any) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """An option as JSON can hold it, whatever containers and kinds of number it was given in."""
+    """Put an option as JSON can hold it, whatever containers and numbers it was given in."""
     if isinstance(value, Mapping):
         return {str(key): _plain(each) for key, each in value.items()}
     if pd.api.types.is_list_like(value):

@@ -40,7 +40,7 @@ class Regression:
     linear_term: np.ndarray
 
     def profiled(self) -> tuple[np.ndarray, np.ndarray]:
-        """The Hessian and linear term of the coefficients, with the intercept at its optimum."""
+        """Give the coefficients' Hessian and linear term, with the intercept at its optimum."""
         on_intercept = self.hessian[1:, 0] / self.hessian[0, 0]
         hessian = self.hessian[1:, 1:] - np.outer(on_intercept, self.hessian[0, 1:])
         return hessian, self.linear_term[1:] - on_intercept * self.linear_term[0]
@@ -63,7 +63,7 @@ def minimise(
     floors: np.ndarray,
     optimism: np.ndarray | float = 0.0,
 ) -> Regression:
-    """A loss, under an L2 penalty, with no coefficient below its floor.
+    """Minimise a loss under an L2 penalty, with no coefficient below its floor.
 
     `optimism` is the log-likelihood that a unit of each coefficient gains only on these rows.
     """
@@ -88,13 +88,13 @@ def minimise(
 def fit_platt(
     rows: Rows, log_odds: Callable[[pd.DataFrame], np.ndarray], start: float
 ) -> np.ndarray:
-    """Platt's calibration: the intercept and slope that turn a score into true log-odds."""
+    """Fit Platt's calibration: the intercept and slope that turn a score into true log-odds."""
     design = partial(with_ones, log_odds)
     return fit_logistic(rows, design, np.array([start, 0.0]), 0.1, np.zeros(1)).point
 
 
 def cached_parts(design: Design, block: pd.DataFrame) -> Iterator[tuple[Any, Any, Any]]:
-    """The inputs, labels and weights of runs of rows that fit the processor's cache."""
+    """Give the inputs, labels and weights of runs of rows that fit the processor's cache."""
     inputs, labels, weights = design(block), block[LABEL].to_numpy(), weights_of(block)
     for start in range(0, len(block), _CACHED_ROWS):
         part = slice(start, start + _CACHED_ROWS)
@@ -114,7 +114,7 @@ def newton_sums(design: Design, point: np.ndarray, block: pd.DataFrame) -> Sums:
 
 
 def with_ones(log_odds: Callable[[pd.DataFrame], np.ndarray], block: pd.DataFrame) -> Any:
-    """Once `log_odds` is bound, the `Design` of an intercept and a slope."""
+    """Serve as the `Design` of an intercept and a slope, once `log_odds` is bound."""
     inputs = np.vstack([np.ones(len(block)), log_odds(block)])
     return lambda part: inputs[:, part]
 
@@ -129,7 +129,7 @@ def fit_quadratic(hessian: np.ndarray, linear_term: np.ndarray) -> np.ndarray:
 
 
 def _bounded_step(near: Regression, floors: np.ndarray) -> np.ndarray:
-    """The minimum of the quadratic model, with only the intercept free of a floor."""
+    """Give the minimum of the quadratic model, with only the intercept free of a floor."""
     coefficients = floors
     if len(floors):
         hessian, linear_term = near.profiled()
@@ -184,12 +184,12 @@ class BinnedRows:
         return [place for place, column in enumerate(self.used) if column.rule.keep]
 
     def design(self, places: Sequence[int]) -> Design:
-        """The inputs are minus the weights of evidence, so that more always means riskier."""
+        """Make the inputs: minus the weights of evidence, so that more always means riskier."""
         return partial(_inputs, {place: -self.used[place].woe for place in places})
 
     @cached_property
     def correlations(self) -> np.ndarray:
-        """Between the weights of evidence of all places."""
+        """The correlations between the weights of evidence of all places."""
         # At zero, the Hessian holds the sums of products that correlations are made of.
         design, origin = self.design(range(len(self.used))), np.zeros(len(self.used) + 1)
         return as_correlations(logistic_sums(self.codes, design, origin)[2])
@@ -222,7 +222,7 @@ class BinnedRows:
         return minimise(sums_at, start, penalties, floors, np.append(0, optimism))
 
     def _optimism(self, column: BinnedColumn) -> float:
-        """Without it, a coefficient would grow until it had undone the column's shrinkage."""
+        """Estimate the optimism, without which a coefficient would undo the column's shrinkage."""
         log_odds = self.prior_log_odds - column.woe
         luck = column.counts.sum(axis=1) * (expit(log_odds + column.shrinkage) - expit(log_odds))
         return float(-column.woe @ luck) * self.binning.regression_scale
@@ -232,7 +232,7 @@ class BinnedRows:
         return logistic_sums(self.codes, design, point)
 
     def sum_of(self, intercept: float, coefficients: dict[int, float]) -> AdditiveModel:
-        """A term for every column, with zeros for those that have no place in `coefficients`."""
+        """Make a term for every column, with zeros for those with no place in `coefficients`."""
         own = {self.used[place]: coefficient for place, coefficient in coefficients.items()}
         terms = [Term((c.bins,), -own.get(c, 0.0) * c.woe, c.counts) for c in self.binning.columns]
         return AdditiveModel(float(intercept), terms)
@@ -241,13 +241,13 @@ class BinnedRows:
         return count_risks(self.codes, [column.bins for column in self.used], log_odds)
 
     def exclusion_reasons(self) -> dict[str, str]:
-        """Why each column that is not used is not."""
+        """Say why each unused column was left out."""
         used = set(self.used)
         return {column.bins.name: NO_LINK for column in self.binning.columns if column not in used}
 
 
 def encode(raw: Rows, bins: list[Bins], binning: Binning) -> Rows:
-    """The rows' bin numbers, labels and weights, kept in memory."""
+    """Keep the rows' bin numbers, labels and weights in memory."""
     codes = transform_blocks(partial(_encode, bins, binning.classes, binning.regression_scale), raw)
     return persist(codes)[0] if is_lazy(codes) else codes
 
@@ -258,7 +258,7 @@ def count_risks(codes: Rows, bins: list[Bins], log_odds: AdditiveModel) -> RiskC
 
 
 def bin_numbers(block: pd.DataFrame, width: int) -> np.ndarray:
-    """A row for each column."""
+    """Give the bin numbers, with a row for each column."""
     return block.iloc[:, :width].to_numpy().T
 
 
@@ -328,7 +328,7 @@ NO_GAIN = "adds nothing to the other columns"
 def select_columns(
     rows: BinnedRows, penalty: float, most: int | None
 ) -> tuple[list[int], dict[str, str]]:
-    """The chosen places, in the table's order, and why each other place is not."""
+    """Give the chosen places, in the table's order, and why each other place is not."""
     names = [column.bins.name for column in rows.used]
     if most is None or not names:
         return list(range(len(names))), {}
@@ -382,7 +382,7 @@ def admit_features(
 def _gains(
     hessian: np.ndarray, linear_term: np.ndarray, chosen: list[int], kept: list[int]
 ) -> np.ndarray:
-    """What adding each column would gain, or 0 if any coefficient would have the wrong sign."""
+    """Give what adding each column would gain, or 0 if a coefficient would get the wrong sign."""
     inverse = np.linalg.inv(hessian[np.ix_(chosen, chosen)])
     coefficients = inverse @ linear_term[chosen]
     projection = inverse @ hessian[chosen]  # of each column on the chosen ones
@@ -418,7 +418,7 @@ def _inverse(matrix: np.ndarray) -> np.ndarray:
 
 
 def _sums(design: Design, point: np.ndarray, sampled: bool, block: pd.DataFrame) -> np.ndarray:
-    """Sums of products of the inputs: plain, by the risk's variance, and by squared residuals."""
+    """Sum the inputs' products: plain, by the risk's variance, and by squared residuals."""
     sums = np.zeros((2 + sampled, len(point), len(point)))
     for inputs, labels, weight in cached_parts(design, block):
         risk = expit(point @ inputs)

@@ -52,13 +52,13 @@ class Term:
         return float(np.average(self.table, weights=self.rows))
 
     def as_printed(self) -> Lines:
-        """A line for each cell, in the order of `table.ravel()`, as in `Bins.as_printed`."""
+        """Give a line for each cell, in the order of `table.ravel()`, as in `Bins.as_printed`."""
         labels = [" × ".join(cell) for cell in product(*(bins.labels() for bins in self.bins))]
         counts = self.bins[0].as_printed(self.counts).reshape(-1, 2)
         return Lines(labels[: len(counts)], self.table.ravel()[: len(counts)], counts)
 
     def evaluate(self, found: BinNumbers) -> np.ndarray:
-        """Each row's entry. A column whose table is flat is never looked at."""
+        """Give each row's entry. A column whose table is flat is never looked at."""
         if not self.varies:
             return np.full(found.rows, self.table.flat[0])
         return self.table[tuple(found[bins] for bins in self.bins)]
@@ -82,15 +82,15 @@ class AdditiveModel:
         return self.offset + self.slope * self._total(found)
 
     def risks(self, found: BinNumbers) -> np.ndarray:
-        """Each row's probability of default, where the model gives log-odds."""
+        """Give each row's probability of default, where the model gives log-odds."""
         return self.risk_at(self._total(found))
 
     def risk_at(self, total: Any) -> Any:
-        """The logistic link, from `start` plus the terms: of one row, or an array of many."""
+        """Apply the logistic link to `start` plus the terms, for one row or an array of many."""
         return expit(self.offset + self.slope * total)
 
     def _total(self, found: BinNumbers) -> np.ndarray:
-        """Adds term by term, so that a row gets the same bits alone as in a batch."""
+        """Add term by term, so that a row gets the same bits alone as in a batch."""
         total = np.full(found.rows, self.start)
         for term in self.terms:
             total += term.evaluate(found)
@@ -124,14 +124,14 @@ class Scale:
         return self.pdo / math.log(2)
 
     def score_at(self, log_odds: float) -> float:
-        """The score of an applicant with these log-odds of default."""
+        """Give the score of an applicant with these log-odds of default."""
         return self.base_score - self.pdo * (math.log(self.base_odds) + log_odds) / math.log(2)
 
     def log_odds_of(self, points: AdditiveModel) -> AdditiveModel:
         return replace(points, offset=self.score_at(0) / self.factor, slope=-1 / self.factor)
 
     def points_of(self, log_odds: AdditiveModel) -> AdditiveModel:
-        """The terms that count share the base points equally."""
+        """Give each term's points. The terms that count share the base points equally."""
         sharing = _sharing_base(log_odds.terms)
         shares = self.score_at(log_odds.start) * sharing / sharing.sum()
         terms = [
@@ -166,13 +166,13 @@ class Card:
     feature_words: dict[str, str]  # what each feature of a history is
 
     def words_for(self, bins: Bins) -> list[str]:
-        """Each bin's reason. A column's `reason` would be untrue of its codes and its blank."""
+        """Give each bin's reason. A column's `reason` would be untrue of its codes and blank."""
         rule, name = self.rules[bins.name], self.feature_words.get(bins.name, bins.name)
         apart = [rule.reasons.get(value, name) for value in (*bins.specials, BLANK)]
         return [rule.reason or name] * bins.first_special + apart
 
     def level(self, term: Term) -> float:
-        """The points from which a term's shortfall is measured."""
+        """Give the points from which a term's shortfall is measured."""
         return term.mean if self.against == "average" else float(term.table[term.rows > 0].max())
 
     @cached_property
@@ -214,7 +214,7 @@ class Card:
 
 
 def _sharing_base(terms: list[Term]) -> np.ndarray:
-    """Which terms get a part of the base points: those that count, or all if none does."""
+    """Pick the terms that share the base points: those that count, or all if none does."""
     used = np.array([term.table.any() for term in terms])
     return used if used.any() else ~used
 

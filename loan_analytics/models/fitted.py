@@ -55,7 +55,7 @@ class Predictor:
         return self.log_odds.risks(found)
 
     def results(self, found: BinNumbers) -> dict[str, Any]:
-        """An array for each of `result_names`."""
+        """Give an array for each of `result_names`."""
         if self.log_odds is None:
             return {name: found.block[carried(name)].values for name in self.result_names}
         results = {"risk": self.risks(found)}
@@ -68,7 +68,7 @@ class Predictor:
         return pd.DataFrame(self.results(BinNumbers(block)), index=block.index)
 
     def count_spread(self, block: pd.DataFrame) -> list[np.ndarray]:
-        """The counts from which `Baseline.drifts` follow."""
+        """Give the counts from which `Baseline.drifts` follow."""
         found = BinNumbers(block)
         return self.baseline.count(found, self.risks(found))
 
@@ -137,7 +137,7 @@ class Fitted:
     def with_policy(
         self, *, policy: Policy | None = None, development: DevelopmentMetrics | None = None
     ) -> Any:
-        """A copy of the model that carries these."""
+        """Make a copy of the model that carries this policy and these figures."""
         last = copy(self._last)
         last._policy, last._development = policy or self.policy, development or self.development
         if development is None and last._policy.grades != self.policy.grades:
@@ -145,7 +145,7 @@ class Fitted:
         return _ending_in(last, self.model)
 
     def recalibrated(self, intercept: float, slope: float) -> Any:
-        """A copy of the model whose log-odds are intercept + slope * this one's."""
+        """Make a copy of the model whose log-odds are intercept + slope * this one's."""
         last = copy(self._last)
         last._recalibrate(intercept, slope)
         last._development = replace(self.development, grade_mix=None)  # loans now change grade
@@ -156,7 +156,7 @@ class Fitted:
         self.recalibrated(0.0, 1.0)
 
     def risks(self, X: Any) -> Any:
-        """A lazy Series for dask input, and an array for any other."""
+        """Give the risks, as a lazy Series for dask input and as an array for any other."""
         shares = self.model.predict_proba(X)
         return shares.iloc[:, -1] if is_lazy(shares) else shares[:, -1]
 
@@ -181,7 +181,7 @@ class Fitted:
         return first._match_columns(X) if isinstance(first, TableEstimator) else X
 
     def check_input(self, X: Any, name: str = "the model") -> None:
-        """In a pass of its own, refuse columns in other units, and tell of unfamiliar values."""
+        """Refuse columns in other units, and tell of unfamiliar values, in a pass of its own."""
         check = InputCheck(_raw_baselines(self._steps))
         check.judge(tally(check.count_block, self.raw_inputs(X)), name)
 
@@ -198,7 +198,7 @@ class Fitted:
         return rows
 
     def column_names(self, baseline: Baseline) -> list[str]:
-        """What the user calls its columns. A pipeline passes arrays on, which have no names."""
+        """Give the user's names for the columns. A pipeline passes on arrays, which have none."""
         own = [bins.name for bins in baseline.bins]
         given = getattr(self._steps[0], "feature_names_in_", [])
         if hasattr(self._last, "feature_names_in_") or len(given) != self._last.n_features_in_:
@@ -217,7 +217,7 @@ class Fitted:
         return pd.Series([drift.psi for drift in baseline.drifts(counts)], index, name="psi")
 
     def _columns_in(self, X: Any) -> list[str]:
-        """The last step's columns that count, and those of its others that `X` has."""
+        """Give the last step's columns that count, and those of its others that `X` has."""
         needed, has = set(self._last._needed()), getattr(X, "columns", None)
         if len(self._steps) > 1 or has is None or not hasattr(self._last, "feature_names_in_"):
             return self._last._columns
@@ -225,7 +225,7 @@ class Fitted:
 
 
 def stability(model: Any, X: Any) -> pd.Series:
-    """The population stability index (PSI) of new rows, against the model's training rows.
+    """Compute the population stability index (PSI) of new rows against the training rows.
 
     Below 0.1 is commonly read as stable, and above 0.25 as a real shift.
 
@@ -311,7 +311,7 @@ _LEAST_RISK = 1e-15
 
 
 def recalibrate(model: Any, X: Any, y: Any) -> Any:
-    """A copy of the model whose risks fit these loans, and rank any loans as before.
+    """Make a copy of the model whose risks fit these loans, and rank any loans as before.
 
     Its log-odds are a + b × the model's, with the a and b of greatest likelihood. It reads the
     loans once. A slope b that is not positive is refused, as it would reverse the ranking.
@@ -355,7 +355,7 @@ def recalibrate(model: Any, X: Any, y: Any) -> Any:
 
 
 def fit_recalibration(counts: RiskCounts) -> tuple[float, float]:
-    """The intercept and slope."""
+    """Fit the recalibration's intercept and slope."""
     outcomes = counts.with_outcome().outcomes
     goods, bads = outcomes.goods, outcomes.bads
     _check_overlap(goods, bads)

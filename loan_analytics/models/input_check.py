@@ -41,7 +41,7 @@ class Tail:
         return low, high
 
     def is_crowded(self, far: int, numbers: int, zeros: int) -> bool:
-        """Whether most values are far, and neither chance nor some drift explains that."""
+        """Tell whether most values are far, and neither chance nor some drift explains that."""
         if not far or 2 * far < numbers - zeros:
             return False
         slope = self.slope

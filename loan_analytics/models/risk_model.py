@@ -42,7 +42,7 @@ class Classifier:
     classes_: np.ndarray
 
     def _probabilities(self, X: Any) -> Rows:
-        """A dask or pandas frame with a column for each class."""
+        """Give a dask or pandas frame with a column for each class."""
         raise NotImplementedError
 
     @property
@@ -50,7 +50,7 @@ class Classifier:
         return [str(label) for label in self.classes_]
 
     def predict_proba(self, X: Any) -> np.ndarray | dd.DataFrame:
-        """The probability of each class. With labels 0 and 1, the last column is the risk.
+        """Give each class's probability. With labels 0 and 1, the last column is the risk.
 
         Parameters
         ----------
@@ -67,7 +67,7 @@ class Classifier:
         return probabilities if is_lazy(probabilities) else np.array(probabilities)
 
     def predict(self, X: Any) -> np.ndarray | dd.Series:
-        """The likeliest class, and the first of those that tie.
+        """Give the likeliest class, and the first of those that tie.
 
         Few loans are likelier to default than not. To decide at a cut-off, use
         `loan_analytics.score`.
@@ -88,7 +88,7 @@ class Classifier:
         return transform_blocks(partial(likeliest, self.classes_), probabilities)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`. For the AUC, use `evaluate`.
+        """Give the accuracy of `predict`. For the AUC, use `evaluate`.
 
         Parameters
         ----------
@@ -122,7 +122,7 @@ class TableClassifier(Classifier, TableEstimator):
     _development = DevelopmentMetrics()
 
     def _forget_policy(self) -> None:
-        """A new fit starts with this, since the policy was for the risks of the last."""
+        """Forget the policy before a new fit, since it was for the risks of the last."""
         self._policy, self._development = Policy(), DevelopmentMetrics()
 
     def _state(self) -> dict[str, Any]:

@@ -108,7 +108,7 @@ class KNNClassifier(TableClassifier, ClassifierMixin, BaseEstimator):
     def kneighbors(
         self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[np.ndarray, np.ndarray] | np.ndarray | dd.DataFrame:
-        """The distances and positions of each row's nearest training rows, nearest first.
+        """Give the distances and positions of each row's nearest training rows, nearest first.
 
         Parameters
         ----------

@@ -69,7 +69,7 @@ def push_all(
 
 @kernel
 def kth_upper_bound(values: np.ndarray, k: int) -> float:
-    """A value that at least k values do not exceed, and few more than k. Bisection vectorises."""
+    """Find a value that at least k values do not exceed, and few more. Bisection vectorises."""
     low = high = values[0]
     for value in values:
         low, high = min(low, value), max(high, value)
@@ -104,7 +104,7 @@ def _sift_down(
 
 @kernel
 def sort_heaps(all_distances: np.ndarray, all_rows: np.ndarray) -> None:
-    """Heapsort, nearest first."""
+    """Sort each heap, nearest first."""
     for query in range(len(all_rows)):
         distances, rows = all_distances[query], all_rows[query]
         for last in range(len(rows) - 1, 0, -1):
@@ -120,7 +120,7 @@ _POOL_FROM = 16
 
 
 def visiting_order(tree: Tree, queries: np.ndarray) -> np.ndarray:
-    """Queries that fall in nearby leaves go together, and find those leaves in cache."""
+    """Order the queries so that those in nearby leaves go together, and find them in cache."""
     return np.argsort(_home_leaves(tree.nodes, tree.cuts, queries))
 
 
@@ -155,7 +155,7 @@ def _box_distance(boxes: np.ndarray, node: int, point: np.ndarray) -> float:
 
 @njit(inline="always")
 def _has_the_constants(boxes: np.ndarray, node: int, point: np.ndarray) -> bool:
-    """Whether the point equals the box wherever that is constant. This loop vectorises."""
+    """Tell whether the point equals the box wherever that is constant. The loop vectorises."""
     differs = False
     for column in range(len(point)):
         low = boxes[node, 0, column]
@@ -323,7 +323,7 @@ def fits_float32(tree: Tree, queries: np.ndarray) -> bool:
 
 
 def _scale(tree: Tree) -> float:
-    """A power of two that brings the widest column's range near 1."""
+    """Give a power of two that brings the widest column's range near 1."""
     exponent = np.frexp((tree.boxes[0, 1] - tree.boxes[0, 0]).max())[1]
     return 2.0 ** -max(int(exponent), -1000)
 

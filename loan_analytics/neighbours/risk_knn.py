@@ -175,7 +175,7 @@ class RiskKNN(RiskModel, ClassifierMixin, BaseEstimator):
         return list(self._tables(self._binning))
 
     def _embedding(self, binning: Binning) -> Any:
-        """The block step from raw columns to the coordinates that distance is taken over."""
+        """Give the block step from raw columns to the coordinates that distance is taken over."""
         tables = self._tables(binning)
         return partial(look_up, list(tables), list(tables.values()))
 

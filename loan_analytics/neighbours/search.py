@@ -95,7 +95,7 @@ class Shards:
             tree.free_workers()
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """These training rows, which must be ascending."""
+        """Take these training rows, whose positions must be ascending."""
         parts = []
         for tree in self.trees():
             own = rows[(rows >= tree.first_row) & (rows < tree.first_row + len(tree))]
@@ -103,7 +103,7 @@ class Shards:
         return np.vstack(parts)
 
     def state(self) -> dict[str, Any]:
-        """The rows, not the trees, so that the search stays free to change."""
+        """Store the rows, and not the trees, so that the search stays free to change."""
         return {"fill": self.fill, "rows": (tree.matrix() for tree in self.trees())}
 
     @classmethod
@@ -125,7 +125,7 @@ class Shards:
 
 
 def compact_columns(block: pd.DataFrame) -> list[np.ndarray]:
-    """Each column as bytes where that loses nothing: most are flags, and all go to the client."""
+    """Store each column as bytes where that loses nothing, since most are flags."""
     columns = []
     for _, column in block.items():
         values = to_finite(column)
@@ -178,7 +178,7 @@ def _means(totals: np.ndarray) -> np.ndarray:
 
 
 def _regroup(blocks: Iterable[ColumnArrays], width: int) -> Iterator[tuple[ColumnArrays, bool]]:
-    """Shards of a fixed size, whatever the blocks were, and whether each is the last."""
+    """Yield shards of a fixed size, whatever the blocks were, and whether each is the last."""
     capacity = _shard_rows(width)
     pieces: list[ColumnArrays] = []
     room = capacity
@@ -308,7 +308,7 @@ def search_leave_one_out(
 
 
 def as_pairs(index: pd.Index, distances: np.ndarray, rows: np.ndarray, _: Any) -> pd.DataFrame:
-    """A row for each query and neighbour."""
+    """Give a row for each query and neighbour."""
     k = rows.shape[1]
     ranks = np.tile(np.arange(1, k + 1), len(rows))
     pairs = {"rank": ranks, "distance": distances.ravel(), "neighbor": rows.ravel()}
@@ -360,7 +360,7 @@ def _last_shard(
 
 
 def _slice_of(state: _QueryBlock, k: int, part: slice) -> tuple[np.ndarray, Heaps]:
-    """Some of the queries, with heaps of their own: a task may run again on the same input."""
+    """Take some queries, with heaps of their own: a task may run again on the same input."""
     queries = np.require(state.queries[part], requirements=["C", "A", "W"])
     if state.heaps is None:
         return queries, empty_heaps(len(queries), k)
@@ -397,7 +397,7 @@ def class_shares(
 def defaults_among(
     ks: np.ndarray, index: pd.Index, _: np.ndarray, rows: np.ndarray, labels: np.ndarray
 ) -> pd.DataFrame:
-    """The defaults among the nearest, for each number of neighbours."""
+    """Give the defaults among the nearest, for each number of neighbours."""
     return pd.DataFrame(np.cumsum(labels[rows], axis=1, dtype=np.int32)[:, ks - 1], index=index)
 
 

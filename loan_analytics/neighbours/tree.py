@@ -71,7 +71,7 @@ def sum_squares(
 
 @intrinsic
 def squares_outside(_: Any, point: Any, steps: Any, boxes: Any, low: Any, high: Any) -> Any:
-    """The squared distance to a box over the first steps * LANES columns, given flat offsets."""
+    """Give the squared distance to a box over steps * LANES columns, from flat offsets."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         point, steps, boxes, low, high = _unwrapped(context, builder, signature, arguments)
@@ -95,7 +95,7 @@ def squares_outside(_: Any, point: Any, steps: Any, boxes: Any, low: Any, high: 
 
 
 def _unwrapped(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """Each array as a pointer to its data."""
+    """Give each array as a pointer to its data."""
     return [
         context.make_array(kind)(context, builder, each).data
         if isinstance(kind, types.Array)
@@ -157,7 +157,7 @@ class Tree:
         return sum(getattr(field, "nbytes", 0) for field in vars(self).values())
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """These rows of the matrix that the tree was built from, each at most once."""
+        """Take these rows of the matrix that the tree was built from, each at most once."""
         places = np.full(len(self), -1)
         places[rows] = np.arange(len(rows))
         out = np.empty((len(rows), self.boxes.shape[2]))
@@ -189,7 +189,7 @@ def build_tree(matrix: np.ndarray, first_row: int, threads: int) -> Tree:
 def _grow_in_threads(
     matrix: np.ndarray, order: np.ndarray, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes and their cuts. One thread grows the top, and then all grow its subtrees."""
+    """Grow the nodes and their cuts. One thread grows the top, and then all grow subtrees."""
     # Room for the worst case costs nothing until it is touched.
     nodes, cuts = np.zeros((2 * len(matrix), 6), np.int64), np.zeros(2 * len(matrix))
     nodes[0, END] = len(matrix)
@@ -280,7 +280,7 @@ def _fallback_cut(matrix: np.ndarray, rows: np.ndarray) -> tuple[int, float]:
 def _partition(
     matrix: np.ndarray, rows: np.ndarray, column: int, cut: float, scratch: np.ndarray
 ) -> int:
-    """Keeps the rows of each side ascending. It has no branch, so its memory loads overlap."""
+    """Split the rows, keeping each side ascending. With no branch, its memory loads overlap."""
     left = right = 0
     for place in range(len(rows)):
         row = rows[place]
@@ -339,7 +339,7 @@ def _pack(
 def _unpack(
     nodes: np.ndarray, boxes: np.ndarray, values: np.ndarray, places: np.ndarray, out: np.ndarray
 ) -> None:
-    """`places` gives each row, leaf by leaf, its place in `out`, or -1."""
+    """Copy rows to `out`. `places` gives each row, leaf by leaf, its place there, or -1."""
     for node in np.flatnonzero(nodes[:, LEFT] == 0):
         start, end = nodes[node, START], nodes[node, END]
         low, high = boxes[node, 0], boxes[node, 1]

@@ -101,7 +101,7 @@ def to_pandas(values: pa.Array | pa.ChunkedArray, dtype: Any) -> Any:
 
 
 def to_frame(runs: Mapping[str, Sequence[Any]], dtypes: dict[str, Any], rows: int) -> pd.DataFrame:
-    """Each column comes as runs of Arrow values."""
+    """Make a frame of columns that each come as runs of Arrow values."""
     columns, nothing = {}, {}
     for name, arrays in runs.items():
         dtype = dtypes[name]

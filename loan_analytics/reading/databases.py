@@ -59,7 +59,7 @@ def from_postgresql(url: DatabaseUrl, query: str, source: Source) -> Batches:
 
 
 def from_sqlite(url: DatabaseUrl, query: str, source: Source) -> Batches:
-    """Arrow's drivers fix a column's type by its first rows, but here each value has its own."""
+    """Read SQLite, where each value has its own type. Arrow's drivers go by the first rows."""
     with closing(sqlite3.connect(f"{sqlite_path(url).as_uri()}?mode=ro", uri=True)) as connection:
         connection.set_progress_handler(lambda: None, 100_000)  # Python then hears Ctrl-C
         cursor = connection.execute(query)

@@ -101,7 +101,7 @@ class DateParts(NamedTuple):
         return (np.maximum(self.first, self.second) <= 12) & (self.first != self.second)
 
     def dates(self, day_first: bool | None, last_year: int) -> np.ndarray:
-        """NaT for what is no date, or has an order that neither it nor `day_first` shows."""
+        """Give the dates, with NaT for what is none, or has an order that nothing shows."""
         leads = self.first > 12 if day_first is None else day_first
         year = np.fmax(self.year, last_year - (last_year - self.short_year) % 100)
         month = np.fmax(self.month, np.where(leads, self.second, self.first))
@@ -251,7 +251,7 @@ class DateClues:
         return DateStyle(self.day_first(column), self.last_year(), " ".join(notes).strip())
 
     def century_note(self, column: Hashable) -> str:
-        """Nothing, if all two-digit years fall between 2000 and now."""
+        """Say how two-digit years are read, unless they all fall between 2000 and now."""
         last = self.last_year()
         read = sorted(last - (last - year) % 100 for year in self.short_years)
         if not read or 2000 <= read[0] <= read[-1] <= _this_year():
@@ -275,7 +275,7 @@ class DateClues:
         return None
 
     def last_year(self) -> int:
-        """The end of a century that has the column in its middle, so that later rows fit too."""
+        """Give the end of a century with the column in its middle, so that later rows fit too."""
         if self.short_years:
             first, last = _span_of(self.short_years, _this_year())
             return last + (99 - (last - first)) // 2
@@ -310,12 +310,12 @@ def to_dates(column: pd.Series, style: DateStyle) -> pd.Series:
 
 
 def month_numbers(dates: pd.Series) -> np.ndarray:
-    """Twelve times the year, plus the months since January; NaN for blanks."""
+    """Give twelve times the year, plus the months since January, or NaN for blanks."""
     return (dates.dt.year * 12 + dates.dt.month - 1).to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 def period_label(month_number: int, period: str) -> str:
-    """`2015-03`, `2015Q1` or `2015`. As text, such labels sort in time order."""
+    """Label a period as `2015-03`, `2015Q1` or `2015`. As text, these sort in time order."""
     check_choice("period", period, list(PERIODS))
     year, month = divmod(int(month_number), 12)
     within = {"month": f"-{month + 1:02}", "quarter": f"Q{month // 3 + 1}", "year": ""}
@@ -323,14 +323,14 @@ def period_label(month_number: int, period: str) -> str:
 
 
 def period_labels(dates: pd.Series, period: str) -> pd.Series:
-    """The `period_label` of each date, with blanks kept."""
+    """Give the `period_label` of each date, with blanks kept."""
     codes, months = pd.factorize(month_numbers(dates))
     labels = pd.array([period_label(month, period) for month in months], dtype=TEXT)
     return pd.Series(labels.take(codes, allow_fill=True), index=dates.index, name=dates.name)
 
 
 def are_compact_dates(numbers: Iterable[float]) -> bool:
-    """Whether a column's distinct numbers are all dates like 20200131, or all months like 202001.
+    """Tell whether distinct numbers are all dates like 20200131, or all months like 202001.
 
     Amounts fail, since few numbers end in a month and a day.
     """
@@ -344,7 +344,7 @@ def are_compact_dates(numbers: Iterable[float]) -> bool:
 
 
 def looks_like_date(text: pd.Series) -> pd.Series:
-    """Where nobody asked for a date, an Excel serial number does not count as one."""
+    """Tell whether a value looks like a date. Unasked, an Excel serial number does not."""
     if not text.str.contains("[0-9]").any():  # on a wide table, parsing every column takes seconds
         return pd.Series(False, index=text.index)
     parts = DateParts.from_text(text)
@@ -368,7 +368,7 @@ def parse_dates(
 
 
 def _span_of(short_years: frozenset[int], now: int) -> tuple[int, int]:
-    """The first and last year. They lie in the past, unless they run on through the present."""
+    """Give the first and last year, which are past unless they run on through the present."""
     years = np.sort([now - (now - year) % 100 for year in short_years])
     if years[0] + 100 > now + 2:
         return int(years[0]), int(years[-1])
@@ -387,7 +387,7 @@ def _holds_datetimes(column: pd.Series) -> bool:
 
 
 def _distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
-    """Each row's index into the distinct values as text; -1 or "" for a blank."""
+    """Give each row's index into the distinct values as text; -1 or "" for a blank."""
     codes, values = factorize(column)
     if values.dtype != TEXT:
         values = [_written(value) for value in values.tolist()]

@@ -154,7 +154,7 @@ def _matches(filesystem: Any, glob: str, root: str, endings: Collection[str]) ->
 
 
 def _marker_in(filesystem: Any, folder: str) -> str | None:
-    """What shows that the folder is one table, with a log of the files that count."""
+    """Find what shows that the folder is one table, with a log of the files that count."""
     for marker in FOLDER_FORMATS:
         look = filesystem.glob if "*" in marker else filesystem.exists
         try:
@@ -185,7 +185,7 @@ def _nothing_at(filesystem: Any, path: str, shown: str) -> str:
 
 
 def _comes_whole(source: Source) -> bool:
-    """Whether this is a web server that ignores a request for a range."""
+    """Tell whether this is a web server that ignores a request for a range."""
     if not source.path.startswith(("http://", "https://")):
         return False
     if not source.size:

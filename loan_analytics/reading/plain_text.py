@@ -61,7 +61,7 @@ class Text:
         return list(pairwise(start + (end - start) * i // count for i in range(count + 1)))
 
     def line_at(self, offset: int) -> int:
-        """The number of the line that holds this byte. It reads all before it: for messages."""
+        """Find the line that holds this byte. It reads all before it, so it is for messages."""
         line, after_return = 1, False
         for start in range(0, offset, MAX_ROW_BYTES):
             chunk = self.read(start, min(offset, start + MAX_ROW_BYTES))
@@ -87,7 +87,7 @@ def encoding_named(encoding: str) -> str:
 
 
 def open_text(source: Source, encoding: str, mark: str = ".") -> Text:
-    """`mark` is the decimal mark to write a workbook's numbers with, as its text cells have it."""
+    """Open a source as text. A workbook's numbers get the decimal `mark` of its text cells."""
     if not source.size:
         return Text(source, 0, 0, None)
     if encoding == "utf-8" and format_of(source) is PLAIN:

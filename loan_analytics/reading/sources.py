@@ -74,7 +74,7 @@ class Scratch:
             return Extent(offset, file.seek(0, os.SEEK_END) - offset, checksum)
 
     def read(self, offset: int, size: int) -> bytes | None:
-        """None if the file is out of this process's reach."""
+        """Read the file, or give None if it is out of this process's reach."""
         if self._file is not None:
             with self._lock:
                 self._file.seek(offset)
@@ -125,7 +125,7 @@ class Copy:
 
 
 def kept(key: Hashable, build: Callable[[], T]) -> T:
-    """What `build` gives, built once while it is among the few that this process used last."""
+    """Call `build` once, and keep its result while it is among the few that were used last."""
     with _keeping:
         _kept[key] = value = _kept.pop(key) if key in _kept else build()
         while len(_kept) > _MOST_KEPT:
@@ -220,7 +220,7 @@ class Source:
             raise changed(self.name)
 
     def choose_member(self, names: list[str], scheme: str, what: str) -> str | None:
-        """The member to read, or None if there is none."""
+        """Give the member to read, or None if there is none."""
         if self.member in names or not names:
             return self.member if names else None
         if self.member is None and len(names) == 1:
@@ -263,7 +263,7 @@ class Source:
 
 
 def map_sources(work: Callable[[Any], Any], items: list[Any], sources: list[Source]) -> list[Any]:
-    """`work` for each source's item. Threads hide the wait for a network, but only slow a disk."""
+    """Call `work` for each source's item. Threads hide a network's wait, but slow a disk."""
     if all(source.is_local for source in sources):
         return list(map(work, items))
     with ThreadPoolExecutor(8) as pool:
@@ -279,7 +279,7 @@ def _with_notes(work: Callable[[Any], Any], item: Any) -> tuple[Any, Notes]:
 
 
 def version_of(details: dict[str, Any]) -> dict[str, Any]:
-    """The part of a file system's details that changes with the file."""
+    """Give the part of a file system's details that changes with the file."""
     tags = [key for key in details if key.lower() == "etag"]
     return {key: details.get(key) for key in ("size", *(tags or _SIGNS_OF_CHANGE))}
 

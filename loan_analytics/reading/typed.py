@@ -109,7 +109,7 @@ def plan_typed(files: list[TypedFile], request: Request) -> Plan:
 
 
 def _common_dtype(name: str, files: list[TypedFile], own_names: list[str], is_id: bool) -> Any:
-    """The one pandas type that holds this column of every file."""
+    """Give the one pandas type that holds this column of every file."""
     found: dict[Any, str] = {}
     blanks = False
     for file, own in zip(files, own_names, strict=True):
@@ -271,7 +271,7 @@ class _Store(Scratch):
 
 
 def stored(source: Source, batches: Iterable[pa.RecordBatch], blocksize: int) -> list[TypedFile]:
-    """Each run of rows has types of its own, as the files of a folder have."""
+    """Give the stored rows. Each run has types of its own, as the files of a folder have."""
     store, files = _Store(), []
     for table in _runs(batches, min(blocksize, _MOST_BYTES)):
         names = table.column_names
@@ -321,7 +321,7 @@ def _with_types(file: TypedFile, columns: dict[str, pa.ChunkedArray]) -> TypedFi
 
 
 def _runs(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
-    """Tables of about `size` bytes: small batches are joined, and large ones cut."""
+    """Yield tables of about `size` bytes: small batches are joined, and large ones cut."""
     run: list[pa.Table] = []
     held, schema = 0, None
     for batch in map(_without_views, batches):
@@ -339,7 +339,7 @@ def _runs(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
 
 
 def _without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Arrow can do little with the views in which Polars keeps the names of categories."""
+    """Replace the views in which Polars keeps categories' names, which Arrow can barely use."""
     for place, values in enumerate(batch.columns):
         if pa.types.is_dictionary(values.type) and values.type.value_type == pa.string_view():
             text = values.dictionary.cast(pa.string()).take(values.indices)
@@ -348,7 +348,7 @@ def _without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _common(one: pa.Schema, other: pa.Schema) -> pa.Schema | None:
-    """A batch may have only blanks, or only whole numbers, in a column where the next has more."""
+    """Find a type for all batches: one may have only blanks or whole numbers where more come."""
     with suppress(pa.ArrowException):
         return pa.unify_schemas([one, other], promote_options="permissive")
     return None

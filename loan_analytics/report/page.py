@@ -69,7 +69,7 @@ def fields(findings: Any, names: str) -> dict[str, Any]:
 
 
 def points(score: float | None) -> str:
-    """With one decimal, unless it is whole."""
+    """Show points with one decimal, unless they are whole."""
     return "–" if score is None or pd.isna(score) else f"{score:z.{1 if score % 1 else 0}f}"
 
 

@@ -72,7 +72,7 @@ class CardModel(TabledBins, AdditiveEstimator):
         return self._fit(X, y, sample_weight)
 
     def points(self, X: Any) -> pd.DataFrame | dd.DataFrame:
-        """Each row's points for each column. ``.sum(axis=1)`` is the score.
+        """Give each row's points for each column. ``.sum(axis=1)`` is the score.
 
         Parameters
         ----------
@@ -87,7 +87,7 @@ class CardModel(TabledBins, AdditiveEstimator):
         return self._apply(self._card().points.by_term, X)
 
     def reasons(self, X: Any) -> pd.DataFrame | dd.DataFrame:
-        """The columns on which each row loses most points, worst first.
+        """Give the columns on which each row loses most points, worst first.
 
         Parameters
         ----------
@@ -126,7 +126,7 @@ class CardModel(TabledBins, AdditiveEstimator):
         check_choice("reasons_against", self.reasons_against, ["average", "best"])
 
     def _finalise(self, log_odds: AdditiveModel) -> AdditiveModel:
-        """Returns the log-odds as the model gives them, after any rounding."""
+        """Finish the card, and give the log-odds as the model gives them, after any rounding."""
         self._in_points, self._sum = bool(self.whole_points), log_odds
         if not self._in_points:
             return log_odds

@@ -83,7 +83,7 @@ class QuadraticLikelihood:
         return QuadraticLikelihood(self.hessian[np.ix_(places, places)], self.linear_term[places])
 
     def posterior(self, prior_variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients' posterior mean, and a root of their covariance, `root.T @ root`."""
+        """Give the coefficients' posterior mean, and a root of the covariance `root.T @ root`."""
         precision = self.hessian + np.diag(1 / prior_variances)
         root = lapack.dtrtri(cholesky(precision, lower=True, check_finite=False), lower=True)[0]
         return root.T @ (root @ self.linear_term), root
@@ -95,13 +95,13 @@ def intercept_effect(log_odds: float) -> Effect:
 
 
 def offset_effect(place: int, groups: np.ndarray, table: np.ndarray) -> Effect:
-    """A column's table with no coefficients to fit."""
+    """Make a column's table with no coefficients to fit."""
     no_basis = np.empty((len(table), 0))
     return Effect((place,), (groups,), table, no_basis, np.empty(0, int), np.empty(0))
 
 
 def main_effect(place: int, column: FineColumn, plain_weight: float) -> Effect:
-    """It starts as the plain table, and its prior mean is `plain_weight` of that table."""
+    """Start from the plain table, with `plain_weight` of that table as the prior mean."""
     loans, plain = column.free_loans, column.plain_table
     basis, kinds = random_walk_basis(loans, column.ranges)
     mean = np.average(plain, weights=loans)
@@ -113,7 +113,7 @@ def main_effect(place: int, column: FineColumn, plain_weight: float) -> Effect:
 
 
 def random_walk_basis(loans: np.ndarray, ranges: int) -> tuple[np.ndarray, np.ndarray]:
-    """Basis functions that average zero over the loans, and their kinds.
+    """Give basis functions that average zero over the loans, and their kinds.
 
     The ranges get a slope and independent steps: a random-walk prior, under which neighbours are
     alike. Every other bin that has loans gets an indicator.
@@ -150,7 +150,7 @@ def split_by_effect(values: np.ndarray, effects: list[Effect]) -> list[np.ndarra
 
 
 def update_priors(effects: list[Effect], likelihood: QuadraticLikelihood, rounds: int) -> None:
-    """Empirical Bayes: MacKay's updates move the prior variances up the marginal likelihood.
+    """Move the prior variances up the marginal likelihood, by MacKay's empirical Bayes updates.
 
     An effect has one variance for each kind of basis function: the sum of the squared coefficients,
     over their effective degrees of freedom. The same ratio pooled over all effects counts as one
@@ -180,7 +180,7 @@ _SLACK_SD = 3.0  # a weak prior on the slack variables, which makes the solution
 
 
 def step_signs(column: FineColumn, table: np.ndarray) -> np.ndarray:
-    """1 for each step between ranges where risk must not fall, and -1 where it must not rise."""
+    """Give 1 for each step between ranges where risk must not fall, and -1 for not rising."""
     from scipy.optimize import isotonic_regression  # slow to import, and workers never need it
 
     steps = np.arange(column.ranges - 1)
@@ -202,7 +202,7 @@ def step_signs(column: FineColumn, table: np.ndarray) -> np.ndarray:
 def constrained_mode(
     effects: list[Effect], signs: dict[int, np.ndarray], mode: np.ndarray, root: np.ndarray
 ) -> np.ndarray:
-    """The posterior mode under `signs`, given the unconstrained one and its covariance's root."""
+    """Find the posterior mode under `signs`, from the free one and its covariance's root."""
     if not signs:
         return mode
     rows, slack, bounds = _constraints(effects, signs)
@@ -250,7 +250,7 @@ def _constraints(
 
 
 def _least_distance(normals: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """The shortest x with `normals @ x >= limits`, by Lawson and Hanson's method."""
+    """Give the shortest x with `normals @ x >= limits`, by Lawson and Hanson's method."""
     from scipy.optimize import nnls
 
     system = np.vstack([normals.T, limits]) / np.linalg.norm(normals, axis=1)
@@ -260,7 +260,7 @@ def _least_distance(normals: np.ndarray, limits: np.ndarray) -> np.ndarray:
 
 
 def _signed_steps(effect: Effect, column: int, sign: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Signed changes in `values`, by the column's step, the partner's bin, and `values`' column."""
+    """Give signed changes in `values`, by the column's step, the partner's bin and the column."""
     axis = effect.columns.index(column)
     grid = np.moveaxis(values.reshape(*effect.grid, -1), axis, 0)
     ranges = grid.reshape(len(grid), -1, values.shape[1])[effect.groups[axis][: len(sign) + 1]]
@@ -274,7 +274,7 @@ def enforce(
     pairs: list[tuple[Effect, np.ndarray]],
     margin: float,
 ) -> np.ndarray:
-    """The column's table, with each step steep enough, by `margin`, that no pair can reverse it."""
+    """Make each of a column's steps steep enough, by `margin`, that no pair can reverse it."""
     needed = np.zeros(len(sign))
     for effect, table in pairs:
         if column in effect.columns:
@@ -307,7 +307,7 @@ class PairAxis:
 
     @classmethod
     def from_column(cls, place: int, column: FineColumn, table: np.ndarray) -> "PairAxis":
-        """Blanks, special codes and other categories stay by themselves."""
+        """Make a column's axis. Blanks, special codes and other categories stay by themselves."""
         count = column.ranges or column.categories
         order = np.arange(count)
         if column.categories:
@@ -334,7 +334,7 @@ class Candidate:
 
 
 def shortlist(axes: list[PairAxis], sums: np.ndarray, length: int) -> list[Candidate]:
-    """The pairs that stand out, given `pair_sums`.
+    """Give the pairs that stand out, given `pair_sums`.
 
     Bayes factors are e-values, so the Benjamini-Hochberg rule applies to them: the more pairs stand
     out, the less each needs.
@@ -418,7 +418,7 @@ def _group_by_rank(loans: np.ndarray) -> np.ndarray:
 def _leave_one_out_gain(
     candidate: Candidate, likelihood: QuadraticLikelihood, mean: np.ndarray, root: np.ndarray
 ) -> float:
-    """The gain in log-likelihood when each loan is scored by the table fitted to all the others.
+    """Give the log-likelihood gained when each loan is scored by a table of all the others.
 
     To first order, leaving a loan out moves its cell by the cell's variance times its residual.
     """
@@ -446,7 +446,7 @@ def _candidate(first: PairAxis, second: PairAxis, sums: np.ndarray) -> Candidate
 
 
 def _interaction_basis(first: PairAxis, second: PairAxis, loans: np.ndarray) -> np.ndarray:
-    """The tensor product of the axes' bases, with both main effects projected out."""
+    """Give the tensor product of the axes' bases, with both main effects projected out."""
     basis = np.kron(first.basis, second.basis)
     down, across = (np.count_nonzero(axis.basis, axis=1) > 0 for axis in (first, second))
     margins = np.hstack(
@@ -457,7 +457,7 @@ def _interaction_basis(first: PairAxis, second: PairAxis, loans: np.ndarray) -> 
 
 
 def _rough_log_bayes_factor(first: PairAxis, second: PairAxis, sums: np.ndarray) -> float:
-    """From the Hessian's diagonal alone, which is exact if the two columns are independent."""
+    """Estimate the factor from the Hessian's diagonal, which is exact for independent columns."""
     linear_term = first.basis.T @ sums[..., 1] @ second.basis
     diagonal = first.basis.T**2 @ sums[..., 2] @ second.basis**2
     return _log_bayes_factor(linear_term.ravel(), diagonal.ravel())[0]

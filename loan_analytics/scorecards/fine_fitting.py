@@ -71,7 +71,7 @@ def cell_sums(cells: np.ndarray, values: np.ndarray, width: int) -> np.ndarray:
 def crossed_sums(
     cells: np.ndarray, starts: np.ndarray, last: int, values: np.ndarray
 ) -> np.ndarray:
-    """Sums of `values` by the cell in table `last`, and the cell in each table up to that one."""
+    """Sum `values` by the cell in table `last`, and the cell in each table up to that one."""
     own, width = cells[last], starts[last + 1] - starts[last]
     sums = np.zeros((starts[last + 1], width))
     for table in range(0, last - 2, 4):  # four at a time, so that sums need not wait
@@ -111,7 +111,7 @@ def pair_cell_sums(cells: np.ndarray, width: int, values: np.ndarray) -> np.ndar
 
 @kernel
 def fingerprints(codes: np.ndarray) -> np.ndarray:
-    """An FNV-style hash of each loan's bin numbers."""
+    """Give an FNV-style hash of each loan's bin numbers."""
     keys = np.zeros(codes.shape[1], np.uint64)
     for column in codes:
         for row in range(len(keys)):
@@ -170,7 +170,7 @@ class _Scored:
 def newton_sums(
     model: PackedTables, bases: list[np.ndarray], block: pd.DataFrame
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """The log loss, the score (minus its gradient) and its Hessian, in the coefficients.
+    """Give the log loss, the score (minus its gradient) and its Hessian, in the coefficients.
 
     The tables that have a basis come first. Only the Hessian's upper triangle is whole.
     """
@@ -198,7 +198,7 @@ def pair_sums(model: PackedTables, axes: PackedTables, block: pd.DataFrame) -> n
 
 
 def bucket_sums(model: PackedTables, block: pd.DataFrame) -> tuple[np.ndarray, float]:
-    """Goods, bads and residuals by a hash of the bins, and the sum of squared residuals."""
+    """Sum goods, bads and residuals by a hash of the bins, and sum the squared residuals."""
     loans = _Scored(model, block)
     buckets = (draws(fingerprints(_codes(block)), 0) * BUCKETS).astype(np.intp)
     values = [loans.weights * (1 - loans.labels), loans.weights * loans.labels, loans.residuals]
@@ -207,7 +207,7 @@ def bucket_sums(model: PackedTables, block: pd.DataFrame) -> tuple[np.ndarray, f
 
 
 def outcome_sums(model: PackedTables, block: pd.DataFrame) -> tuple[np.ndarray, float, float]:
-    """Goods and bads by table and cell, and the intercept's score and Hessian."""
+    """Sum goods and bads by table and cell, and the intercept's score and Hessian."""
     loans = _Scored(model, block)
     counts = [loans.by_cell(loans.weights * (loans.labels == label), model) for label in (0, 1)]
     return np.stack(counts, axis=-1), loans.residuals.sum(), loans.working_weights.sum()
@@ -219,7 +219,7 @@ def count_risks(model: PackedTables, block: pd.DataFrame) -> RiskCounts:
 
 
 def _codes(block: pd.DataFrame) -> np.ndarray:
-    """A row for each column. Always writable and contiguous, so that kernels compile once."""
+    """Give a row for each column, writable and contiguous so that kernels compile once."""
     width = block.shape[1] - 1 - (WEIGHT in block)
     return np.array(block.iloc[:, :width].to_numpy().T, order="C")
 
@@ -292,14 +292,14 @@ class PenalisedFit:
             self._newton_steps(loss, likelihood)
 
     def rounded_effects(self, unit: float) -> list[Effect]:
-        """The tables that are not flat, in whole multiples of `unit`, with every rule exact."""
+        """Give the tables that are not flat, in whole multiples of `unit`, with rules exact."""
         effects = [*self.effects, *self.unrefined.values()]
         paired = [(e, np.round(e.table() / unit)) for e in effects if len(e.columns) == 2]
         main = [(e, self._rounded_table(e, paired, unit)) for e in effects if len(e.columns) == 1]
         return [replace(e, offset=table * unit) for e, table in main + paired if np.ptp(table)]
 
     def calibrate(self, rounded: list[Effect]) -> tuple[float, list[np.ndarray]]:
-        """The intercept at which mean risk is the default rate, and each cell's goods and bads."""
+        """Find the intercept at which mean risk is the default rate, and count the cells."""
         intercept = float(self.effects[0].table()[0])
         for _ in range(_MAX_PASSES):
             model = PackedTables.from_effects([intercept_effect(intercept), *rounded])
@@ -327,14 +327,14 @@ class PenalisedFit:
         return PackedTables.from_effects((effects or self.effects) + offsets)
 
     def _loss_and_likelihood(self, effects: list[Effect]) -> tuple[float, QuadraticLikelihood]:
-        """The log loss at the present coefficients, and the likelihood expanded around them."""
+        """Give the log loss at these coefficients, and the likelihood expanded around them."""
         count = partial(newton_sums, self._packed(effects), [e.basis for e in effects])
         loss, score, upper = (each / self._design_effect for each in tally(count, self.codes))
         hessian = np.triu(upper) + np.triu(upper, 1).T
         return loss, QuadraticLikelihood(hessian, score + hessian @ coefficients_of(effects))
 
     def _newton_steps(self, loss: float, likelihood: QuadraticLikelihood) -> None:
-        """Until they converge, with the prior variances updated after each."""
+        """Take Newton steps until they converge, and update the prior variances after each."""
         for _ in range(_MAX_PASSES):
             before, variances = coefficients_of(self.effects), prior_variances_of(self.effects)
             mean, root = likelihood.posterior(variances)
@@ -372,7 +372,7 @@ class PenalisedFit:
 
 
 def _design_effect(buckets: np.ndarray, squared_residuals: float) -> float:
-    """How many times the weights, or repeated rows, count each independent loan.
+    """Estimate how many times the weights, or repeated rows, count each independent loan.
 
     Loans with the same bins share a bucket, where copies add up and others' residuals cancel. Where
     there are few combinations of bins, different loans share them too, and each counts in full.

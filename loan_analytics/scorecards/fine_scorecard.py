@@ -22,7 +22,7 @@ from loan_analytics.scorecards.scorecard import Scorecard
 
 
 def on_fine_bins(column: BinnedColumn, plain: np.ndarray) -> tuple[Bins, FineColumn]:
-    """`plain` is the column's table on the plain card."""
+    """Spread `plain`, the column's table on the plain card, over its fine bins."""
     bins, fine = column.bins, column.fine
     assert fine is not None and column.fine_counts is not None
     if bins.edges is None or fine.edges is None:
@@ -38,7 +38,7 @@ def on_coarse_bins(column: BinnedColumn, plain: np.ndarray) -> tuple[Bins, FineC
 
 
 def as_term(effect: Effect, bins: list[Bins], counts: np.ndarray) -> Term:
-    """`bins` are those of the fit's columns. In a column's own table, equal bins become one."""
+    """Make a term on the `bins` of the fit's columns. In a column's own table, equal bins join."""
     own = list(map(_grouped, [bins[place] for place in effect.columns], effect.groups))
     table = effect.table().reshape(effect.grid)
     if len(own) == 2:
@@ -201,7 +201,7 @@ class FineScorecard(CardModel, ClassifierMixin, BaseEstimator):
 
 
 def _columns_to_refine(plain: dict[BinnedColumn, Term]) -> list[BinnedColumn]:
-    """The columns that are worth their fine bins: the plain card's strongest, and then others.
+    """Pick the columns worth their fine bins: the plain card's strongest, and then others.
 
     Those that fail the screen may still matter in a pair. They come in the table's order, since
     the strongest of many would be the luckiest.

@@ -62,7 +62,7 @@ class Scorecard(CardModel, ClassifierMixin, BaseEstimator):
     """
 
     def coefficients(self) -> pd.DataFrame:
-        """The regression behind the card.
+        """Give the regression behind the card.
 
         A coefficient multiplies the weight of evidence, and is from before any rounding of points.
         The errors take the bins and the choice of columns as given, so they are optimistic.

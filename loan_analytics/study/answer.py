@@ -24,7 +24,7 @@ _MOST_NAMED = 3
 
 
 def answer(f: StudyFindings) -> list[str]:
-    """Which model to use, how sure that is, what its policy does, and how benchmarks compare."""
+    """Say which model to use, how sure that is, what its policy does, and how benchmarks fare."""
     paragraphs = [" ".join(sentences) for sentences in evidence(f).values() if sentences]
     return [*decision(f), *([] if has_policy(f) else [_choices(f)]), *paragraphs]
 
@@ -37,7 +37,7 @@ def decision(f: StudyFindings) -> list[str]:
 
 
 def evidence(f: StudyFindings) -> dict[str, list[str]]:
-    """Sentences, under their titles."""
+    """Give the evidence as sentences, under their titles."""
     rivals = [_benchmark(name, each) for name, each in f.benchmarks.items()]
     return {
         "Cross-validation": _folds(f),
@@ -52,7 +52,7 @@ def has_policy(f: StudyFindings) -> bool:
 
 
 def cutoffs_near(f: StudyFindings, approval_rates: tuple[float, ...]) -> pd.DataFrame:
-    """Lines of the table of cut-offs, and any policy's own."""
+    """Pick lines of the table of cut-offs, and any policy's own."""
     table, at = f.result.cutoffs, f.result.at_cutoff
     nearest = {(table["approval_rate"] - rate).abs().idxmin() for rate in approval_rates}
     found = table.loc[list(nearest)].to_dict("records")

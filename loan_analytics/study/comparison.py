@@ -78,7 +78,7 @@ def evaluate_model(
 
 
 def with_policy(model: Fitted, model_result: ModelResult, options: StudyOptions) -> object:
-    """The model as it is saved. A cut-off of the best F1 is a suggestion, and no policy."""
+    """Give the model as it is saved. A cut-off of the best F1 is a suggestion, and no policy."""
     decided = options.cutoff is not None or options.gain is not None
     mix = dict(zip(model_result.grades["grade"], model_result.grades["share"], strict=True))
     error = counts_of(model_result.evaluation).auc_variance() ** 0.5
@@ -95,7 +95,7 @@ def with_policy(model: Fitted, model_result: ModelResult, options: StudyOptions)
 
 
 def _complexity(model: Fitted) -> int:
-    """0 for a card on the study's own bins, 1 for a finer one, 2 for other sums, 3 for the rest."""
+    """Give 0 for a card on the study's bins, 1 for a finer one, 2 for other sums, or else 3."""
     if model.card is None or model.binning is None:
         return 3 if model.log_odds is None else 2
     own = [(bins,) for bins in model.binning.bins]
@@ -243,7 +243,7 @@ def compare_benchmark(
     model: tuple[str, SpooledColumn],
     cutoff: float,
 ) -> Benchmark | None:
-    """On the test rows that have the benchmark. `codes` are its special codes."""
+    """Compare on the test rows that have the benchmark. `codes` are its special codes."""
     order = _order_numbers if is_numeric(train.dtypes[name]) else _order_grades
     riskiness, direction = order(name, codes, train, holdout)
     model_name, risks = model
@@ -330,7 +330,7 @@ def _order_grades(
 
 
 def _natural(grade: str) -> list[Any]:
-    """B2 comes before B10."""
+    """Make a sorting key by which B2 comes before B10."""
     pieces = re.split(r"([0-9]{1,18})", key_of(grade))
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
@@ -342,7 +342,7 @@ def _rises(bands: OutcomeCounts) -> bool:
 
 
 def _out_of_order(grades: OutcomeCounts) -> bool:
-    """Whether the default rates fall anywhere by more than chance would give, at 5%."""
+    """Tell whether the default rates fall anywhere by more than chance would give, at 5%."""
     if len(grades) < 2:
         return False
     rows = grades.known_rows

@@ -51,7 +51,7 @@ def of_groups(
     results: dict[str, ModelResult],
     choice: Recommendation,
 ) -> dict[str, pd.DataFrame]:
-    """The groups under each model, and the proxies on the recommended card or the plainest."""
+    """Give the groups under each model, and the proxies on the recommended card or the plainest."""
     policies = {
         name: (risks[name], model_result.at_cutoff.threshold)
         for name, model_result in results.items()
@@ -116,7 +116,7 @@ def _count_decisions(size: int, cutoff: float, batch: ScoredLoans) -> dict[str, 
 
 
 def _ratios(rates: pd.DataFrame, highest: int) -> dict[str, pd.Series]:
-    """Each rate over the highest. The 95% interval joins the two Wilson intervals in logarithms."""
+    """Divide each rate by the highest. The 95% interval joins two Wilson intervals in logs."""
     top = rates.loc[highest]
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = rates["rate"] / top["rate"]

@@ -114,7 +114,7 @@ def is_whole(card: Card) -> bool:
 
 
 def points_at(card: Card | None, risk: float) -> float | None:
-    """The lowest score whose risk is at most this, if there is one."""
+    """Give the lowest score whose risk is at most this, if there is one."""
     if card is None or not 0 < risk < 1:
         return None
     score = float(card.scale.score_at(logit(risk)))
@@ -181,7 +181,7 @@ def _drift(f: StudyFindings) -> Iterator[str]:
 
 
 def _clocks(f: StudyFindings) -> Iterator[str]:
-    """Columns that tell the time, such as a fiscal year: later loans fall where few earlier did."""
+    """Find columns that tell the time, as a fiscal year does: later loans fall where few did."""
     if "by_time" not in f.options:
         return
     psis, names = f.rows_of("stability", of="column").set_index("name")["psi"], []
@@ -262,7 +262,7 @@ def thin_bins(f: StudyFindings) -> list[ThinBin]:
 
 
 def unconfirmed_columns(f: StudyFindings) -> list[str]:
-    """Whose test rates show under half of the differences in training, and clearly not all."""
+    """List columns whose test rates clearly show under half of the differences in training."""
     names = []
     for term in _own_terms(f):
         trained = _as_loans(f, "training", term.counts)
@@ -289,6 +289,6 @@ def _own_terms(f: StudyFindings) -> Iterator[Term]:
 
 
 def _as_loans(f: StudyFindings, side: str, counts: np.ndarray) -> np.ndarray:
-    """Weights of (goods, bads), scaled to the numbers of loans that bear them out."""
+    """Scale weights of (goods, bads) to the numbers of loans that bear them out."""
     loans, defaults = f.sides["count"][side], f.sides["defaults"][side]
     return counts * [loans - defaults, defaults] / counts.sum(axis=0)

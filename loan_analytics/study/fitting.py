@@ -35,7 +35,7 @@ from loan_analytics.study.sides import ColumnRoles, Holdout, Tested
 def screen_columns(
     train: Subset, options: StudyOptions, columns: list[str]
 ) -> tuple[dict[str, screening.Profile], dict[str, str]]:
-    """A profile of each candidate, and the reason for each one that is left out."""
+    """Give a profile of each candidate, and the reason for each one that is left out."""
     profiles = screening.profile(train[options.candidates(columns)], options.special_codes)
     unusable = {} if options.features else screening.unusable(train.dtypes, profiles)
     unusable = {n: why for n, why in unusable.items() if not options.vouches_for(n)}
@@ -54,7 +54,7 @@ def screen_columns(
 def binning_of(
     train: Subset, features: list[str], options: StudyOptions
 ) -> tuple[list[str], dict[str, Any]]:
-    """The raw columns that the features and rules need, and the options that concern those."""
+    """Give the raw columns that the features and rules need, and the options that concern those."""
     rules = read_rules(options.rules)
     derived = {name: rule.derived[1:] for name, rule in rules.items() if rule.derived}
     binned = {*features, *derived}
@@ -79,7 +79,7 @@ class Fitter:
         codes_as_blanks: dict[str, list[str]],
         histories: dict[str, HistoryDefinition] | None = None,
     ) -> None:
-        """`codes_as_blanks` are the special codes that reading has already made blank."""
+        """Hold the rows. `codes_as_blanks` are the special codes that reading has made blank."""
         self._train, self._both, self.features = train, both, features
         self._histories = histories or {}
         self._options, self._codes_as_blanks = options, codes_as_blanks
@@ -178,7 +178,7 @@ def cross_validate(
     fitter_for: Callable[[Subset], Fitter],
     options: StudyOptions,
 ) -> list[Tested]:
-    """Each fold's rows, with the risks that the models of the other folds give them."""
+    """Give each fold's rows, with the risks that the models of the other folds give them."""
     found, folds = [], options.folds or 0
     places = None
     if folds and options.stratify:
@@ -262,7 +262,7 @@ def without_learnt_bins(options: StudyOptions, names: list[str] | None = None) -
 
 
 def with_rules(options: StudyOptions, rules: dict[str, Any], test_rows: str) -> StudyOptions:
-    """With these rules, whose new bins are recorded as learnt."""
+    """Add these rules, and record their new bins as learnt."""
     earlier, given = _learnt(options), _digests(options.rules)
     record: dict[str, list[str]] = {}
     for name, digest in _digests(rules).items():
@@ -288,7 +288,7 @@ def _digests(rules: Any) -> dict[str, str]:
 
 
 def learnt_rules(model: Fitted | None, given: dict[str, Any]) -> dict[str, Any]:
-    """The given rules, with the bins of the card's columns. The strongest come first."""
+    """Give the given rules, with the bins of the card's columns. The strongest come first."""
     if model is None or model.binning is None:
         return given
     # Bins in a rule vouch for a column, so one that did not pass by itself must get none.

@@ -160,7 +160,7 @@ def history_gains(
     options: StudyOptions,
     holdout: Holdout,
 ) -> pd.DataFrame:
-    """A row for each history, with the test AUC of a plain card that is fitted without it."""
+    """Give a row for each history, with the test AUC of a plain card fitted without it."""
 
     def risks_of(fitter: Fitter) -> SpooledColumn:
         return holdout.risks(Fitted(fitter.fit(STUDIED["scorecard"])))
@@ -261,7 +261,7 @@ def load_data(loans: Rows, options: StudyOptions) -> StudyData:
 
 
 def _import_for_later(kinds: list[Kind]) -> None:
-    """Matplotlib, scikit-learn and Numba, which the workers need not wait for."""
+    """Import Matplotlib, scikit-learn and Numba, which the workers need not wait for."""
     import_module("matplotlib.figure")
     for kind in kinds:
         getattr(loan_analytics, kind.class_name)

@@ -277,7 +277,7 @@ def _keep_stages(
 
 
 def _able(options: StudyOptions, has_numbers: bool) -> list[Kind]:
-    """The models that can be fitted, with a note on each of the others."""
+    """Give the models that can be fitted, with a note on each of the others."""
     able, by_default = [], not options.models and not options.keep_stages
     for kind in options.kinds:
         if options.weight is not None and not kind.weighs:

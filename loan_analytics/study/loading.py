@@ -65,7 +65,7 @@ class Packed:
         return own | dict.fromkeys(self.categories, pd.CategoricalDtype())  # they differ by block
 
     def column(self, name: str, dtype: Any, rows: np.ndarray | None) -> Any:
-        """These rows, or all, in the type that all blocks have agreed on."""
+        """Give these rows of a column, or all, in the type that all blocks have agreed on."""
         values = self.columns[name]
         values = values.array() if isinstance(values, _Compressed) else values
         values = values if rows is None else values.take(rows)
@@ -119,7 +119,7 @@ def _width(dtype: Any) -> tuple[bool, bool]:
 
 
 def _own(column: pd.Series) -> Any:
-    """A copy, since a view would keep its neighbours in the frame alive."""
+    """Copy the values, since a view would keep its neighbours in the frame alive."""
     return column.to_numpy(copy=True) if isinstance(column.dtype, np.dtype) else column.array
 
 
@@ -167,7 +167,7 @@ class PackedTable:
         return cls(blocks, dtypes, id_column or POSITION, checksum)
 
     def check_unchanged(self) -> None:
-        """Rows meet their sides and outcomes by position, so a lost block must return as it was."""
+        """Check that a lost block came back as it was, since rows meet their sides by position."""
         if tally(unboxing(_checksum), self.blocks) != self.checksum:
             raise ClusterError(
                 "A worker was lost, and its rows came back changed or in another order, as they "
@@ -189,12 +189,12 @@ class PackedTable:
         return map_blocks(unboxing(partial(_all_rows, dtypes)), self.blocks, meta=_empty(dtypes))
 
     def labelled(self, target: str, outcomes: Outcomes, *others: str | None) -> Rows:
-        """A few columns of the rows that have an outcome, labelled 0 or 1, for `sides`."""
+        """Give a few columns of the rows that have an outcome, labelled 0 or 1, for `sides`."""
         names = [name for name in dict.fromkeys([target, *others]) if name is not None]
         return transform_blocks(partial(_with_outcome, target, outcomes), self[names])
 
     def sides(self, target: str, train: Rows, test: Rows) -> tuple["Subset", "Subset", "Subset"]:
-        """The training rows, the test rows and both, given a split of `labelled`."""
+        """Give the training rows, the test rows and both, given a split of `labelled`."""
         (assignments,) = persist(map_objects(partial(_assign, target), train, test))
         dtypes = self.dtypes | {target: np.dtype(int)}
         side = partial(Subset, self.blocks, dtypes, self.id, self.checksum, assignments, target)

@@ -193,7 +193,7 @@ class StudyOptions(CountOptions):
 
     @property
     def derived(self) -> dict[str, tuple[str, ...]]:
-        """Each column that the rules define, to the two that it comes from."""
+        """A map from each column that the rules define to the two that it comes from."""
         return {n: rule.derived[1:] for n, rule in read_rules(self.rules).items() if rule.derived}
 
     def located(self, columns: Sequence[Any]) -> Self:
@@ -241,13 +241,13 @@ class StudyOptions(CountOptions):
             )
 
     def _barred(self) -> dict[str, str]:
-        """The columns that may reach a model in no form."""
+        """Give the columns that may reach a model in no form."""
         reasons = dict.fromkeys(self.benchmark, "a benchmark")
         reasons |= dict.fromkeys(as_list(self.weight), "the weight")
         return reasons | dict.fromkeys(self.protected, "protected")
 
     def set_aside(self, columns: Sequence[str]) -> dict[str, str]:
-        """Column to the reason, for those that the options keep out of the models."""
+        """Map each column that the options keep out of the models to the reason."""
         reasons = {}
         if self.features:
             reasons = {
@@ -277,7 +277,7 @@ class StudyOptions(CountOptions):
         return name in self.features or bool(self.rules.get(name, {}).get("keep"))
 
     def in_force(self) -> Self:
-        """Without the rules of columns that are both derived and dropped."""
+        """Leave out the rules of columns that are both derived and dropped."""
         idle = self.derived.keys() & self.drop
         return self.changed(rules={n: r for n, r in self.rules.items() if n not in idle})
 
@@ -289,7 +289,7 @@ class StudyOptions(CountOptions):
         return self.changed(id=joined.id, target=joined.target, drop=drop)
 
     def needed(self, columns: Sequence[str]) -> list[str]:
-        """The columns to read."""
+        """Give the columns to read."""
         wanted = {name for part in _PARTS for name in as_list(getattr(self, part))}
         wanted.update(
             self.money_columns, self.candidates(columns), *self.in_force().derived.values()

@@ -54,7 +54,7 @@ _EDGES_SHOWN = 4
 
 
 def distribution(result: ModelResult, with_cutoff: bool) -> Drawing:
-    """The shares of the good and of the bad loans at each score, or else at each risk."""
+    """Draw the shares of the good and of the bad loans at each score, or else at each risk."""
     counts, card, cutoff = counts_of(result.evaluation), result.card, result.at_cutoff.threshold
     values, line = counts.risks, cutoff if card is None else points_at(card, cutoff)
     if card is not None:
@@ -82,7 +82,7 @@ def distribution(result: ModelResult, with_cutoff: bool) -> Drawing:
 
 
 def curve(term: Term, reach: float) -> Drawing:
-    """A number's points, range by range. All curves span `reach` points, so that they compare."""
+    """Draw a number's points by range. All curves span `reach` points, so that they compare."""
     (bins,) = term.bins
     assert bins.edges is not None
     values = term.table[: bins.ordinary]
@@ -169,7 +169,7 @@ def card_summary(f: StudyFindings, name: str) -> Summary:
 
 
 def _spread(term: Term) -> float:
-    """How far its points lie from their mean, over the training rows."""
+    """Measure how far a term's points lie from their mean, over the training rows."""
     return float(np.average(np.abs(term.table - term.mean), weights=term.rows))
 
 
@@ -200,7 +200,7 @@ def _table(term: Term, tested: np.ndarray) -> Summary:
 
 
 def _curve(term: Term, reach: float, whole: bool) -> Summary:
-    """With the bins that a curve cannot show; or with all, where the print must be the model."""
+    """Show a curve with the bins that it cannot show, or all where the print must be the model."""
     lines = list(zip(term.bins[0].labels(), term.table, strict=True))
     return curve(term, reach) | {"lines": lines[0 if whole else term.bins[0].ordinary :]}
 
@@ -335,7 +335,7 @@ def _appendix(f: StudyFindings) -> Summary:
 
 
 def _columns(f: StudyFindings) -> Summary:
-    """Their bins are shown here only where no card shows them."""
+    """Show the columns, with their bins only where no card shows them."""
     columns = f.tables["columns"].query("iv > 0").nlargest(_COLUMNS_WITH_BINS, "iv")["column"]
     names = [] if f.choice.card else columns
     return {"strongest": {n: f.rows_of("bins", column=n).query("count > 0") for n in names}}

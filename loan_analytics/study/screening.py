@@ -58,14 +58,14 @@ def may_be_id(name: str) -> bool:
 
 
 def may_number_loans(name: str, values: np.ndarray) -> bool:
-    """Whether these distinct numbers may be serial numbers. A "loan" may also be its amount."""
+    """Tell whether distinct numbers may be serial numbers. A "loan" may also be its amount."""
     if len(values) < _FEWEST_VALUES or not _RECORD.fullmatch(name):
         return False
     return bool(not (values % 1).any() and (values % 5).any() and values.min() >= 10_000)
 
 
 def spell_dates(values: np.ndarray) -> bool:
-    """Whether these distinct numbers are dates such as 930705. Few amounts are, by chance."""
+    """Tell whether distinct numbers are dates such as 930705. Few amounts are, by chance."""
     if len(values) < _FEWEST_VALUES or (values % 1).any() or not 1e4 < np.median(values) < 1e14:
         return False
     digits = pd.Series(values).map("{:.0f}".format)
@@ -145,7 +145,7 @@ def _auc_alone(column: BinnedColumn) -> float:
 
 
 def _on_new_rows(auc: float, columns: list[BinnedColumn], binning: Binning) -> float:
-    """A training AUC, less what so many bins would gain from noise, if the scores were normal.
+    """Take from a training AUC what so many bins would gain from noise, for normal scores.
 
     Without this, a small table's honest columns would be blamed for its overfitting.
     """
@@ -155,7 +155,7 @@ def _on_new_rows(auc: float, columns: list[BinnedColumn], binning: Binning) -> f
 
 
 def _least_squares(rows: BinnedRows) -> Callable[[list[int]], dict[int, float]]:
-    """Fits any places from one pass of sums, and ranks loans much as a logistic regression does."""
+    """Fit any places from one pass of sums. It ranks loans much as a logistic regression does."""
     design, origin = rows.design(range(len(rows.used))), np.zeros(len(rows.used) + 1)
     _, gradient, hessian = tally(partial(newton_sums, design, origin), rows.codes)
     hessian, linear_term = Regression(origin, hessian, -gradient).profiled()
@@ -267,7 +267,7 @@ class Profile:
 
     @property
     def variety(self) -> int:
-        """About how many different values it has, up to a few dozen."""
+        """The rough number of different values, up to a few dozen."""
         if self.categories is None:
             return len(self.sample)
         counts = self.categories.counts
@@ -294,7 +294,7 @@ def profile(rows: Rows, codes: dict[str, list[Any]]) -> dict[str, Profile]:
 
 
 def unusable(dtypes: dict[str, Any], profiles: dict[str, Profile]) -> dict[str, str]:
-    """Column to the reason for leaving it out."""
+    """Map each unusable column to the reason for leaving it out."""
     reasons = {name: _fault(name, dtypes[name], found) for name, found in profiles.items()}
     return {name: reason for name, reason in reasons.items() if reason}
 

@@ -64,7 +64,7 @@ class ColumnRoles:
         return self._sizes(block, self.weight, "weight")
 
     def exposures(self, block: pd.DataFrame) -> np.ndarray | None:
-        """Each row's amount, times its weight."""
+        """Give each row's amount, times its weight."""
         amounts, weights = self._sizes(block, self.amount, "amount"), self.weights(block)
         return amounts if amounts is None or weights is None else amounts * weights
 
@@ -118,7 +118,7 @@ def count_segments(
 def count_cells(
     terms: list[tuple[Bins, ...]], roles: ColumnRoles, block: pd.DataFrame
 ) -> list[np.ndarray]:
-    """For each term, a table of (goods, bads) like its own `counts`."""
+    """Count, for each term, a table of (goods, bads) like its own `counts`."""
     found, tables = BinNumbers(block), []
     labels, weights = roles.labels(block), roles.weights(block)
     for term in terms:
@@ -171,7 +171,7 @@ def count_infinities(block: pd.DataFrame) -> np.ndarray:
 
 
 def dates(train: Subset, test: Subset, both: Subset, names: list[str]) -> dict[str, list[str]]:
-    """For each column that can be put in time order, its span on each side."""
+    """Give the span on each side of each column that can be put in time order."""
     found = {}
     for name in names:
         with suppress(InputError):  # dates that nothing depends on may be ambiguous
@@ -257,7 +257,7 @@ class Predictions:
 def _batches(
     outcomes: Spool[pd.DataFrame], columns: Sequence[SpooledColumn]
 ) -> Iterator[tuple[pd.DataFrame, list[np.ndarray]]]:
-    """Partitions joined to about `BATCH_ROWS`, so that small ones cost no more than large ones."""
+    """Join partitions to about `BATCH_ROWS`, so that small ones cost no more than large ones."""
 
     def joined(parts: list[Any]) -> tuple[pd.DataFrame, list[np.ndarray]]:
         known, *others = zip(*parts, strict=True)
@@ -293,7 +293,7 @@ def write_stages(
     sides: tuple[Subset, Subset],
     predictions: Predictions,
 ) -> None:
-    """`predictions` are those of the one model."""
+    """Write the stages of one model's `predictions`."""
     defaults, weekdays, extremes, *scaled, predicted = (folder / name for name in STAGE_FILES)
     for counts, path in ((census.default_counts, defaults), (census.weekday_counts, weekdays)):
         write_rows(pd.DataFrame(counts.items()), path, "\t", header=False)

@@ -223,7 +223,7 @@ class TwinShare:
 def twin_share(
     profiles: dict[str, Profile], train: Subset, test: Subset, sizes: pd.Series
 ) -> TwinShare | None:
-    """None, unless far more than chance would give. `sizes` are each side's rows."""
+    """Give the share of twins, or None unless it is far above chance. `sizes` are the sides'."""
     # A column that repeats another would make the halves depend on each other.
     names = list({each.checksum or name: name for name, each in profiles.items()}.values())
     quarters = _quarters([profiles[name] for name in names])
@@ -246,13 +246,13 @@ def twin_share(
 
 
 def _quarters(profiles: list[Profile]) -> np.ndarray:
-    """Each column's quarter. They tell rows apart about equally well, so flags count for less."""
+    """Give each column's quarter. They tell rows apart about equally, so flags count for less."""
     sizes = np.log([max(2, each.variety) for each in profiles])
     return (4 * (np.cumsum(sizes) - sizes / 2) // sizes.sum()).astype(int).astype(str)
 
 
 def _hashes(quarters: np.ndarray, stride: int, block: pd.DataFrame) -> np.ndarray:
-    """A line for each of `_MATCHED`."""
+    """Hash the rows, with a line for each of `_MATCHED`."""
     rows = block.iloc[::stride]
     parts = {each: row_hashes(rows.loc[:, quarters == each]) for each in "0123"}
     parts = {each: pd.util.hash_array(own + np.uint64(each)) for each, own in parts.items()}
@@ -260,7 +260,7 @@ def _hashes(quarters: np.ndarray, stride: int, block: pd.DataFrame) -> np.ndarra
 
 
 def _matches_in(train: Rows, quarters: np.ndarray, sought: np.ndarray) -> np.ndarray:
-    """How many of the training rows share each of these hashes."""
+    """Count the training rows that share each of these hashes."""
     order = np.argsort(sought)  # a search for sorted values is several times as fast
     # Bound to the step, they would be copied into every task, where a worker cannot spill them.
     shared = Shared(np.take_along_axis(sought, order, 1))

@@ -81,7 +81,7 @@ def of_cards(models: dict[str, Fitted]) -> dict[str, pd.DataFrame]:
 
 
 def rates(loans: Subset, options: StudyOptions) -> dict[str, pd.DataFrame]:
-    """Column to its default rates: the weekday's first."""
+    """Map each column to its default rates, with the weekday first."""
     roles, found = ColumnRoles.from_options(options), {}
     if (weekday := options.weekday) is not None:
         days = tally(partial(counting.count_days, weekday, roles), roles.narrowed(loans, weekday))
@@ -127,7 +127,7 @@ def columns(
     models: dict[str, Fitted],
     card: str | None,
 ) -> pd.DataFrame:
-    """What became of each column on the card or, with none, in all the models."""
+    """Say what became of each column on the card or, with no card, in all the models."""
     names = [name for name in (*names, *options.derived) if name != options.target]
     binned = {bins.name for bins in binning.bins}
     used = {}

@@ -27,7 +27,7 @@ def faults(scan: Scan) -> list[str | None]:
 
 
 def vanishing_within(scan: Scan, counts: LabelCounts) -> str | None:
-    """Were they repaid, leaving them out of the labels would inflate the default rate."""
+    """Object if many loans vanish early: if repaid, leaving them out inflates the rate."""
     old_enough = counts.loans - counts.too_young - counts.joined_late
     if scan.definition.vanished or counts.vanished <= max(_FEW_LOANS, _MANY * old_enough):
         return None
@@ -38,7 +38,7 @@ def vanishing_within(scan: Scan, counts: LabelCounts) -> str | None:
 
 
 def vanishing(scan: Scan) -> str | None:
-    """Were they repaid, taking them for open would inflate the incidence of default."""
+    """Object if many loans vanish: if repaid, taking them for open inflates the incidence."""
     vanished, repaid = scan.counts.vanished.sum(), scan.counts.ends["repaid"].sum()
     if scan.definition.vanished or vanished <= max(_FEW_LOANS, _MANY * scan.counts.loans, repaid):
         return None

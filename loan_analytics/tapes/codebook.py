@@ -50,14 +50,14 @@ class Calendar:
         return period_label(number, "month") if self.dated else str(number)
 
     def values(self, months: np.ndarray) -> np.ndarray:
-        """First days of months, or the tape's own numbers."""
+        """Give the months' first days, or the tape's own numbers."""
         numbers = months.astype(np.int64) + self.origin
         if not self.dated:
             return numbers
         return (numbers - 1970 * 12).astype("datetime64[M]").astype("datetime64[us]")
 
     def cohorts(self, months: np.ndarray, period: str) -> np.ndarray:
-        """Labels such as 2015Q1 or, for whole numbers, the period's first month."""
+        """Give labels such as 2015Q1 or, for whole numbers, the period's first month."""
         numbers = months.astype(np.int64) + self.origin
         if not self.dated:
             return numbers - numbers % PERIODS[period]
@@ -68,7 +68,7 @@ class Calendar:
 def read_months(
     columns: dict[str, Any], spellings: Mapping[str, Iterable[str]]
 ) -> tuple[Calendar, dict[str, dict[str, int]]]:
-    """The calendar, and the month of each spelling in the roles `month` and `start`."""
+    """Give the calendar, and the month of each spelling in the roles `month` and `start`."""
     texts: dict[str, pd.Series] = {
         role: pd.Series(sorted(spellings[role]), dtype=TEXT, name=columns[role])
         for role in ("month", "start")
@@ -122,7 +122,7 @@ def _as_dates(text: pd.Series) -> pd.Series:
 
 
 def _counts_months(text: pd.Series) -> bool:
-    """Numbers of five digits that all lie a month's days apart are a spreadsheet's dates."""
+    """Tell months from a spreadsheet's dates, which have five digits and lie a month apart."""
     keys = [key_of(each) for each in text]
     if not all(map(_COUNT.fullmatch, keys)) or text.str.fullmatch(r"0[1-9](19|20)\d\d").all():
         return False
@@ -148,7 +148,7 @@ _DAYS_FROM, _DAYS = 15, 30  # a threshold this high counts days late, not months
 
 
 def usual_edges(numbers: np.ndarray, bad: np.ndarray, bad_from: float | None) -> list[float]:
-    """For ascending statuses that are too many to show. No band mixes bad numbers with others."""
+    """Band ascending statuses that are too many to show. No band mixes bad numbers with others."""
     if len(numbers) <= _MOST_NUMBERS:
         return []
     step = _DAYS if (bad_from or 0) >= _DAYS_FROM else 1
@@ -159,7 +159,7 @@ def usual_edges(numbers: np.ndarray, bad: np.ndarray, bad_from: float | None) ->
 
 
 def band_names(numbers: np.ndarray, edges: Sequence[float]) -> np.ndarray:
-    """The band of each status, given each band's lowest number."""
+    """Give the band of each status, given each band's lowest number."""
     whole = all(number % 1 == 0 for number in (*numbers, *edges))
     below = numbers[numbers < edges[0]]
     names = [spell(float(below[0])) if len(below) == 1 else f"under {spell(float(edges[0]))}"]
@@ -277,7 +277,7 @@ class Codebook:
         return self.exit_bits + (len(self.statuses) - 1).bit_length()
 
     def numbers_of(self, role: str, spellings: Iterable[str]) -> np.ndarray:
-        """The number that stands for each spelling, and then for a blank."""
+        """Give the number that stands for each spelling, and then for a blank."""
         if role in self.months:
             known, blank = self.months[role], -1
         else:
@@ -287,14 +287,14 @@ class Codebook:
 
 
 def _current(statuses: States, rows: np.ndarray) -> int:
-    """The status 0 or, on a tape without it, the commonest that is neither bad nor closed."""
+    """Find the status 0 or, without it, the commonest that is neither bad nor closed."""
     totals = np.where(statuses.numbers == 0, np.inf, rows)
     totals[statuses.bad | statuses.closed] = 0
     return int(totals.argmax()) if totals.any() else -1
 
 
 def _bands(definition: Definition, statuses: States, rows: np.ndarray) -> np.ndarray:
-    """A number that closes a loan is a code, and stays by itself. So do the commonest words."""
+    """Band the statuses. A closing number is a code and stays apart, as the commonest words do."""
     names, words = np.array(statuses.names, object), np.isnan(statuses.numbers)
     ranks = pd.Series(rows).where(words & (rows > 0)).rank(ascending=False, method="first")
     names[(ranks > _MOST_WORDS).to_numpy()] = _OTHER

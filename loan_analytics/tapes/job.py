@@ -39,7 +39,7 @@ _WINDOW_MONTHS, _WINDOW_DAYS = [3, 12], [92, 366]
 
 
 def behaviour_config(scan: Scan, schedule: Schedule, origin: dict[str, Any]) -> str:
-    """It tests on the latest snapshot, if there are earlier ones to learn from."""
+    """Write a config that tests on the latest snapshot, if there are earlier ones to learn from."""
     columns, calendar = scan.definition.columns, scan.codebook.calendar
     study: dict[str, Any] = {"id": columns["id"]}
     latest = calendar.last - schedule.months + 1

@@ -65,14 +65,14 @@ def has_age(calendar: Calendar, loans: pd.DataFrame) -> pd.Series:
 
 
 def from_snapshots(calendar: Calendar, months: int, timelines: Timelines) -> pd.DataFrame:
-    """The same for each loan in each snapshot."""
+    """Label each loan in each snapshot in the same way."""
     rows = running_loans(timelines, timelines.running["month"] < calendar.last)
     month = rows["month"].astype(np.int64)
     return rows.assign(unseen=False, ends=month + min(months, MOST_MONTHS))
 
 
 def running_loans(timelines: Timelines, chosen: pd.Series) -> pd.DataFrame:
-    """The chosen rows of `running`, with all that is known of their loans."""
+    """Give the chosen rows of `running`, with all that is known of their loans."""
     rows = timelines.running[chosen]
     loans = timelines.loans.take(rows["loan"]).set_axis(rows.index)
     return loans.assign(**rows)
@@ -162,7 +162,7 @@ def _in_words(scan: Scan, window: str, counts: LabelCounts) -> str:
 
 
 def _statuses(scan: Scan) -> Any:
-    """Each status as a model should see it: a number if they all are, and otherwise text."""
+    """Give each status as a model should see it: a number if all are, and otherwise text."""
     states = scan.codebook.statuses
     if np.isnan(states.numbers[:-1]).any():
         return pd.array([*states.names[:-1], None], TEXT)
@@ -218,7 +218,7 @@ def _as_of(codebook: Codebook, statuses: Any, rows: pd.DataFrame) -> pd.DataFram
 
 
 def _age(rows: pd.DataFrame, month: str) -> pd.Series:
-    """A month before the start counts as age 0."""
+    """Give the age, where a month before the start counts as age 0."""
     return (rows[month] - rows["start"]).clip(lower=0).astype(np.int64)
 
 
@@ -229,7 +229,7 @@ def _by_id(
     about: dict[str, str],
     attrs: dict[str, Any],
 ) -> Any:
-    """Sorted, so that no trace of the tape's order or partitioning is left.
+    """Sort by id, so that no trace of the tape's order or partitioning is left.
 
     `about` says what the labels mean, and goes into the frame's origin. Each block gets `attrs`.
     """
@@ -255,7 +255,7 @@ def _by_id(
 
 
 def _sample(parts: int, timelines: Timelines) -> pd.Series:
-    """Evenly spaced ids, from the least to the greatest."""
+    """Pick evenly spaced ids, from the least to the greatest."""
     ids = timelines.loans["id"].sort_values()
     return ids.iloc[np.linspace(0, len(ids) - 1, min(len(ids), 10 * parts)).round().astype(int)]
 

@@ -92,7 +92,7 @@ def pack(
 
 
 def _runs(column: pd.Series) -> tuple[pd.Series, np.ndarray]:
-    """The value and length of each run of equal values. Where that saves little, one length: 1."""
+    """Give each run's value and length or, where that saves little, the one length 1."""
     if isinstance(column.array, pd.arrays.IntegerArray) and not column.hasnans:
         column = column.astype(column.dtype.numpy_dtype)
     elif pd.api.types.infer_dtype(column) == "string":
@@ -108,7 +108,7 @@ def _runs(column: pd.Series) -> tuple[pd.Series, np.ndarray]:
 
 
 def _encode(role: str, column: pd.Series) -> tuple[np.ndarray, Counter[str]]:
-    """Each row's code, or just one for all, and the rows of each spelling in the codes' order."""
+    """Give each row's code, or one for all, and each spelling's rows in the codes' order."""
     run_values, lengths = _runs(column)
     codes, distinct = factorize(run_values)
     values = pd.Series(distinct)
@@ -140,7 +140,7 @@ def _check_few(role: str, distinct: int) -> None:
 
 
 def _as_steps(ids: Any) -> tuple[Any, np.ndarray | None]:
-    """Even long ids mostly lie close to the one before, which halves what a month's file needs."""
+    """Store ids as steps. Even long ones mostly lie close, which halves what a month needs."""
     if ids.dtype == np.int64 and len(ids):
         steps = np.diff(ids, prepend=ids[0])
         if np.array_equal(narrow := steps.astype(np.int32), steps):
@@ -160,14 +160,14 @@ def _as_cents(amounts: np.ndarray) -> np.ndarray:
 
 
 def _rows_of(ends: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The positions of all rows in the runs with these ends and lengths."""
+    """Give the positions of all rows in the runs with these ends and lengths."""
     rows = np.repeat(ends - np.cumsum(lengths), lengths)
     rows += np.arange(len(rows))
     return rows
 
 
 def _take(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """A lone value stands for all, and NumPy broadcasts it."""
+    """Take these rows. A lone value stands for all, and NumPy broadcasts it."""
     return values if len(values) == 1 else values.take(positions)
 
 
@@ -193,7 +193,7 @@ class Spells(NamedTuple):
         return (self.last - self.first + 1).astype(np.int64)
 
     def next_month(self, where: np.ndarray, loan: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """Each of these loans' first month in the chosen spells that is later than `after`."""
+        """Give each of these loans' first month in the chosen spells that is later than `after`."""
         own_loan, first = np.append(self.loan[where], -1), np.append(self.first[where], NEVER)
         ends = (self.loan[where] << MONTH_BITS) + self.last[where]
         spell = np.searchsorted(ends, (loan << MONTH_BITS) + after, "right")
@@ -203,7 +203,7 @@ class Spells(NamedTuple):
 def pack_rows(
     codebook: Codebook, parcels: list[TapeParcel], run_loans: np.ndarray, loans: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows as integers, and the earliest and latest start that each loan is given."""
+    """Give the rows as integers, and the earliest and latest start that each loan is given."""
     shifts = {"month": codebook.state_bits, "status": codebook.exit_bits, "exit": 0}
     rows = np.empty(sum(parcel.rows for parcel in parcels), np.int64)
     earliest, latest = np.full(loans, NEVER, np.int16), np.full(loans, -1, np.int16)

@@ -79,12 +79,12 @@ class PortfolioFindings(Findings):
         return summary
 
     def curve(self) -> pd.DataFrame:
-        """The whole book's incidence, at the ages at which enough loans were seen."""
+        """Give the whole book's incidence, at the ages at which enough loans were seen."""
         curve = self.whole_curve
         return curve[curve["well_seen"] & (curve["loans"] >= _ENOUGH_LOANS * self.loans)]
 
     def timing(self) -> str | None:
-        """How much of the defaults the labels' window catches."""
+        """Measure how much of the defaults the labels' window catches."""
         curve = self.curve()["incidence"]
         if self.curve()["defaults"].sum() < _FEW_DEFAULTS:
             return None

@@ -38,7 +38,7 @@ class Balances:
     def sorted_with(
         cls, rows: np.ndarray, parcels: list[TapeParcel], codebook: Codebook
     ) -> "Balances":
-        """Sorts the parcels' `rows` in place."""
+        """Sort the parcels' `rows` in place."""
         order = np.argsort(rows, kind="stable")  # the quickest on rows that are partly in order
         rows[:] = rows[order]
         values = np.concatenate([np.empty(0), *(parcel.amounts() for parcel in parcels)])[order]
@@ -51,13 +51,13 @@ class Balances:
         return self.values[_offsets(spells)[spell] + month - spells.first[spell]]
 
     def before_last(self, spells: Spells) -> np.ndarray:
-        """The sum over each spell's months but the last."""
+        """Give the sum over each spell's months but the last."""
         values, offsets = np.where(np.isnan(self.values), 0, self.values), _offsets(spells)
         values[offsets + spells.lengths - 1] = 0
         return np.add.reduceat(values, offsets)
 
     def first_and_at(self, spells: Spells, default: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each loan's first balance that is not blank, and its latest by the month of default.
+        """Give each loan's first balance that is not blank, and its latest by the month of default.
 
         A tape may clear a balance as it is written off, so the latest is one above 0. Either is 0
         if there is none.
@@ -253,7 +253,7 @@ def _least_by_loan(loans: int, loan: np.ndarray, months: np.ndarray) -> np.ndarr
 def _running(
     spells: Spells, months: np.ndarray, stops: np.ndarray, balances: Balances | None
 ) -> pd.DataFrame:
-    """The rows in these ascending months that come before the month in which their loan stops."""
+    """Pick the rows in these ascending months that come before their loan stops."""
     months_before = np.searchsorted(months, np.arange(1 << MONTH_BITS))
     earliest = months_before[spells.first]
     times = (months_before[spells.last + 1] - earliest) * (spells.first < stops[spells.loan])
@@ -291,7 +291,7 @@ def _transitions(
 def _band_outcomes(
     spells: Spells, codebook: Codebook, bad: np.ndarray, current: np.ndarray, closed: np.ndarray
 ) -> pd.DataFrame:
-    """What follows a loan's first month in each band, given its last month in each state."""
+    """Find what follows a loan's first month in each band, given its last in each state."""
     band_of_status, names = pd.factorize(codebook.bands)
     bands = band_of_status[spells.status]
     firsts = ~pd.Index(spells.loan * len(names) + bands).duplicated()

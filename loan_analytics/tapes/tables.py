@@ -11,7 +11,7 @@ from loan_analytics.tapes.scan import Scan
 
 
 def vintages(scan: Scan, period: str) -> pd.DataFrame:
-    """With the column `well_seen`, which is for the report alone."""
+    """Tabulate the vintages, with the column `well_seen`, which is for the report alone."""
     calendar, starts = (
         scan.codebook.calendar,
         _aged(scan, scan.counts.entries).index.unique("start"),
@@ -35,7 +35,7 @@ def vintages(scan: Scan, period: str) -> pd.DataFrame:
 
 
 def whole_curve(scan: Scan) -> pd.DataFrame:
-    """The incidence of all loans by age, and the `loans` old enough to have reached each age.
+    """Give all loans' incidence by age, and the `loans` old enough to have reached each age.
 
     It starts once enough are at risk, or a few new loans would set it for a whole seasoned pool.
     """
@@ -69,7 +69,7 @@ def default_rates(scan: Scan, period: str) -> pd.DataFrame:
 
 
 def _by_age(scan: Scan, starts: np.ndarray, cohorts: np.ndarray) -> dict[str, np.ndarray]:
-    """Each count as a table of cohorts and ages, given the cohort of each ascending start.
+    """Give each count as a table of cohorts and ages, given the cohort of each ascending start.
 
     An event before the start counts at age 0. The last age is for those that never come.
     """
@@ -108,7 +108,7 @@ def roll_rates(scan: Scan) -> pd.DataFrame:
 
 
 def moves(scan: Scan, groups: np.ndarray) -> pd.DataFrame:
-    """The transitions between groups of statuses, given the name of each status's group."""
+    """Give the transitions between groups of statuses, given the name of each status's group."""
     group, names = pd.factorize(groups)
     counts = scan.counts.transitions
     sides = [pd.Index(group[counts.index.get_level_values(n)], name=n) for n in ("from", "to")]
@@ -124,7 +124,7 @@ def moves(scan: Scan, groups: np.ndarray) -> pd.DataFrame:
 
 
 def statuses(scan: Scan) -> pd.DataFrame:
-    """What each status means, its band and its rows."""
+    """Tabulate what each status means, its band and its rows."""
     states = scan.codebook.statuses
     inactive = np.isin(list(map(key_of, states.names)), list(map(key_of, scan.definition.inactive)))
     meanings = np.select(
@@ -139,7 +139,7 @@ def statuses(scan: Scan) -> pd.DataFrame:
 
 
 def bands(scan: Scan) -> pd.DataFrame:
-    """The same for each band, and what became of the loans that were ever in it."""
+    """Tabulate each band's rows, and what became of the loans that were ever in it."""
     members = statuses(scan).groupby("band", sort=False)
     table = members.agg({"meaning": "first", "current": "any", "rows": "sum"})
     table.loc[members["meaning"].nunique() > 1, "meaning"] = "mixed"

@@ -29,13 +29,13 @@ def jeffreys_p(loans: Any, defaults: Any, risk: Any) -> Any:
 
 
 def binomial_p(loans: Any, defaults: Any, risk: Any) -> Any:
-    """The chance of at least this many defaults."""
+    """Give the chance of at least this many defaults."""
     tail = betainc(np.maximum(defaults, 1), loans - defaults + 1, risk)
     return np.where((defaults == 0) & ~np.isnan(risk), 1.0, tail)
 
 
 def hosmer_lemeshow_p(loans: np.ndarray, defaults: np.ndarray, expected: np.ndarray) -> float:
-    """With a degree of freedom for each grade that has loans. A gap either way makes it small."""
+    """Test the grades, with a degree of freedom for each that has loans. Gaps count either way."""
     loans, defaults, expected = (line[loans > 0] for line in (loans, defaults, expected))
     squares, variances = (defaults - expected) ** 2, (expected * (1 - expected / loans)).clip(0)
     with np.errstate(divide="ignore"):  # a risk of 0 or 1 is refuted by a single loan
@@ -44,12 +44,12 @@ def hosmer_lemeshow_p(loans: np.ndarray, defaults: np.ndarray, expected: np.ndar
 
 
 def auc_p(then: float, now: float, error: float) -> float:
-    """`error` is the standard error of the AUC now."""
+    """Test the AUC for a fall. `error` is the standard error of the AUC now."""
     return float(ndtr((now - then) / max(error, 1e-12))) if math.isfinite(error) else math.nan
 
 
 def herfindahl(loans: np.ndarray) -> float:
-    """0 if the grades hold equal shares of the loans, and 1 if one holds them all."""
+    """Give 0 if the grades hold equal shares of the loans, and 1 if one holds them all."""
     if len(loans) < 2:
         return math.nan
     return max(0.0, 1 + math.log(((loans / loans.sum()) ** 2).sum()) / math.log(len(loans)))
@@ -108,7 +108,7 @@ class Cohort:
         return float(self.totals.rate[0])
 
     def rate_at(self, level: float) -> float:
-        """A quantile of Jeffreys' distribution for the true rate."""
+        """Give a quantile of Jeffreys' distribution for the true rate."""
         if self.outcomes < FEWEST_OUTCOMES:
             return math.nan
         loans, defaults, _ = self.totals.effective()
@@ -125,7 +125,7 @@ class Cohort:
 
     @property
     def rate_so_far(self) -> float:
-        """If every open loan is repaid."""
+        """The default rate if every open loan is repaid."""
         return float(self.totals.bads[0] / self.totals.total[0])
 
     @property
@@ -194,7 +194,7 @@ class Check(NamedTuple):
 
     @property
     def unsure(self) -> bool:
-        """Nothing is significant, but the loans are too few to rule out red."""
+        """Whether nothing is significant, but the loans are too few to rule out red."""
         return self.significant == GREEN and self.worst >= self.limits.red
 
     @property
@@ -203,7 +203,7 @@ class Check(NamedTuple):
 
     @property
     def highly_significant(self) -> str:
-        """For a check that is one of many, so that they do not add up to false alarms."""
+        """The colour for one of many checks, so that they do not add up to false alarms."""
         return self.significant if self.p < CHANCE.red else GREEN
 
     def among(self, checks: int) -> str:
@@ -223,14 +223,14 @@ def check_level(loans: Cohort) -> Check:
 
 
 def check_fall(loans: Cohort, then: float, error_then: float | None) -> Check:
-    """The AUC then may have been luck. No new loans can mend that, so `worst` leaves it out."""
+    """Check the AUC's fall. The AUC then may have been luck, so `worst` leaves this out."""
     fall, error = then - loans.auc, loans.auc_standard_error
     p = auc_p(then, loans.auc, math.hypot(error, error_then or 0.0))
     return Check(fall, p, AUC_FALL, fall + _Z * error)
 
 
 def check_rate(loans: Cohort) -> Check:
-    """The gap is by how much the larger of rate and risk exceeds the smaller."""
+    """Check the gap, which is by how much the larger of rate and risk exceeds the smaller."""
     p = 2 * min(loans.jeffreys_p, 1 - loans.jeffreys_p)
     if loans.rate == loans.risk:  # Jeffreys' test would reject a risk of 0 that came true
         p = 1.0
@@ -246,7 +246,7 @@ def check_rate_so_far(loans: Cohort) -> Check:
 
 
 def check_grades(loans: Cohort) -> Check:
-    """The root mean square of the grades' relative gaps, less what chance would give."""
+    """Check the root mean square of the grades' relative gaps, less what chance would give."""
     outcomes, defaults, expected = _pooled(loans.grades).effective()
     if len(outcomes) < 2:
         return Check(0.0, 1.0, GRADE_GAP)
@@ -266,7 +266,7 @@ def _excess(larger: float, smaller: float) -> float:
 
 
 def _pooled(grades: OutcomeCounts) -> OutcomeCounts:
-    """Neighbouring grades join until each expects enough defaults for a chi-squared test."""
+    """Join neighbouring grades until each expects enough defaults for a chi-squared test."""
     pools, full, held = [], 0, 0.0
     for expected in grades.effective()[2]:
         pools.append(full)

@@ -54,7 +54,7 @@ _LEAP_CENTURY = 2099  # in which 29-Feb-00 is a date
 
 
 def stand_ins(column: pd.Series, period: str) -> tuple[np.ndarray, list[str], DateClues]:
-    """Each row's place in a list of stand-ins, where "" is that of a blank."""
+    """Give each row's place in a list of stand-ins, where "" is that of a blank."""
     if isinstance(column.array, pd.arrays.DatetimeArray):
         clues, rows = DateClues.from_column(column), np.arange(len(column))
         months = month_numbers(to_dates(column, DateStyle()))
@@ -76,7 +76,7 @@ def stand_ins(column: pd.Series, period: str) -> tuple[np.ndarray, list[str], Da
 
 
 def periods_of(written: list[str], style: DateStyle, period: str, column: Hashable) -> list[str]:
-    """The label of each stand-in's period. Whole numbers of months go by the period's first."""
+    """Label each stand-in's period. Whole numbers of months go by the period's first."""
     if all(re.fullmatch(r"-?\d*", each) for each in written):
         if any(written):
             remark(f"The numbers in {column!r} are read as counts of months.")
@@ -86,7 +86,7 @@ def periods_of(written: list[str], style: DateStyle, period: str, column: Hashab
 
 
 def in_time_order(labels: Iterable[str]) -> list[str]:
-    """Blanks come last."""
+    """Put the labels in time order, with blanks last."""
     return sorted(
         labels,
         key=lambda each: (each == BLANK, int(each) if re.fullmatch(r"-?\d+", each) else 0, each),
@@ -94,7 +94,7 @@ def in_time_order(labels: Iterable[str]) -> list[str]:
 
 
 def _days(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
-    """Each row's place among the distinct days, as text. A blank is one of them."""
+    """Give each row's place among the distinct days, as text. A blank is one of them."""
     rows, distinct = factorize(column)
     text = pd.Series(distinct) if distinct.dtype == TEXT else to_text(pd.Series(distinct))
     places, days = pd.factorize(without_clock(text))
@@ -233,7 +233,7 @@ class Counter:
         return ScoredLoans(risks, self._labels(block)[1], weights_of(block))
 
     def _rated(self, block: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-        """The rows that have a risk and a weight, as numbers; and how many have no risk."""
+        """Give the rows that have a risk and a weight, as numbers, and count those with no risk."""
         if WEIGHT in block:
             weights = to_weights(self._column(block, WEIGHT), f"The weight {self.names[WEIGHT]!r}")
             block = block.assign(**{WEIGHT: weights})[weights > 0]
@@ -403,7 +403,7 @@ class Cohorts:
         return [Drift.from_counts(then, scale * since, rows_then)]
 
     def _shifts(self, part: PeriodCounts, loans: float) -> dict[str, float]:
-        """A pair gives half of its shift to each of its columns, as it does among the reasons."""
+        """Give each column's shift. A pair gives half of its own to each, as among the reasons."""
         if self._counter.points is None or self._baseline is None:
             return {}
         names = [bins.name for bins in self._baseline.bins]
@@ -420,5 +420,5 @@ def _rows(loans: OutcomeCounts) -> float:
 
 
 def _effective_per_weight(loans: OutcomeCounts) -> float:
-    """What turns a sum of sampling weights into Kish's effective number of loans."""
+    """Give the factor that turns a sum of sampling weights into Kish's effective number."""
     return loans.total.sum() / (loans.good_squares + loans.bad_squares + loans.open_squares).sum()

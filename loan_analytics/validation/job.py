@@ -89,7 +89,7 @@ _NAMED = 6
 def label_doubts(
     labels: pd.Series, outcomes: Outcomes, target: str | None, whole: Cohort
 ) -> list[str]:
-    """A named label that no row has is a typo, unless the loans are too young or few to show it."""
+    """Doubt a named label that no row has, unless the loans are too young or few to show it."""
     if target is None:
         return ["The table has no label, so only stability is judged. Name one with `target`."]
     written = list(labels.drop("", errors="ignore").index)
@@ -305,7 +305,7 @@ def _compare(
     other: Fitted | Outsider,
     others_columns: Any,
 ) -> Comparison:
-    """The paired difference takes several passes over both risks, so the client spools them."""
+    """Compare the risks. The paired difference takes several passes, so the client spools them."""
     counter = _counter(options, model)
 
     def build() -> Rows:
@@ -423,7 +423,7 @@ def _count(loans: Rows, counter: Counter, model: Fitted | None) -> Counts:
 
 
 def _by_period(counts: Counts, options: ValidationOptions) -> dict[str, PeriodCounts]:
-    """The parts in time order."""
+    """Give the parts in time order."""
     if counts.clues is None:
         return {"all": counts.periods[""]}
     style = counts.clues.style(options.by_time)

@@ -229,7 +229,7 @@ def _segments(f: ValidationFindings) -> Summary:
 
 
 def _lights(f: ValidationFindings, loans: Cohort) -> dict[str, str]:
-    """The colour of each figure that has been tested."""
+    """Give the colour of each figure that has been tested."""
     lights = _psi_light(loans)
     if loans.outcomes >= FEWEST_OUTCOMES and not loans.immature:
         lights["rate"] = check_rate(loans).significant

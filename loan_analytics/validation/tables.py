@@ -110,7 +110,7 @@ def _is_blank(value: Any) -> bool:
 
 
 def _note(f: ValidationFindings, loans: Cohort) -> str:
-    """Why a figure is blank or biased."""
+    """Say why a figure is blank or biased."""
     notes = []
     if f.whole.outcomes and not loans.outcomes:
         notes.append("no outcomes")

@@ -64,7 +64,7 @@ class ValidationFindings(Findings):
 
     @property
     def yardstick(self) -> str:
-        """What stability is measured against."""
+        """The yardstick against which stability is measured."""
         return "the training loans" if self.baseline else f"the loans of {span(self.reference)}"
 
     @property
@@ -147,7 +147,7 @@ def answers(f: ValidationFindings) -> dict[str, Answer]:
 
 
 def share(value: float) -> str:
-    """With enough digits for a book that has few defaults."""
+    """Show a share with enough digits for a book that has few defaults."""
     if math.isnan(value):
         return "–"
     return f"{value:.{1 if value >= 0.02 or not value else 2 if value >= 0.002 else 3}%}"
@@ -279,7 +279,7 @@ def _add_immature_periods(case: _Case, periods: list[Cohort]) -> None:
 
 
 def _weakly_ranked(f: ValidationFindings) -> list[tuple[Check, str, str]]:
-    """Against the column's other segments: loans that are alike are harder to rank than all."""
+    """Judge ranking against the other segments, since like loans are harder to rank than all."""
     found = []
     for column, segments in f.segments.items():
         ranked = [each for each in segments if each.ranks]
@@ -376,7 +376,7 @@ def _stability(f: ValidationFindings) -> Answer:
 
 
 def _latest(f: ValidationFindings, judged: list[Cohort]) -> Cohort | None:
-    """A recent fault can hide in a long record."""
+    """Check the latest period alone, since a recent fault can hide in a long record."""
     return judged[-1] if judged and len(f.periods) > 1 else None
 
 

@@ -32,7 +32,7 @@ _CODE = re.compile(r"\S*\d\S*( \S*\d\S*)*")  # an id or a date
 
 
 def find_totals(rows: list[Cells], width: int, whole: bool) -> tuple[int, str | None]:
-    """Where the totals start among these last rows, which may be the `whole` table.
+    """Find where the totals start among these last rows, which may be the `whole` table.
 
     Also the label of a row that stays although it could be one.
     """
@@ -64,7 +64,7 @@ def is_suspect(row: Cells) -> bool:
 
 
 def _is_short_total(row: Cells, body: list[Cells], after_gap: bool) -> bool:
-    """A short row may be a loan that is cut off, which is an error."""
+    """Tell a short total from a loan that is cut off, which is an error."""
     opening, *others = filter(None, row)
     if after_gap or not _REMARK.match(opening):
         return after_gap
@@ -73,7 +73,7 @@ def _is_short_total(row: Cells, body: list[Cells], after_gap: bool) -> bool:
 
 
 def _is_full_total(row: Cells, body: list[Cells], after_gap: bool, whole: bool) -> bool | None:
-    """It could be a loan, so it needs a sign that it is none. None if that is in doubt."""
+    """Tell a full row of totals from a loan, by a sign that it is none. Doubt gives None."""
     opening, *others = filter(None, row)
     columns = list(zip(*body, strict=True)) or [()] * len(row)
     own = [cell for cell in columns[row.index(opening)] if cell]
@@ -110,7 +110,7 @@ def _is_full_total(row: Cells, body: list[Cells], after_gap: bool, whole: bool) 
 
 
 def _adds_up(numbers: list[tuple[float, list[float]]], whole: bool) -> bool:
-    """Whether these are their columns' sums, as far as the rows in view can show."""
+    """Tell whether these are their columns' sums, as far as the rows in view can show."""
     telling = [(total, column) for total, column in numbers if sum(map(bool, column)) > 1]
     if whole:
         sums = [math.isclose(t, sum(column), abs_tol=0.01) for t, column in telling or numbers]
@@ -237,7 +237,7 @@ def _rows(records: Records, sep: str, start: int, end: int, keep: slice) -> list
 
 
 def _head(records: Records, sep: str) -> list[_Row]:
-    """The first rows that hold anything."""
+    """Give the first rows that hold anything."""
     rows: list[_Row] = []
     start = records.start
     for _ in range(20):
@@ -250,7 +250,7 @@ def _head(records: Records, sep: str) -> list[_Row]:
 
 
 def _is_title(rest: list[_Row], width: int, has_header: bool) -> bool:
-    """Whether the first row is a title, and not a header that lacks a name or two."""
+    """Tell whether the first row is a title, and not a header that lacks a name or two."""
     row = rest[0]
     if len(row.filled) == 1 and len(row.cells) != width:
         return True
@@ -271,7 +271,7 @@ def _is_title(rest: list[_Row], width: int, has_header: bool) -> bool:
 
 
 def _looks_like_data(rows: list[_Row]) -> bool:
-    """Whether the first row has a number wherever the next ones do."""
+    """Tell whether the first row has a number wherever the next ones do."""
     first = rows[0].cells
     body = [row.cells for row in rows[1:10] if len(row.cells) == len(first)]
     above_numbers = (

@@ -18,7 +18,7 @@ _STRIDE = 64
 
 
 def narrow(data: bytes, sep: str, wanted: list[bool]) -> bytes | None:
-    """The wanted fields of each line, or None unless every line is one row with all its fields."""
+    """Keep each line's wanted fields, or give None unless every line is one complete row."""
     if not data.endswith(b"\n"):
         data += b"\n"
     out = np.empty(len(data), np.uint8)
@@ -31,7 +31,7 @@ def narrow(data: bytes, sep: str, wanted: list[bool]) -> bytes | None:
 
 @intrinsic
 def _where(_: Any, data: Any, start: Any, byte: Any) -> Any:
-    """A bit for each of the 64 bytes from `start` that equals `byte`, in portable vector code."""
+    """Set a bit for each of the 64 bytes from `start` that equals `byte`, in vector code."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(ir.IntType(8), _STRIDE)
@@ -83,7 +83,7 @@ def _find(data: np.ndarray, start: int, byte: int) -> int:
 
 @kernel
 def _narrow(data: np.ndarray, sep: int, skips: np.ndarray, keep_last: bool, out: np.ndarray) -> int:
-    """`skips` holds the number of fields to pass over before each that is visited."""
+    """Copy the wanted fields. `skips` holds the number to pass over before each one visited."""
     size = stop = field_start = 0
     skip = skips[0]
     inside, last_close = False, -2

@@ -36,7 +36,7 @@ class DelimitedFile:
     input_bytes: int  # of all the files that are read with it
 
     def read(self, start: int, end: int, columns: list[str]) -> Parsed:
-        """The rows that start in this range of bytes."""
+        """Give the rows that start in this range of bytes."""
         layout, records = self.layout, self.layout.records
         offset, data = records.block(start, end)
         table = self.by_line(data, columns)
@@ -67,7 +67,7 @@ class DelimitedFile:
         return parse_by_line(layout, data, types)
 
     def if_tidy(self, table: pa.Table | None, columns: list[str]) -> Parsed | None:
-        """None if anything needs a closer look."""
+        """Give the parsed rows, or None if anything needs a closer look."""
         if table is None:
             return None
         try:
@@ -87,7 +87,7 @@ Range = tuple[DelimitedFile, int, int]
 
 
 def read_ranges(dtypes: dict[str, Any], ranges: list[Range], columns: list[str]) -> pd.DataFrame:
-    """One partition. Neighbouring files that are written alike are parsed in one go."""
+    """Read one partition. Neighbouring files that are written alike are parsed in one go."""
 
     runs = []
     for _, grouped in groupby(ranges, lambda each: (each[0].layout.style, each[0].formats)):
@@ -116,7 +116,7 @@ def with_line_end(data: bytes) -> bytes:
 
 
 def is_tidy(layout: FileLayout, table: pa.Table, values: Iterable[Any]) -> bool:
-    """Whether no row can be an empty one, or the header again."""
+    """Tell whether no row can be an empty one, or the header again."""
     first = table.column(0)
     empty = first.is_null()
     if pa.types.is_string(first.type):
@@ -131,7 +131,7 @@ def is_tidy(layout: FileLayout, table: pa.Table, values: Iterable[Any]) -> bool:
 def parse_by_line(
     layout: FileLayout, data: bytes, types: dict[str, str], blanks: list[str] = BLANKS
 ) -> pa.Table | None:
-    """The fast way, or None unless every line is one row."""
+    """Parse the fast way, or give None unless every line is one row."""
     piece = max(_PIECE_BYTES, _PIECE_BYTES_PER_COLUMN * len(layout.names))
     try:
         table = parse(layout, data, types, blanks, piece=piece)
@@ -144,7 +144,7 @@ def parse(
     layout: FileLayout, data: Any, types: dict[str, str], blanks: list[str] = BLANKS,
     ragged: Any = None, piece: int | None = None,
 ) -> pa.Table:  # fmt: skip
-    """The file's first column, and then those asked for."""
+    """Give the file's first column, and then those asked for."""
     names = [name or f"\n{position}" for position, name in enumerate(layout.names)]
     wanted = {name: _ARROW[kind] for name, kind in ({names[0]: "string"} | types).items()}
     if not len(data):

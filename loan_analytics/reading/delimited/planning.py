@@ -111,7 +111,7 @@ class TypeSurvey:
         self._strays: dict[int, str] = {}
 
     def add(self, samples: list[pa.Table]) -> None:
-        """Each holds one file's columns as text, in the order of `names`."""
+        """Add tables that each hold one file's columns as text, in the order of `names`."""
         table = pa.concat_tables(samples).combine_chunks()
         columns = dict(zip(self.names, table.columns, strict=True))
         for name in self._dates:
@@ -209,7 +209,7 @@ def declared_kind(column: str, dtype: Any) -> str:
 
 
 def choose_kind(name: str, seen: Evidence, complete: bool, is_id: bool) -> str:
-    """One type for all files. Unless the samples are `complete`, leave room for surprises."""
+    """Choose one type for all files, with room for surprises unless the samples are `complete`."""
     filled, traits = seen.numbers + seen.words, seen.traits
     digits_only = Trait.NOT_DIGITS not in traits
     if not seen.numbers or seen.numbers < (filled if is_id else _MOSTLY * filled):
@@ -226,7 +226,7 @@ def choose_kind(name: str, seen: Evidence, complete: bool, is_id: bool) -> str:
 
 
 def note_on_text(name: str, seen: Evidence) -> list[str]:
-    """For a column that is text only because of a few of its values."""
+    """Write the note for a column that is text only because of a few of its values."""
     if seen.stray is None or seen.numbers < _DOUBTFUL * (seen.numbers + seen.words):
         return []
     return [
@@ -250,7 +250,7 @@ def note_on_errors(columns: dict[str, Evidence], complete: bool) -> list[str]:
 def choose_formats(
     columns: dict[str, Format], survey: TypeSurvey, given: list[str | None], separators: list[str]
 ) -> list[dict[str, Format]]:
-    """How to read each column of each file, which may have a `given` decimal mark.
+    """Choose how to read each column of each file, which may have a `given` decimal mark.
 
     Otherwise the column's own marks count first, then the file's, then those of all the files that
     have its separator. Files that are read alike share one result.
@@ -300,13 +300,13 @@ _BLANKS = [blank for blank in BLANKS if blank not in SPREADSHEET_ERRORS]  # erro
 
 
 def budget_for(files: int, columns: int) -> int:
-    """The bytes to sample from each file, which must show its own decimal mark."""
+    """Give the bytes to sample from each file, which must show its own decimal mark."""
     total = max(_SAMPLE_BYTES, _SAMPLE_BYTES_PER_COLUMN * columns)
     return max(total // files, min(total // 8, 4 * total // files), total // 128)
 
 
 def is_complete(layout: FileLayout, budget: int) -> bool:
-    """Whether the sample is the whole file."""
+    """Tell whether the sample is the whole file."""
     return layout.records.size <= 4 * budget
 
 
@@ -326,7 +326,7 @@ def _rows(layout: FileLayout) -> bytes:
 
 
 def _joined(texts: list[bytes], layout: FileLayout) -> list[pa.Table] | None:
-    """Small files in one go, or None if any needs a closer look."""
+    """Parse small files in one go, or give None if any needs a closer look."""
     types = dict.fromkeys(filter(None, layout.names), "string")
     table = parse_by_line(layout, b"".join(texts), types, _BLANKS)
     if table is None or not is_tidy(layout, table, table.columns):

@@ -35,7 +35,7 @@ class Records:
         return self.end - self.start
 
     def block(self, start: int, end: int) -> tuple[int, bytes]:
-        """The offset and bytes of the whole rows that start in this range."""
+        """Give the offset and bytes of the whole rows that start in this range."""
         start = self.next_start(start)
         data = self.text.read(start, self.next_start(end)) if start < end else b""
         half = MAX_ROW_BYTES // 2
@@ -46,7 +46,7 @@ class Records:
         return start, data
 
     def next_start(self, offset: int, reach: int = MAX_ROW_BYTES) -> int:
-        """The first row start at or after `offset`. It is exact unless `reach` is lowered."""
+        """Give the first row start at or after `offset`. It is exact unless `reach` is lowered."""
         if offset <= self.start or offset >= self.end:
             return min(max(offset, self.start), self.end)
         limit = min(self.end, offset + MAX_ROW_BYTES + 1)
@@ -113,7 +113,7 @@ class Records:
 
 
 def split_rows(data: bytes, sep: str | None) -> np.ndarray:
-    """The start of each row of `data`, and then the end of the last."""
+    """Give the start of each row of `data`, and then the end of the last."""
     values = np.frombuffer(data, np.uint8)
     line_ends = values == _FEED
     if b"\r" in data:
@@ -127,7 +127,7 @@ def split_rows(data: bytes, sep: str | None) -> np.ndarray:
 
 
 def split_cells(row: str, sep: str) -> list[str]:
-    """The trimmed cells of one row. The `csv` module has one limit on their length per process."""
+    """Split a row into trimmed cells. The `csv` module's limit on length is process-wide."""
     if '"' not in row:
         return [cell.strip() for cell in row.split(sep)]
     separator = re.escape(sep)
@@ -149,7 +149,7 @@ def _odd_runs(data: bytes, sep: str) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
 
 def _quoted_spans(data: bytes, sep: str) -> tuple[np.ndarray, np.ndarray]:
-    """Where quotes open, and one past where they close: len(data) + 1 if they never do."""
+    """Find where quotes open, and one past where they close: len(data) + 1 if they never do."""
     starts, ends, flipping = _odd_runs(data, sep)
     order = np.arange(len(starts))
     last_reset = np.maximum.accumulate(np.where(flipping, -1, order))

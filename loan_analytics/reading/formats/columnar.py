@@ -79,7 +79,7 @@ def _needs_statistics(kind: pa.DataType) -> bool:
 
 
 def _spans(source: Source, groups: list[Any], blocksize: int) -> Iterator[Span]:
-    """Runs of small row groups, and slices of large ones."""
+    """Plan runs of small row groups, and slices of large ones."""
     sizes = [max(CELL_BYTES * g.num_rows * g.num_columns, g.total_byte_size) for g in groups]
     run: list[int] = []
     run_size = 0
@@ -185,7 +185,7 @@ def open_delta(source: Source, request: Request) -> list[TypedFile]:
 
 
 def _read_log(table: Any) -> tuple[pa.Schema, dict[str, dict[str, Any]]]:
-    """The columns, and each file with the values that it has in the partitioning columns."""
+    """Give the columns, and each file with the values that it has in the partitioning columns."""
     from pyarrow.dataset import get_partition_keys
 
     dataset = table.to_pyarrow_dataset()  # refuses features that plain files cannot show

@@ -34,7 +34,7 @@ def zstandard_stream(source: Source, raw: IO[bytes]) -> IO[bytes]:
 
 
 def _likeness_to_a_table(entry: zipfile.ZipInfo) -> tuple[bool, int]:
-    """The hint on choosing a member names the last."""
+    """Rank an archive's members, for the hint on choosing one, which names the last."""
     return entry.filename.lower().endswith(
         (".csv", ".tsv", ".txt", ".data", ".dat")
     ), entry.file_size

@@ -160,7 +160,7 @@ def _as_dates(column: pa.Array, origin: str, unit: str) -> pa.Array:
 
 
 def _check_transport_file(source: Source) -> None:
-    """It has no count of rows, so a cut or a second table would pass for data."""
+    """Check a SAS transport file. With no count of rows, a cut or second table would pass."""
     if source.size % _TRANSPORT_RECORD:
         raise InputError(f"{source.name} is cut off. Export or copy it again.")
     with source.open() as file:

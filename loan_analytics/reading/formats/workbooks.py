@@ -70,7 +70,7 @@ def xls_as_csv(source: Source, raw: IO[bytes], mark: str) -> Iterator[str]:
 
 
 def _pending_results(raw: IO[bytes]) -> list[int | None]:
-    """What stands for the results of formulas that a program wrote and no spreadsheet worked out.
+    """Give what stands for the results of formulas that no spreadsheet has worked out.
 
     This quick look spares most workbooks a second reading.
     """
@@ -124,7 +124,7 @@ def _is_percent(pattern: str | None) -> bool:
 
 
 def _as_csv(rows: Iterable[list[str]]) -> Iterator[str]:
-    """Every line gets as many fields as the longest, so all are held until that is known."""
+    """Write CSV. Every line gets as many fields as the longest, so all are held until the end."""
     lines = []
     writer = csv.writer(_Echo())
     for cells in rows:
