@@ -1,4 +1,4 @@
-"""Counts grouped by label and word, and the naive Bayes model that follows from them."""
+"""Cut texts and binned rows into words, count them by label, and fit naive Bayes on the counts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

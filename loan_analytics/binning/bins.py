@@ -1,4 +1,4 @@
-"""The bins of one column, and which of them a value falls in."""
+"""The bins of each column, which of them a value falls in, and what binning learnt of them."""
 
 import re
 import unicodedata

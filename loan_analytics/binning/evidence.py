@@ -1,4 +1,7 @@
-"""Weights of evidence, information values and tests. The last axis of `counts` is (goods, bads)."""
+"""Weights of evidence, information values, tests, and the merging of bins that rests on them.
+
+The last axis of `counts` is (goods, bads).
+"""
 
 from dataclasses import dataclass
 

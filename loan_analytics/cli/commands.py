@@ -76,10 +76,8 @@ def _counts(flags: Namespace, options: CountOptions) -> str:
     from loan_analytics.jobs.inputs import read_labelled
 
     loans = read_labelled(flags.files, options)
-    options, outcomes = (
-        options.located(loans.columns),
-        Outcomes.from_options(options.bad, options.good),
-    )
+    options = options.located(loans.columns)
+    outcomes = Outcomes.from_options(options.bad, options.good)
     with step("Counting"):
         census = take_census(loans, options.target, options.weekday, outcomes)
     return json.dumps(census.fields()) if flags.json else census_text(census)

@@ -1,4 +1,4 @@
-"""Start a local cluster, or join a running one."""
+"""Start a local cluster or join a running one, check its release, and watch it while waiting."""
 
 import asyncio
 import ctypes
@@ -26,10 +26,6 @@ from loan_analytics.cluster.head_start import ALLOCATOR, SAFE_PATH, restore_envi
 from loan_analytics.core.errors import ClusterError, InputError, check_whole, listing
 from loan_analytics.core.notes import remark
 from loan_analytics.core.progress import tell
-
-# Wait on a cluster: say what for when that takes long, and give up on one that is gone.
-
-# Give a worker's freed memory back to the system.
 
 
 def release_memory() -> None:
@@ -72,6 +68,8 @@ async def check_versions(client: Client, workers: Iterable[str]) -> None:
             )
     checked.update(versions)
 
+
+# Wait on a cluster: say what for when that takes long, and give up on one that is gone.
 
 T = TypeVar("T")
 

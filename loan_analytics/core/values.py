@@ -1,4 +1,7 @@
-"""A column as categories. A value has a spelling, to show, and a key, to compare by."""
+"""Read a column's values as numbers, as categories or as special codes.
+
+A value has a spelling, to show, and a key, to compare by.
+"""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Defaults and applications per weekday."""
+"""Count defaults and applications per weekday, and give default rates by segment."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -211,11 +211,9 @@ def _count_block(target: str, weekday: str | None, block: pd.DataFrame) -> tuple
     return count_values(block[target]), 0 if weekday is None else count_days(block[weekday])
 
 
-# Default rates by segment, with Wilson intervals.
-
 # Cut a column into the segments that a table of rates shows: values, bands or months.
 
-_MOST_VALUES = 20
+_MOST_VALUES, _MOST_SEGMENTS = 20, 200
 
 # Gives each row's index into a list of names; -1 for a blank.
 Naming = Callable[[pd.Series], tuple[np.ndarray, list[str]]]
@@ -243,6 +241,17 @@ class Segments:
         ranks = {label: rank for rank, label in enumerate(shown)}
         names = sorted(usual, key=lambda name: ranks[usual[name]])
         return cls._from(to_categories, {name: shown[usual[name]] for name in names})
+
+    @classmethod
+    def for_report(cls, column: Rows, name: str) -> "Segments":
+        """Cut a column that the option `by` names, and refuse one with too many segments."""
+        segments = cls.from_column(column)
+        if len(segments.labels) - 1 > _MOST_SEGMENTS:
+            raise InputError(
+                f"Column {name!r} has more than {_MOST_SEGMENTS} values, too many for `by`. "
+                "Group them first."
+            )
+        return segments
 
     @classmethod
     def from_edges(cls, edges: np.ndarray) -> "Segments":

@@ -1,4 +1,4 @@
-"""The SQL that reads raw values in each dialect, and tells which bin each falls in."""
+"""The SQL that reads raw values in each dialect, bins them, and adds up their points."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence

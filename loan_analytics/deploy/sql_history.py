@@ -67,10 +67,8 @@ def history_steps(
             _applications(history, dialect, table, carried, prefix),
             *_Aggregation(history, dialect).steps(name, carried, prefix),
         ]
-        table, carried = (
-            StepName(f"{prefix}_features"),
-            list(dict.fromkeys([*carried, *history.names, FAULTS])),
-        )
+        table = StepName(f"{prefix}_features")
+        carried = list(dict.fromkeys([*carried, *history.names, FAULTS]))
     return steps, table
 
 

@@ -245,10 +245,8 @@ class TableEstimator:
     def _restore(self, state: dict[str, Any]) -> None:
         self._fitted_with = options_of(self)
         self.n_features_in_ = int(state["width"])
-        self._codes_as_blanks, self._id = (
-            state["reading"]["special_codes"],
-            state["reading"].get("id"),
-        )
+        self._codes_as_blanks = state["reading"]["special_codes"]
+        self._id = state["reading"].get("id")
         histories = state["reading"].get("histories", {})
         self._histories = {n: HistoryDefinition.restore(each) for n, each in histories.items()}
         if state["columns"] is not None:

@@ -1,4 +1,4 @@
-"""`evaluate`: how well risks rank and fit the outcomes."""
+"""`evaluate`: how well risks rank and fit the outcomes, in figures and in charts."""
 
 from dataclasses import InitVar, asdict, dataclass
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Cut a history's rows into a parcel for each bucket of keys, and read them back."""
+"""Survey a history's columns, and cut its rows into a parcel for each bucket of keys."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace

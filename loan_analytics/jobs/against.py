@@ -60,6 +60,12 @@ class AUCDifference:
         bounds["difference_high"] = self.size + self.margin
         return {"compared_with": self.of, "auc_difference": self.size} | bounds
 
+    def in_words(self) -> str:
+        """Say how the first compares with the second, which the sentence has named already."""
+        how = "leads" if self.size >= 0 else "trails"
+        doubt = "" if abs(self.size) > self.margin else ", which could be chance"
+        return f"{how} it by {self.interval(1 if self.size >= 0 else -1)}{doubt}"
+
     def interval(self, sign: int = 1) -> str:
         low, high = sign * self.size - self.margin, sign * self.size + self.margin
         return f"{sign * self.size:z.3f} (95% interval {low:z.3f} to {high:z.3f})"
@@ -309,13 +315,7 @@ def _bin_labels(term: Term | None) -> list[str]:
 def comparison_text(found: Comparison) -> str:
     sentences = []
     if lead := found.difference:
-        how = (
-            f"leads it by {lead.interval()}"
-            if lead.size >= 0
-            else f"trails it by {lead.interval(-1)}"
-        )
-        how += "" if abs(lead.size) > lead.margin else ", which could be chance"
-        how = "ranks as well" if abs(lead.size) + lead.margin < 5e-4 else how
+        how = "ranks as well" if abs(lead.size) + lead.margin < 5e-4 else lead.in_words()
         sentences.append(
             f"The AUC of {found.other} on these loans is {found.auc:.3f}, and {found.ours} {how}."
         )

@@ -1,4 +1,4 @@
-"""Read a command's files as its job needs them."""
+"""Read a job's table, and put its histories' features and its labels beside it."""
 
 import os
 import re
@@ -79,8 +79,9 @@ def table_of(
     dtypes: dict[str, str] | None = None,
     blank_codes: dict[str, list[str]] | None = None,
 ) -> Rows:
-    """Read files with the types and the codes that a job needs. A frame has its types already."""
+    """Read files with a job's types and codes. A type of "" is inferred, and a frame's stay."""
     if not is_frame(source):
+        dtypes = {name: kind for name, kind in (dtypes or {}).items() if kind}
         return read_table(source, reading, dtypes, blank_codes)
     table = source if isinstance(source, pd.DataFrame) else as_lazy(source)
     if (

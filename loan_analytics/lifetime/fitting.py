@@ -157,10 +157,8 @@ def _risk_set_sums_with_drivers(
     by_age, by_loan, by_month, at_end = risk_set_sums(
         *given, np.exp(values @ point[width:]), baseline
     )
-    mixed, of_drivers = (
-        inputs @ by_loan[:, 1:],
-        np.einsum("gm,gmi,gmj->ij", by_month, values, values),
-    )
+    mixed = inputs @ by_loan[:, 1:]
+    of_drivers = np.einsum("gm,gmi,gmj->ij", by_month, values, values)
     products = np.block([[(inputs * by_loan[:, 0]) @ inputs.T, mixed], [mixed.T, of_drivers]])
     return np.append(inputs @ loans.label, loans.label @ at_end), by_age.T, products
 
@@ -374,9 +372,8 @@ def _exposure(
     found.update(zip(bins, bin_numbers(block, len(bins)), strict=True))
     loans = Lifetimes.from_block(block)
     paths = economy.paths(block, loans.entry, loans.age)
-    return loans.exposure(np.exp(log_ratio.evaluate(found)), paths, np.exp(paths.values @ effects))[
-        0
-    ]
+    ratios = np.exp(log_ratio.evaluate(found))
+    return loans.exposure(ratios, paths, np.exp(paths.values @ effects))[0]
 
 
 def _refuse_hindsight(bins: list[Bins], places: Sequence[int], codes: Rows) -> None:

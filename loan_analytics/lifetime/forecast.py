@@ -27,9 +27,11 @@ from loan_analytics.counts.census import Segments, count_values
 from loan_analytics.jobs.against import loaded
 from loan_analytics.jobs.inputs import job_notes, join_labels, with_features
 from loan_analytics.jobs.result import Outputs, Result
+from loan_analytics.lifetime.curves import holds_dates
 from loan_analytics.lifetime.options import BookOptions, ForecastOptions
 from loan_analytics.lifetime.outlook import (
     NO_SCENARIO,
+    QUANTITIES,
     Outlook,
     blocks_of,
     checked_results,
@@ -88,7 +90,8 @@ def forecast(model: Any, loans: Any, options: BookOptions) -> Rows:
 
 
 class BookTotals(NamedTuple):
-    segments: dict[str, pd.DataFrame]  # by column: the loans, balances and losses of each segment
+    stages: pd.DataFrame  # the loans, balances and losses of each; with no stages, all are in 1
+    segments: dict[str, pd.DataFrame]  # the same for each segment of each column
     months: list[np.ndarray]  # for each scenario
     provisions: np.ndarray  # likewise
     overdue: int
@@ -98,11 +101,9 @@ def _losses(
     outlook: Outlook, increase: float, segments: dict[str, Segments], found: BinNumbers
 ) -> tuple[pd.DataFrame, BookTotals]:
     term = partial(term_of, found.block)
-    ages, balance, limit = (
-        term("age").astype(np.intp),
-        term("balance"),
-        np.nan_to_num(term("limit")),
-    )
+    ages = term("age").astype(np.intp)
+    balance = term("balance")
+    limit = np.nan_to_num(term("limit"))
     overdue = (term("remaining") == 0) & (balance > 0)
     months = np.where(overdue, _OVERDUE_MONTHS, term("remaining")).astype(np.intp)
     amortisation = term("amortisation", np.where(overdue | (limit > 0), 0, months))
@@ -116,23 +117,24 @@ def _losses(
     for name, own in zip(outlook.economies, by_loan, strict=True):
         if name != NO_SCENARIO:
             loans[f"loss_lifetime_{name}"] = own[:, 3]
-    provisions, groups = np.zeros(len(futures)), {"": np.zeros(found.rows, int)}
+    provisions, stages = np.zeros(len(futures)), np.ones(found.rows, int)
     if "__given days_past_due__" in found.block:
         days, now = term("days_past_due"), weighted[:, 1]
         at_first = _risks(at_mean, ages, months, np.ones(found.rows))
         risen = (now >= increase * at_first) & (now >= at_first + _LEAST_RISE)
         stages = np.select([days >= _STAGE_3_DAYS, (days >= _STAGE_2_DAYS) | risen], [3, 2], 1)
-        needed = np.array(by_loan)[
-            :, np.arange(found.rows), stages + 1
-        ]  # in 12 months, in all, or now
+        # The three stages take the losses in 12 months, over the lifetime, and of a default now.
+        needed = np.array(by_loan)[:, np.arange(found.rows), stages + 1]
         loans = loans.assign(stage=stages, provision=np.average(needed, 0, outlook.weights))
-        provisions, groups["stage"] = needed.sum(axis=1), stages
-    groups |= {name: own.assign(found.block[f"__by {name}__"]) for name, own in segments.items()}
-    amounts = loans.filter(regex="^(loss_12|loss_lifetime|provision)$").assign(
-        loans=1, balance=balance
-    )
-    by_group = {name: amounts.groupby(own).sum() for name, own in groups.items()}
-    return loans, BookTotals(by_group, list(by_month), provisions, int(overdue.sum()))
+        provisions = needed.sum(axis=1)
+    amounts = loans.filter(["loss_12", "loss_lifetime", "provision"])
+    amounts = amounts.assign(loans=1, balance=balance)
+    by_segment = {
+        name: amounts.groupby(own.assign(found.block[f"__by {name}__"])).sum()
+        for name, own in segments.items()
+    }
+    by_stage = amounts.groupby(stages).sum()
+    return loans, BookTotals(by_stage, by_segment, list(by_month), provisions, int(overdue.sum()))
 
 
 def _risks(
@@ -199,12 +201,11 @@ def run_forecast(model: Any, loans: Any, options: ForecastOptions) -> Result:
         loans = with_features(loans, model._inputs(), histories)
         rows = outlook.rows(model, loans, terms)
         rows = rows if id is None else with_column(rows, ID, loans[id])
-        segments = {
-            name: Segments.from_column(loans[name])
-            for name in find_columns(loans.columns, options.by)
-        }
-        for name in segments:
-            rows = with_column(rows, f"__by {name}__", loans[name])
+        segments = {}
+        for name in find_columns(loans.columns, options.by):
+            column = _segment_column(loans[name], terms)
+            segments[name] = Segments.for_report(column, name)
+            rows = with_column(rows, f"__by {name}__", column)
         kept, totals = run_on_workers(
             outlook, partial(_losses, outlook, options.increase, segments), rows
         )
@@ -223,7 +224,7 @@ def run_forecast(model: Any, loans: Any, options: ForecastOptions) -> Result:
             )
         tables = _tables(outlook, totals, segments)
         findings = ForecastFindings(
-            book=totals.segments[""].sum().to_dict(),
+            book=totals.stages.sum().to_dict(),
             tables=tables,
             evidence=outlook.hazards.evidence,
             notes=notes,
@@ -241,6 +242,15 @@ def run_forecast(model: Any, loans: Any, options: ForecastOptions) -> Result:
         frames={"loans.parquet": partial(blocks_of, kept, id)},
     )
     return Result(findings, findings.summary(), tables, {}, outputs)
+
+
+def _segment_column(column: Rows, terms: dict[str, Any]) -> Rows:
+    """Turn one of the loans' terms, which are read as text, into the numbers to cut into bands."""
+    for term, given in terms.items():
+        is_named = isinstance(given, str) and match_column([column.name], given)
+        if is_named and not holds_dates(column):
+            return transform_blocks(QUANTITIES[term].of_column, column)
+    return column
 
 
 def _ids_of(found: tuple[pd.DataFrame, Any]) -> pd.Series:
@@ -295,19 +305,18 @@ def _tables(
     length = max(1, len(np.trim_zeros(weighted.sum(axis=1), "b")))
     months = pd.DataFrame(weighted[:length], pd.RangeIndex(1, length + 1, name="month"), _MONTHS)
     tables = {"months": months.reset_index()}
-    staged, owed = "stage" in totals.segments, totals.segments[""]["balance"].sum()
+    staged, owed = "provision" in totals.stages, totals.stages["balance"].sum()
 
     def with_coverage(table: pd.DataFrame, balance: Any) -> pd.DataFrame:
         return table.assign(coverage=table["provision" if staged else "loss_lifetime"] / balance)
 
     if staged:
-        stages = totals.segments["stage"].reindex([1, 2, 3], fill_value=0)
+        stages = totals.stages.reindex([1, 2, 3], fill_value=0)
         tables["stages"] = with_coverage(stages, stages["balance"]).reset_index(names="stage")
     for name, own in segments.items():
         table = totals.segments[name].rename(own.labels.__getitem__)
-        table = (
-            with_coverage(table, table["balance"]).reset_index(names="segment").assign(column=name)
-        )
+        table = with_coverage(table, table["balance"]).reset_index(names="segment")
+        table["column"] = name
         tables["segments"] = pd.concat([tables.get("segments"), table], ignore_index=True)
     if NO_SCENARIO not in outlook.economies:
         losses = np.array(totals.months)[:, :length, 2]

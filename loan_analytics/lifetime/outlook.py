@@ -184,7 +184,7 @@ def read_for_outlook(
         for name, given in options.terms.items()
         if isinstance(given, str)
     }
-    types |= {name: "id" for name in getattr(options, "by", []) if name not in types}
+    types |= {name: "" for name in getattr(options, "by", []) if name not in types}
     loans, id = read_applications(source, options, inputs, types)
     if id in taken:
         raise InputError(f"The id column cannot be called {id!r}, as a result is.")

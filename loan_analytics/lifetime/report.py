@@ -1,4 +1,4 @@
-"""The reports of `lifetime` and `forecast`."""
+"""What `lifetime` and `forecast` found, and their reports."""
 
 import json
 import math

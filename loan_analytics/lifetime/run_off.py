@@ -88,12 +88,10 @@ def expected_losses(
         age, balance, remaining, lgd, rate, amortisation, limit, ccf, scale = terms[loan]
         _follow(f, loan, int(age) + 1, int(remaining), scale, path)
         growth, discount = 1 + rate / 12, 1 / (1 + rate / 12)
-        principal, risk, loss, severity = (
-            _first_principal(balance, rate, amortisation),
-            0.0,
-            0.0,
-            lgd,
-        )
+        principal = _first_principal(balance, rate, amortisation)
+        risk = 0.0
+        loss = 0.0
+        severity = lgd
         for month in range(int(remaining)):
             exposure = (balance + ccf * max(0.0, limit - balance)) * path[month, 2]
             if month == 0:
@@ -191,10 +189,8 @@ def risk_set_sums(
     Last come the hazards of each group and month, and the drivers at each loan's end.
     """
     width, drivers = inputs.shape[1], values.shape[2]
-    by_age, by_loan = (
-        np.zeros((len(baseline), width + drivers)),
-        np.zeros((len(ratios), 1 + drivers)),
-    )
+    by_age = np.zeros((len(baseline), width + drivers))
+    by_loan = np.zeros((len(ratios), 1 + drivers))
     by_month, at_end = np.zeros(multipliers.shape), np.empty((len(ratios), drivers))
     for loan in range(len(ratios)):
         entry, last, group, offset = spans[loan]

@@ -1,4 +1,4 @@
-"""Training rows reduced to their bin numbers and kept in memory, for the passes that follow."""
+"""Keep training rows as bin numbers, choose their columns, and fit a logistic regression."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace

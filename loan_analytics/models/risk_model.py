@@ -1,4 +1,4 @@
-"""What the models on binned columns share."""
+"""The base classes of the classifiers, of the models on binned columns, and of additive ones."""
 
 from collections.abc import Callable
 from dataclasses import asdict, replace

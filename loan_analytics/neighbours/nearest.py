@@ -1,4 +1,4 @@
-"""Search one shard, by whichever path a few trial queries show to be faster."""
+"""Search one shard, by its k-d tree or by brute force, whichever trial queries show is faster."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -200,10 +200,8 @@ def _walk(
             if left:
                 column = nodes[node, COLUMN]
                 value = point[column]
-                to_left, to_right = (
-                    value - boxes[left, 1, column],
-                    boxes[left + 1, 0, column] - value,
-                )
+                to_left = value - boxes[left, 1, column]
+                to_right = boxes[left + 1, 0, column] - value
                 right_first = to_right < to_left
                 # In this column, the gap to the farther child takes the place of the parent's.
                 gap = max(to_left, to_right)

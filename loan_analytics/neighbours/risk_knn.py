@@ -228,10 +228,8 @@ class RiskKNN(RiskModel, ClassifierMixin, BaseEstimator):
         # The whole table knows the default rate better than the sample does.
         rate = expit(prior_log_odds)
         intercept = brentq(lambda shift: expit(shift + slope * raw).mean() - rate, -1e3, 1e3)
-        self.n_neighbors_, self._calibration = (
-            int(self.n_neighbors or k),
-            np.array([intercept, slope]),
-        )
+        self.n_neighbors_ = int(self.n_neighbors or k)
+        self._calibration = np.array([intercept, slope])
         return RiskCounts.rounded(expit(intercept + slope * raw), labels)
 
     def _recalibrate_log_odds(self, intercept: float, slope: float) -> None:

@@ -44,10 +44,8 @@ def sum_squares(
         sums, limit, terms, targets, offsets, values, first = _unwrapped(
             context, builder, signature, arguments
         )
-        values, total = (
-            builder.gep(values, [first]),
-            cgutils.alloca_once_value(builder, _STRIP(None)),
-        )
+        values = builder.gep(values, [first])
+        total = cgutils.alloca_once_value(builder, _STRIP(None))
         limit = _repeated(builder, limit)
 
         def within() -> Any:

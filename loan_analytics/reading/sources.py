@@ -1,4 +1,4 @@
-"""One input file: its bytes, and whether it is still the file that was planned."""
+"""One input file's bytes, its temporary copies, and how its pieces become partitions."""
 
 import importlib
 import io

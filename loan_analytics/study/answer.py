@@ -1,4 +1,4 @@
-"""A study's answer in plain words."""
+"""A study's answer in plain words, and the text that the command prints."""
 
 import textwrap
 from dataclasses import asdict
@@ -192,13 +192,8 @@ def cutoff_source(f: StudyFindings) -> str:
 
 def _benchmark(name: str, found: Benchmark) -> str:
     lead, swaps = found.difference, found.swaps.set_index("set")
-    how = (
-        f"leads it by {lead.interval()}" if lead.size >= 0 else f"trails it by {lead.interval(-1)}"
-    )
-    sure = "" if abs(lead.size) > lead.margin else ", which could be chance"
-    text = (
-        f"The benchmark {name} has an AUC of {found.figures['auc']:.3f}, and {lead.of} {how}{sure}."
-    )
+    auc = found.figures["auc"]
+    text = f"The benchmark {name} has an AUC of {auc:.3f}, and {lead.of} {lead.in_words()}."
     into, out = swaps.loc["newly approved"], swaps.loc["newly declined"]
     if into["count"] and out["count"]:
         text += (

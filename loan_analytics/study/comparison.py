@@ -1,4 +1,4 @@
-"""Choose each model's policy on the training rows, and see what it does to the test rows."""
+"""Choose each model's policy, test it, recommend a model, and compare it with benchmarks."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""All that a study's report shows, already computed."""
+"""All that a study's report shows, already computed, and what puts it in doubt."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Fit the study's models on the training rows."""
+"""Fit the study's models on the training rows, cross-validate them, and keep their bins."""
 
 import hashlib
 from collections.abc import Callable, Collection

@@ -1,4 +1,4 @@
-"""Look at each column's training rows, and say which ones no model should get."""
+"""Say which columns no model should get: ids, dates, free text and leaks."""
 
 import re
 from bisect import bisect_left

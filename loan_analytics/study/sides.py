@@ -155,10 +155,8 @@ def count_stakes(log_odds: AdditiveModel, roles: ColumnRoles, block: pd.DataFram
 
 def count_totals(roles: ColumnRoles, block: pd.DataFrame) -> OutcomeCounts:
     """Count a block as one group, with any stakes, and refuse a faulty weight or amount."""
-    labels, exposures = (
-        roles.labels(block),
-        (roles.stakes if roles.gain else roles.exposures)(block),
-    )
+    labels = roles.labels(block)
+    exposures = (roles.stakes if roles.gain else roles.exposures)(block)
     groups = np.zeros(len(block), np.intp)
     return OutcomeCounts.by_group(groups, 1, labels, roles.weights(block), exposures=exposures)
 

@@ -21,9 +21,8 @@ from loan_analytics.study.options import StudyOptions
 from loan_analytics.study.screening import Profile
 from loan_analytics.study.sides import ColumnRoles, Holdout
 
-TestCounts = dict[
-    tuple[Bins, ...], np.ndarray
-]  # the test rows' (goods, bads) in each cell of a term
+# The test rows' (goods, bads) in each cell of a term.
+TestCounts = dict[tuple[Bins, ...], np.ndarray]
 
 
 def stacked(parts: dict[str, pd.DataFrame], key: str) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Each loan's outcome in a window of months, or the reason why it has none."""
+"""Each loan's outcome in a window of months, and the other results with a row for each loan."""
 
 import math
 from collections.abc import Callable

@@ -167,12 +167,10 @@ def follow_loans(
     closed = statuses.closed[spells.status] | exits.closed[spells.exit]
     exited = (exits.bad | exits.closed)[spells.exit]
     current = spells.status == codebook.current
-    entry, last, default, closure = (
-        first_month(),
-        last_month(),
-        first_month(bad),
-        first_month(closed),
-    )
+    entry = first_month()
+    last = last_month()
+    default = first_month(bad)
+    closure = first_month(closed)
     if balances is not None and codebook.least_balances is not None:
         least = np.where(exits.bad[spells.exit], -np.inf, codebook.least_balances[spells.status])
         default = _least_by_loan(

@@ -12,10 +12,8 @@ from loan_analytics.tapes.scan import Scan
 
 def vintages(scan: Scan, period: str) -> pd.DataFrame:
     """Tabulate the vintages, with the column `well_seen`, which is for the report alone."""
-    calendar, starts = (
-        scan.codebook.calendar,
-        _aged(scan, scan.counts.entries).index.unique("start"),
-    )
+    calendar = scan.codebook.calendar
+    starts = _aged(scan, scan.counts.entries).index.unique("start")
     starts = np.sort(starts.to_numpy(np.int64))
     cohort_of_start, names = pd.factorize(calendar.cohorts(starts, period))
     by_age, parts = _by_age(scan, starts, cohort_of_start), []

@@ -1,4 +1,7 @@
-"""Count one block for a validation. What it keeps grows with the periods, and not with the rows."""
+"""Count each block for a validation, and make cohorts of the counts.
+
+What it keeps grows with the periods, and not with the rows.
+"""
 
 import re
 from collections.abc import Hashable, Iterable

@@ -146,9 +146,6 @@ def about_periods(periods: list[Cohort], whole: Cohort, column: str | None) -> l
     return notes
 
 
-_MOST_SEGMENTS = 200
-
-
 @taking(ValidationOptions)
 def validate(loans: Any, options: ValidationOptions) -> Result:
     """Judge a model's ranking, calibration and stability: overall, by grade and by period.
@@ -193,10 +190,8 @@ def validate(loans: Any, options: ValidationOptions) -> Result:
         check_not_in_percent(loans, options.risk)
         if isinstance(given, Outsider):
             given.check_input(loans, "the model")
-            loans, options = (
-                with_column(loans, RISK, given.risks(loans)),
-                options.changed(risk=RISK),
-            )
+            loans = with_column(loans, RISK, given.risks(loans))
+            options = options.changed(risk=RISK)
         if options.points is not None:
             loans, options = _with_risks_of_points(loans, options), options.changed(risk=RISK)
         findings = _examine(loans, options, model, notes)
@@ -255,7 +250,6 @@ def _read(
         types |= own_types
         codes = {name: each for name, each in codes.items() if name not in own_types} | own_codes
         histories |= read_histories(options.history, options.reading, model.inputs)
-    types = {name: kind for name, kind in types.items() if kind}
     return table_of(source, options.reading, types, codes), options.changed(history=histories)
 
 
@@ -396,13 +390,7 @@ def _counter(options: ValidationOptions, model: Fitted | None) -> Counter:
 
 def _with_segments(counter: Counter, loans: Rows, columns: Sequence[str]) -> Counter:
     names = {f"__by_{name}__": name for name in columns}
-    segments = {role: Segments.from_column(loans[name]) for role, name in names.items()}
-    for role, own in segments.items():
-        if len(own.labels) - 1 > _MOST_SEGMENTS:
-            raise InputError(
-                f"Column {names[role]!r} has more than {_MOST_SEGMENTS} values, too many for "
-                "`by`. Group them first."
-            )
+    segments = {role: Segments.for_report(loans[name], name) for role, name in names.items()}
     return replace(counter, names=counter.names | names, segments=segments)
 
 

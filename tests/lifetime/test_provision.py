@@ -136,6 +136,31 @@ def test_a_book_with_ended_loans_is_refused(dated_book):
         la.run_forecast(model, book, age=1, balance=1, remaining=1, lgd=1)
 
 
+@pytest.mark.parametrize("late", [{}, {"days_past_due": "days_past_due"}])
+def test_the_lenders_own_stages_are_segments_like_any_others(cyclical, still_open, late):
+    book = still_open.assign(stage=np.arange(len(still_open)) % 3 + 1)
+    tables = la.run_forecast(cyclical, book, **TERMS, **late, by="stage").tables
+    loans = la.forecast(cyclical, book, **TERMS, **late)
+    assert tables["segments"]["loans"].tolist() == book.groupby("stage").size().tolist()
+    assert ("stages" in tables) == bool(late)
+    if late:
+        assert tables["stages"]["loans"].tolist() == loans.groupby("stage").size().tolist()
+
+
+def test_a_file_has_the_segments_of_its_frame(cyclical, still_open, tmp_path):
+    book = still_open.assign(ltv=np.linspace(0, 1, len(still_open)).round(4))
+    book.to_csv(tmp_path / "book.csv", index=False)
+    found = [
+        la.run_forecast(cyclical, source, **TERMS, by=["ltv", "remaining"]).tables["segments"]
+        for source in (book, tmp_path / "book.csv")
+    ]
+    pd.testing.assert_frame_equal(*found)
+    assert found[0].groupby("column").size().between(5, 12).all()
+    many = pd.concat([book] * 4, ignore_index=True).assign(note=lambda rows: rows.index.map(hex))
+    with pytest.raises(la.InputError, match="too many for `by`"):
+        la.run_forecast(cyclical, many, **TERMS, by="note")
+
+
 def test_the_report_adds_up(cyclical, still_open, client, blank_charts, tmp_path):
     options = TERMS | FUTURES | {"days_past_due": "days_past_due"}
     found = la.run_forecast(cyclical, partitioned(still_open), **options, by="secured")

@@ -1,4 +1,4 @@
-"""Parquet files, read by row group or by a slice of one."""
+"""Parquet files, read by row group or by a slice of one; Arrow's own files; and Delta tables."""
 
 import posixpath
 import re
