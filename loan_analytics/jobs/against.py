@@ -134,9 +134,7 @@ class Outsider:
         if isinstance(self.model, str):
             return Inputs([self.model], text=[self.model])
         if not hasattr(self.model, "feature_names_in_"):
-            raise InputError(
-                "This model was fitted on columns with no names, so none can be found."
-            )
+            raise InputError("This model is not fitted, or was fitted on columns with no names.")
         return Inputs(list(self.model.feature_names_in_), typed=False)
 
     def risks(self, X: Any) -> Any:
@@ -149,11 +147,18 @@ class Outsider:
             return Quantity("against", "a risk from 0 to 1", 0, 1, fraction=True).of_column(
                 block.iloc[:, 0]
             )
-        risks = (
-            self.model.predict_proba(block.set_axis(names, axis=1))
-            if len(block)
-            else np.empty((0, 2))
-        )
+        if not len(block):
+            return pd.Series([], block.index, float)
+        try:
+            risks = self.model.predict_proba(block.set_axis(names, axis=1))
+        except InputError:  # from one of our steps in its pipeline
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The {type(self.model).__name__} cannot score these rows: {error} Give a frame "
+                "whose columns have the types that it was fitted on, such as 'category'.",
+                "other-types",
+            ) from error
         return pd.Series(np.asarray(risks)[:, 1], block.index, float)
 
     def check_input(self, X: Any, name: str) -> None:

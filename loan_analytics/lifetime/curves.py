@@ -245,7 +245,9 @@ class LoanColumns:
         if "start" in given:
             start = found[FIRST_MONTH] = months_of_dates(given["start"], self.styles["start"])
             for role in self.styles.keys() - {"start"}:
-                months = months_of_dates(given[role], self.styles[role]) - start
+                remedy = " For an open loan, give the date on which it was last seen."
+                months = months_of_dates(given[role], self.styles[role], remedy * (role == "end"))
+                months -= start
                 given["age" if role == "end" else role] = months.rename(
                     f"{self.names[role]} less the start"
                 )
@@ -280,10 +282,10 @@ def _count_dates(column: pd.Series) -> int:
     return int((looks_like_date(text) & (text.str.len() > 4)).sum())
 
 
-def months_of_dates(column: pd.Series, style: DateStyle) -> pd.Series:
+def months_of_dates(column: pd.Series, style: DateStyle, remedy: str = "") -> pd.Series:
     months = month_numbers(to_dates(column, style))
     if np.isnan(months).any():
-        raise InputError(f"Every loan needs a date in {column.name!r}, but some are blank.")
+        raise InputError(f"Every loan needs a date in {column.name!r}, but some are blank.{remedy}")
     return pd.Series(months.astype(np.int32), column.index)
 
 

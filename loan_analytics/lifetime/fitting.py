@@ -168,6 +168,7 @@ _RULES_ON_DEFAULT = ("trend", "blank", "other", "keep")
 _NO_FLOOR = -20.0
 _OTHER_TERM = 1.25  # times as long, at which a term gets a baseline of repayment of its own
 _CLASS_LOANS = 200
+_MOST_OVERDUE = 6  # months, by which the average loan may outlast even a shorter term
 _HINDSIGHT = 0.5  # of the variance of the months for which loans were followed
 
 
@@ -313,6 +314,12 @@ def _fit_maturity(
     rows: Rows, early: Rows, repayment: Hazard, economy: Economy, column: str | None
 ) -> Maturity:
     terms, (repaid, months) = tally(_count_terms, rows)
+    if months > max(_MOST_OVERDUE * terms.sum(), terms @ terms.index):
+        raise InputError(
+            f"On average, the loans run {months / terms.sum():.0f} months past their `term`. Give "
+            "it in months, counted from each loan's start.",
+            "other-units",
+        )
     edges, shortest, previous, loans = [], terms.index[0], 0, 0
     for term, count in terms.items():
         if (

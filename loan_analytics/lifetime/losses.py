@@ -21,7 +21,8 @@ from loan_analytics.models.binned_rows import BinnedRows, Design, Regression, se
 from loan_analytics.models.cards import AdditiveModel, terms_on
 
 _FEWEST_WORKOUTS = 10
-_MOSTLY_CLOSED, _MOST_LOST = 0.9, 2
+_MOSTLY_CLOSED = 0.9
+_LEAST_LOST, _MOST_LOST = 0.01, 1.5  # of all that is owed: beyond these, the units are wrong
 # On a driver's effect for each standard deviation, as if that were known to lie within about ±0.6.
 DRIVER_PENALTY = 10.0
 _DRIVER = "__driver {}__"
@@ -125,7 +126,14 @@ def closed_workouts(rows: Rows, economy: Economy) -> Rows:
     Workouts that close early lose less, so the closed ones among recent defaults would mislead.
     Each default weighs as much as it owed.
     """
-    counts = tally(_count_workouts, rows)
+    counts, (lost, owed) = tally(_count_workouts, rows)
+    if owed and not _LEAST_LOST <= lost / owed <= _MOST_LOST:
+        raise InputError(
+            f"The amounts `lost` add up to {lost / owed:.2%} of the `exposure`. Give both as "
+            "positive sums of money, in the same units. If they are, leave them out, and give "
+            "a forecast its `lgd`.",
+            "other-units",
+        )
     months = np.arange(counts.index.min(), counts.index.max() + 1)
     yearly = counts.reindex(months, fill_value=0).rolling(12, min_periods=1).sum()
     so_far = counts.reindex(months, fill_value=0).cumsum()
@@ -158,14 +166,13 @@ def _month_and_closed(block: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     return months, (block[LABEL] == 1) & block[LOST].notna() & (block[EXPOSURE] > 0)
 
 
-def _count_workouts(block: pd.DataFrame) -> pd.DataFrame:
+def _count_workouts(block: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """Count the defaults and the closed ones by month, and add up what those lost and owed."""
+    block = block[block[LABEL] == 1]
     months, closed = _month_and_closed(block)
-    defaults = (block[LABEL] == 1) & (block[EXPOSURE] != 0)  # one that owed nothing has no share
-    return (
-        pd.DataFrame({"defaults": defaults, "closed": closed})[block[LABEL] == 1]
-        .groupby(months[block[LABEL] == 1].to_numpy())
-        .sum()
-    )
+    owing = block[EXPOSURE] != 0  # a default that owed nothing has no share
+    counts = pd.DataFrame({"defaults": owing, "closed": closed}).groupby(months.to_numpy()).sum()
+    return counts, block.loc[closed, [LOST, EXPOSURE]].to_numpy(float).sum(axis=0)
 
 
 def _workouts(last: int, economy: Economy, block: pd.DataFrame) -> pd.DataFrame:

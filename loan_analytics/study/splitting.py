@@ -126,6 +126,12 @@ def _split(
     train, test, both = table.sides(options.target, earlier, later)
     roles = ColumnRoles.from_options(options)
     totals = [tally(partial(count_totals, roles), roles.narrowed(side)) for side in (train, test)]
+    if options.gain and min(totals[0].good_exposure, totals[0].bad_exposure) < 0:
+        raise InputError(
+            "In all, the good loans lose money or the bad ones make it. Write both `gain` and "
+            "`loss` as positive numbers.",
+            "other-units",
+        )
     sizes = OutcomeCounts.joined(totals).rates().set_axis(SIDES)
     for side, (rows, defaults) in sizes[["count", "defaults"]][::-1].iterrows():
         if defaults in (0, rows):

@@ -175,7 +175,7 @@ def validate(loans: Any, options: ValidationOptions) -> Result:
     if options.recalibrate is not None:
         if model is None:
             raise InputError(
-                "`recalibrate` needs a model. A column of risks cannot be saved as one."
+                "`recalibrate` needs one of our models, as no other risks can be saved as one."
             )
         check_file(options.recalibrate, MODEL_FILE)
         model.check_recalibrates()

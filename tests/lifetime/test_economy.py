@@ -176,6 +176,20 @@ def test_workouts_that_close_early_do_not_lower_the_loss(small):
     assert "open-workouts" in [note.code for note in found.notes]
 
 
+@pytest.mark.parametrize(
+    "slip",
+    [
+        {"lost": lambda loans: loans["lost"] / loans["exposure"]},
+        {"lost": lambda loans: -loans["lost"]},
+        {"exposure": lambda loans: loans["exposure"] / 1000},
+        {"term": lambda loans: loans["term"] // 12},
+    ],
+)
+def test_losses_and_terms_in_other_units_are_refused(small, slip):
+    with refused("other-units"):
+        la.run_lifetime(small.assign(**slip), **DATED, **LOSSES, features=["bureau_score"])
+
+
 def test_the_samples_are_what_their_simulation_gives():
     for name, text in samples().items():
         assert (ROOT / "data" / name).read_text("utf-8") == text

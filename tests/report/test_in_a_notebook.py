@@ -7,7 +7,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, partitioned
+from helpers import ROOT, partitioned, refused
 from matplotlib.figure import Figure
 from simulated_tape import make_tape
 from sklearn.linear_model import LogisticRegression
@@ -81,6 +81,13 @@ def test_anyones_model_or_column_is_validated_and_compared(book):
         assert study.summary["against"]["auc"] == pytest.approx(
             roc_auc_score(rows["TARGET"], rows["pd"])
         )
+
+
+def test_an_error_in_anyones_model_names_the_cause(book):
+    X, y = book
+    theirs = LogisticRegression().fit(X[["rate"]], y)
+    with refused("other-types"):
+        la.validate(X.assign(TARGET=y, rate="high"), model=theirs)
 
 
 def test_points_are_judged_for_ranking_and_stability_alone(book):

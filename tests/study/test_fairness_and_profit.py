@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import REAL, needs_real_data, partitioned
+from helpers import REAL, needs_real_data, partitioned, refused
 from sklearn.metrics import roc_auc_score
 
 import loan_analytics as la
@@ -71,3 +71,8 @@ def test_each_loan_is_valued_as_it_is(table, amount, gain, loss, blank_charts, t
         assert row.profit == pytest.approx(profit)
     study.save(tmp_path)
     assert "its margin" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_losses_written_as_negative_numbers_are_refused(table):
+    with refused("other-units"):
+        la.run_study(table.assign(lost=-0.9), models="scorecard", gain="margin", loss="lost")
