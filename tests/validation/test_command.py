@@ -68,7 +68,7 @@ def test_a_mistake_gets_a_message_and_writes_nothing(card, loans_csv, cli, write
         "either a model": [percent],
         "one thing": [card, percent, "--risk=pd"],
         "lacks these columns": [card, percent],
-        "needs a model": [percent, "--risk=pd", "--recalibrate", new],
+        "needs one of our models": [percent, "--risk=pd", "--recalibrate", new],
         "would overwrite": [card, loans_csv, "--recalibrate", card],
         "is a folder": [card, loans_csv, "--recalibrate", tmp_path / "out"],
         "slope is not positive": [card, loans_csv, "--bad=0", "--recalibrate", new],
