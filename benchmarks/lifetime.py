@@ -86,7 +86,7 @@ def at_each_horizon(name: str, loans: pd.DataFrame, horizons: list[int]) -> None
 
     X, y, entry = loans.drop(columns=["entry", "age", "TARGET"]), loans["TARGET"], loans["entry"]
     followed, fold = loans["age"] - entry, np.arange(len(loans)) % 5
-    observed = la.default_curve(loans.assign(age=followed))
+    observed = la.default_curve(loans.assign(age=followed, entry=0))
     models = [
         la.LifetimeScorecard().fit(X[own], y[own], age=loans["age"][own], entry=entry[own])
         for own in (fold != each for each in range(5))
