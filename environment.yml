@@ -10,6 +10,7 @@ dependencies:
   - fsspec>=2025.9.0
   - jinja2>=3.1.6
   - lazy-loader>=0.4
+  - markupsafe>=2.0
   - matplotlib-base>=3.10.7
   - numba>=0.62.0
   - numpy>=2.2.0

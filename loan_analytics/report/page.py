@@ -2,6 +2,7 @@
 
 import platform
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
+from markupsafe import Markup, escape
 
 import loan_analytics
 from loan_analytics.core.notes import Notes
@@ -73,6 +75,11 @@ def points(score: float | None) -> str:
     return "–" if score is None or pd.isna(score) else f"{score:z.{1 if score % 1 else 0}f}"
 
 
+def _prose(sentence: object) -> Markup:
+    """Escape a sentence, and set the options that it names in backticks as code."""
+    return Markup(re.sub(r"`([a-z_]+)`", r"<code>\1</code>", str(escape(sentence))))
+
+
 def _formatter(pattern: str) -> Any:
     return lambda value: "–" if pd.isna(value) else pattern.format(value)
 
@@ -94,7 +101,7 @@ def _templates() -> jinja2.Environment:
     )
     patterns = {"whole": "{:,.0f}", "percent": "{:.1%}", "three": "{:.3f}", "one": "{:,.1f}"}
     patterns |= {"two": "{:z.2f}", "share": "{:.0%}"}
-    environment.filters["points"] = points
+    environment.filters |= {"points": points, "prose": _prose}
     environment.filters |= {name: _formatter(pattern) for name, pattern in patterns.items()}
     environment.filters["rows"] = lambda table: table.to_dict("records")
     environment.filters["shortened"] = partial(shortened, longest=110)

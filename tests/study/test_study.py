@@ -174,6 +174,7 @@ def test_users_text_stays_text(loans, tmp_path):
         and "<script" not in page + study._repr_html_()
         and "<img src=x" not in page
     )
+    assert "its risk as <code>cutoff</code>" in page and "`" not in page
     assert not re.search(r"(src|href)=\"(?!data:)|url\(|@import", page)
     assert {f"'{value}", "'@b"} <= set(pd.read_csv(tmp_path / "tables" / "scorecard.csv")["bin"])
 
