@@ -161,12 +161,17 @@ def test_a_tree_is_sent_again_only_if_it_was_lost(
 
     monkeypatch.setattr(Client, "scatter", scattering)
     cluster.add_worker()
-    with la.connect(cluster.address), dask.config.set({"loan-analytics.shard-size": shard_size}):
+    with (
+        la.connect(cluster.address) as client,
+        dask.config.set({"loan-analytics.shard-size": shard_size}),
+    ):
         # The second graph, if there is one, builds the trees. It loses its rows.
         graphs.before = lambda _: cluster.replace_workers(int(graphs.count == 2 and shards > 1))
         model = la.KNNClassifier().fit(partitioned(X), partitioned(y))
         assert [trees_sent(), trees_sent()] == [shards == 1, 0]
+        lost = set(client.nthreads())
         cluster.replace_workers(1)
+        until(lambda: set(client.nthreads()) - lost)  # with no worker, a tree goes in the graph
         assert [trees_sent(), trees_sent()] == [shards, 0]
 
 
