@@ -1,9 +1,12 @@
 """Ctrl-C, a hang-up and a request to end all stop a command in the same way."""
 
 import signal
+import sys
 import threading
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 _STOPS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
@@ -11,29 +14,41 @@ _STOPS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", 
 class _Stopped(KeyboardInterrupt):
     """A plain KeyboardInterrupt inside exec() ends Python by signal, even if it is caught."""
 
+    def __init__(self, when_dropped: Callable[[], None]) -> None:
+        weakref.finalize(self, when_dropped)
+
 
 @contextmanager
 def stoppable() -> Iterator[None]:
     """End the block with a KeyboardInterrupt on a stop. The handlers outlast the block."""
-    heard = False
+    heard, running = False, True
 
     def stop(number: int, frame: object) -> None:
         nonlocal heard
-        heard = True
         # A hang-up often comes twice, which must not cut the cleaning short. A second Ctrl-C may.
-        if number != signal.SIGINT:
-            signal.signal(number, signal.SIG_IGN)
-        raise _Stopped
+        if not heard or number == signal.SIGINT:
+            heard = True
+            raise _Stopped(partial(repeat, number))
+
+    def repeat(number: int) -> None:
+        nonlocal heard
+        if running:  # so a finaliser, a callback or a bare `except` has swallowed the stop
+            heard = False
+            threading.Timer(0.01, signal.raise_signal, [number]).start()
 
     for number in _STOPS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves it
             signal.signal(number, stop)
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda lost: None if lost.exc_type is _Stopped else report(lost)
     try:
         yield
     except Exception as error:
         if heard:  # an import or a class statement may turn the stop into another error
-            raise _Stopped from error
+            raise _Stopped(lambda: None) from error
         raise
+    finally:
+        running = False
 
 
 @contextmanager

@@ -87,14 +87,17 @@ def test_a_full_disk_leaves_the_earlier_result(scheduler, loans_csv, tmp_path):
         "type('A', (), {'field': type('Field', (), {'__set_name__': stop})()})",
         "try: stop()\n    except BaseException: raise ImportError('as C extensions do')",
         "try: stop()\n    except BaseException: raise OSError('from the cleaning')",
+        "try: stop()\n    except BaseException: pass\n    work()",
+        "type('A', (), {'__del__': stop})()\n    work()",
     ],
 )
 def test_a_stop_ends_alike_wherever_it_falls(tmp_path, name, place):
     (tmp_path / "stopped.py").write_text(
-        "import signal\n"
+        "import signal, time\n"
         "from loan_analytics.cli import main\n"
         "from loan_analytics.cli.commands import COMMANDS\n"
         f"def stop(*_): signal.raise_signal(signal.{name})\n"
+        "def work(): [time.sleep(0.01) for _ in range(1000)]\n"
         f"def run(*given):\n    {place}\n"
         "COMMANDS['export'] = COMMANDS['export']._replace(run=run)\n"
         "raise SystemExit(main())\n"
