@@ -2,6 +2,7 @@ import io
 import sys
 
 import pytest
+from tqdm import tqdm
 
 import loan_analytics as la
 from loan_analytics.core import progress
@@ -13,7 +14,9 @@ class Terminal(io.StringIO):
 
 
 def shown_on(stream, work, monkeypatch):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 1e-4)
+    # A bar with no delay is drawn at once, however soon the work ends.
+    monkeypatch.setattr("tqdm.tqdm", lambda **options: tqdm(**options | {"delay": 0}))
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 1e-3)
     with monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stream)
         work()
