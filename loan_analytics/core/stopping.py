@@ -28,13 +28,17 @@ def stoppable() -> Iterator[None]:
         # A hang-up often comes twice, which must not cut the cleaning short. A second Ctrl-C may.
         if not heard or number == signal.SIGINT:
             heard = True
-            raise _Stopped(partial(repeat, number))
+            raise _Stopped(partial(repeat_soon, number))
+
+    def repeat_soon(number: int) -> None:
+        if running:  # so a finaliser, a callback or a bare `except` has swallowed the stop
+            threading.Timer(0.05, repeat, [number]).start()
 
     def repeat(number: int) -> None:
         nonlocal heard
-        if running:  # so a finaliser, a callback or a bare `except` has swallowed the stop
+        if running:  # unless an error has taken the stop's place, and ended the block
             heard = False
-            threading.Timer(0.01, signal.raise_signal, [number]).start()
+            signal.raise_signal(number)
 
     for number in _STOPS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves it

@@ -88,6 +88,7 @@ def test_a_full_disk_leaves_the_earlier_result(scheduler, loans_csv, tmp_path):
         "try: stop()\n    except BaseException: raise ImportError('as C extensions do')",
         "try: stop()\n    except BaseException: raise OSError('from the cleaning')",
         "try: stop()\n    except BaseException: pass\n    work()",
+        "try: stop()\n    except BaseException: pass\n    raise ImportError('with no cause')",
         "type('A', (), {'__del__': stop})()\n    work()",
     ],
 )
