@@ -23,6 +23,7 @@ from loan_analytics.models.cards import AdditiveModel, terms_on
 _FEWEST_WORKOUTS = 10
 _MOSTLY_CLOSED = 0.9
 _LEAST_LOST, _MOST_LOST = 0.01, 1.5  # of all that is owed: beyond these, the units are wrong
+_MOST_SCALE = 1.5  # by which a card's shares, which end at 1, may be raised to meet the losses
 # On a driver's effect for each standard deviation, as if that were known to lie within about ±0.6.
 DRIVER_PENALTY = 10.0
 _DRIVER = "__driver {}__"
@@ -86,7 +87,7 @@ def fit_loss_card(
     own = dict(zip(places, fitted.point[1:].tolist(), strict=False))
     log_odds, effects = binned.sum_of(fitted.point[0], own), driver_effects(fitted, signs)
     lost, predicted = tally(partial(_weighted_sums, log_odds, effects[0]), rows)
-    if lost > _MOST_LOST * predicted:
+    if lost > _MOST_SCALE * predicted:
         raise InputError(
             "What is lost must be a share, such as 0.45, but is far above 1.", "other-units"
         )
