@@ -210,7 +210,7 @@ def forecast_sections(f: ForecastFindings, charts: dict[str, Chart]) -> list[Sec
 
 
 def _shared(f: LifetimeFindings | ForecastFindings, charts: dict[str, Chart]) -> dict[str, Any]:
-    told = {"warnings": f.notes.warnings, "remarks": f.notes.remarks, "tables": f.tables}
+    told = {"notes": f.notes, "tables": f.tables}
     return f.summary() | told | {"evidence": on_evidence(*f.evidence), "charts": charts}
 
 

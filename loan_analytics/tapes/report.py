@@ -233,7 +233,7 @@ def portfolio_sections(findings: PortfolioFindings, charts: dict[str, Chart]) ->
 def _answer(f: PortfolioFindings) -> Summary:
     figures = fields(f, "origin rows loans first_month last_month months labels rate label_counts")
     return figures | {
-        "warnings": f.notes.warnings,
+        "notes": f.notes,
         "definition": f.definition.in_words(),
         "timing": f.timing(),
     }

@@ -201,7 +201,7 @@ def _verdicts(f: ValidationFindings) -> Summary:
     )
     return {
         "answers": answers(f),
-        "warnings": f.notes.warnings,
+        "notes": f.notes,
         "recalibration": f.recalibration_note,
         "subject": subject,
         "origin": f.origin,
